@@ -1,0 +1,88 @@
+//! What a command returns, and how it is printed.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use forkpress::{Error, Result};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::text::{BAD, NOTICE, Text};
+
+/// A command's result, in both forms. It may carry an error too, as a merge with conflicts does.
+#[derive(Default)]
+pub struct Report {
+    data: Value,
+    text: Text,
+    error: Option<Error>,
+}
+
+impl Report {
+    pub fn new(data: impl Serialize, text: Text) -> Result<Self> {
+        let data = serde_json::to_value(data).map_err(|error| {
+            Error::failed("INTERNAL", format!("cannot encode the result: {error}"))
+        })?;
+        Ok(Self { data, text, error: None })
+    }
+
+    #[must_use]
+    pub fn with_error(self, error: Option<Error>) -> Self {
+        Self { error, ..self }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    Text,
+    Quiet,
+    Json,
+}
+
+impl Output {
+    pub fn print(self, result: Result<Report>) -> ExitCode {
+        let report = result.unwrap_or_else(|error| Report::default().with_error(Some(error)));
+        let code = report.error.as_ref().map_or(0, |error| error.kind.exit_code());
+        // The work is done by now, so the exit code stands even if nobody reads the output.
+        let _ = if self == Self::Json { print_json(report) } else { self.print_text(&report) };
+        ExitCode::from(code)
+    }
+
+    /// Prints `text` now, unless the output is quiet or JSON.
+    pub fn show(self, text: &Text) -> io::Result<()> {
+        match self {
+            Self::Text => anstream::stdout().write_all(text.as_ansi().as_bytes()),
+            Self::Quiet | Self::Json => Ok(()),
+        }
+    }
+
+    fn print_text(self, report: &Report) -> io::Result<()> {
+        let shown = self.show(&report.text);
+        let mut trouble = Text::default();
+        for warning in report.data["warnings"].as_array().into_iter().flatten() {
+            if let Some(warning) = warning.as_str() {
+                trouble.labelled(NOTICE, "warning: ", warning);
+            }
+        }
+        if let Some(error) = &report.error {
+            trouble.labelled(BAD.bold(), "error: ", &error.message);
+            if let Some(hint) = &error.hint {
+                trouble.labelled(NOTICE, "hint: ", hint);
+            }
+        }
+        anstream::stderr().write_all(trouble.as_ansi().as_bytes()).and(shown)
+    }
+}
+
+fn print_json(Report { data, error, .. }: Report) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Envelope {
+        ok: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Value>,
+        data: Value,
+    }
+    let error = error.map(|e| json!({"code": e.code, "message": e.message, "hint": e.hint}));
+    let mut line = serde_json::to_vec(&Envelope { ok: error.is_none(), error, data })?;
+    line.push(b'\n');
+    io::stdout().write_all(&line)
+}

@@ -1,0 +1,112 @@
+//! Named places where a test can make the process fail. All are inert until [`arm`] is called.
+
+use std::str::FromStr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::process::{Signal, getpid, kill_process};
+
+use crate::{Error, Result};
+
+/// Every step that has a `before-` and an `after-` failpoint.
+pub const STEPS: &[&str] = &[
+    "journal-write",
+    "target-db-commit",
+    "file-op",
+    "metadata-commit",
+    "git-ref-update",
+    "branch-list-update",
+    "cleanup",
+    "crash-recovery-restore",
+    "branch-birth",
+    "branch-publish",
+    "branch-reset",
+    "branch-delete",
+    "init-publish",
+    "prune",
+];
+
+const EXIT_CODE: i32 = 86;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Error,
+    Exit,
+    Kill,
+}
+
+impl FromStr for Action {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "error" => Ok(Self::Error),
+            "exit" => Ok(Self::Exit),
+            "kill" => Ok(Self::Kill),
+            _ => Err(Error::usage(format!("unknown failpoint action `{text}`"))
+                .hint("use error, exit or kill")),
+        }
+    }
+}
+
+struct Armed {
+    name: String,
+    nth: u64,
+    hits: AtomicU64,
+    action: Action,
+}
+
+static ARMED: OnceLock<Armed> = OnceLock::new();
+
+pub fn names() -> impl Iterator<Item = String> {
+    STEPS.iter().flat_map(|step| [format!("before-{step}"), format!("after-{step}")])
+}
+
+/// Arms `NAME` or `NAME@N` for this process: it fires once, at its Nth hit.
+pub fn arm(spec: &str, action: Action) -> Result<()> {
+    let (name, nth) = spec.split_once('@').unwrap_or((spec, "1"));
+    let nth = nth.parse().ok().filter(|nth| *nth > 0);
+    let Some(nth) = nth.filter(|_| names().any(|known| known == name)) else {
+        let known = names().collect::<Vec<_>>().join(", ");
+        return Err(Error::usage(format!("unknown failpoint `{spec}`"))
+            .hint(format!("use NAME or NAME@N, with N from 1 and one of: {known}")));
+    };
+    ARMED.get_or_init(|| Armed { name: name.into(), nth, hits: AtomicU64::new(0), action });
+    Ok(())
+}
+
+/// Runs `work` between the failpoints `before-STEP` and `after-STEP`.
+pub fn around<T>(step: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    before(step)?;
+    let value = work()?;
+    after(step)?;
+    Ok(value)
+}
+
+pub fn before(step: &str) -> Result<()> {
+    hit("before-", step)
+}
+
+pub fn after(step: &str) -> Result<()> {
+    hit("after-", step)
+}
+
+fn hit(prefix: &str, step: &str) -> Result<()> {
+    debug_assert!(STEPS.contains(&step), "{step} is not listed in STEPS");
+    let Some(armed) = ARMED.get().filter(|armed| armed.name.strip_prefix(prefix) == Some(step))
+    else {
+        return Ok(());
+    };
+    if armed.hits.fetch_add(1, Ordering::Relaxed) + 1 != armed.nth {
+        return Ok(());
+    }
+    match armed.action {
+        Action::Error => Err(Error::failed("FAILPOINT", format!("failpoint {} fired", armed.name))
+            .hint("unset FORKPRESS_TEST_FAILPOINT")),
+        Action::Exit => std::process::exit(EXIT_CODE),
+        Action::Kill => {
+            let _ = kill_process(getpid(), Signal::KILL);
+            std::process::abort()
+        }
+    }
+}

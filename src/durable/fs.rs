@@ -1,0 +1,109 @@
+//! File operations by path. Each is on disk when it returns, unless it says otherwise.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use rustix::fs::{CWD, RenameFlags};
+
+use crate::Result;
+use crate::error::{IoContext, unless_missing};
+
+/// Files that [`write`] is still filling start with this; after a crash they are litter.
+pub const TEMP_PREFIX: &str = ".tmp-";
+
+/// Mode of everything private to the project's owner.
+pub const PRIVATE: u32 = 0o600;
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub fn sync_dir(path: &Path) -> Result<()> {
+    File::open(path).and_then(|dir| dir.sync_all()).at("sync", path)
+}
+
+/// Syncs the whole filesystem that holds `path`: one call in place of one per file.
+pub fn sync_filesystem(path: &Path) -> Result<()> {
+    rustix::fs::syncfs(File::open(path).at("open", path)?).at("sync", path)
+}
+
+/// Replaces `path` atomically: a reader, or a crash, sees the old bytes or the new.
+pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    let file = filled_temp(path, bytes, mode)?;
+    file.as_file().sync_all().at("sync", path)?;
+    file.persist(path).map_err(|error| error.error).at("replace", path)?;
+    sync_dir(parent(path))
+}
+
+/// Like [`write`] without the syncs, for caches that carry their own checksum.
+pub fn write_cache(path: &Path, bytes: &[u8]) -> Result<()> {
+    let file = filled_temp(path, bytes, PRIVATE)?;
+    file.persist(path).map(drop).map_err(|error| error.error).at("replace", path)
+}
+
+fn filled_temp(path: &Path, bytes: &[u8], mode: u32) -> Result<tempfile::NamedTempFile> {
+    let mut file =
+        tempfile::Builder::new().prefix(TEMP_PREFIX).tempfile_in(parent(path)).at("write", path)?;
+    file.as_file_mut().write_all(bytes).at("write", path)?;
+    file.as_file().set_permissions(Permissions::from_mode(mode)).at("write", path)?;
+    Ok(file)
+}
+
+pub fn append(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut file =
+        OpenOptions::new().append(true).create(true).mode(PRIVATE).open(path).at("open", path)?;
+    file.write_all(bytes).and_then(|()| file.sync_all()).at("write", path)?;
+    sync_dir(parent(path))
+}
+
+/// Creates a folder that only its owner can enter, and any missing parents. It may exist.
+pub fn create_private_dir(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    create_private_dir(parent(path))?;
+    DirBuilder::new().recursive(true).mode(0o700).create(path).at("create", path)?;
+    sync_dir(parent(path))
+}
+
+/// Creates a folder with the default mode, and any missing parents. Not synced.
+pub fn create_dirs(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).at("create", path)
+}
+
+/// Moves `from` to `to`, which must not exist.
+pub fn rename_new(from: &Path, to: &Path) -> Result<()> {
+    rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).at("create", to)?;
+    sync_dir(parent(to))?;
+    if parent(from) != parent(to) {
+        sync_dir(parent(from))?;
+    }
+    Ok(())
+}
+
+/// Removes a file, a link or a whole folder, if there is one. Links are not followed. Not synced.
+pub fn remove(path: &Path) -> Result<()> {
+    let Some(metadata) = unless_missing(path.symlink_metadata()).at("inspect", path)? else {
+        return Ok(());
+    };
+    if !metadata.is_dir() {
+        return fs::remove_file(path).at("remove", path);
+    }
+    if fs::remove_dir_all(path).is_ok() {
+        return Ok(());
+    }
+    // Hardened sites have read-only folders, whose entries even their owner cannot unlink.
+    fs::set_permissions(path, Permissions::from_mode(0o700)).at("remove", path)?;
+    for entry in fs::read_dir(path).at("list", path)? {
+        remove(&entry.at("list", path)?.path())?;
+    }
+    fs::remove_dir(path).at("remove", path)
+}
+
+/// [`remove`], and the removal is on disk.
+pub fn remove_synced(path: &Path) -> Result<()> {
+    remove(path)?;
+    sync_dir(parent(path))
+}

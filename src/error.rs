@@ -1,0 +1,159 @@
+//! The one error type: what failed, a stable code for scripts, and what to do next.
+
+use std::fmt;
+use std::io;
+use std::path::Path;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The class of a failure. Each has its own exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Nothing changed.
+    Failed,
+    Usage,
+    Conflicts,
+    /// An interrupted operation awaits recovery.
+    Pending,
+    Damaged,
+    Locked,
+}
+
+impl ErrorKind {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Failed => 1,
+            Self::Usage => 2,
+            Self::Conflicts => 3,
+            Self::Pending => 4,
+            Self::Damaged => 5,
+            Self::Locked => 6,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub kind: ErrorKind,
+    /// Stable, in `SCREAMING_SNAKE_CASE`.
+    pub code: &'static str,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+const DISK_FULL_HINT: &str = "free some space (`forkpress gc` may help), then try again";
+
+impl Error {
+    pub fn new(kind: ErrorKind, code: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, code, message: message.into(), hint: None }
+    }
+
+    pub fn failed(code: &'static str, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Failed, code, message)
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, "USAGE", message)
+    }
+
+    /// Something that forkpress stored cannot be read back as it was written.
+    pub fn damaged_store(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Damaged, "CORRUPT_STORE", message)
+            .hint("run `forkpress integrity check --full`")
+    }
+
+    pub fn corrupt_database(detail: impl fmt::Display) -> Self {
+        Self::failed("CORRUPT_DATABASE", format!("the database is corrupt: {detail}"))
+            .hint("inspect it with `sqlite3 FILE 'PRAGMA integrity_check'`, and restore it first")
+    }
+
+    /// `what` was written by a later forkpress.
+    pub fn newer_format(what: impl fmt::Display, found: u64, supported: u64) -> Self {
+        let message =
+            format!("{what} has format version {found}; this forkpress reads up to {supported}");
+        Self::failed("UNSUPPORTED_FORMAT", message).hint("upgrade forkpress")
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Prefixes the message with what was being worked on.
+    #[must_use]
+    pub fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.message = format!("{subject}: {}", self.message);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode as Code;
+        match error.sqlite_error_code() {
+            Some(Code::DatabaseBusy | Code::DatabaseLocked) => {
+                Self::new(ErrorKind::Locked, "LOCKED", "another process holds the database's lock")
+                    .hint("try again when it has finished, or raise `lock_timeout` in the config")
+            }
+            Some(Code::DiskFull) => {
+                Self::failed("DISK_FULL", "the disk is full").hint(DISK_FULL_HINT)
+            }
+            Some(Code::DatabaseCorrupt) => Self::corrupt_database(error),
+            Some(Code::NotADatabase) => Self::failed("NOT_A_DATABASE", "not an SQLite database")
+                .hint("restore the file, or correct `database` in the config"),
+            Some(Code::SystemIoFailure | Code::CannotOpen | Code::ReadOnly) => {
+                Self::failed("IO", format!("SQLite: {error}")).hint(
+                    "check the disk's space and health, and that this user may write to the database and its folder",
+                )
+            }
+            _ => Self::failed("SQLITE", format!("SQLite: {error}")),
+        }
+    }
+}
+
+impl From<git2::Error> for Error {
+    fn from(error: git2::Error) -> Self {
+        Self::failed("GIT_ERROR", format!("Git: {}", error.message()))
+            .hint("check the disk's space, then run `forkpress integrity check`")
+    }
+}
+
+/// Names the action and the path of a failed system call.
+pub trait IoContext<T> {
+    fn at(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
+    fn at(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|error| {
+            let error = error.into();
+            let message = format!("cannot {action} {}: {error}", path.display());
+            match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    Error::failed("DISK_FULL", message).hint(DISK_FULL_HINT)
+                }
+                io::ErrorKind::PermissionDenied => Error::failed("PERMISSION_DENIED", message)
+                    .hint("run forkpress as the site's owner, or correct that path's permissions"),
+                _ => Error::failed("IO", message).hint("check that path, then try again"),
+            }
+        })
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub fn unless_missing<T, E: Into<io::Error>>(result: Result<T, E>) -> io::Result<Option<T>> {
+    match result.map_err(Into::into) {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}

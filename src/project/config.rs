@@ -1,0 +1,153 @@
+//! `config.toml`: every key, its default, and its checks.
+
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{IoContext, unless_missing};
+use crate::{Error, Result};
+
+const FORMAT: u64 = 1;
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+/// Bands must fit far below 2^53, above which the block editor rounds IDs.
+const BAND_SIZES: std::ops::RangeInclusive<i64> = 10..=1_000_000_000;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub format: u64,
+    /// Relative to a branch's folder.
+    pub database: PathBuf,
+    pub band_size: i64,
+    #[serde(with = "humantime_serde")]
+    pub retention: Duration,
+    #[serde(with = "humantime_serde")]
+    pub lock_timeout: Duration,
+    pub files: Files,
+    pub environment: Environment,
+    pub ledger: Ledger,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Files {
+    /// Folders whose files are tracked by hash, without a stored copy.
+    pub hash_only: Vec<PathBuf>,
+    /// Larger files are tracked by hash wherever they are.
+    pub large_bytes: u64,
+}
+
+/// What belongs to one copy of the site, and so is never merged.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Environment {
+    pub options: Vec<String>,
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ledger {
+    /// An agent that is silent for longer than this counts as gone.
+    #[serde(with = "humantime_serde")]
+    pub stale_after: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            format: FORMAT,
+            database: "wp-content/database/.ht.sqlite".into(),
+            band_size: 100_000,
+            retention: 30 * DAY,
+            lock_timeout: Duration::from_secs(10),
+            files: Files::default(),
+            environment: Environment::default(),
+            ledger: Ledger::default(),
+        }
+    }
+}
+
+impl Default for Files {
+    fn default() -> Self {
+        Self { hash_only: vec!["wp-content/uploads".into()], large_bytes: 16 << 20 }
+    }
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        Self {
+            options: ["siteurl", "home", "blog_public"].map(String::from).into(),
+            files: ["wp-config.php", ".maintenance", "wp-content/debug.log"]
+                .map(PathBuf::from)
+                .into(),
+        }
+    }
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        Self { stale_after: Duration::from_secs(7200) }
+    }
+}
+
+impl Config {
+    /// Reads `path`. A missing file means all defaults.
+    pub fn load(path: &Path) -> Result<Self> {
+        let bytes = unless_missing(std::fs::read(path)).at("read", path)?.unwrap_or_default();
+        Self::parse(&bytes).map_err(|error| error.about(path.display()))
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: Option<u64>,
+        }
+        let text = str::from_utf8(bytes)
+            .map_err(|_| invalid("the file is not UTF-8").hint("save it again as UTF-8"))?;
+        let syntax = |error: toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            invalid(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
+        };
+        // The version comes first: a later format's new keys are not typos.
+        let Versioned { format } = toml::from_str(text).map_err(syntax)?;
+        if let Some(found) = format.filter(|found| *found > FORMAT) {
+            return Err(Error::newer_format("the config", found, FORMAT));
+        }
+        toml::from_str::<Self>(text).map_err(syntax)?.checked()
+    }
+
+    fn checked(mut self) -> Result<Self> {
+        if !BAND_SIZES.contains(&self.band_size) {
+            let (low, high) = BAND_SIZES.into_inner();
+            return Err(invalid(format!("`band_size` must be from {low} to {high}")));
+        }
+        if self.lock_timeout > DAY {
+            return Err(invalid("`lock_timeout` must be a day or less"));
+        }
+        normalize("database", &mut self.database)?;
+        for path in &mut self.files.hash_only {
+            normalize("files.hash_only", path)?;
+        }
+        for path in &mut self.environment.files {
+            normalize("environment.files", path)?;
+        }
+        Ok(self)
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::failed("INVALID_CONFIG", message).hint("correct it, then run `forkpress config check`")
+}
+
+/// Drops `.` parts and doubled slashes, and refuses a path that could leave a branch.
+fn normalize(key: &str, path: &mut PathBuf) -> Result<()> {
+    let parts: Vec<_> = path.components().filter(|part| *part != Component::CurDir).collect();
+    if parts.is_empty() || !parts.iter().all(|part| matches!(part, Component::Normal(_))) {
+        let shown = path.display();
+        return Err(invalid(format!("`{key}`: `{shown}` is not a path inside a branch's folder")));
+    }
+    *path = parts.iter().collect();
+    Ok(())
+}

@@ -1,0 +1,4 @@
+//! Runs the real binary, as users do. One test binary keeps linking quick.
+#![allow(clippy::disallowed_methods)]
+
+mod support;

@@ -1,0 +1,5 @@
+//! Shared by all command-line tests.
+
+mod command;
+
+pub use command::*;
