@@ -56,6 +56,12 @@ impl Error {
         Self::new(ErrorKind::Usage, "USAGE", message)
     }
 
+    /// A fault in forkpress itself.
+    pub fn internal(detail: impl fmt::Display) -> Self {
+        Self::failed("INTERNAL", format!("internal error: {detail}"))
+            .hint("please report it, with the output of the same command run with `-vv`")
+    }
+
     /// Something that forkpress stored cannot be read back as it was written.
     pub fn damaged_store(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Damaged, "CORRUPT_STORE", message)
@@ -99,7 +105,12 @@ impl std::error::Error for Error {}
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         use rusqlite::ErrorCode as Code;
+        let extended = error.sqlite_extended_error_code();
         match error.sqlite_error_code() {
+            // Only the snapshot VFS returns this code.
+            _ if extended == Some(rusqlite::ffi::SQLITE_IOERR_DATA) => {
+                Self::damaged_store("a stored database page is missing or damaged")
+            }
             Some(Code::DatabaseBusy | Code::DatabaseLocked) => {
                 Self::new(ErrorKind::Locked, "LOCKED", "another process holds the database's lock")
                     .hint("try again when it has finished, or raise `lock_timeout` in the config")

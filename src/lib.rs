@@ -8,5 +8,17 @@ pub mod durable;
 pub mod error;
 pub mod progress;
 pub mod project;
+pub mod sqlite;
+pub mod tree;
 
 pub use error::{Error, ErrorKind, Result};
+
+/// Locks a mutex. None of ours guards state that a panic could leave half-changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// A random number that is not zero, for names and tokens.
+fn random_id() -> Result<u64> {
+    Ok(getrandom::u64().map_err(Error::internal)?.max(1))
+}

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 /// Receives the progress of one task at a time.
 pub trait Observer: Send + Sync {
+    /// A `total` of zero means that it is not known.
     fn begin(&self, label: &str, total: u64);
     fn advance(&self, amount: u64);
     fn end(&self);

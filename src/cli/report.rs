@@ -19,9 +19,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(data: impl Serialize, text: Text) -> Result<Self> {
-        let data = serde_json::to_value(data).map_err(|error| {
-            Error::failed("INTERNAL", format!("cannot encode the result: {error}"))
-        })?;
+        let data = serde_json::to_value(data).map_err(Error::internal)?;
         Ok(Self { data, text, error: None })
     }
 

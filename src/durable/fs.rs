@@ -1,9 +1,10 @@
 //! File operations by path. Each is on disk when it returns, unless it says otherwise.
 
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags};
 
@@ -106,4 +107,30 @@ pub fn remove(path: &Path) -> Result<()> {
 pub fn remove_synced(path: &Path) -> Result<()> {
     remove(path)?;
     sync_dir(parent(path))
+}
+
+/// Creates a private file, which must not exist, for reading and writing. Not synced.
+pub fn create_new(path: &Path) -> Result<File> {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).create_new(true).mode(PRIVATE).open(path).at("create", path)
+}
+
+/// Moves `from` to `to`, replacing what is there. Not synced.
+pub fn rename_unsynced(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to).at("create", to)
+}
+
+/// The paths in a folder, sorted. A missing folder is empty.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = unless_missing(fs::read_dir(folder)).at("list", folder)?;
+    let paths = entries.into_iter().flatten().map(|entry| entry.map(|entry| entry.path()));
+    let mut paths = paths.collect::<Result<Vec<_>, _>>().at("list", folder)?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// The files in `folder` that a killed process was still filling.
+pub fn list_temps(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_temp = |name: &OsStr| name.as_encoded_bytes().starts_with(TEMP_PREFIX.as_bytes());
+    Ok(list(folder)?.into_iter().filter(|path| path.file_name().is_some_and(is_temp)).collect())
 }

@@ -2,9 +2,15 @@
 //! except through SQLite and libgit2; `.clippy.toml` enforces it.
 #![allow(clippy::disallowed_methods)]
 
+mod batch;
 pub mod failpoint;
+mod folder;
 mod fs;
 mod lock;
+mod sealed;
 
+pub use batch::Batch;
+pub use folder::{Folder, Ownership};
 pub use fs::*;
 pub use lock::Lock;
+pub use sealed::Format;

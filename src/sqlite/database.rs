@@ -1,0 +1,94 @@
+//! A state of a database, readable both by SQL and page by page.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rusqlite::config::DbConfig;
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, OpenFlags};
+
+use super::pages::{Comparison, Image, Overlay};
+use super::{Schema, Value, ffi, query_rows};
+use crate::Result;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Database {
+    pub connection: Rc<Connection>,
+    pub image: Arc<Image>,
+    pub schema: Rc<Schema>,
+}
+
+impl Database {
+    /// Opens `image` read-only.
+    pub fn open(image: Arc<Image>) -> Result<Self> {
+        let storage = Rc::new(Overlay::new(Arc::clone(&image)));
+        let connection = ffi::open(storage, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        configure(&connection)?;
+        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -2000")?;
+        Self::over(Rc::new(connection), image)
+    }
+
+    pub(super) fn over(connection: Rc<Connection>, image: Arc<Image>) -> Result<Self> {
+        Ok(Self { schema: Rc::new(Schema::read(&connection)?), connection, image })
+    }
+
+    pub fn query(&self, sql: &str, parameters: &[Value]) -> Result<Vec<Vec<Value>>> {
+        query_rows(&self.connection, sql, parameters)
+    }
+
+    /// The first value of a query's first row.
+    pub fn value(&self, sql: &str, parameters: &[Value]) -> Result<Option<Value>> {
+        Ok(self.query(sql, parameters)?.into_iter().flatten().next())
+    }
+
+    pub fn counters(&self) -> Result<BTreeMap<String, i64>> {
+        super::counters(&self.connection, &self.schema)
+    }
+
+    /// Parses every b-tree page that `previous` does not have, so that damage is met before
+    /// anything depends on it.
+    pub(super) fn check_new_pages(&self, previous: Option<&Arc<Image>>) -> Result<()> {
+        let comparison = previous.and_then(|previous| Comparison::new(previous, &self.image));
+        comparison.map_or(Ok(()), |comparison| {
+            self.schema.roots().values().try_for_each(|&root| comparison.check_new_pages(root))
+        })
+    }
+}
+
+/// A private, writable copy of a database. It costs only the pages that are written.
+pub struct Scratch {
+    pub connection: Connection,
+    overlay: Rc<Overlay>,
+}
+
+impl Scratch {
+    /// Starts in a transaction. There is no journal: after failed DDL, drop the copy.
+    pub fn of(database: &Database) -> Result<Self> {
+        let overlay = Rc::new(Overlay::new(Arc::clone(&database.image)));
+        let connection = ffi::open(overlay.clone(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        configure(&connection)?;
+        connection.execute_batch("PRAGMA journal_mode = OFF; BEGIN")?;
+        Ok(Self { connection, overlay })
+    }
+
+    pub fn finish(self) -> Result<Database> {
+        self.connection.execute_batch("COMMIT")?;
+        drop(self.connection);
+        Database::open(self.overlay.freeze()?)
+    }
+}
+
+/// Triggers and cascades already ran where a change was first made. Their effects are part of
+/// the change, and must not happen twice.
+pub(super) fn configure(connection: &Connection) -> Result<()> {
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    Ok(connection.execute_batch("PRAGMA cell_size_check = ON; PRAGMA cache_size = -8000")?)
+}
+
+pub(super) fn pragma<T: FromSql>(connection: &Connection, name: &str) -> Result<T> {
+    Ok(connection.pragma_query_value(None, name, |row| row.get(0))?)
+}

@@ -1,0 +1,225 @@
+//! The rows that differ between two states of a table, as multisets. Keys play no part here.
+
+use std::collections::HashMap;
+
+use rusqlite::Statement;
+
+use super::pages::Comparison;
+use super::sql::quote;
+use super::{Database, Layout, Row, Table, Value};
+use crate::{Error, Result};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct RowDiff {
+    pub removed: Vec<Row>,
+    pub added: Vec<Row>,
+}
+
+impl RowDiff {
+    pub fn is_empty(&self) -> bool {
+        self.removed.is_empty() && self.added.is_empty()
+    }
+
+    /// Drops rows that are on both sides, and sorts the rest.
+    pub fn cancelled(removed: impl IntoIterator<Item = Row>, added: impl IntoIterator<Item = Row>) -> Self {
+        let mut tally = Tally::default();
+        removed.into_iter().for_each(|row| tally.count(0, row));
+        added.into_iter().for_each(|row| tally.count(1, row));
+        tally.finish()
+    }
+}
+
+/// The rows that have so far been seen on only one side.
+#[derive(Default)]
+struct Tally([HashMap<Vec<Value>, Vec<Option<i64>>>; 2]);
+
+impl Tally {
+    fn count(&mut self, side: usize, row: Row) {
+        match self.0[1 - side].get_mut(&row.cells) {
+            Some(twins) if twins.len() > 1 => drop(twins.pop()),
+            Some(_) => drop(self.0[1 - side].remove(&row.cells)),
+            None => self.0[side].entry(row.cells).or_default().push(row.rowid),
+        }
+    }
+
+    fn finish(self) -> RowDiff {
+        let [removed, added] = self.0.map(|side| {
+            let mut rows = Vec::new();
+            for (cells, rowids) in side {
+                let copies = std::iter::repeat_n(cells, rowids.len());
+                rows.extend(copies.zip(rowids).map(|(cells, rowid)| Row { rowid, cells }));
+            }
+            rows.sort_by(|a, b| (a.rowid, &a.cells).cmp(&(b.rowid, &b.cells)));
+            rows
+        });
+        RowDiff { removed, added }
+    }
+}
+
+/// Reads one state of a table in a layout that may come from another. A column that the table
+/// lacks reads as its default, and a missing table has no rows.
+pub struct Reader<'a> {
+    database: &'a Database,
+    table: Option<&'a Table>,
+    layout: &'a Layout,
+    /// For each column that the table lacks, its value.
+    fills: Vec<Option<Value>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(database: &'a Database, name: &str, layout: &'a Layout) -> Result<Self> {
+        let table = database.schema.table(name);
+        let lacks = |name: &str| table.is_some_and(|table| table.column(name).is_none());
+        let mut fills = vec![None; layout.columns.len()];
+        if layout.names().any(lacks) {
+            let defaults = layout.names().zip(layout.defaults()?);
+            fills = defaults.map(|(name, value)| lacks(name).then_some(value)).collect();
+        }
+        Ok(Self { database, table, layout, fills })
+    }
+
+    fn select(&self, table: &Table, rest: &str) -> String {
+        let columns = self.layout.names().zip(&self.fills).map(|(name, fill)| match fill {
+            None => quote(name),
+            Some(_) => "NULL".into(),
+        });
+        let (rowid, columns) = (table.rowid.as_deref().unwrap_or("NULL"), columns.collect::<Vec<_>>());
+        format!("SELECT {rowid}, {} FROM {} {rest}", columns.join(", "), quote(&table.name))
+    }
+
+    fn scan(&self) -> Result<Option<Statement<'a>>> {
+        let prepare = |table| self.database.connection.prepare(&self.select(table, "NOT INDEXED"));
+        Ok(self.table.map(prepare).transpose()?)
+    }
+
+    fn row(&self, row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
+        let cell = |(position, fill): (usize, &Option<Value>)| {
+            fill.clone().map_or_else(|| row.get_ref(position + 1).map(Value::from), Ok)
+        };
+        Ok(Row { rowid: row.get(0)?, cells: self.fills.iter().enumerate().map(cell).collect::<Result<_, _>>()? })
+    }
+
+    fn converted(&self, mut rows: Vec<Row>) -> Result<Vec<Row>> {
+        self.table.map_or(Ok(()), |table| self.layout.convert(table, &mut rows))?;
+        Ok(rows)
+    }
+
+    /// The rows for which the SQL `condition` holds.
+    pub fn matching(&self, condition: &str, parameters: &[Value]) -> Result<Vec<Row>> {
+        let Some(table) = self.table else { return Ok(Vec::new()) };
+        let sql = self.select(table, &format!("WHERE {condition}"));
+        let mut statement = self.database.connection.prepare_cached(&sql)?;
+        let rows = statement.query_map(rusqlite::params_from_iter(parameters), |row| self.row(row))?;
+        self.converted(rows.collect::<Result<_, _>>()?)
+    }
+
+    pub fn all(&self) -> Result<Vec<Row>> {
+        self.matching("1", &[])
+    }
+
+    /// Rows that the pages are known to hold.
+    fn by_rowid(&self, table: &Table, rowids: impl Iterator<Item = i64>) -> Result<Vec<Row>> {
+        let condition = format!("WHERE {} = ?", table.rowid.as_deref().unwrap_or("NULL"));
+        let mut statement = self.database.connection.prepare(&self.select(table, &condition))?;
+        let fetch = |rowid: i64| match statement.query_row([rowid], |row| self.row(row)) {
+            Err(rusqlite::Error::QueryReturnedNoRows) => Err(Error::corrupt_database(format!(
+                "row {rowid} of {} is stored, but its key does not find it",
+                table.name
+            ))),
+            row => Ok(row?),
+        };
+        self.converted(rowids.map(fetch).collect::<Result<_>>()?)
+    }
+}
+
+/// Compares tables of two databases, decoding only what their pages do not prove equal.
+pub struct Differ<'a> {
+    pub old: &'a Database,
+    pub new: &'a Database,
+    pub pages: Option<Comparison<'a>>,
+}
+
+impl<'a> Differ<'a> {
+    pub fn new(old: &'a Database, new: &'a Database) -> Self {
+        Self { old, new, pages: Comparison::new(&old.image, &new.image) }
+    }
+
+    /// Compares by SQL alone: slow, and independent of the page code.
+    pub fn scanning(old: &'a Database, new: &'a Database) -> Self {
+        Self { old, new, pages: None }
+    }
+
+    /// The table's two states, if equal bytes in them mean equal rows.
+    pub fn comparable(&self, name: &str) -> Option<(&Comparison<'a>, &'a Table, &'a Table)> {
+        let (old, new) = (self.old.schema.table(name)?, self.new.schema.table(name)?);
+        new.appended_to(old)?;
+        Some((self.pages.as_ref()?, old, new))
+    }
+
+    pub fn rows(&self, name: &str, layout: &Layout) -> Result<RowDiff> {
+        let readers = || Ok::<_, Error>((Reader::new(self.old, name, layout)?, Reader::new(self.new, name, layout)?));
+        match self.comparable(name) {
+            Some((pages, old, new)) => {
+                if pages.is_same_tree(old.root, new.root)? {
+                    return Ok(RowDiff::default());
+                }
+                let (before, after) = readers()?;
+                if old.rowid.is_none() {
+                    return scan(&before, &after);
+                }
+                let changed = pages.changed_rows(old.root, new.root)?;
+                let rowids = |side: usize| changed.iter().filter(move |row| row.1[side]).map(|row| row.0);
+                Ok(RowDiff::cancelled(before.by_rowid(old, rowids(0))?, after.by_rowid(new, rowids(1))?))
+            }
+            None => readers().and_then(|(before, after)| scan(&before, &after)),
+        }
+    }
+}
+
+/// Walks both tables side by side. Rows that do not pair up wait for a twin, so the order in which
+/// they come affects only the memory used.
+fn scan(old: &Reader<'_>, new: &Reader<'_>) -> Result<RowDiff> {
+    let (mut old_statement, mut new_statement) = (old.scan()?, new.scan()?);
+    let mut cursors = [&mut old_statement, &mut new_statement].map(|s| s.as_mut().map(Statement::raw_query));
+    let [old_cursor, new_cursor] = &mut cursors;
+    let (mut tally, mut advance) = (Tally::default(), [true; 2]);
+    let compare_in_place = old.fills == new.fills;
+    loop {
+        use rusqlite::fallible_streaming_iterator::FallibleStreamingIterator;
+        for (cursor, advance) in [&mut *old_cursor, &mut *new_cursor].into_iter().zip(advance) {
+            cursor.iter_mut().filter(|_| advance).try_for_each(FallibleStreamingIterator::advance)?;
+        }
+        let rows = [old_cursor.as_ref().and_then(|c| c.get()), new_cursor.as_ref().and_then(|c| c.get())];
+        advance = match rows {
+            [None, None] => break,
+            [Some(a), Some(b)] => {
+                let (left, right): (Option<i64>, Option<i64>) = (a.get(0)?, b.get(0)?);
+                if compare_in_place && is_same_row(a, b, old.fills.len())? {
+                    advance = [true; 2];
+                    continue;
+                }
+                [left <= right, right <= left]
+            }
+            [a, b] => [a.is_some(), b.is_some()],
+        };
+        for (side, reader) in [old, new].into_iter().enumerate() {
+            if let Some(row) = rows[side].filter(|_| advance[side]) {
+                tally.count(side, reader.row(row)?);
+            }
+        }
+    }
+    let RowDiff { removed, added } = tally.finish();
+    Ok(RowDiff::cancelled(old.converted(removed)?, new.converted(added)?))
+}
+
+fn is_same_row(a: &rusqlite::Row<'_>, b: &rusqlite::Row<'_>, width: usize) -> Result<bool> {
+    use rusqlite::types::ValueRef::Real;
+    for column in 1..=width {
+        match (a.get_ref(column)?, b.get_ref(column)?) {
+            (Real(a), Real(b)) if a.to_bits() != b.to_bits() => return Ok(false),
+            (a, b) if a != b => return Ok(false),
+            _ => {}
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,145 @@
+//! A site's database file, which other processes may read and write at any time.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags};
+
+use super::database::{configure, pragma};
+use super::ffi::RawFile;
+use super::pages::{Image, Store};
+use super::wal::Log;
+use super::Database;
+use crate::error::{IoContext, unless_missing};
+use crate::{Error, Result};
+
+pub struct Live {
+    connection: Rc<Connection>,
+    path: PathBuf,
+}
+
+impl Live {
+    /// Opens it for writing, which also lets SQLite roll back a dead writer's journal.
+    pub fn open(path: &Path, lock_timeout: Duration) -> Result<Self> {
+        let metadata = unless_missing(path.metadata()).at("inspect", path)?;
+        let Some(metadata) = metadata.filter(std::fs::Metadata::is_file) else {
+            return Err(Error::failed("DATABASE_MISSING", format!("there is no database at {}", path.display()))
+                .hint("restore it; if it lives elsewhere, set `database` in the config, or pass `--database` to `init`"));
+        };
+        // SQLite takes an empty file for an empty database, which would read as "all deleted".
+        if metadata.len() == 0 {
+            return Err(Error::failed("NOT_A_DATABASE", format!("{} is empty", path.display()))
+                .hint("restore the file, or correct `database` in the config"));
+        }
+        let path = path.canonicalize().at("resolve", path)?;
+        let connect = || {
+            let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let connection = Connection::open_with_flags(&path, flags)?;
+            connection.busy_timeout(lock_timeout)?;
+            configure(&connection)?;
+            connection.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA mmap_size = 0")?;
+            if pragma::<String>(&connection, "encoding")? != "UTF-8" {
+                return Err(Error::failed("UNSUPPORTED_SCHEMA", "the database is not in UTF-8")
+                    .hint("convert it: `sqlite3 OLD .dump | sqlite3 NEW`"));
+            }
+            Ok(Rc::new(connection))
+        };
+        let connection = connect().map_err(|error: Error| error.about(path.display()))?;
+        Ok(Self { connection, path })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    fn named<T>(&self, result: Result<T, impl Into<Error>>) -> Result<T> {
+        result.map_err(|error| error.into().about(self.path.display()))
+    }
+
+    /// Takes the write lock. Dropping `self` rolls back.
+    pub fn lock(&self) -> Result<()> {
+        self.named(self.connection.execute_batch("BEGIN IMMEDIATE"))
+    }
+
+    /// Ends the transaction, if there is one, and discards its writes.
+    pub fn unlock(&self) -> Result<()> {
+        if self.connection.is_autocommit() {
+            return Ok(());
+        }
+        self.named(self.connection.execute_batch("ROLLBACK"))
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        let committed = self.connection.execute_batch("COMMIT");
+        if committed.is_err() && self.connection.is_autocommit() {
+            // A commit whose sync failed lies whole in the log, unseen, and a power cut could
+            // bring it back. Any later commit overwrites it.
+            let _ = pragma::<i32>(&self.connection, "user_version")
+                .map(|version| self.connection.pragma_update(None, "user_version", version));
+        }
+        self.named(committed)
+    }
+
+    /// A number that moves when another connection commits.
+    pub fn version(&self) -> Result<i64> {
+        self.named(pragma(&self.connection, "data_version"))
+    }
+
+    /// A committed state that is no older than this call. Writers in WAL mode are not held up.
+    /// Pages that `previous` has are shared with it.
+    #[tracing::instrument(level = "debug", name = "snapshot_database", skip_all)]
+    pub fn snapshot(&self, store: &Arc<Store>, previous: Option<&Arc<Image>>) -> Result<Database> {
+        let unlocked = self.connection.is_autocommit();
+        let transaction = unlocked.then(|| self.connection.unchecked_transaction()).transpose();
+        let transaction = self.named(transaction)?;
+        let image = self.named(self.capture(store, previous, false))?;
+        drop(transaction);
+        let database = self.named(Database::open(image))?;
+        self.named(database.check_new_pages(previous))?;
+        Ok(database)
+    }
+
+    /// The state that committing now would leave, readable until the transaction ends.
+    ///
+    /// SQLite never flushes page 1, so this image's copy is stale. Only the schema lives there,
+    /// and that is read through the connection.
+    pub fn uncommitted(&self, previous: &Arc<Image>) -> Result<Database> {
+        // A page under a running statement would not be flushed either.
+        if self.connection.is_busy() {
+            return Err(Error::internal("a statement is still running"));
+        }
+        self.named(self.connection.cache_flush())?;
+        let image = self.named(self.capture(previous.store(), Some(previous), true))?;
+        Database::over(Rc::clone(&self.connection), image)
+    }
+
+    fn capture(&self, store: &Arc<Store>, previous: Option<&Arc<Image>>, own_writes: bool) -> Result<Arc<Image>> {
+        let connection = &*self.connection;
+        let own_count: u32 = pragma(connection, "page_count")?;
+        let page_size = pragma::<u32>(connection, "page_size")? as usize;
+        let is_wal = pragma::<String>(connection, "journal_mode")? == "wal";
+        let raw = RawFile::of(connection)?;
+        let mut log_path = self.path.clone().into_os_string();
+        log_path.push("-wal");
+        loop {
+            let open = || Log::open(&raw, log_path.as_ref(), page_size, own_writes);
+            let log = is_wal.then(open).transpose()?;
+            let committed_count = log.as_ref().and_then(Log::page_count).filter(|_| !own_writes);
+            let read = |buffer: &mut [u8], first: u32| {
+                raw.read(buffer, u64::from(first - 1) * page_size as u64)?;
+                log.as_ref().map_or(Ok(()), |log| log.patch(buffer, first))
+            };
+            let count = committed_count.unwrap_or(own_count);
+            let image = Image::capture(store, previous, page_size, count, &read);
+            if !log.as_ref().map_or(Ok(false), |log| log.was_restarted(&raw))? {
+                return image;
+            }
+        }
+    }
+}

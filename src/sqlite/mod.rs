@@ -1,0 +1,19 @@
+//! SQLite, byte for byte: values, the schema, page snapshots and the row diff.
+
+mod database;
+pub mod diff;
+mod ffi;
+mod live;
+pub mod pages;
+mod schema;
+pub mod sql;
+mod table;
+mod value;
+mod wal;
+pub mod witness;
+
+pub use database::{Database, Scratch};
+pub use live::Live;
+pub use schema::{ForeignKey, Index, Object, ObjectKind, Schema, counters};
+pub use table::{Clause, Column, Layout, Table};
+pub use value::{Row, Value, query_rows};

@@ -1,0 +1,73 @@
+//! Which pages make up a table or an index. Only interior pages are read.
+
+use super::Image;
+use super::page::{Cell, Page, u32_at};
+use crate::{Error, Result};
+
+pub struct Tree {
+    pub interior: Vec<u32>,
+    /// In key order.
+    pub leaves: Vec<u32>,
+    pub is_table: bool,
+}
+
+pub fn malformed(number: u32) -> Error {
+    Error::corrupt_database(format!("page {number} is malformed"))
+}
+
+impl Tree {
+    pub fn walk(image: &Image, root: u32) -> Result<Self> {
+        let (mut interior, mut level) = (Vec::new(), vec![root]);
+        loop {
+            // All leaves are at one depth, so the first page speaks for its level.
+            let bytes = image.page(level[0])?;
+            let first = Page::parse(&bytes).ok_or_else(|| malformed(level[0]))?;
+            if first.is_leaf() {
+                return Ok(Self { interior, leaves: level, is_table: first.is_table() });
+            }
+            let mut children = Vec::new();
+            for &number in &level {
+                let bytes = image.page(number)?;
+                let page = Page::parse(&bytes).filter(|page| !page.is_leaf());
+                let exists = |child: &u32| (2..=image.id.page_count).contains(child);
+                let listed = page.and_then(Page::children).filter(|listed| listed.iter().all(exists));
+                children.extend(listed.ok_or_else(|| malformed(number))?);
+                // More pages than the file has: the tree has a cycle.
+                if interior.len() + children.len() > image.id.page_count as usize {
+                    return Err(malformed(number));
+                }
+            }
+            interior.append(&mut level);
+            level = children;
+        }
+    }
+
+    pub fn pages(&self) -> impl Iterator<Item = u32> {
+        self.interior.iter().chain(&self.leaves).copied()
+    }
+
+    /// The cells of page `number` of this tree, whose bytes are `bytes`.
+    pub fn cells<'a>(&self, number: u32, bytes: &'a [u8]) -> Result<Vec<Cell<'a>>> {
+        let fits = |page: &Page<'_>| {
+            page.is_table() == self.is_table && (page.is_leaf() || self.interior.contains(&number))
+        };
+        let cells = Page::parse(bytes).filter(fits).and_then(|page| page.cells().collect());
+        cells.ok_or_else(|| malformed(number))
+    }
+}
+
+/// A cell's whole payload.
+pub fn payload(image: &Image, cell: &Cell<'_>) -> Result<Vec<u8>> {
+    let (mut payload, mut next) = (cell.local.to_vec(), cell.overflow.unwrap_or(0));
+    let most = u64::from(image.id.page_count) * image.id.usable_size as u64;
+    while (payload.len() as u64) < cell.payload_size {
+        if cell.payload_size > most {
+            return Err(malformed(next));
+        }
+        let page = image.page(next)?;
+        next = u32_at(&page, 0).unwrap_or(0);
+        payload.extend(&page[4..]);
+    }
+    payload.truncate(cell.payload_size as usize);
+    Ok(payload)
+}

@@ -1,0 +1,86 @@
+//! A list of pages: what each contains, where it is stored, and which pages it continues in.
+
+use std::path::Path;
+
+use crate::durable::Format;
+use crate::{Error, Result};
+
+const FORMAT: Format = Format { magic: *b"fplayer", version: 1 };
+const ENTRY_BYTES: usize = 32;
+
+pub type PageHash = [u8; 16];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Entry {
+    pub number: u32,
+    pub hash: PageHash,
+    pub pack: u32,
+    /// The position in the pack, in pages.
+    pub slot: u32,
+    /// The page's first word: the next page, if this is an overflow page.
+    pub next: u32,
+}
+
+/// Both lists are sorted by page number.
+#[derive(Clone, Debug, Default)]
+pub struct Layer {
+    /// Zero for an empty layer, which is never stored.
+    pub id: u64,
+    pub entries: Vec<Entry>,
+    /// A page, and the first overflow page of one of its cells. With `next`, this tells whether a
+    /// long value changed without reading the page that owns it.
+    pub overflows: Vec<(u32, u32)>,
+}
+
+impl Layer {
+    pub fn get(&self, number: u32) -> Option<&Entry> {
+        // A base layer has every page, so the first guess is right.
+        let guess = self.entries.get((number as usize).wrapping_sub(1));
+        guess.filter(|entry| entry.number == number).or_else(|| {
+            let found = self.entries.binary_search_by_key(&number, |entry| entry.number);
+            self.entries.get(found.ok()?)
+        })
+    }
+
+    /// This layer with `newer` laid over it, cut off after `page_count` pages.
+    pub fn covered_by(&self, newer: &Self, page_count: u32) -> Result<Self> {
+        let shows = |number: u32| newer.get(number).is_none();
+        let entries = self.entries.iter().filter(|entry| shows(entry.number)).chain(&newer.entries);
+        let overflows = self.overflows.iter().filter(|(page, _)| shows(*page)).chain(&newer.overflows);
+        let mut entries: Vec<_> = entries.filter(|entry| entry.number <= page_count).copied().collect();
+        let mut overflows: Vec<_> = overflows.filter(|(page, _)| *page <= page_count).copied().collect();
+        entries.sort_by_key(|entry| entry.number);
+        overflows.sort();
+        let id = if entries.is_empty() { 0 } else { crate::random_id()? };
+        Ok(Self { id, entries, overflows })
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut body = Vec::with_capacity(4 + self.entries.len() * ENTRY_BYTES);
+        body.extend((self.entries.len() as u32).to_le_bytes());
+        for entry in &self.entries {
+            body.extend(entry.hash);
+            body.extend([entry.number, entry.pack, entry.slot, entry.next].map(u32::to_le_bytes).as_flattened());
+        }
+        body.extend(self.overflows.iter().flat_map(|&(page, first)| [page, first]).flat_map(u32::to_le_bytes));
+        FORMAT.seal(&body)
+    }
+
+    pub fn decode(id: u64, bytes: &[u8], path: &Path) -> Result<Self> {
+        let word = |bytes: &[u8], position: usize| u32::from_le_bytes(bytes.as_chunks().0[position]);
+        let (entries, overflows) = FORMAT
+            .unseal(bytes, path)?
+            .split_first_chunk()
+            .and_then(|(count, rest)| rest.split_at_checked(u32::from_le_bytes(*count) as usize * ENTRY_BYTES))
+            .ok_or_else(|| Error::damaged_store(format!("{} is cut short", path.display())))?;
+        let entries = entries.as_chunks::<ENTRY_BYTES>().0.iter().map(|bytes| Entry {
+            hash: bytes.as_chunks().0[0],
+            number: word(bytes, 4),
+            pack: word(bytes, 5),
+            slot: word(bytes, 6),
+            next: word(bytes, 7),
+        });
+        let overflows = overflows.as_chunks::<8>().0.iter().map(|bytes| (word(bytes, 0), word(bytes, 1)));
+        Ok(Self { id, entries: entries.collect(), overflows: overflows.collect() })
+    }
+}

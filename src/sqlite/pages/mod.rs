@@ -1,0 +1,16 @@
+//! Database snapshots as deduplicated pages, and what two snapshots have in common.
+
+mod btree;
+mod compact;
+mod compare;
+mod image;
+mod layer;
+mod overlay;
+mod page;
+mod store;
+
+pub use compact::Garbage;
+pub use compare::Comparison;
+pub use image::{Image, ImageId};
+pub(super) use overlay::Overlay;
+pub use store::Store;

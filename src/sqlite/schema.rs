@@ -1,0 +1,193 @@
+//! Everything that a database defines, apart from SQLite's own tables and the witness.
+
+use std::collections::BTreeMap;
+
+use rusqlite::Connection;
+
+use super::sql::{self, quote};
+use super::{Clause, Table, witness};
+use crate::Result;
+
+/// Keyed by names in lower case, as SQLite ignores their case.
+#[derive(Debug, Default)]
+pub struct Schema {
+    pub tables: BTreeMap<String, Table>,
+    /// Triggers have names of their own, so the kind is part of the key.
+    pub objects: BTreeMap<(ObjectKind, String), Object>,
+    roots: BTreeMap<String, u32>,
+}
+
+/// In the order in which they can be created.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ObjectKind {
+    VirtualTable,
+    Index,
+    View,
+    Trigger,
+}
+
+impl ObjectKind {
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::VirtualTable => "table",
+            Self::Index => "index",
+            Self::View => "view",
+            Self::Trigger => "trigger",
+        }
+    }
+}
+
+/// A definition that holds no rows of its own.
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub kind: ObjectKind,
+    pub name: String,
+    /// The table or view that it is dropped with, in lower case.
+    pub table: String,
+    pub definition: Clause,
+}
+
+impl Object {
+    pub fn key(&self) -> (ObjectKind, String) {
+        (self.kind, self.name.to_ascii_lowercase())
+    }
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        self.definition == other.definition
+    }
+}
+
+/// Any index of a table, those behind its constraints included.
+#[derive(Debug, PartialEq)]
+pub struct Index {
+    pub name: String,
+    /// SQL for each indexed value, with its collation.
+    pub terms: Vec<String>,
+    /// SQL that is true for the rows that it covers.
+    pub filter: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct ForeignKey {
+    pub columns: Vec<String>,
+    /// In lower case.
+    pub parent: String,
+    /// Empty if the parent's primary key is meant.
+    pub parent_columns: Vec<String>,
+}
+
+impl Schema {
+    pub fn read(connection: &Connection) -> Result<Self> {
+        let mut schema = Self::default();
+        let mut statement =
+            connection.prepare("SELECT type, name, tbl_name, rootpage, sql FROM sqlite_schema")?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            let (kind, name, root): (String, String, u32) = (row.get(0)?, row.get(1)?, row.get(3)?);
+            let table = row.get::<_, String>(2)?.to_ascii_lowercase();
+            if root != 0 {
+                schema.roots.insert(name.clone(), root);
+            }
+            let is_internal = table.starts_with("sqlite_") || table == witness::TABLE;
+            let Some(sql) = row.get::<_, Option<String>>(4)?.filter(|_| !is_internal) else {
+                continue;
+            };
+            let kind = match kind.as_str() {
+                "table" if root != 0 => {
+                    schema.tables.insert(table, Table::read(connection, &name, &sql, root)?);
+                    continue;
+                }
+                "table" => ObjectKind::VirtualTable,
+                "index" => ObjectKind::Index,
+                "view" => ObjectKind::View,
+                _ => ObjectKind::Trigger,
+            };
+            let definition = Clause::new(&sql, &sql::tokenize(&sql));
+            let object = Object { kind, name, table, definition };
+            schema.objects.insert(object.key(), object);
+        }
+        if schema.objects.keys().any(|(kind, _)| *kind == ObjectKind::VirtualTable) {
+            schema.mark_shadows(connection)?;
+        }
+        Ok(schema)
+    }
+
+    fn mark_shadows(&mut self, connection: &Connection) -> Result<()> {
+        let mut statement =
+            connection.prepare("SELECT lower(name) FROM pragma_table_list WHERE type = 'shadow'")?;
+        for name in statement.query_map([], |row| row.get::<_, String>(0))? {
+            let name = name?;
+            if let Some(table) = self.tables.get_mut(&name) {
+                table.shadow_of = name.rsplit_once('_').map(|(owner, _)| owner.into());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn table(&self, name: &str) -> Option<&Table> {
+        self.tables.get(&name.to_ascii_lowercase())
+    }
+
+    /// The root page of every table and index, by exact name.
+    pub fn roots(&self) -> &BTreeMap<String, u32> {
+        &self.roots
+    }
+
+    pub fn indexes(&self, connection: &Connection, table: &Table) -> Result<Vec<Index>> {
+        let mut names = connection.prepare_cached("SELECT name FROM pragma_index_list(?)")?;
+        let mut columns =
+            connection.prepare_cached("SELECT name, coll FROM pragma_index_xinfo(?) WHERE key")?;
+        let mut indexes = Vec::new();
+        for name in names.query_map([&table.name], |row| row.get::<_, String>(0))? {
+            let name = name?;
+            let object = self.objects.get(&(ObjectKind::Index, name.to_ascii_lowercase()));
+            let sql = object.map_or("", |object| &object.definition.sql);
+            let tokens = sql::tokenize(sql);
+            let (items, rest) = sql::bracketed(&tokens);
+            let mut terms = Vec::new();
+            let mut rows = columns.query([&name])?;
+            while let Some(row) = rows.next()? {
+                let term = row.get::<_, Option<String>>(0)?.map_or_else(
+                    || match items.get(terms.len()).copied().unwrap_or_default() {
+                        [item @ .., order] if order.is_any(&["asc", "desc"]) => sql::span(sql, item),
+                        item => sql::span(sql, item),
+                    }.into(),
+                    |column| quote(&column),
+                );
+                terms.push(format!("({term}) COLLATE {}", quote(&row.get::<_, String>(1)?)));
+            }
+            let filter = rest.get(1..).map_or("1", |tokens| sql::span(sql, tokens)).into();
+            indexes.push(Index { name, terms, filter });
+        }
+        Ok(indexes)
+    }
+
+    pub fn foreign_keys(connection: &Connection, table: &Table) -> Result<Vec<ForeignKey>> {
+        let mut statement = connection.prepare_cached(
+            r#"SELECT id, lower("table"), "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id, seq"#,
+        )?;
+        let mut keys = BTreeMap::<i64, ForeignKey>::new();
+        let mut rows = statement.query([&table.name])?;
+        while let Some(row) = rows.next()? {
+            let empty = ForeignKey { columns: vec![], parent: row.get(1)?, parent_columns: vec![] };
+            let key = keys.entry(row.get(0)?).or_insert(empty);
+            key.columns.push(row.get(2)?);
+            key.parent_columns.extend(row.get::<_, Option<String>>(3)?);
+        }
+        Ok(keys.into_values().collect())
+    }
+}
+
+/// The highest ID that each `AUTOINCREMENT` table has handed out, by its name in lower case.
+pub fn counters(connection: &Connection, schema: &Schema) -> Result<BTreeMap<String, i64>> {
+    let mut counters = BTreeMap::new();
+    for (name, table) in schema.tables.iter().filter(|(_, table)| table.autoincrement) {
+        let counter = connection
+            .prepare_cached("SELECT coalesce(max(CAST(seq AS INTEGER)), 0) FROM sqlite_sequence WHERE name = ?")?
+            .query_row([&table.name], |row| row.get(0))?;
+        counters.insert(name.clone(), counter);
+    }
+    Ok(counters)
+}

@@ -1,0 +1,110 @@
+//! Values that are equal only when type and bytes are. SQL's `=` would hide an edit of case.
+
+use std::fmt;
+
+use bstr::{BString, ByteSlice};
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{Connection, ToSql};
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Value {
+    Null,
+    Integer(i64),
+    /// The bits of an `f64`.
+    Real(u64),
+    /// Not always UTF-8.
+    Text(BString),
+    Blob(BString),
+}
+
+impl Value {
+    pub fn text(bytes: impl AsRef<[u8]>) -> Self {
+        Self::Text(bytes.as_ref().into())
+    }
+
+    /// An integer, or text that spells one, as WordPress stores IDs in text columns.
+    pub fn as_integer(&self) -> Option<i64> {
+        match self {
+            Self::Integer(number) => Some(*number),
+            Self::Text(text) => text.to_str().ok()?.parse().ok(),
+            _ => None,
+        }
+    }
+
+    pub fn as_text(&self) -> Option<&[u8]> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// The text with ASCII in lower case, which is how `NOCASE` sees it.
+    #[must_use]
+    pub fn folded(&self) -> Self {
+        self.as_text().map_or_else(|| self.clone(), |text| Self::text(text.to_ascii_lowercase()))
+    }
+}
+
+impl From<ValueRef<'_>> for Value {
+    fn from(value: ValueRef<'_>) -> Self {
+        match value {
+            ValueRef::Null => Self::Null,
+            ValueRef::Integer(number) => Self::Integer(number),
+            ValueRef::Real(number) => Self::Real(number.to_bits()),
+            ValueRef::Text(bytes) => Self::Text(bytes.into()),
+            ValueRef::Blob(bytes) => Self::Blob(bytes.into()),
+        }
+    }
+}
+
+impl ToSql for Value {
+    fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
+        let value = match self {
+            Self::Null => ValueRef::Null,
+            Self::Integer(number) => ValueRef::Integer(*number),
+            Self::Real(bits) => ValueRef::Real(f64::from_bits(*bits)),
+            Self::Text(bytes) => ValueRef::Text(bytes),
+            Self::Blob(bytes) => ValueRef::Blob(bytes),
+        };
+        value.to_sql(assign)
+    }
+}
+
+/// For people. It is not unique: text that is not UTF-8 is shown approximately.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("NULL"),
+            Self::Integer(number) => write!(f, "{number}"),
+            Self::Real(bits) => write!(f, "{:?}", f64::from_bits(*bits)),
+            Self::Text(text) => write!(f, "{text}"),
+            Self::Blob(bytes) => write!(f, "x'{}'", hex::encode(bytes)),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// Where the row was found. Only a hint: VACUUM may renumber rows.
+    pub rowid: Option<i64>,
+    pub cells: Vec<Value>,
+}
+
+/// Rows are their cells.
+impl PartialEq for Row {
+    fn eq(&self, other: &Self) -> bool {
+        self.cells == other.cells
+    }
+}
+
+impl Eq for Row {}
+
+/// All rows of a query.
+pub fn query_rows(connection: &Connection, sql: &str, parameters: &[Value]) -> Result<Vec<Vec<Value>>> {
+    let mut statement = connection.prepare_cached(sql)?;
+    let width = statement.column_count();
+    let rows = statement.query_map(rusqlite::params_from_iter(parameters), |row| {
+        (0..width).map(|column| row.get_ref(column).map(Value::from)).collect()
+    })?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}

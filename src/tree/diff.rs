@@ -1,0 +1,85 @@
+//! Reads, compares and edits stored trees. Each visits only the folders that matter.
+
+use std::collections::BTreeMap;
+
+use bstr::{BString, ByteSlice};
+
+use super::entry::Item;
+use super::{Entry, FileChange, TreeId, Trees, path};
+use crate::Result;
+
+impl Trees {
+    fn items(&self, tree: Option<TreeId>) -> Result<BTreeMap<BString, Item>> {
+        let items = tree.map_or(Ok(Vec::new()), |tree| self.listing(tree))?;
+        Ok(items.into_iter().map(|item| (item.name.clone(), item)).collect())
+    }
+
+    /// Every path that differs, each folder before what is in it. `None` is the empty tree.
+    pub fn diff(&self, old: Option<TreeId>, new: Option<TreeId>) -> Result<Vec<FileChange>> {
+        let mut changes = Vec::new();
+        self.diff_folder(b"", [old, new], &mut changes)?;
+        Ok(changes)
+    }
+
+    fn diff_folder(&self, folder: &[u8], trees: [Option<TreeId>; 2], changes: &mut Vec<FileChange>) -> Result<()> {
+        if trees[0] == trees[1] {
+            return Ok(());
+        }
+        let mut pairs = BTreeMap::<BString, [Option<Item>; 2]>::new();
+        for (side, tree) in trees.into_iter().enumerate() {
+            for (name, item) in self.items(tree)? {
+                pairs.entry(name).or_default()[side] = Some(item);
+            }
+        }
+        for (name, items) in pairs {
+            let subtrees = items.each_ref().map(|item| item.as_ref()?.subtree);
+            let [before, after] = items.map(|item| item.map(|item| item.entry));
+            if before != after {
+                changes.push(FileChange { path: path::join(folder, &name), before, after });
+            }
+            if subtrees[0] != subtrees[1] {
+                self.diff_folder(&path::join(folder, &name), subtrees, changes)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn entry(&self, tree: TreeId, path: &[u8]) -> Result<Option<Entry>> {
+        let (mut tree, mut entry) = (Some(tree), None);
+        for name in path.split_str("/") {
+            let item = self.items(tree)?.remove(name.as_bstr());
+            (tree, entry) = (item.as_ref().and_then(|item| item.subtree), item.map(|item| item.entry));
+        }
+        Ok(entry)
+    }
+
+    /// The tree after `changes`, in any order.
+    pub fn edit(&self, tree: TreeId, changes: &[FileChange]) -> Result<TreeId> {
+        let edits = changes.iter().map(|change| (change.path.as_slice(), change.after.as_ref()));
+        self.edit_folder(Some(tree), edits.collect())
+    }
+
+    fn edit_folder(&self, tree: Option<TreeId>, edits: Vec<(&[u8], Option<&Entry>)>) -> Result<TreeId> {
+        if let Some(tree) = tree.filter(|_| edits.is_empty()) {
+            return Ok(tree);
+        }
+        let mut items = self.items(tree)?;
+        let mut deeper = BTreeMap::<&[u8], Vec<_>>::new();
+        for (path, after) in edits {
+            if let Some((name, rest)) = path.split_once_str("/") {
+                deeper.entry(name).or_default().push((rest, after));
+                continue;
+            }
+            let subtree = items.remove(path.as_bstr()).and_then(|item| item.subtree);
+            if let Some(entry) = after.cloned() {
+                let subtree = subtree.filter(|_| entry.is_folder());
+                items.insert(path.into(), Item { name: path.into(), entry, subtree });
+            }
+        }
+        for item in items.values_mut().filter(|item| item.entry.is_folder()) {
+            let edits = deeper.remove(item.name.as_slice()).unwrap_or_default();
+            item.subtree = Some(self.edit_folder(item.subtree, edits)?);
+        }
+        self.put_listing(&items.into_values().collect::<Vec<_>>())
+    }
+}
