@@ -4,6 +4,7 @@
 //! before it in `docs/architecture.md`.
 
 pub mod clock;
+pub mod content;
 pub mod durable;
 pub mod error;
 pub mod progress;

@@ -1,0 +1,60 @@
+//! Byte-exact codecs and three-way merges for what is inside one cell or one file.
+//!
+//! Values are bytes: they may hold NULs and invalid UTF-8, and whatever an edit or a merge does
+//! not touch comes back unchanged. Every merge returns `None` for a conflict, which is also its
+//! answer whenever the result would be a guess.
+//!
+//! A value is *opaque* when it has bad syntax, duplicate keys or PHP references, or is past a
+//! limit below. It is never merged in part: a change on one side wins, changes on both conflict.
+
+pub mod blocks;
+mod cron;
+mod html;
+pub mod json;
+mod lines;
+mod order;
+pub mod php;
+mod post;
+mod references;
+mod rewrite;
+mod sequence;
+mod set;
+mod splice;
+mod structured;
+mod tree;
+
+pub use cron::merge_cron;
+pub use lines::merge_lines;
+pub use post::merge_post_content;
+pub use references::{Reference, ReferenceKind, references, rewrite_references};
+pub use rewrite::{replace_url, rewrite_strings};
+pub use set::{SetOrder, merge_set};
+pub use structured::merge;
+pub use tree::{Collection, Key, Node};
+
+/// Deepest nesting of arrays, objects or blocks in a tree. Trees are walked by recursion.
+pub const MAX_DEPTH: usize = 128;
+/// Most values in a tree, and most lines in a text merge. Memory follows this, not the byte size.
+pub const MAX_ITEMS: usize = 2_000_000;
+/// Most items in a list, or blocks, lines or words in one parent, that are merged as a sequence.
+pub const MAX_SEQUENCE: usize = 200_000;
+/// Most times that data may be encoded inside a string of other data. Each layer is another pass.
+pub const MAX_LAYERS: usize = 8;
+/// Longest post content that is merged in parts.
+pub const MAX_POST_BYTES: usize = 16 << 20;
+
+/// The merge of a value taken whole: `None` when the two sides changed it differently.
+fn pick<T: PartialEq>(base: T, source: T, target: T) -> Option<T> {
+    if source == base || source == target {
+        Some(target)
+    } else if target == base {
+        Some(source)
+    } else {
+        None
+    }
+}
+
+/// [`pick`] for a value that may be new on both sides.
+fn pick_bytes(base: Option<&[u8]>, source: &[u8], target: &[u8]) -> Option<Vec<u8>> {
+    pick(base, Some(source), Some(target)).flatten().map(<[u8]>::to_vec)
+}

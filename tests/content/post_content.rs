@@ -1,0 +1,161 @@
+use forkpress::content::MAX_DEPTH;
+
+use crate::support::{merge_post, paragraph, paragraphs};
+
+#[track_caller]
+fn check(base: &str, one: &str, other: &str, expected: Option<&str>) {
+    assert_eq!(merge_post(base, one, other).as_deref(), expected);
+    assert_eq!(merge_post(base, other, one).as_deref(), expected);
+}
+
+#[track_caller]
+fn check_blocks(base: &[&str], one: &[&str], other: &[&str], expected: Option<&[&str]>) {
+    let expected = expected.map(paragraphs);
+    check(&paragraphs(base), &paragraphs(one), &paragraphs(other), expected.as_deref());
+}
+
+#[track_caller]
+fn check_words(base: &str, one: &str, other: &str, expected: Option<&str>) {
+    check(base, one, other, expected);
+    check(&paragraph(base), &paragraph(one), &paragraph(other), expected.map(paragraph).as_deref());
+}
+
+fn group(inner: &str) -> String {
+    format!("<!-- wp:group -->\n<div class=\"wp-block-group\">{inner}</div>\n<!-- /wp:group -->")
+}
+
+#[test]
+fn neighbouring_blocks_are_independent() {
+    check_blocks(&["a", "b"], &["A", "b"], &["a", "B"], Some(&["A", "B"]));
+    check_blocks(&["a", "b"], &["b"], &["a", "B"], Some(&["B"]));
+    check_blocks(&["a", "b"], &["a", "b", "c"], &["a"], Some(&["a", "c"]));
+    check_blocks(&["a", "b"], &["b"], &["a"], Some(&[]));
+    check_blocks(&["a", "b"], &["a"], &["a", "B"], None);
+}
+
+#[test]
+fn blocks_added_at_one_place_are_all_kept_with_the_targets_first() {
+    for wrap in [str::to_owned, group] {
+        let [base, source, target, both] =
+            [&["a"][..], &["a", "s"], &["a", "t"], &["a", "t", "s"]].map(|p| wrap(&paragraphs(p)));
+        assert_eq!(merge_post(&base, &source, &target), Some(both));
+    }
+    assert_eq!(merge_post("", &paragraph("s"), &paragraph("t")), Some(paragraphs(&["t", "s"])));
+    check_blocks(&["a"], &["a", "x", "s"], &["a", "x", "t"], None);
+    check("", "one text", "another", None);
+}
+
+#[test]
+fn an_edited_block_is_recognised_among_new_ones() {
+    check_blocks(
+        &["one two three four five"],
+        &["intro", "ONE two three four five", "outro"],
+        &["one two three four FIVE"],
+        Some(&["intro", "ONE two three four FIVE", "outro"]),
+    );
+}
+
+#[test]
+fn a_moved_block_is_neither_revived_nor_doubled() {
+    check_blocks(&["a", "b", "c"], &["b", "c", "a"], &["b", "c"], None);
+    check_blocks(&["a", "b", "c", "d"], &["b", "c", "a", "d"], &["b", "c", "d", "a"], None);
+    check_blocks(&["x y z", "b", "c"], &["b", "c", "x y Z"], &["b", "c"], None);
+    let rest = group(&paragraph("b"));
+    check(&format!("{}\n\n{rest}", paragraph("a")), &group(&paragraphs(&["b", "a"])), &rest, None);
+}
+
+#[test]
+fn an_edit_does_not_slide_to_an_identical_block() {
+    check_blocks(&["a", "a", "a", "a"], &["x", "a", "y", "a"], &["z", "a", "a", "a"], None);
+}
+
+#[test]
+fn attributes_merge_by_key() {
+    let block = |attributes: &str| format!("<!-- wp:search {attributes}/-->");
+    assert_eq!(
+        merge_post(&block(""), &block(r#"{"label":"\u003cb"} "#), &block(r#"{"width":50} "#)),
+        Some(block(r#"{"width":50,"label":"\u003cb"} "#))
+    );
+    check(
+        &block(r#"{"a":1,"b":1} "#),
+        &block(r#"{"a":1} "#),
+        &block(r#"{"b":1} "#),
+        Some(&block("")),
+    );
+    check(&block(""), &block(r#"{"a":1} "#), &block(r#"{"a":2} "#), None);
+
+    let centred = |words: &str| {
+        paragraph(words).replacen("-->\n<p>", "{\"align\":\"center\"} -->\n<p class=\"c\">", 1)
+    };
+    check(&paragraph("Hello"), &centred("Hello"), &paragraph("Bye"), Some(&centred("Bye")));
+}
+
+#[test]
+fn words_merge_only_at_a_distance() {
+    check_words(
+        "the quick brown fox",
+        "a quick brown fox",
+        "the quick brown dog",
+        Some("a quick brown dog"),
+    );
+    check_words("the quick brown fox", "the slow brown fox", "the quick red fox", None);
+    check_words("it is good", "it is very good", "it is not good", None);
+    check_words("it is good", "it is very good", "it is bad", None);
+    check_words(
+        "one two\nthree four",
+        "one 2\nthree four",
+        "one two\nthree 4",
+        Some("one 2\nthree 4"),
+    );
+}
+
+#[test]
+fn a_new_line_break_is_kept_or_conflicts() {
+    check_words("a b c d e f", "a b c d e\nf", "A b c d e f", Some("A b c d e\nf"));
+    check_words("a b c d", "a b  c d", "a b x c d", None);
+}
+
+#[test]
+fn markup_is_never_blended() {
+    check_words(
+        "<a href=\"1\"\nx=\">\"\nrel=\"1\">x</a>",
+        "<a href=\"2\"\nx=\">\"\nrel=\"1\">x</a>",
+        "<a href=\"1\"\nx=\">\"\nrel=\"2\">x</a>",
+        None,
+    );
+    check_words("[s a=1 b=1 c=1]", "[s a=2 b=1 c=1]", "[s a=1 b=1 c=2]", None);
+    check_words("a b c d e f g", "<b>a b c d</b> e f g", "a b <i>c d e f</i> g", None);
+    check_words("a b c d e", "<a id=1>a b c d e</a>", "a b <a id=2>c</a> d e", None);
+    check_words(
+        "a b c d e",
+        "<b>a</b> b c d e",
+        "a b c <i>d</i> e",
+        Some("<b>a</b> b c <i>d</i> e"),
+    );
+}
+
+#[test]
+fn unbalanced_content_conflicts() {
+    let broken = |a: &str, b: &str| format!("<!-- wp:group -->{}", paragraphs(&[a, b]));
+    check(&broken("a", "b"), &broken("A", "b"), &broken("a", "B"), None);
+    // One side empties a block while the other fills it.
+    let menu = |inner: &str| format!("<!-- wp:navigation -->{inner}<!-- /wp:navigation -->");
+    check(
+        &menu("<!-- wp:a /-->"),
+        "<!-- wp:navigation /-->",
+        &menu("<!-- wp:a /--><!-- wp:b /-->"),
+        None,
+    );
+}
+
+#[test]
+fn global_styles_merge_as_json() {
+    check(r#"{"a":1,"b":1}"#, r#"{"a":2,"b":1}"#, r#"{"a":1,"b":2}"#, Some(r#"{"a":2,"b":2}"#));
+}
+
+#[test]
+fn the_deepest_readable_blocks_merge() {
+    let nest = |texts: [&str; 2]| (1..MAX_DEPTH).fold(paragraphs(&texts), |inner, _| group(&inner));
+    let merged = merge_post(&nest(["a", "b"]), &nest(["A", "b"]), &nest(["a", "B"]));
+    assert_eq!(merged, Some(nest(["A", "B"])));
+}
