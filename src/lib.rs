@@ -7,10 +7,15 @@ pub mod clock;
 pub mod content;
 pub mod durable;
 pub mod error;
+pub mod merge;
+pub mod operation;
+pub mod plan;
 pub mod progress;
 pub mod project;
 pub mod sqlite;
 pub mod tree;
+pub mod verify;
+pub mod workflow;
 
 pub use error::{Error, ErrorKind, Result};
 

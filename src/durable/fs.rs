@@ -134,3 +134,21 @@ pub fn list_temps(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_temp = |name: &OsStr| name.as_encoded_bytes().starts_with(TEMP_PREFIX.as_bytes());
     Ok(list(folder)?.into_iter().filter(|path| path.file_name().is_some_and(is_temp)).collect())
 }
+
+/// Moves a file, by copying if `to` is on another mount. It is on disk there before it is gone here.
+pub fn move_file(from: &Path, to: &Path) -> Result<()> {
+    create_private_dir(parent(to))?;
+    match fs::rename(from, to) {
+        Err(error) if error.kind() == std::io::ErrorKind::CrossesDevices => {
+            fs::copy(from, to).and_then(|_| File::open(to)?.sync_all()).at("write", to)?;
+            sync_dir(parent(to))?;
+            remove(from)
+        }
+        moved => moved.at("create", to).and_then(|()| sync_dir(parent(to))),
+    }
+}
+
+/// Closes a folder to other users.
+pub fn make_private(folder: &Path) -> Result<()> {
+    fs::set_permissions(folder, Permissions::from_mode(0o700)).at("set the mode of", folder)
+}

@@ -40,7 +40,7 @@ impl Lock {
                 Err(TryLockError::WouldBlock) => {
                     let message = format!("another forkpress holds {}", path.display());
                     return Err(Error::new(ErrorKind::Locked, "LOCKED", message).hint(
-                        "try again when it has finished, or raise `lock_timeout` in the config",
+                        "try again when it has finished, or raise `queue_timeout` in the config",
                     ));
                 }
             }

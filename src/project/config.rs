@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::rules::{Names, Rules};
 use crate::error::{IoContext, unless_missing};
+use crate::tree::Scope;
+use crate::tree::path::from_path;
 use crate::{Error, Result};
 
 const FORMAT: u64 = 1;
@@ -24,8 +27,12 @@ pub struct Config {
     pub retention: Duration,
     #[serde(with = "humantime_serde")]
     pub lock_timeout: Duration,
+    /// How long to wait for other forkpress commands.
+    #[serde(with = "humantime_serde")]
+    pub queue_timeout: Duration,
     pub files: Files,
     pub environment: Environment,
+    pub rules: Rules,
     pub ledger: Ledger,
 }
 
@@ -36,14 +43,20 @@ pub struct Files {
     pub hash_only: Vec<PathBuf>,
     /// Larger files are tracked by hash wherever they are.
     pub large_bytes: u64,
+    /// Symlinks out of a branch that merges may write through.
+    pub linked: Vec<PathBuf>,
 }
 
 /// What belongs to one copy of the site, and so is never merged.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Environment {
-    pub options: Vec<String>,
+    pub options: Names,
+    pub meta: Names,
+    pub tables: Names,
     pub files: Vec<PathBuf>,
+    /// Addresses at which branches are served, to be replaced by main's in what is merged.
+    pub preview_urls: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -62,8 +75,10 @@ impl Default for Config {
             band_size: 100_000,
             retention: 30 * DAY,
             lock_timeout: Duration::from_secs(10),
+            queue_timeout: Duration::from_secs(60),
             files: Files::default(),
             environment: Environment::default(),
+            rules: Rules::default(),
             ledger: Ledger::default(),
         }
     }
@@ -71,14 +86,21 @@ impl Default for Config {
 
 impl Default for Files {
     fn default() -> Self {
-        Self { hash_only: vec!["wp-content/uploads".into()], large_bytes: 16 << 20 }
+        Self {
+            hash_only: vec!["wp-content/uploads".into()],
+            large_bytes: 16 << 20,
+            linked: Vec::new(),
+        }
     }
 }
 
 impl Default for Environment {
     fn default() -> Self {
         Self {
-            options: ["siteurl", "home", "blog_public"].map(String::from).into(),
+            options: Names(["siteurl", "home", "blog_public"].map(String::from).into()),
+            meta: Names(vec!["session_tokens".into()]),
+            tables: Names::default(),
+            preview_urls: Vec::new(),
             files: ["wp-config.php", ".maintenance", "wp-content/debug.log"]
                 .map(PathBuf::from)
                 .into(),
@@ -118,20 +140,44 @@ impl Config {
         toml::from_str::<Self>(text).map_err(syntax)?.checked()
     }
 
+    pub fn scope(&self) -> Scope {
+        let all = |paths: &[PathBuf]| paths.iter().map(|path| from_path(path)).collect();
+        Scope {
+            database: from_path(&self.database),
+            environment: all(&self.environment.files),
+            hash_only: all(&self.files.hash_only),
+            large_bytes: self.files.large_bytes,
+            linked: all(&self.files.linked),
+        }
+    }
+
     fn checked(mut self) -> Result<Self> {
         if !BAND_SIZES.contains(&self.band_size) {
             let (low, high) = BAND_SIZES.into_inner();
             return Err(invalid(format!("`band_size` must be from {low} to {high}")));
         }
-        if self.lock_timeout > DAY {
-            return Err(invalid("`lock_timeout` must be a day or less"));
+        if self.lock_timeout.max(self.queue_timeout) > DAY {
+            return Err(invalid("`lock_timeout` and `queue_timeout` must be a day or less"));
         }
         normalize("database", &mut self.database)?;
-        for path in &mut self.files.hash_only {
-            normalize("files.hash_only", path)?;
+        let lists = [
+            ("files.hash_only", &mut self.files.hash_only),
+            ("files.linked", &mut self.files.linked),
+            ("environment.files", &mut self.environment.files),
+        ];
+        for (key, paths) in lists {
+            paths.iter_mut().try_for_each(|path| normalize(key, path))?;
         }
-        for path in &mut self.environment.files {
-            normalize("environment.files", path)?;
+        for url in &mut self.environment.preview_urls {
+            if !url.contains("://") {
+                return Err(invalid(format!("`environment.preview_urls`: `{url}` is not a URL")));
+            }
+            url.truncate(url.trim_end_matches('/').len());
+        }
+        let columns =
+            self.rules.counter_columns.0.iter().chain(self.rules.references.columns.keys());
+        if let Some(column) = columns.into_iter().find(|column| !column.contains('.')) {
+            return Err(invalid(format!("`rules`: write the column `{column}` as `table.column`")));
         }
         Ok(self)
     }

@@ -36,6 +36,71 @@ impl Layout {
         self.state.join("config.toml")
     }
 
+    pub fn branch_list(&self) -> PathBuf {
+        self.state.join("branches.txt")
+    }
+
+    pub fn metadata(&self) -> PathBuf {
+        self.state.join("metadata.sqlite")
+    }
+
+    pub fn git(&self) -> PathBuf {
+        self.state.join("git")
+    }
+
+    pub fn snapshots(&self) -> PathBuf {
+        self.state.join("snapshots")
+    }
+
+    /// A stat cache for each branch.
+    pub fn caches(&self) -> PathBuf {
+        self.state.join("cache")
+    }
+
+    /// A folder for each run that is under way, with its journal and staged files.
+    pub fn operations(&self) -> PathBuf {
+        self.state.join("operations")
+    }
+
+    /// The journals of settled runs, from which the metadata can be rebuilt.
+    pub fn history(&self) -> PathBuf {
+        self.state.join("history")
+    }
+
+    /// A folder for each run, with the files it replaced that Git has no copy of.
+    pub fn displaced(&self) -> PathBuf {
+        self.state.join("displaced")
+    }
+
+    /// What a run set aside for a person. Nothing here is ever deleted by forkpress.
+    pub fn saved(&self, run: i64) -> PathBuf {
+        self.state.join("saved").join(run.to_string())
+    }
+
+    /// A file for each branch in which damage was found.
+    pub fn dirty_marks(&self) -> PathBuf {
+        self.state.join("dirty")
+    }
+
+    pub fn rollback_failures(&self) -> PathBuf {
+        self.state.join("rollback-failures.jsonl")
+    }
+
+    /// While this exists, `init` has not finished and the rest counts for nothing.
+    pub fn unfinished_mark(&self) -> PathBuf {
+        self.state.join("initializing")
+    }
+
+    /// Held exclusively by whatever changes a branch or the metadata.
+    pub fn project_lock(&self) -> PathBuf {
+        self.state.join("project.lock")
+    }
+
+    /// Shared by readers of snapshots, and held exclusively to delete any.
+    pub fn store_lock(&self) -> PathBuf {
+        self.state.join("store.lock")
+    }
+
     pub fn ledger(&self) -> PathBuf {
         self.state.join("ledger.sqlite")
     }

@@ -1,7 +1,173 @@
-//! A project on disk: its layout, config and metadata.
+//! A project on disk: its layout, config, metadata, ancestry and ID bands.
 
+mod ancestry;
+mod bands;
 pub mod config;
 mod layout;
+mod metadata;
+mod records;
+mod review;
+mod rules;
 
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use ancestry::Ancestry;
+pub use bands::{Band, Bands};
 pub use config::Config;
 pub use layout::Layout;
+pub use metadata::Metadata;
+pub use records::*;
+pub use review::{Resolution, StoredConflict};
+
+use crate::durable::{self, Lock};
+use crate::error::{IoContext, unless_missing};
+use crate::sqlite::pages::{Image, Store};
+use crate::sqlite::{Database, Live};
+use crate::tree::{Keeping, Trees};
+use crate::{Error, ErrorKind, Result};
+
+pub const MAIN: &str = "main";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    /// Runs beside anything but `gc`, and keeps nothing.
+    Read,
+    /// Keeps nothing, and waits until no operation is under way.
+    Settled,
+    /// One at a time.
+    Write,
+}
+
+pub struct Project {
+    pub layout: Layout,
+    pub config: Config,
+    pub pages: Arc<Store>,
+    pub trees: Trees,
+    pub access: Access,
+    /// Recovery and audits go on without it.
+    metadata: Result<Metadata>,
+    /// Last, so that it is released after all else is closed.
+    _lock: Lock,
+}
+
+pub fn not_initialized() -> Error {
+    Error::failed("NOT_INITIALIZED", "there is no forkpress project here")
+        .hint("make one with `forkpress init --from SITE`, or point at one with `-C DIR`")
+}
+
+impl Project {
+    pub fn open(layout: Layout, access: Access) -> Result<Self> {
+        let config = Config::load(&layout.config())?;
+        let timeout = config.queue_timeout;
+        let (lock, keeping) = match access {
+            Access::Read => (Lock::shared(&layout.store_lock(), timeout)?, Keeping::Nothing),
+            Access::Settled => (Lock::shared(&layout.project_lock(), timeout)?, Keeping::Nothing),
+            Access::Write => (Lock::exclusive(&layout.project_lock(), timeout)?, Keeping::New),
+        };
+        if !Self::exists(&layout)? {
+            return Err(not_initialized());
+        }
+        Self::assemble(layout, config, lock, access, keeping)
+    }
+
+    pub fn exists(layout: &Layout) -> Result<bool> {
+        let has_past =
+            || Ok(layout.metadata().exists() || !durable::list(&layout.history())?.is_empty());
+        if layout.unfinished_mark().exists() { Ok(false) } else { has_past() }
+    }
+
+    /// Makes the empty stores of a new project. `lock` is its project lock.
+    pub fn create(layout: Layout, config: Config, lock: Lock) -> Result<Self> {
+        Store::create(&layout.snapshots())?;
+        Trees::create(&layout.git())?;
+        for folder in [layout.caches(), layout.operations(), layout.history()] {
+            durable::create_private_dir(&folder)?;
+        }
+        Metadata::create(&layout.metadata())?;
+        Self::assemble(layout, config, lock, Access::Write, Keeping::Fresh)
+    }
+
+    fn assemble(
+        layout: Layout,
+        config: Config,
+        lock: Lock,
+        access: Access,
+        keeping: Keeping,
+    ) -> Result<Self> {
+        let metadata = match Metadata::open(&layout.metadata(), config.lock_timeout) {
+            Err(error) if error.code == "UNSUPPORTED_FORMAT" => return Err(error),
+            metadata => metadata,
+        };
+        let (pages, trees) =
+            (Store::open(&layout.snapshots())?, Trees::new(&layout.git(), config.scope(), keeping));
+        Ok(Self { layout, config, pages, trees, access, metadata, _lock: lock })
+    }
+
+    pub fn metadata(&self) -> Result<&Metadata> {
+        self.metadata.as_ref().map_err(Clone::clone)
+    }
+
+    /// Whether another process is changing the project right now.
+    pub fn is_busy(&self) -> bool {
+        self.access == Access::Read
+            && Lock::shared(&self.layout.project_lock(), Duration::ZERO).is_err()
+    }
+
+    pub fn branch(&self, name: &str) -> Result<Branch> {
+        check_branch_name(name)?;
+        self.metadata()?.branch(name)?.ok_or_else(|| {
+            Error::failed("NOT_FOUND", format!("there is no branch called {name}"))
+                .hint("see `forkpress branch list`")
+        })
+    }
+
+    pub fn database_path(&self, branch: &str) -> PathBuf {
+        self.layout.branch(branch).join(&self.config.database)
+    }
+
+    pub fn live_database(&self, branch: &str) -> Result<Live> {
+        Live::open(&self.database_path(branch), self.config.lock_timeout)
+    }
+
+    pub fn stored_database(&self, snapshot: &Snapshot) -> Result<Database> {
+        Database::open(Image::load(&self.pages, snapshot.image)?)
+    }
+
+    pub fn cache_path(&self, branch: &str) -> PathBuf {
+        self.layout.caches().join(branch)
+    }
+
+    /// Why the branch is marked as damaged, if it is.
+    pub fn dirty_mark(&self, branch: &str) -> Result<Option<String>> {
+        let path = self.layout.dirty_marks().join(branch);
+        let reason = unless_missing(std::fs::read(&path)).at("read", &path)?;
+        Ok(reason.map(|bytes| String::from_utf8_lossy(&bytes).into()))
+    }
+
+    pub fn mark_dirty(&self, branch: &str, reason: &str) -> Result<()> {
+        durable::create_private_dir(&self.layout.dirty_marks())?;
+        durable::write(&self.layout.dirty_marks().join(branch), reason.as_bytes(), durable::PRIVATE)
+    }
+
+    pub fn refuse_dirty(&self, branch: &str) -> Result<()> {
+        self.dirty_mark(branch)?.map_or(Ok(()), |reason| {
+            Err(Error::new(ErrorKind::Damaged, "BRANCH_DIRTY", format!("{branch} is marked as damaged: {reason}"))
+                .hint(format!("run `forkpress integrity repair`, or mend it and run `forkpress integrity check {branch} --full`")))
+        })
+    }
+}
+
+pub fn check_branch_name(name: &str) -> Result<()> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    if (1..=63).contains(&name.len()) && name.bytes().all(is_allowed) {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::Usage,
+        "INVALID_BRANCH_NAME",
+        format!("`{name}` is not a branch name"),
+    )
+    .hint("use 1 to 63 of A-Z, a-z, 0-9, _ and -"))
+}

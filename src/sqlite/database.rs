@@ -43,8 +43,12 @@ impl Database {
         Ok(self.query(sql, parameters)?.into_iter().flatten().next())
     }
 
+    /// By the table's name in lower case.
     pub fn counters(&self) -> Result<BTreeMap<String, i64>> {
-        super::counters(&self.connection, &self.schema)
+        let tables = self.schema.tables.iter().filter(|(_, table)| table.autoincrement);
+        tables
+            .map(|(name, table)| Ok((name.clone(), super::counter(&self.connection, table)?)))
+            .collect()
     }
 
     /// Parses every b-tree page that `previous` does not have, so that damage is met before

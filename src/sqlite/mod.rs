@@ -14,6 +14,6 @@ pub mod witness;
 
 pub use database::{Database, Scratch};
 pub use live::Live;
-pub use schema::{ForeignKey, Index, Object, ObjectKind, Schema, counters};
+pub use schema::{ForeignKey, Index, Object, ObjectKind, Schema, counter};
 pub use table::{Clause, Column, Layout, Table};
 pub use value::{Row, Value, query_rows};

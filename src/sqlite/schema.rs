@@ -69,7 +69,7 @@ pub struct Index {
     pub filter: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ForeignKey {
     pub columns: Vec<String>,
     /// In lower case.
@@ -115,8 +115,8 @@ impl Schema {
     }
 
     fn mark_shadows(&mut self, connection: &Connection) -> Result<()> {
-        let mut statement =
-            connection.prepare("SELECT lower(name) FROM pragma_table_list WHERE type = 'shadow'")?;
+        let mut statement = connection
+            .prepare("SELECT lower(name) FROM pragma_table_list WHERE type = 'shadow'")?;
         for name in statement.query_map([], |row| row.get::<_, String>(0))? {
             let name = name?;
             if let Some(table) = self.tables.get_mut(&name) {
@@ -150,10 +150,15 @@ impl Schema {
             let mut rows = columns.query([&name])?;
             while let Some(row) = rows.next()? {
                 let term = row.get::<_, Option<String>>(0)?.map_or_else(
-                    || match items.get(terms.len()).copied().unwrap_or_default() {
-                        [item @ .., order] if order.is_any(&["asc", "desc"]) => sql::span(sql, item),
-                        item => sql::span(sql, item),
-                    }.into(),
+                    || {
+                        match items.get(terms.len()).copied().unwrap_or_default() {
+                            [item @ .., order] if order.is_any(&["asc", "desc"]) => {
+                                sql::span(sql, item)
+                            }
+                            item => sql::span(sql, item),
+                        }
+                        .into()
+                    },
                     |column| quote(&column),
                 );
                 terms.push(format!("({term}) COLLATE {}", quote(&row.get::<_, String>(1)?)));
@@ -180,14 +185,9 @@ impl Schema {
     }
 }
 
-/// The highest ID that each `AUTOINCREMENT` table has handed out, by its name in lower case.
-pub fn counters(connection: &Connection, schema: &Schema) -> Result<BTreeMap<String, i64>> {
-    let mut counters = BTreeMap::new();
-    for (name, table) in schema.tables.iter().filter(|(_, table)| table.autoincrement) {
-        let counter = connection
-            .prepare_cached("SELECT coalesce(max(CAST(seq AS INTEGER)), 0) FROM sqlite_sequence WHERE name = ?")?
-            .query_row([&table.name], |row| row.get(0))?;
-        counters.insert(name.clone(), counter);
-    }
-    Ok(counters)
+/// The highest ID that an `AUTOINCREMENT` table has handed out.
+pub fn counter(connection: &Connection, table: &Table) -> Result<i64> {
+    let select =
+        "SELECT coalesce(max(CAST(seq AS INTEGER)), 0) FROM sqlite_sequence WHERE name = ?";
+    Ok(connection.prepare_cached(select)?.query_row([&table.name], |row| row.get(0))?)
 }

@@ -34,8 +34,27 @@ impl Value {
         }
     }
 
+    /// `number`, as text if this is text.
+    #[must_use]
+    pub fn with_integer(&self, number: i64) -> Self {
+        self.as_text().map_or(Self::Integer(number), |_| Self::text(number.to_string()))
+    }
+
     pub fn as_text(&self) -> Option<&[u8]> {
         if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// A spelling that no other value has.
+    pub fn literal(&self) -> String {
+        self.as_text().map_or_else(|| self.to_string(), |text| format!("'{}'", text.escape_ascii()))
+    }
+
+    /// Text and blobs as they are; anything else spelled out.
+    pub fn bytes(&self) -> BString {
+        match self {
+            Self::Text(bytes) | Self::Blob(bytes) => bytes.clone(),
+            _ => self.to_string().into(),
+        }
     }
 
     /// The text with ASCII in lower case, which is how `NOCASE` sees it.
@@ -100,7 +119,11 @@ impl PartialEq for Row {
 impl Eq for Row {}
 
 /// All rows of a query.
-pub fn query_rows(connection: &Connection, sql: &str, parameters: &[Value]) -> Result<Vec<Vec<Value>>> {
+pub fn query_rows(
+    connection: &Connection,
+    sql: &str,
+    parameters: &[Value],
+) -> Result<Vec<Vec<Value>>> {
     let mut statement = connection.prepare_cached(sql)?;
     let width = statement.column_count();
     let rows = statement.query_map(rusqlite::params_from_iter(parameters), |row| {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// The name of a Git object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct ObjectId(#[serde(with = "hex")] pub(super) [u8; 20]);
+pub struct ObjectId(#[serde(with = "digest")] pub(super) [u8; 20]);
 
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -27,6 +27,7 @@ pub struct TreeId {
 pub struct Content {
     pub size: u64,
     /// BLAKE3.
+    #[serde(with = "digest")]
     pub hash: [u8; 32],
     /// Where Git has the bytes, if it does.
     pub(super) blob: Option<ObjectId>,
@@ -39,6 +40,10 @@ impl PartialEq for Content {
 }
 
 impl Content {
+    pub fn is_stored(&self) -> bool {
+        self.blob.is_some()
+    }
+
     pub fn hex(&self) -> String {
         hex::encode(self.hash)
     }
@@ -104,12 +109,24 @@ impl FileChange {
     pub fn inverse(&self) -> Self {
         Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
     }
+}
 
-    pub fn verb(&self) -> &'static str {
-        match (&self.before, &self.after) {
-            (None, _) => "added",
-            (_, None) => "deleted",
-            _ => "changed",
-        }
+/// Hex digits in JSON, and plain bytes in binary files.
+mod digest {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(
+        bytes: &(impl AsRef<[u8]> + Serialize),
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        if to.is_human_readable() { hex::serialize(bytes, to) } else { bytes.serialize(to) }
+    }
+
+    pub fn deserialize<'de, D, T>(from: D) -> Result<T, D::Error>
+    where
+        D: Deserializer<'de>,
+        T: Deserialize<'de> + hex::FromHex<Error: std::fmt::Display>,
+    {
+        if from.is_human_readable() { hex::deserialize(from) } else { T::deserialize(from) }
     }
 }

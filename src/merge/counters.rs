@@ -1,0 +1,104 @@
+//! `AUTOINCREMENT` counters: fresh IDs for renumbered rows, and moves to a fresh band.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use super::Mode;
+use super::attempt::Attempt;
+use super::wordpress;
+use crate::Result;
+use crate::plan::{Action, Step};
+use crate::project::Bands;
+use crate::sqlite::sql::quote;
+use crate::sqlite::{Database, Value};
+
+pub struct Ids {
+    pub bands: Bands,
+    unused: HashMap<String, Range<i64>>,
+}
+
+/// The highest ID that a table has held.
+fn highest(database: &Database, name: &str) -> Result<i64> {
+    let Some(table) = database.schema.table(name).filter(|table| table.keyed_by_rowid) else {
+        return Ok(0);
+    };
+    let counter =
+        if table.autoincrement { crate::sqlite::counter(&database.connection, table)? } else { 0 };
+    let largest = database
+        .value(&format!("SELECT max({}) FROM {}", quote(&table.key[0]), quote(&table.name)), &[])?;
+    Ok(largest.as_ref().and_then(Value::as_integer).unwrap_or(0).max(counter))
+}
+
+impl Ids {
+    pub fn new(bands: Bands) -> Self {
+        Self { bands, unused: HashMap::new() }
+    }
+
+    /// An ID that no branch has or will hand out.
+    pub fn fresh(&mut self, attempt: &Attempt<'_>, table: &str) -> Result<Option<i64>> {
+        if self.unused.get(table).is_none_or(Range::is_empty) {
+            let [_, source, target] = attempt.databases();
+            let Some(band) =
+                self.bands.claim(&[table], highest(source, table)?.max(highest(target, table)?))
+            else {
+                return Ok(None);
+            };
+            self.unused.insert(table.into(), band.start + 1..band.end);
+        }
+        Ok(self.unused.get_mut(table).and_then(Range::next))
+    }
+}
+
+/// Sets the counters that `step` will leave on `before`. They never go down, and a table that is
+/// brought in starts from the counter that it has in `origin`.
+pub fn follow_rows(step: &mut Step, before: &Database, origin: &Database) -> Result<()> {
+    for change in step
+        .tables
+        .iter()
+        .filter(|change| change.table.autoincrement && change.action != Action::Drop)
+    {
+        let (name, key) = (change.table.name.to_ascii_lowercase(), change.table.layout().key[0]);
+        let ids = change.rows.iter().filter_map(|row| row.after.as_ref()?.cells[key].as_integer());
+        let brought = if change.action == Action::Replace { highest(origin, &name)? } else { 0 };
+        let counter = ids.fold(highest(before, &name)?.max(brought), i64::max);
+        step.counters.insert(name, counter);
+    }
+    Ok(())
+}
+
+/// Moves the target to a fresh band in each table where the merge took it out of its own, or where
+/// it had lost its band already, as `ALTER TABLE` through the driver makes it.
+pub fn reband(attempt: &Attempt<'_>, result: &Database, bands: &mut Bands) -> Result<Step> {
+    let (before, own) = (attempt.target.database.counters()?, bands.own.clone());
+    fresh_bands(result, bands, |table, counter| match attempt.mode {
+        Mode::Reset => true,
+        Mode::Merge | Mode::Undo => {
+            before.get(table).is_none_or(|before| counter > *before)
+                || own.get(table).is_some_and(|band| !(band.start..band.end).contains(&counter))
+        }
+        Mode::Ancestors | Mode::Restore => false,
+    })
+}
+
+/// The step that moves each table, for whose name and counter `needed` holds, to a fresh band.
+pub fn fresh_bands(
+    database: &Database,
+    bands: &mut Bands,
+    needed: impl Fn(&str, i64) -> bool,
+) -> Result<Step> {
+    let counters = database.counters()?;
+    let mut moved = BTreeMap::new();
+    for (table, _) in counters.iter().filter(|(table, counter)| needed(table, **counter)) {
+        let twin = wordpress::band_twin(table).filter(|twin| counters.contains_key(twin));
+        let tables: Vec<_> = std::iter::once(table).chain(&twin).map(String::as_str).collect();
+        let highest = tables
+            .iter()
+            .try_fold(0, |most, table| highest(database, table).map(|id| id.max(most)))?;
+        if !moved.contains_key(table)
+            && let Some(band) = bands.claim(&tables, highest)
+        {
+            moved.extend(tables.into_iter().map(|table| (table.to_owned(), band.start)));
+        }
+    }
+    Ok(Step { counters: moved, ..Step::default() })
+}

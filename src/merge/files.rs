@@ -1,0 +1,260 @@
+//! Merges files path by path: content and mode apart, text by line.
+
+use std::collections::BTreeMap;
+
+use bstr::{BStr, BString, ByteSlice};
+
+use super::attempt::{Attempt, Findings};
+use super::renames;
+use super::rulings::Likeness;
+use crate::plan::{Choice, Conflict, Decision, Place, Side};
+use crate::tree::{Content, Entry, FileChange, path};
+use crate::{Result, content};
+
+#[derive(Default)]
+pub struct PathVersions {
+    pub base: Option<Entry>,
+    pub source: Option<Entry>,
+    pub target: Option<Entry>,
+    /// What the target has here. `target` differs from it where a rename was followed.
+    stored: Option<Entry>,
+    result: Option<Entry>,
+}
+
+impl PathVersions {
+    pub fn side(&self, side: Side) -> &Option<Entry> {
+        side.pick(&self.source, &self.target)
+    }
+
+    pub fn side_mut(&mut self, side: Side) -> &mut Option<Entry> {
+        side.pick(&mut self.source, &mut self.target)
+    }
+
+    fn all(&self) -> [Option<&Entry>; 3] {
+        [&self.base, &self.source, &self.target].map(Option::as_ref)
+    }
+}
+
+/// The paths that either side changed.
+pub struct Paths(pub BTreeMap<BString, PathVersions>);
+
+impl Paths {
+    pub fn has_work(&self) -> bool {
+        self.0.values().any(|versions| versions.source != versions.base)
+    }
+
+    pub fn changes(self) -> Vec<FileChange> {
+        let changes = self.0.into_iter().map(|(path, v)| FileChange {
+            path,
+            before: v.stored,
+            after: v.result,
+        });
+        changes.filter(|change| change.before != change.after).collect()
+    }
+
+    /// The outermost folder around `path`, or `path` itself, that only one side has as a folder.
+    fn uprooted<'p>(&self, path: &'p [u8]) -> Option<&'p [u8]> {
+        path::prefixes(path).find(|prefix| {
+            let is_folder = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_folder);
+            self.0.get(prefix.as_bstr()).is_some_and(|v| {
+                is_folder(&v.source) != is_folder(&v.target)
+                    && (v.base.is_some() || v.source.is_some() == v.target.is_some())
+            })
+        })
+    }
+}
+
+pub fn ruling<'a>(attempt: &Attempt<'a>, path: &[u8]) -> Option<&'a Choice> {
+    let mut prefixes = path::prefixes(path).filter(|_| !attempt.rulings.is_empty());
+    prefixes.find_map(|prefix| attempt.rulings.choice(&Place::Path(prefix.into())))
+}
+
+pub fn merge(attempt: &Attempt<'_>, findings: &mut Findings) -> Result<Paths> {
+    let mut paths = Paths(BTreeMap::new());
+    for side in [Side::Source, Side::Target] {
+        let state = attempt.state(side);
+        for FileChange { path, before, after } in
+            attempt.trees.diff(Some(attempt.base.tree), Some(state.tree))?
+        {
+            // A path may have become private since the base was taken. That is not a deletion.
+            if attempt.trees.scope.is_private(&path) {
+                continue;
+            }
+            if let Some((folder, content)) =
+                state.folder.as_ref().zip(after.as_ref().and_then(Entry::content))
+            {
+                attempt.trees.note_location(content, path::below(folder, &path));
+            }
+            let unchanged = || PathVersions {
+                source: before.clone(),
+                target: before.clone(),
+                base: before.clone(),
+                ..PathVersions::default()
+            };
+            *paths.0.entry(path).or_insert_with(unchanged).side_mut(side) = after;
+        }
+    }
+    paths.0.values_mut().for_each(|versions| versions.stored = versions.target.clone());
+    renames::follow(attempt, &mut paths, findings)?;
+
+    let mut troubled = Vec::new();
+    for (path, versions) in &mut paths.0 {
+        let merged = merge_path(attempt, path.as_bstr(), versions, findings)?;
+        troubled.extend(merged.is_none().then(|| path.clone()));
+        versions.result = merged.unwrap_or_else(|| versions.target.clone());
+    }
+    troubled.extend(shelter_orphans(attempt, &mut paths));
+    for path in troubled {
+        findings.conflicts.push(conflict(attempt, &paths, path.as_bstr())?);
+    }
+    Ok(paths)
+}
+
+/// `None` for a conflict.
+fn merge_path(
+    attempt: &Attempt<'_>,
+    path: &BStr,
+    versions: &PathVersions,
+    findings: &mut Findings,
+) -> Result<Option<Option<Entry>>> {
+    match (ruling(attempt, path), &versions.target) {
+        (Some(Choice::Side(side)), _) => return Ok(Some(versions.side(*side).clone())),
+        (Some(Choice::Value(bytes)), Some(Entry::File { mode, .. })) => {
+            return Ok(Some(Some(Entry::file(*mode, attempt.trees.put_content(bytes)?))));
+        }
+        _ => {}
+    }
+    let is_disputed =
+        path::prefixes(path).any(|prefix| attempt.rulings.is_disputed(&Place::Path(prefix.into())));
+    let likeness = Likeness::of(versions.all());
+    if is_disputed && !likeness.sides {
+        return Ok(None);
+    }
+    if let Some(side) = likeness.winner() {
+        return Ok(Some(versions.side(side).clone()));
+    }
+    let file = |entry: Option<&Entry>| match entry? {
+        Entry::File { mode, content } => Some((*mode, *content)),
+        _ => None,
+    };
+    Ok(match (versions.all(), versions.all().map(file)) {
+        ([None, Some(Entry::Folder { .. }), Some(Entry::Folder { .. })], _) => {
+            Some(versions.target.clone())
+        }
+        (_, [base, Some(source), Some(target)]) => {
+            let modes = [base.map(|file| file.0), Some(source.0), Some(target.0)];
+            let mode = Likeness::of(modes).winner().map(|side| side.pick(source.0, target.0));
+            let content =
+                match Likeness::of([base.map(|file| file.1), Some(source.1), Some(target.1)])
+                    .winner()
+                {
+                    Some(side) => Some(side.pick(source.1, target.1)),
+                    None => merge_text(
+                        attempt,
+                        path,
+                        [base.map(|file| file.1), Some(source.1), Some(target.1)],
+                        findings,
+                    )?,
+                };
+            mode.zip(content).map(|(mode, content)| Some(Entry::file(mode, content)))
+        }
+        _ => None,
+    })
+}
+
+fn merge_text(
+    attempt: &Attempt<'_>,
+    path: &BStr,
+    versions: [Option<Content>; 3],
+    findings: &mut Findings,
+) -> Result<Option<Content>> {
+    let [base, source, target] =
+        versions.map(|content| content.map_or(Ok(None), |content| attempt.trees.read(&content)));
+    let (Some(base), Some(source), Some(target)) = (base?, source?, target?) else {
+        return Ok(None);
+    };
+    let Some(merged) = content::merge_lines(&base, &source, &target) else { return Ok(None) };
+    findings.decisions.push(Decision::new(
+        "merged-lines",
+        format!("file {path}"),
+        "the sides changed different lines",
+    ));
+    attempt.trees.put_content(&merged).map(Some)
+}
+
+/// Returns the paths that survive in a folder that does not. Among uploads a folder is only a
+/// container, so there it is kept for what is new in it.
+fn shelter_orphans(attempt: &Attempt<'_>, paths: &mut Paths) -> Vec<BString> {
+    let mut orphans = Vec::new();
+    let survivors: Vec<_> =
+        paths.0.iter().filter(|(_, v)| v.result.is_some()).map(|(path, _)| path.clone()).collect();
+    for survivor in survivors {
+        for folder in path::prefixes(path::split(&survivor).0).rev() {
+            let Some(versions) = paths.0.get_mut(folder.as_bstr()) else { break };
+            match &versions.result {
+                Some(Entry::Folder { .. }) => break,
+                None if attempt.trees.scope.is_hash_only(folder)
+                    || ruling(attempt, &survivor).is_some() =>
+                {
+                    let folder = versions
+                        .all()
+                        .into_iter()
+                        .flatten()
+                        .rfind(|entry| entry.is_folder())
+                        .cloned();
+                    versions.result = folder;
+                }
+                _ => {
+                    orphans.push(survivor.clone());
+                    break;
+                }
+            }
+        }
+    }
+    orphans
+}
+
+fn conflict(attempt: &Attempt<'_>, paths: &Paths, path: &BStr) -> Result<Conflict> {
+    let versions = paths.0[path].all();
+    let mut reason = attempt.disagreement(versions.map(|entry| entry.is_some()));
+    let is_upload = attempt.trees.scope.is_hash_only(path);
+    let uprooted = paths.uprooted(path).filter(|folder| {
+        !is_upload || paths.0[folder.as_bstr()].all()[1..].iter().all(Option::is_some)
+    });
+    let about = uprooted.unwrap_or(path).as_bstr();
+    let kind = match paths.0[about].all() {
+        [_, source @ None, _] | [_, source, None] if about != path => {
+            let side = if source.is_none() { Side::Source } else { Side::Target };
+            reason = attempt.contrast(side, "deleted", "its files were changed");
+            "file-directory-delete-conflict"
+        }
+        [_, None, _] => "file-source-deleted",
+        [_, _, None] => "file-target-deleted",
+        [_, Some(source), Some(target)]
+            if std::mem::discriminant(source) != std::mem::discriminant(target) =>
+        {
+            reason = attempt.contrast(Side::Source, "of one type", "of another");
+            "file-type-conflict"
+        }
+        [None, ..] => "file-add-collision",
+        _ => "file-conflict",
+    };
+    let show = |entry: Option<&Entry>| -> Result<_> {
+        let Some(entry) = entry else { return Ok(None) };
+        let text = entry
+            .content()
+            .filter(|_| !is_upload)
+            .map_or(Ok(None), |content| attempt.trees.read(content))?;
+        Ok(Some(
+            text.filter(|text| !text.contains(&0))
+                .map_or_else(|| entry.to_string().into(), BString::from),
+        ))
+    };
+    let noun = if uprooted.is_some() { "folder" } else { "file" };
+    let conflict =
+        Conflict::new(kind, Place::Path(about.into()), format!("{noun} {about}"), reason);
+    let allows_value = about == path
+        && versions[1..].iter().all(|entry| entry.is_some_and(|entry| entry.content().is_some()));
+    Ok(Conflict { allows_value, ..conflict }
+        .showing(path.to_string(), [show(versions[0])?, show(versions[1])?, show(versions[2])?]))
+}

@@ -1,0 +1,146 @@
+//! Finds foreign keys that the merge breaks. Those that a side had already broken are its own.
+
+use std::collections::HashSet;
+
+use super::attempt::{Attempt, Findings};
+use super::rows::show;
+use super::wordpress::PreviewUrls;
+use crate::Result;
+use crate::plan::{Conflict, Place, Side, Step};
+use crate::sqlite::diff::Reader;
+use crate::sqlite::sql::{match_all, quote};
+use crate::sqlite::{Database, ForeignKey, Layout, Row, Schema, Table, Value};
+
+pub fn check(
+    attempt: &Attempt<'_>,
+    step: &Step,
+    result: &Database,
+    findings: &mut Findings,
+) -> Result<()> {
+    for (name, child) in &result.schema.tables {
+        for key in Schema::foreign_keys(&result.connection, child)? {
+            if step.table(name).is_none() && step.table(&key.parent).is_none() {
+                continue;
+            }
+            let rules = attempt.wordpress.rules(child, result);
+            let urls = PreviewUrls::default();
+            let values = |row: &Row| {
+                key.columns
+                    .iter()
+                    .filter_map(|name| rules.layout.cell(row, name))
+                    .cloned()
+                    .collect()
+            };
+            let broken_link =
+                |row: &Row| -> (_, Vec<Value>) { (rules.identity(row, &urls), values(row)) };
+            let mut orphans = orphans(result, child, &rules.layout, &key)?;
+            for side in [Side::Source, Side::Target] {
+                let database = &attempt.state(side).database;
+                if !orphans.is_empty() && declares(database, name, &key)? {
+                    let known: HashSet<_> = self::orphans(database, child, &rules.layout, &key)?
+                        .iter()
+                        .map(broken_link)
+                        .collect();
+                    orphans.retain(|row| !known.contains(&broken_link(row)));
+                }
+            }
+            let changes = step
+                .table(name)
+                .filter(|_| !orphans.is_empty())
+                .map_or(&[][..], |change| &change.rows);
+            let incoming: HashSet<_> =
+                changes.iter().filter_map(|change| Some(&change.after.as_ref()?.cells)).collect();
+            for row in orphans {
+                let place = Place::Row(name.clone(), rules.identity(&row, &urls));
+                let reason = format!("it refers to a row of {} that would be gone", key.parent);
+                let mut conflict =
+                    Conflict::new("foreign-key-violation", place, rules.describe(&row), reason);
+                conflict.last_resort.push(Place::Definition(name.clone()));
+                let parent = match result.schema.table(&key.parent) {
+                    Some(parent) => find_parent(attempt, parent, &key, &values(&row))?,
+                    None => {
+                        Some((Place::Table(key.parent.clone()), format!("table {}", key.parent)))
+                    }
+                };
+                if let Some((place, subject)) = parent {
+                    conflict.reason =
+                        format!("it would be gone, but {} refers to it", conflict.subject);
+                    (conflict.about, conflict.subject) = (place.clone(), subject);
+                    conflict.places.push(place);
+                }
+                let shown = show(&rules.layout, std::slice::from_ref(&row));
+                let versions = if incoming.contains(&row.cells) {
+                    [None, shown, None]
+                } else {
+                    [None, None, shown]
+                };
+                findings.conflicts.push(conflict.showing(format!("row of {name}"), versions));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn declares(database: &Database, table: &str, key: &ForeignKey) -> Result<bool> {
+    let keys =
+        database.schema.table(table).map(|table| Schema::foreign_keys(&database.connection, table));
+    Ok(keys.transpose()?.is_some_and(|keys| keys.contains(key)))
+}
+
+fn parent_columns<'a>(parent: &'a Table, key: &'a ForeignKey) -> Option<&'a [String]> {
+    let columns = if key.parent_columns.is_empty() { &parent.key } else { &key.parent_columns };
+    (columns.len() == key.columns.len() && columns.iter().all(|name| parent.column(name).is_some()))
+        .then_some(columns)
+}
+
+fn orphans(
+    database: &Database,
+    child: &Table,
+    layout: &Layout,
+    key: &ForeignKey,
+) -> Result<Vec<Row>> {
+    let own = |column: &String| format!("{}.{}", quote(&child.name), quote(column));
+    let mut conditions: Vec<_> =
+        key.columns.iter().map(|column| format!("{} IS NOT NULL", own(column))).collect();
+    if let Some(columns) =
+        database.schema.table(&key.parent).and_then(|parent| parent_columns(parent, key))
+    {
+        // The unary plus leaves the comparison to the parent's type and collation, as SQLite does.
+        let pairs = columns
+            .iter()
+            .zip(&key.columns)
+            .map(|(to, from)| format!("\" parent\".{} = +{}", quote(to), own(from)));
+        let pairs = pairs.collect::<Vec<_>>().join(" AND ");
+        conditions.push(format!(
+            "NOT EXISTS (SELECT 1 FROM {} AS \" parent\" WHERE {pairs})",
+            quote(&key.parent)
+        ));
+    }
+    Reader::new(database, &child.name, layout)?.matching(&conditions.join(" AND "), &[])
+}
+
+/// The row that `values` refer to on the side that still has it.
+fn find_parent(
+    attempt: &Attempt<'_>,
+    parent: &Table,
+    key: &ForeignKey,
+    values: &[Value],
+) -> Result<Option<(Place, String)>> {
+    for database in [&attempt.target.database, &attempt.source.database] {
+        let columns =
+            database.schema.table(&key.parent).and_then(|table| parent_columns(table, key));
+        let Some(columns) = columns.filter(|columns| columns.len() == values.len()) else {
+            continue;
+        };
+        let rules = attempt.wordpress.rules(parent, database);
+        if let Some(row) = Reader::new(database, &key.parent, &rules.layout)?
+            .matching(&match_all(columns), values)?
+            .first()
+        {
+            let place =
+                Place::Row(key.parent.clone(), rules.identity(row, &PreviewUrls::default()));
+            return Ok(Some((place, rules.describe(row))));
+        }
+    }
+    Ok(None)
+}

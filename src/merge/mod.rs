@@ -1,0 +1,205 @@
+//! Three states in; a plan, or conflicts, out. Nothing here writes to a site.
+//!
+//! A merge is tried, and tried again with whatever was learned: a choice for a conflict, or an
+//! alias for something that both sides made. A try without conflicts is rehearsed on a scratch
+//! copy, where SQLite itself judges the constraints. That copy, verified, is the result.
+
+mod aliases;
+mod attempt;
+mod counters;
+mod definitions;
+mod files;
+mod foreign_keys;
+mod objects;
+mod rehearsal;
+mod renames;
+mod rows;
+mod rulings;
+mod tables;
+mod virtual_tables;
+pub mod wordpress;
+
+use std::path::PathBuf;
+
+pub use counters::fresh_bands;
+pub use rehearsal::rehearse_exactly;
+
+use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Side, Step};
+use crate::project::{Bands, Config};
+use crate::sqlite::Database;
+use crate::tree::{TreeId, Trees};
+use crate::{Error, Result};
+use attempt::{Attempt, Draft};
+use counters::Ids;
+use rulings::Rulings;
+use wordpress::WordPress;
+
+/// Each try settles everything that it can see, so real merges need only a few.
+const MAX_TRIES: usize = 200;
+
+#[derive(Clone)]
+pub struct State {
+    pub database: Database,
+    pub tree: TreeId,
+    /// Where its files that are known only by hash can be read.
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Merge,
+    /// Takes a merge back. Like a merge, but nothing is renamed to make room.
+    Undo,
+    /// Makes one base out of two ancestors.
+    Ancestors,
+    /// Takes everything from the source, except what belongs to the environment.
+    Reset,
+    /// Puts back exactly what an operation changed. Nothing is merged inside a value.
+    Restore,
+}
+
+/// What all merges of a project have in common.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub config: &'a Config,
+    pub trees: &'a Trees,
+    /// Main's address, which replaces those of previews.
+    pub home: Option<&'a [u8]>,
+}
+
+pub struct Request<'a> {
+    pub setting: Setting<'a>,
+    pub mode: Mode,
+    pub base: &'a State,
+    pub source: &'a State,
+    pub target: &'a State,
+    /// What to call the source and the target.
+    pub names: [&'a str; 2],
+    /// Where the base is not known, because its own ancestors disagree.
+    pub disputed: &'a [Place],
+    /// Aliases from earlier merges that only one side has, with that side.
+    pub earlier: &'a [(Side, Vec<Alias>)],
+    pub bands: Bands,
+    pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
+}
+
+pub struct Outcome {
+    /// Those without a choice, or whose choice cannot be carried out. With any, the plan is void.
+    pub conflicts: Vec<Conflict>,
+    pub settled: Vec<(Conflict, Choice)>,
+    pub plan: Plan,
+    pub result: State,
+    /// The source has work that the base lacks. Merely browsing a site is not work.
+    pub has_work: bool,
+    pub decisions: Vec<Decision>,
+    pub aliases: Vec<Alias>,
+    pub bands: Bands,
+}
+
+impl<'a> Request<'a> {
+    /// A request without history or choices.
+    pub fn new(setting: Setting<'a>, mode: Mode, [base, source, target]: [&'a State; 3]) -> Self {
+        Self {
+            setting,
+            mode,
+            base,
+            source,
+            target,
+            names: ["the source", "the target"],
+            disputed: &[],
+            earlier: &[],
+            bands: Bands { size: setting.config.band_size, ..Bands::default() },
+            choose: &|_| None,
+        }
+    }
+
+    #[tracing::instrument(level = "debug", name = "plan", skip_all)]
+    pub fn run(self) -> Result<Outcome> {
+        let wordpress =
+            WordPress::detect(self.setting, self.mode, [self.base, self.source, self.target]);
+        let (mut base, mut source, mut target) =
+            (self.base.clone(), self.source.clone(), self.target.clone());
+        let mut steps = Vec::new();
+        for (knowing, earlier) in self.earlier {
+            let ahead = &knowing.pick(&source, &target).clone();
+            let aliases = aliases::still_needed(&wordpress, &base, earlier)?;
+            (base, _) = aliases::apply(&wordpress, &base, ahead, &aliases)?;
+            let behind = knowing.pick(&mut target, &mut source);
+            let (renamed, step) = aliases::apply(&wordpress, behind, ahead, &aliases)?;
+            *behind = renamed;
+            steps.extend((*knowing == Side::Source).then_some(step));
+        }
+
+        let mut rulings = Rulings::new(self.disputed, self.choose);
+        let mut ids = Ids::new(self.bands.clone());
+        let (mut made, mut decisions) = (Vec::new(), Vec::new());
+        for _ in 0..MAX_TRIES {
+            let attempt = Attempt::new(&self, &wordpress, &rulings, [&base, &source, &target]);
+            let mut draft = attempt.draft(&mut ids)?;
+            let mut rehearsed = None;
+            draft.has_work |= rulings.has_cases();
+            if draft.is_final() && (draft.has_work || self.mode != Mode::Merge) {
+                rehearsed = rehearsal::run(&attempt, &mut draft, &mut ids)?;
+            }
+            let is_final = draft.is_final();
+            let Draft { findings, has_work, .. } = draft;
+            let mut new_aliases = findings.aliases;
+            let progressed = if new_aliases.is_empty() {
+                rulings.settle(findings.conflicts, findings.rulings, &mut new_aliases)
+            } else {
+                true
+            };
+            decisions.extend(findings.lasting_decisions);
+            if !new_aliases.is_empty() {
+                (source, _) = aliases::apply(&wordpress, &source, &base, &new_aliases)?;
+                decisions.extend(new_aliases.iter().map(aliases::explain));
+                made.append(&mut new_aliases);
+            } else if is_final || !progressed {
+                let (result, last_steps) =
+                    rehearsed.unwrap_or_else(|| (self.target.clone(), Vec::new()));
+                steps.extend(last_steps);
+                steps.retain(|step: &Step| {
+                    !step.is_empty()
+                        && !result.database.image.is_identical_to(&self.target.database.image)
+                });
+                let files = self.setting.trees.diff(Some(self.target.tree), Some(result.tree))?;
+                let (conflicts, settled) = rulings.finish();
+                if !is_final && conflicts.is_empty() {
+                    break;
+                }
+                decisions.extend(findings.decisions);
+                return Ok(Outcome {
+                    conflicts,
+                    settled,
+                    plan: Plan { steps, files },
+                    result,
+                    has_work,
+                    decisions,
+                    aliases: made,
+                    bands: ids.bands,
+                });
+            }
+        }
+        Err(Error::internal("the merge does not come to an end"))
+    }
+}
+
+/// What one state changed since another, leaving out what merges leave out.
+pub struct Changes {
+    pub step: Step,
+    pub files: Vec<crate::tree::FileChange>,
+    pub has_work: bool,
+}
+
+pub fn changes(setting: Setting<'_>, old: &State, new: &State) -> Result<Changes> {
+    let request = Request::new(setting, Mode::Merge, [old, new, old]);
+    let wordpress = WordPress::detect(setting, request.mode, [old, new, old]);
+    let rulings = Rulings::new(&[], &|_| None);
+    let attempt = Attempt::new(&request, &wordpress, &rulings, [old, new, old]);
+    let mut ids = Ids::new(request.bands.clone());
+    let draft = attempt.draft(&mut ids)?;
+    if !draft.has_work {
+        return Ok(Changes { step: Step::default(), files: Vec::new(), has_work: false });
+    }
+    Ok(Changes { step: draft.differences(&attempt, &mut ids)?, files: draft.files, has_work: true })
+}

@@ -1,0 +1,130 @@
+//! Carries a draft out on a scratch copy of the target. What SQLite refuses there is a conflict.
+
+use super::attempt::{Attempt, Draft};
+use super::counters::{self, Ids};
+use super::rows::show;
+use super::wordpress::PreviewUrls;
+use super::{State, foreign_keys, objects, tables, virtual_tables};
+use crate::plan::{self, Action, Conflict, Place, Refusal, Side, Step};
+use crate::sqlite::{Database, Scratch};
+use crate::{Error, Result, verify};
+
+#[tracing::instrument(level = "debug", skip_all)]
+fn rehearse(database: &Database, step: &Step) -> Result<Result<Database, Vec<Refusal>>> {
+    if step.is_empty() {
+        return Ok(Ok(database.clone()));
+    }
+    let scratch = Scratch::of(database)?;
+    let refusals = plan::apply(&scratch.connection, step)?;
+    if !refusals.is_empty() {
+        return Ok(Err(refusals));
+    }
+    let result = scratch.finish()?;
+    verify::reconcile(database, &result, step)?;
+    Ok(Ok(result))
+}
+
+/// The verified state after a step that no constraint should stand in the way of.
+pub fn rehearse_exactly(database: &Database, step: &Step) -> Result<Database> {
+    rehearse(database, step)?.map_err(|refusals| {
+        Error::failed(
+            "CONSTRAINT",
+            format!("the schema refuses a derived change: {}", refusals[0].reason()),
+        )
+        .hint("remove that constraint, or make the two sides agree by hand")
+    })
+}
+
+/// The merged state and the steps that lead to it, unless conflicts were added to the draft.
+pub fn run(
+    attempt: &Attempt<'_>,
+    draft: &mut Draft<'_>,
+    ids: &mut Ids,
+) -> Result<Option<(State, Vec<Step>)>> {
+    let [_, source, target] = attempt.databases();
+    let mut step = draft.differences(attempt, ids)?;
+    for change in step.tables.iter_mut().filter(|change| change.action == Action::Replace) {
+        tables::list_all_rows(
+            attempt,
+            &draft.tables[&change.table.name.to_ascii_lowercase()],
+            change,
+        )?;
+    }
+    counters::follow_rows(&mut step, target, source)?;
+    let mut database = match rehearse(target, &step)? {
+        Ok(database) => database,
+        Err(refusals) => {
+            let conflicts: Vec<_> = refusals
+                .into_iter()
+                .map(|refusal| conflict(attempt, draft, &step, refusal))
+                .collect();
+            draft.findings.conflicts.extend(conflicts);
+            return Ok(None);
+        }
+    };
+    objects::check(attempt, &step, &database, &mut draft.findings)?;
+    foreign_keys::check(attempt, &step, &database, &mut draft.findings)?;
+    if !draft.is_final() {
+        return Ok(None);
+    }
+
+    let mut steps = vec![step];
+    let mut take = |database: &mut Database, step: Step| {
+        *database = rehearse_exactly(database, &step)?;
+        steps.push(step);
+        Ok::<_, Error>(())
+    };
+    let derived =
+        attempt.wordpress.derive(attempt, &draft.tables, &database, &mut draft.findings)?;
+    take(&mut database, derived)?;
+    let rebuilt = virtual_tables::rebuild(&database, &draft.stale_search)?;
+    take(&mut database, rebuilt)?;
+    let moved = counters::reband(attempt, &database, &mut ids.bands)?;
+    take(&mut database, moved)?;
+    let tree = attempt.trees.edit(attempt.target.tree, &draft.files)?;
+    Ok(Some((State { database, tree, folder: None }, steps)))
+}
+
+fn conflict(attempt: &Attempt<'_>, draft: &Draft<'_>, step: &Step, refusal: Refusal) -> Conflict {
+    match refusal {
+        Refusal::Definition { place: Place::Object(kind, name), reason } => {
+            objects::invalid(attempt, step, &(kind, name), &reason)
+        }
+        Refusal::Definition { place, reason } => {
+            let name =
+                if let Place::Definition(name) = &place { name.clone() } else { String::new() };
+            let versions = attempt.definitions(&name).map(|table| Some(table?.sql.as_str().into()));
+            let conflict = Conflict::new("schema-conflict", place, format!("table {name}"), reason);
+            Conflict {
+                last_resort: vec![Place::Table(name)],
+                ..conflict.showing("definition", versions)
+            }
+        }
+        Refusal::Row { table, row, collides_with, reason } => {
+            let merge = &draft.tables[&table];
+            let rules = &merge.rules;
+            let place = |row| merge.place(&rules.identity(row, &PreviewUrls::default()));
+            let mut conflict =
+                Conflict::new("constraint-violation", place(&row), rules.describe(&row), reason);
+            conflict.last_resort.push(Place::Definition(table));
+            let new_indexes =
+                step.created_objects.iter().filter(|object| object.table == rules.name);
+            conflict
+                .last_resort
+                .extend(new_indexes.map(|object| Place::Object(object.kind, object.key().1)));
+            if let Some(other) = &collides_with {
+                conflict.kind = "unique-collision";
+                conflict.reason =
+                    format!("it collides with {}: {}", rules.describe(other), conflict.reason);
+                conflict.places.push(place(other));
+            }
+            let shown = |side: Side| {
+                show(
+                    &rules.layout,
+                    side.pick(Some(&row), collides_with.as_ref()).cloned().as_slice(),
+                )
+            };
+            conflict.showing("row", [None, shown(Side::Source), shown(Side::Target)])
+        }
+    }
+}

@@ -1,0 +1,414 @@
+//! Merges the rows that share one identity: usually one row, cell by cell; several as a multiset.
+
+use std::collections::{BTreeMap, HashMap};
+
+use bstr::BString;
+
+use super::Mode;
+use super::attempt::{Attempt, Findings};
+use super::counters::Ids;
+use super::rulings::Likeness;
+use super::wordpress::{PreviewUrls, Role, TableRules, Treatment};
+use crate::Result;
+use crate::plan::{Alias, Choice, Conflict, Decision, Place, RowChange, Side};
+use crate::sqlite::diff::RowDiff;
+use crate::sqlite::{Layout, Row, Schema, Table, Value};
+
+/// Rows that neither side touched are left out of all four.
+#[derive(Default)]
+pub struct Versions {
+    pub base: Vec<Row>,
+    pub source: Vec<Row>,
+    pub target: Vec<Row>,
+    pub result: Vec<Row>,
+    /// Both sides made this row, and it is known to be the same thing.
+    pub twins: bool,
+}
+
+impl Versions {
+    pub fn side(&self, side: Side) -> &[Row] {
+        side.pick(&self.source, &self.target)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.target.iter().chain(&self.source).chain(&self.base)
+    }
+
+    pub fn is_changed_by(&self, side: Side) -> bool {
+        self.side(side) != self.base
+    }
+
+    /// The row that `side` added, if the base has none.
+    pub fn added_by(&self, side: Side) -> Option<&Row> {
+        self.side(side).first().filter(|_| self.base.is_empty())
+    }
+
+    /// From the target's rows to the result's.
+    pub fn changes(&self, layout: &Layout) -> Vec<RowChange> {
+        if self.result == self.target {
+            return Vec::new();
+        }
+        if self.result.len() <= 1 && self.target.len() <= 1 {
+            return vec![RowChange {
+                before: self.target.first().cloned(),
+                after: self.result.first().cloned(),
+            }];
+        }
+        let RowDiff { removed, added } =
+            RowDiff::cancelled(self.target.clone(), self.result.clone());
+        let mut changes: Vec<_> =
+            removed.into_iter().map(|row| RowChange { before: Some(row), after: None }).collect();
+        let keys = changes
+            .iter()
+            .enumerate()
+            .filter_map(|(at, row)| Some((layout.key_of(&row.before.as_ref()?.cells)?, at)));
+        let mut positions: HashMap<_, _> = keys.collect();
+        for row in added {
+            match layout.key_of(&row.cells).and_then(|key| positions.remove(&key)) {
+                Some(at) => changes[at].after = Some(row),
+                None => changes.push(RowChange { before: None, after: Some(row) }),
+            }
+        }
+        changes
+    }
+}
+
+fn without(rows: &[Row], others: &[Row]) -> Vec<Row> {
+    if others.is_empty() {
+        rows.into()
+    } else {
+        RowDiff::cancelled(rows.to_vec(), others.to_vec()).removed
+    }
+}
+
+/// Groups what the source and the target changed.
+pub fn group(
+    diffs: [RowDiff; 2],
+    identity: impl Fn(&Row) -> Vec<Value>,
+) -> BTreeMap<Vec<Value>, Versions> {
+    let mut groups = BTreeMap::<_, [RowDiff; 2]>::new();
+    for (side, diff) in diffs.into_iter().enumerate() {
+        diff.removed
+            .into_iter()
+            .for_each(|row| groups.entry(identity(&row)).or_default()[side].removed.push(row));
+        diff.added
+            .into_iter()
+            .for_each(|row| groups.entry(identity(&row)).or_default()[side].added.push(row));
+    }
+    let versions = |[mut source, mut target]: [RowDiff; 2]| {
+        let kept_by_source = without(&target.removed, &source.removed);
+        target.added.extend(without(&source.removed, &target.removed));
+        source.added.extend(kept_by_source.iter().cloned());
+        source.removed.extend(kept_by_source);
+        let mut versions = [source.removed, source.added, target.added];
+        versions.iter_mut().for_each(|rows| rows.sort_by(|a, b| a.cells.cmp(&b.cells)));
+        let [base, source, target] = versions;
+        Versions { base, source, target, ..Versions::default() }
+    };
+    groups.into_iter().map(|(identity, diffs)| (identity, versions(diffs))).collect()
+}
+
+/// One line for each cell.
+pub fn show(layout: &Layout, rows: &[Row]) -> Option<BString> {
+    let line =
+        |(name, value): (&str, &Value)| [name.as_bytes(), b": ", &value.bytes(), b"\n"].concat();
+    let lines = rows.iter().flat_map(|row| layout.names().zip(&row.cells).flat_map(line));
+    (!rows.is_empty()).then(|| lines.collect())
+}
+
+pub struct RowMerger<'a> {
+    pub attempt: &'a Attempt<'a>,
+    pub table: &'a Table,
+    pub rules: &'a TableRules<'a>,
+    pub urls: &'a PreviewUrls,
+    pub ids: &'a mut Ids,
+    pub findings: &'a mut Findings,
+    pub has_work: bool,
+}
+
+impl RowMerger<'_> {
+    /// The rows that the target should have. On a conflict, those it has.
+    pub fn merge(&mut self, identity: &[Value], raw: &Versions) -> Result<Vec<Row>> {
+        let (rules, rulings) = (self.rules, self.attempt.rulings);
+        let (Some(sample), false) =
+            (raw.rows().next(), rulings.is_empty() && !raw.is_changed_by(Side::Source))
+        else {
+            return Ok(raw.target.clone());
+        };
+        let treatment = rules.treatment(sample);
+        if let Treatment::Keep(rule) = treatment {
+            if raw.is_changed_by(Side::Source) {
+                self.decide(rule, sample, "the target's own value stays");
+            }
+            return Ok(raw.target.clone());
+        }
+        let [base, source, target] =
+            [&raw.base, &raw.source, &raw.target].map(|rows| self.urls.replace_in(rows));
+        let versions = [&*base, &source, &target];
+        self.has_work =
+            self.has_work || treatment == Treatment::Merge && rules.is_work(&base, &source);
+
+        let place = Place::Row(rules.name.clone(), identity.into());
+        let take = |side: Side| side.pick(&*source, &raw.target).to_vec();
+        let mut owners = std::iter::once(place.clone()).chain(rules.schema_places(sample));
+        if let Some(side) = owners.find_map(|place| rulings.side(&place)) {
+            return Ok(take(side));
+        }
+        let whole = !rulings.splits(&place)
+            && !rules.roles.iter().any(|role| matches!(role, Role::From(_)));
+        let sums = raw.is_changed_by(Side::Source)
+            && raw.is_changed_by(Side::Target)
+            && (0..rules.roles.len()).any(|position| rules.is_counter(sample, position));
+        let meanings = versions.map(|rows| rules.meaning(rows));
+        let exact = Likeness {
+            sides: source == target,
+            ..Likeness::of([&raw.base, &raw.source, &raw.target])
+        };
+        let winner = [exact, Likeness::of(meanings.each_ref())]
+            .into_iter()
+            .find_map(|likeness| rulings.pick(&place, likeness));
+        if let Some(side) = winner
+            .filter(|_| whole && !sums || source.len() != 1 || target.len() != 1 || base.len() != 1)
+        {
+            return Ok(take(side));
+        }
+
+        let found = self.findings.conflicts.len();
+        let merged = match versions {
+            _ if rulings.is_disputed(&place) => None,
+            [[base], [source], [changed]]
+                if !rules.is_trashed_and_edited(base, source, changed) =>
+            {
+                Some(vec![self.merge_cells(
+                    identity,
+                    Some(base),
+                    source,
+                    [changed, &raw.target[0]],
+                )])
+            }
+            [[], [source], [changed]] if raw.twins || rules.merges_without_base() => {
+                let base = raw.twins.then(|| rules.base_of_twins(source));
+                Some(vec![self.merge_cells(
+                    identity,
+                    base.as_ref(),
+                    source,
+                    [changed, &raw.target[0]],
+                )])
+            }
+            [[base], [], [kept]] | [[base], [kept], []] if !rules.is_edit(base, kept) => {
+                Some(Vec::new())
+            }
+            [[], [_], [_]]
+                if !rules.has_several_values(&self.attempt.base.database, identity)? =>
+            {
+                None
+            }
+            [[_], [_] | [], [_] | []] => None,
+            _ => merge_multisets(rules, versions, &raw.target),
+        };
+        if merged.is_none() {
+            let conflict = self.whole_conflict(place, versions)?;
+            self.findings.conflicts.push(conflict);
+        }
+        if treatment == Treatment::Soft && self.findings.conflicts.len() > found {
+            self.findings.conflicts.truncate(found);
+            self.decide("bookkeeping", sample, "both sides changed it, and the target's stays");
+            return Ok(raw.target.clone());
+        }
+        Ok(merged.unwrap_or_else(|| raw.target.clone()))
+    }
+
+    fn decide(&mut self, rule: &str, row: &Row, explanation: impl Into<String>) {
+        self.findings.decisions.push(Decision::new(rule, self.rules.describe(row), explanation));
+    }
+
+    fn whole_conflict(
+        &mut self,
+        place: Place,
+        versions @ [base, source, target]: [&[Row]; 3],
+    ) -> Result<Conflict> {
+        let (attempt, rules) = (self.attempt, self.rules);
+        let sample = versions.iter().rev().find_map(|rows| rows.first());
+        let mut reason = attempt.disagreement(versions.map(|rows| !rows.is_empty()));
+        let mut both = Vec::new();
+        let kind = match versions {
+            _ if attempt.rulings.is_disputed(&place) => "ambiguous-base",
+            [_, [], _] => "row-source-deleted",
+            [_, _, []] => "row-target-deleted",
+            [[], [row], _] => match self.renumbering(row)? {
+                Some(alias) => {
+                    reason = format!(
+                        "{} and {} each made a different row with this ID",
+                        attempt.name(Side::Source),
+                        attempt.name(Side::Target)
+                    );
+                    both.push(alias);
+                    "id-collision"
+                }
+                None => "row-insert-collision",
+            },
+            [[_], [row], [_]] => {
+                let side = if rules.is_trashed(row) { Side::Source } else { Side::Target };
+                reason = attempt.contrast(side, "trashed", "edited");
+                "trash-conflict"
+            }
+            _ => "row-conflict",
+        };
+        let subject = sample.map(|row| rules.describe(row)).unwrap_or_default();
+        let shown =
+            [base, source, target].map(|rows| show(&rules.layout, &rules.without_noise(rows)));
+        let mut conflict =
+            Conflict { both, ..Conflict::new(kind, place, subject, reason).showing("row", shown) };
+        sample.into_iter().for_each(|row| rules.tie_to_schema(&mut conflict, row));
+        Ok(conflict)
+    }
+
+    /// A new ID for the source's row, if its ID is a mere number. A key that refers to another
+    /// row says what the row is about, so two rows with it are about the same thing.
+    fn renumbering(&mut self, row: &Row) -> Result<Option<Alias>> {
+        let (table, rules) = (self.table, self.rules);
+        if self.attempt.mode != Mode::Merge
+            || !table.keyed_by_rowid
+            || !rules.is_identified_by_key()
+        {
+            return Ok(None);
+        }
+        let keys = Schema::foreign_keys(&self.attempt.source.database.connection, table)?;
+        let from = rules.layout.integer(row, &table.key[0]);
+        let Some(from) = from.filter(|_| !keys.iter().any(|key| key.columns == table.key)) else {
+            return Ok(None);
+        };
+        Ok(self.ids.fresh(self.attempt, &rules.name)?.map(|to| Alias::Id {
+            table: rules.name.clone(),
+            from,
+            to,
+        }))
+    }
+
+    /// `stored` is the target's row as it is, and `target` the same with preview URLs replaced.
+    fn merge_cells(
+        &mut self,
+        identity: &[Value],
+        base: Option<&Row>,
+        source: &Row,
+        [target, stored]: [&Row; 2],
+    ) -> Row {
+        let (rules, rulings) = (self.rules, self.attempt.rulings);
+        let mut merged = stored.clone();
+        for (position, name) in rules.layout.names().enumerate() {
+            let cells @ [old, theirs, ours] =
+                [base, Some(source), Some(target)].map(|row| Some(&row?.cells[position]));
+            let place = Place::Cell(rules.name.clone(), identity.into(), name.to_ascii_lowercase());
+            let sum = || {
+                let [old, theirs, ours] = cells.map(|cell| cell?.as_integer());
+                ours?.checked_add(theirs?.checked_sub(old?)?)
+            };
+            let side = match rules.roles[position] {
+                Role::Surrogate => Some(Side::Target),
+                Role::From(side) => Some(side),
+                _ if old != theirs
+                    && old != ours
+                    && rules.is_counter(source, position)
+                    && let Some(sum) = sum() =>
+                {
+                    merged.cells[position] =
+                        like(&target.cells[position], sum.to_string().as_bytes());
+                    self.decide(
+                        "counter",
+                        stored,
+                        format!("both sides' changes to {name} were added up"),
+                    );
+                    continue;
+                }
+                _ => rulings.pick(&place, Likeness::of(cells)).or_else(|| {
+                    let (side, why) = rules.prefer(position, source, target)?;
+                    self.decide("derived-cell", stored, format!("{name}: {why}"));
+                    Some(side)
+                }),
+            };
+            let value = match (rulings.choice(&place), side) {
+                (Some(Choice::Value(bytes)), _) => Some(like(&target.cells[position], bytes)),
+                (_, Some(side)) => Some(side.pick(source, stored).cells[position].clone()),
+                _ if rulings.is_disputed(&place) => None,
+                _ => rules.merge_inside(position, old, source, target).inspect(|_| {
+                    self.decide(
+                        "merged-inside",
+                        stored,
+                        format!("both sides changed different parts of {name}"),
+                    );
+                }),
+            };
+            if let Some(value) = value {
+                merged.cells[position] = value;
+                continue;
+            }
+            let kind = match base {
+                _ if rulings.is_disputed(&place) => "ambiguous-base",
+                None => "row-insert-collision",
+                Some(_) => "cell-conflict",
+            };
+            let reason =
+                format!("{name} {}", self.attempt.disagreement([base.is_some(), true, true]));
+            let row = Place::Row(rules.name.clone(), identity.into());
+            let conflict = Conflict::new(kind, row, rules.describe(stored), reason);
+            let mut conflict = Conflict { places: vec![place], allows_value: true, ..conflict }
+                .showing(name, cells.map(|cell| cell.map(Value::bytes)));
+            rules.tie_to_schema(&mut conflict, stored);
+            self.findings.conflicts.push(conflict);
+        }
+        merged
+    }
+}
+
+/// `bytes` as a value of the same type as `model`, where they spell one.
+fn like(model: &Value, bytes: &[u8]) -> Value {
+    let number = str::from_utf8(bytes).unwrap_or_default().trim();
+    match model {
+        Value::Blob(_) => Some(Value::Blob(bytes.into())),
+        Value::Integer(_) => number.parse().ok().map(Value::Integer),
+        Value::Real(_) => number
+            .parse()
+            .ok()
+            .filter(|real: &f64| real.is_finite())
+            .map(|real| Value::Real(real.to_bits())),
+        _ => None,
+    }
+    .unwrap_or_else(|| Value::text(bytes))
+}
+
+/// Each side's additions and removals count; those that both made count once.
+/// `None` if both sides changed one stored row differently.
+fn merge_multisets(
+    rules: &TableRules<'_>,
+    [base, source, target]: [&[Row]; 3],
+    stored: &[Row],
+) -> Option<Vec<Row>> {
+    let key = |row: &Row| rules.layout.key_of(&row.cells);
+    let in_target: HashMap<_, _> = target.iter().filter_map(|row| Some((key(row)?, row))).collect();
+    let in_source: HashMap<_, _> = source.iter().filter_map(|row| Some((key(row)?, row))).collect();
+    for (row, key) in base.iter().filter_map(|row| Some((row, key(row)?))) {
+        if let (Some(theirs), Some(ours)) = (in_source.get(&key), in_target.get(&key)) {
+            Likeness::of([row, theirs, ours]).winner()?;
+        }
+    }
+    let mut groups = BTreeMap::<_, [Vec<&Row>; 3]>::new();
+    for (version, (rows, originals)) in
+        [(base, base), (source, source), (target, stored)].into_iter().enumerate()
+    {
+        for (row, original) in rows.iter().zip(originals) {
+            groups.entry(rules.meaning(std::slice::from_ref(row))).or_default()[version]
+                .push(original);
+        }
+    }
+    let mut merged = Vec::new();
+    for [base, source, target] in groups.into_values() {
+        let (old, theirs, ours) = (base.len(), source.len(), target.len());
+        let count = match (theirs > old, ours > old) {
+            (true, true) => theirs.max(ours),
+            (false, false) => theirs.min(ours),
+            _ => theirs + ours - old,
+        };
+        merged.extend(target.into_iter().chain(source.into_iter().rev()).take(count).cloned());
+    }
+    Some(merged)
+}

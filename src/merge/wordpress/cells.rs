@@ -1,0 +1,135 @@
+//! What to do when both sides changed one cell.
+
+use super::site::Kind;
+use super::treatment::first_value;
+use super::{Mode, Role, TableRules, widgets};
+use crate::content::{self, SetOrder};
+use crate::plan::Side;
+use crate::sqlite::{Row, Value};
+
+const NO_DATE: &[u8] = b"0000-00-00 00:00:00";
+
+impl TableRules<'_> {
+    /// Whether both sides' increases to this cell add up.
+    pub fn is_counter(&self, row: &Row, position: usize) -> bool {
+        let rules = &self.wordpress.setting.config.rules;
+        let names = if self.kind().is_some_and(Kind::holds_options) {
+            &rules.counter_options
+        } else {
+            &rules.counter_meta
+        };
+        self.counters.contains(&position)
+            || names.contains(self.value_name(row)) && self.value_position() == Some(position)
+    }
+
+    pub fn is_trashed(&self, row: &Row) -> bool {
+        self.kind() == Some(Kind::Posts) && self.layout.text(row, "post_status") == b"trash"
+    }
+
+    /// These touch different columns, so merging by cell would quietly bin the edit.
+    pub fn is_trashed_and_edited(&self, base: &Row, source: &Row, target: &Row) -> bool {
+        let is_edited = |row| self.differs_in(base, row, &[Role::Data, Role::Modified]);
+        !self.is_trashed(base)
+            && self.is_trashed(source) != self.is_trashed(target)
+            && is_edited(if self.is_trashed(source) { target } else { source })
+    }
+
+    /// For one thing that both sides made: the target's version leads, except in what was written.
+    pub fn base_of_twins(&self, source: &Row) -> Row {
+        let mut base = source.clone();
+        for position in
+            ["post_content", "description"].iter().filter_map(|name| self.layout.position(name))
+        {
+            base.cells[position] = Value::text("");
+        }
+        base
+    }
+
+    /// The side whose value stands without a question, and why.
+    pub fn prefer(
+        &self,
+        position: usize,
+        source: &Row,
+        target: &Row,
+    ) -> Option<(Side, &'static str)> {
+        let later = |position: usize| {
+            if source.cells[position] > target.cells[position] {
+                Side::Source
+            } else {
+                Side::Target
+            }
+        };
+        let is_post = self.kind() == Some(Kind::Posts);
+        match self.roles[position] {
+            // The two columns come from one side, whatever happened to the time zone.
+            Role::Modified => {
+                let universal = self
+                    .layout
+                    .position("post_modified_gmt")
+                    .filter(|&at| is_post && source.cells[at] != target.cells[at]);
+                Some((later(universal.unwrap_or(position)), "the later time stands"))
+            }
+            // In the driver's `COLUMN_KEY`, UNI outranks MUL.
+            Role::Derived
+                if self.kind() == Some(Kind::Driver)
+                    && self.layout.position("column_key") == Some(position) =>
+            {
+                Some((later(position), "the stronger key stands"))
+            }
+            Role::Derived => Some((Side::Target, "it follows from other data")),
+            // Until a draft has a date of its own, every save moves `post_date`.
+            _ if is_post && self.layout.position("post_date") == Some(position) => {
+                match [source, target].map(|row| self.layout.text(row, "post_date_gmt") == NO_DATE)
+                {
+                    [true, true] => Some((later(position), "the draft's later date stands")),
+                    [false, false] => None,
+                    [undated, _] => Some((
+                        if undated { Side::Target } else { Side::Source },
+                        "the date that was set stands",
+                    )),
+                }
+            }
+            _ => None,
+        }
+    }
+
+    /// Merges two different changes to one text.
+    pub fn merge_inside(
+        &self,
+        position: usize,
+        base: Option<&Value>,
+        source: &Row,
+        target: &Row,
+    ) -> Option<Value> {
+        let (theirs, ours) = (source.cells[position].as_text()?, target.cells[position].as_text()?);
+        let is_option =
+            self.kind().is_some_and(Kind::holds_options) && self.value_position() == Some(position);
+        let option = if is_option { self.value_name(target) } else { b"" };
+        let base = base
+            .and_then(Value::as_text)
+            .filter(|base| !base.is_empty())
+            .or_else(|| first_value(option));
+        let sets = &self.wordpress.setting.config.rules.set_options;
+        let merged = match (option, base) {
+            (b"cron", _) => content::merge_cron(base, theirs, ours),
+            _ if self.wordpress.mode == Mode::Restore => None,
+            (b"active_plugins", _) => content::merge_set(base, theirs, ours, SetOrder::Sorted),
+            (
+                b"sticky_posts" | b"auto_update_plugins" | b"auto_update_themes" | b"site_admins",
+                _,
+            ) => content::merge_set(base, theirs, ours, SetOrder::Kept),
+            _ if is_option && sets.contains(option) => {
+                content::merge_set(base, theirs, ours, SetOrder::Kept)
+            }
+            (b"sidebars_widgets", _) => widgets::merge_sidebars(base, theirs, ours),
+            (_, Some(base))
+                if self.kind() == Some(Kind::Posts)
+                    && self.layout.position("post_content") == Some(position) =>
+            {
+                content::merge_post_content(base, theirs, ours)
+            }
+            _ => content::merge(base, theirs, ours),
+        };
+        merged.map(Value::text)
+    }
+}

@@ -1,0 +1,183 @@
+//! Slugs, logins and e-mail addresses are unique only because PHP checks before it writes. Each
+//! side's check could not see the other side.
+
+use std::collections::BTreeMap;
+
+use bstr::BString;
+
+use super::site::Kind;
+use super::{TableRules, Tables};
+use crate::Result;
+use crate::merge::Mode;
+use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::rows::Versions;
+use crate::merge::tables::TableMerge;
+use crate::plan::{Alias, Conflict, Place, Side};
+use crate::sqlite::sql::quote;
+use crate::sqlite::{Row, Value};
+
+/// These have no address, or are found by theme as well.
+const WITHOUT_ROUTE: [&[u8]; 7] = [
+    b"revision",
+    b"nav_menu_item",
+    b"wp_template",
+    b"wp_template_part",
+    b"wp_navigation",
+    b"oembed_cache",
+    b"user_request",
+];
+
+/// A conflict's type, the column, and the values that must be unique together, that column's first.
+type Claim = (&'static str, &'static str, Vec<Value>);
+
+impl TableRules<'_> {
+    fn claims(&self, row: &Row) -> Vec<Claim> {
+        let text = |column| self.layout.text(row, column);
+        let claim = |kind, column, scope: Vec<Value>| {
+            (!text(column).is_empty())
+                .then(|| (kind, column, [vec![Value::text(text(column)).folded()], scope].concat()))
+        };
+        let claims = match self.known.map(|known| (known.kind, known)) {
+            Some((Kind::Posts, _))
+                if matches!(
+                    text("post_status"),
+                    b"publish" | b"future" | b"private" | b"inherit"
+                ) && !WITHOUT_ROUTE.contains(&text("post_type")) =>
+            {
+                let parent = self
+                    .layout
+                    .cell(row, "post_parent")
+                    .filter(|_| !matches!(text("post_type"), b"post" | b"attachment"));
+                let scope =
+                    self.layout.cell(row, "post_type").into_iter().chain(parent).cloned().collect();
+                vec![claim("duplicate-slug", "post_name", scope)]
+            }
+            Some((Kind::Terms, known)) => {
+                let select = format!(
+                    "SELECT taxonomy FROM {} WHERE term_id = ?",
+                    known.quoted(Kind::TermTaxonomy)
+                );
+                let taxonomy = self
+                    .layout
+                    .integer(row, "term_id")
+                    .and_then(|id| self.wordpress.look_up(&select, id));
+                vec![taxonomy.and_then(|taxonomy| claim("duplicate-slug", "slug", vec![taxonomy]))]
+            }
+            Some((Kind::Users, _)) => vec![
+                claim("duplicate-login", "user_login", vec![]),
+                claim("duplicate-email", "user_email", vec![]),
+            ],
+            Some((Kind::Blogs, _)) => {
+                vec![claim("duplicate-site", "path", vec![Value::text(text("domain")).folded()])]
+            }
+            _ => Vec::new(),
+        };
+        claims.into_iter().flatten().collect()
+    }
+
+    /// Gives a row the name that an alias has for it.
+    pub fn rename(&self, row: &mut Row, alias: &Alias) {
+        match alias {
+            Alias::Slug { table, id, to, .. }
+                if *table == self.name
+                    && self.layout.key_of(&row.cells) == Some(vec![Value::Integer(*id)]) =>
+            {
+                if let Some(position) =
+                    self.layout.position("post_name").or(self.layout.position("slug"))
+                {
+                    row.cells[position] = Value::text(to);
+                }
+            }
+            Alias::Widget { table, option, from, to } if *table == self.name => {
+                super::widgets::rename(self, row, option, *from, *to)
+            }
+            Alias::Upload { table, attachment, from, to } => {
+                super::uploads::rename(self, row, (table, *attachment), from, to)
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn find(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings) -> Result<()> {
+    for merge in tables.values() {
+        let mut holders = BTreeMap::<Claim, Vec<_>>::new();
+        for (identity, versions) in &merge.rows {
+            for claim in versions.result.iter().flat_map(|row| merge.rules.claims(row)) {
+                holders.entry(claim).or_default().push((identity, versions));
+            }
+        }
+        for (claim, holders) in holders.iter().filter(|(_, holders)| holders.len() > 1) {
+            // Rows that share it on one side were broken before the merge.
+            let has = |versions: &Versions, side| {
+                versions.side(side).iter().any(|row| merge.rules.claims(row).contains(claim))
+            };
+            let theirs = holders.iter().find(|(_, versions)| !has(versions, Side::Target));
+            let ours = holders.iter().find(|holder| {
+                !has(holder.1, Side::Source) && theirs.is_some_and(|theirs| theirs.0 != holder.0)
+            });
+            if let Some((&theirs, &ours)) = theirs.zip(ours) {
+                report(attempt, merge, claim, [theirs, ours], findings)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn report(
+    attempt: &Attempt<'_>,
+    merge: &TableMerge<'_>,
+    (kind, column, _): &Claim,
+    holders: [(&Vec<Value>, &Versions); 2],
+    findings: &mut Findings,
+) -> Result<()> {
+    let rules = &merge.rules;
+    let [theirs, ours] = holders.map(|(_, versions)| &versions.result[0]);
+    let value = BString::from(rules.layout.text(theirs, column));
+    let mut both = Vec::new();
+    if let (&"duplicate-slug", Mode::Merge, Some(id)) =
+        (kind, attempt.mode, holders[0].0[0].as_integer())
+    {
+        let to = free_slug(attempt, &rules.name, column, &value)?;
+        both.push(Alias::Slug { table: rules.name.clone(), id, from: value.clone(), to });
+    }
+    // Nobody chooses an attachment's slug, or links to it.
+    if rules.layout.text(theirs, "post_type") == b"attachment" {
+        findings.aliases.extend(both);
+        return Ok(());
+    }
+    let reason = format!(
+        "its {column} {value} in {} is that of {} in {}",
+        attempt.name(Side::Source),
+        rules.describe(ours),
+        attempt.name(Side::Target)
+    );
+    let mut conflict =
+        Conflict::new(kind, merge.place(holders[0].0), rules.describe(theirs), reason);
+    let narrow = |(identity, versions): (&Vec<Value>, &Versions)| {
+        let is_renamed = matches!((&versions.source[..], &versions.target[..]), ([a], [b]) if rules.layout.cell(a, column) != rules.layout.cell(b, column));
+        if is_renamed {
+            Place::Cell(rules.name.clone(), identity.clone(), (*column).into())
+        } else {
+            merge.place(identity)
+        }
+    };
+    (conflict.places, conflict.both) = (holders.map(narrow).into(), both);
+    let shown = |row| Some(format!("{}: {value}", rules.describe(row)).into());
+    findings.conflicts.push(conflict.showing(*column, [None, shown(theirs), shown(ours)]));
+    Ok(())
+}
+
+fn free_slug(attempt: &Attempt<'_>, table: &str, column: &str, slug: &[u8]) -> Result<BString> {
+    let select = format!("SELECT 1 FROM {} WHERE {} = ?", quote(table), quote(column));
+    let mut number = 2;
+    loop {
+        let candidate = Value::text([slug, format!("-{number}").as_bytes()].concat());
+        let uses =
+            |side| attempt.state(side).database.value(&select, std::slice::from_ref(&candidate));
+        if uses(Side::Source)?.is_none() && uses(Side::Target)?.is_none() {
+            return Ok(candidate.bytes());
+        }
+        number += 1;
+    }
+}

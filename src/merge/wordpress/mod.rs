@@ -1,0 +1,137 @@
+//! All that the merge knows about WordPress. The rules switch on where its tables are found,
+//! under any prefix and for each site of a network; other tables get only the config's rules.
+
+mod cells;
+mod derived;
+mod describe;
+mod driver;
+mod duplicates;
+mod identity;
+mod references;
+mod rules;
+mod site;
+mod things;
+mod treatment;
+mod uploads;
+mod urls;
+mod widgets;
+
+use std::collections::BTreeMap;
+
+pub use rules::{Role, TableRules};
+pub use site::{Kind, Known, band_twin, home_url};
+pub use treatment::Treatment;
+pub use urls::PreviewUrls;
+
+use super::attempt::{Attempt, Findings};
+use super::files::Paths;
+use super::tables::TableMerge;
+use super::{Mode, Setting, State};
+use crate::Result;
+use crate::plan::Alias;
+use crate::project::config::Names;
+use crate::sqlite::{Database, Value};
+
+type Tables<'a> = BTreeMap<String, TableMerge<'a>>;
+
+pub struct WordPress<'a> {
+    pub setting: Setting<'a>,
+    mode: Mode,
+    /// By name in lower case.
+    known: BTreeMap<String, Known>,
+    /// The source, the target and the base, for looking up what a row belongs to.
+    databases: [Database; 3],
+}
+
+impl<'a> WordPress<'a> {
+    pub fn detect(setting: Setting<'a>, mode: Mode, [base, source, target]: [&State; 3]) -> Self {
+        let databases = [source, target, base].map(|state| state.database.clone());
+        let known =
+            databases.iter().flat_map(|database| site::recognize(&database.schema)).collect();
+        Self { setting, mode, known, databases }
+    }
+
+    /// The tables of one kind, with their prefixes.
+    fn tables_of(&self, kind: Kind) -> impl Iterator<Item = (&str, &Known)> {
+        self.known
+            .iter()
+            .filter(move |(_, known)| known.kind == kind)
+            .map(|(name, known)| (name.as_str(), known))
+    }
+
+    /// A table's name, and that name without each site prefix that it has.
+    fn spellings<'n>(&self, table: &'n str) -> impl Iterator<Item = &'n str> {
+        let bare = self
+            .tables_of(Kind::Options)
+            .filter_map(|(_, known)| table.strip_prefix(&known.prefix));
+        std::iter::once(table).chain(bare)
+    }
+
+    fn lists_table(&self, names: &Names, table: &str) -> bool {
+        !names.0.is_empty() && self.spellings(table).any(|name| names.contains(name.as_bytes()))
+    }
+
+    pub fn is_volatile_table(&self, table: &str) -> bool {
+        let config = self.setting.config;
+        self.lists_table(&config.rules.volatile_tables, table)
+            || self.lists_table(&config.environment.tables, table)
+    }
+
+    /// One value from the first state that has it. A state may well lack the table or the column.
+    fn look_up(&self, sql: &str, id: i64) -> Option<Value> {
+        self.databases
+            .iter()
+            .find_map(|database| database.value(sql, &[Value::Integer(id)]).ok()?)
+    }
+
+    /// Before rows are merged: finds what both sides made that is one thing.
+    pub(super) fn identify(
+        &self,
+        attempt: &Attempt<'_>,
+        tables: &mut Tables<'_>,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        if matches!(self.mode, Mode::Merge | Mode::Ancestors) {
+            for (_, site) in self.tables_of(Kind::TermTaxonomy) {
+                identity::unify_terms(site, tables, findings)?;
+            }
+            for (_, site) in self.tables_of(Kind::Posts) {
+                identity::unify_posts(attempt, site, tables, findings)?;
+            }
+            for table in self.tables_of(Kind::Options).filter_map(|(name, _)| tables.get(name)) {
+                widgets::renumber(table, findings);
+            }
+        }
+        Ok(())
+    }
+
+    /// After rows and files are merged: finds what the result would break, and words each
+    /// conflict in terms of the thing that it is about.
+    pub(super) fn review(
+        &self,
+        attempt: &Attempt<'_>,
+        tables: &mut Tables<'_>,
+        paths: &Paths,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        if self.mode == Mode::Merge {
+            uploads::rename_namesakes(attempt, tables, paths, findings)?;
+        }
+        if self.mode != Mode::Reset {
+            duplicates::find(attempt, tables, findings)?;
+            things::review(attempt, tables, findings);
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_aliased_thing(&self, base: &State, alias: &Alias) -> Result<bool> {
+        Ok(match alias {
+            Alias::Widget { table, option, from, .. } => {
+                widgets::exists(&base.database, table, option, *from)?
+            }
+            Alias::Upload { from, .. } => self.setting.trees.entry(base.tree, from)?.is_some(),
+            // A slug is an ordinary edit from then on.
+            Alias::Id { .. } | Alias::Slug { .. } => false,
+        })
+    }
+}

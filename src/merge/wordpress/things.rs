@@ -1,0 +1,287 @@
+//! A post is a row, its meta, comments, revisions and files. A conflict is about that whole thing,
+//! and a choice settles all of it, so that no orphan is left.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::references::Bond;
+use super::site::Kind;
+use super::{Tables, Treatment, uploads};
+use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::rows::{Versions, show};
+use crate::merge::tables::TableMerge;
+use crate::plan::{Conflict, Decision, Place, Side};
+use crate::sqlite::diff::Reader;
+use crate::sqlite::sql::match_all;
+use crate::sqlite::{Row, Value};
+
+fn thing(table: &str, id: i64) -> Place {
+    Place::Row(table.into(), vec![Value::Integer(id)])
+}
+
+/// Who owns what, among the rows that either side changed.
+struct Things<'t, 'a> {
+    attempt: &'t Attempt<'t>,
+    tables: &'t Tables<'a>,
+    owners: HashMap<Place, Vec<Place>>,
+    parts: HashMap<Place, Vec<Place>>,
+}
+
+pub fn review(attempt: &Attempt<'_>, tables: &mut Tables<'_>, findings: &mut Findings) {
+    let (broken, litter) = broken_references(tables);
+    for (table, identity) in litter {
+        if let Some(versions) =
+            tables.get_mut(&table).and_then(|table| table.rows.get_mut(&identity))
+        {
+            versions.result.clear();
+        }
+    }
+    if broken.is_empty() && findings.conflicts.is_empty() {
+        return;
+    }
+    let things = Things::new(attempt, tables);
+    let found =
+        std::mem::take(&mut findings.conflicts).into_iter().map(|conflict| things.widen(conflict));
+    for conflict in found.chain(broken.into_iter().map(|broken| things.dangling(broken))) {
+        match things.obvious_side(&conflict) {
+            Some(side)
+                if conflict.places.iter().any(|place| attempt.rulings.choice(place).is_none()) =>
+            {
+                let explanation =
+                    format!("{}; it is as in {}", conflict.reason, attempt.name(side));
+                findings.lasting_decisions.push(Decision::new(
+                    "whole-thing",
+                    &conflict.subject,
+                    explanation,
+                ));
+                findings.rulings.extend(conflict.places.into_iter().map(|place| (place, side)));
+            }
+            _ => findings.conflicts.push(conflict),
+        }
+    }
+}
+
+fn versions<'t, 'a>(
+    tables: &'t Tables<'a>,
+    place: &Place,
+) -> Option<(&'t TableMerge<'a>, &'t Versions)> {
+    let Place::Row(table, identity) = place else { return None };
+    let merge = tables.get(table)?;
+    Some((merge, merge.rows.get(identity)?))
+}
+
+/// The side that has the row, if only one has.
+fn keeper(versions: &Versions) -> Option<Side> {
+    match (versions.source.is_empty(), versions.target.is_empty()) {
+        (false, true) => Some(Side::Source),
+        (true, false) => Some(Side::Target),
+        _ => None,
+    }
+}
+
+/// A row of the result that refers to something that the result lacks.
+struct Broken {
+    referrer: Place,
+    /// The column, if the rest of the row can stay as it is.
+    cell: Option<Place>,
+    referent: Place,
+}
+
+/// Also returns the rows, such as locks, that just go with what they belonged to.
+fn broken_references(tables: &Tables<'_>) -> (Vec<Broken>, Vec<(String, Vec<Value>)>) {
+    let (mut broken, mut litter) = (Vec::new(), Vec::new());
+    let is_gone = |versions: &Versions| versions.result.is_empty() && keeper(versions).is_some();
+    if !tables.values().any(|merge| {
+        merge.table.keyed_by_rowid
+            && merge.rules.is_identified_by_key()
+            && merge.rows.values().any(is_gone)
+    }) {
+        return (broken, litter);
+    }
+    for (name, merge) in tables {
+        let rules = &merge.rules;
+        for (identity, own, row) in
+            merge.rows.iter().flat_map(|(id, own)| own.result.iter().map(move |row| (id, own, row)))
+        {
+            for (table, id, bond, position) in rules.references(row) {
+                let referent = thing(&table, id);
+                let gone = versions(tables, &referent).filter(|(_, versions)| is_gone(versions));
+                let Some(deleter) =
+                    gone.and_then(|(_, versions)| keeper(versions)).map(Side::other)
+                else {
+                    continue;
+                };
+                let refers = |row: &Row| {
+                    rules.references(row).iter().any(|other| other.0 == table && other.1 == id)
+                };
+                if bond == Bond::Weak || own.side(deleter).iter().any(refers) {
+                    continue;
+                }
+                if rules.treatment(row) != Treatment::Merge {
+                    litter.extend((bond == Bond::Owner).then(|| (name.clone(), identity.clone())));
+                    continue;
+                }
+                let column = rules.layout.columns[position].name.to_ascii_lowercase();
+                let is_shared =
+                    [&own.base, &own.source, &own.target].iter().all(|rows| rows.len() == 1);
+                let cell = is_shared.then(|| Place::Cell(name.clone(), identity.clone(), column));
+                broken.push(Broken { referrer: merge.place(identity), cell, referent });
+            }
+        }
+    }
+    (broken, litter)
+}
+
+impl<'t, 'a> Things<'t, 'a> {
+    fn new(attempt: &'t Attempt<'t>, tables: &'t Tables<'a>) -> Self {
+        let mut edges = BTreeSet::new();
+        for merge in tables.values() {
+            for (identity, row) in merge
+                .rows
+                .iter()
+                .flat_map(|(id, versions)| versions.rows().map(move |row| (id, row)))
+            {
+                let references = merge.rules.references(row).into_iter();
+                let owners: Vec<_> =
+                    references.filter(|r| r.2 == Bond::Owner).map(|r| thing(&r.0, r.1)).collect();
+                edges.extend(owners.iter().map(|owner| (merge.place(identity), owner.clone())));
+                match owners.as_slice() {
+                    [post] => edges.extend(
+                        uploads::files(&merge.rules, row)
+                            .into_iter()
+                            .map(|file| (Place::Path(file), post.clone())),
+                    ),
+                    [menu, item] if is_menu_item(tables, item) => {
+                        drop(edges.insert((item.clone(), menu.clone())))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let (mut owners, mut parts) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        for (part, owner) in edges {
+            owners.entry(part.clone()).or_default().push(owner.clone());
+            parts.entry(owner).or_default().push(part);
+        }
+        Self { attempt, tables, owners, parts }
+    }
+
+    /// `start` and all that the edges lead to, nearest first.
+    fn reach(edges: &HashMap<Place, Vec<Place>>, start: &Place) -> Vec<Place> {
+        let (mut found, mut seen) = (vec![start.clone()], BTreeSet::from([start]));
+        let mut next = 0;
+        while let Some(place) = found.get(next) {
+            let new = edges.get(place).into_iter().flatten().filter(|place| seen.insert(place));
+            found.extend(new.cloned().collect::<Vec<_>>());
+            next += 1;
+        }
+        found
+    }
+
+    /// The largest thing that `place` is part of and that one side deleted.
+    fn deleted_whole(&self, place: &Place) -> Option<Place> {
+        Self::reach(&self.owners, place).into_iter().rfind(|place| {
+            let is_thing = |merge: &TableMerge<'_>| {
+                merge.rules.known.is_some()
+                    && merge.table.keyed_by_rowid
+                    && merge.rules.is_identified_by_key()
+            };
+            versions(self.tables, place).is_some_and(|(merge, v)| {
+                is_thing(merge) && !v.base.is_empty() && keeper(v).is_some()
+            })
+        })
+    }
+
+    fn describe(&self, place: &Place) -> Option<String> {
+        if let Some((merge, versions)) = versions(self.tables, place) {
+            return versions.rows().next().map(|row| merge.rules.describe(row));
+        }
+        let Place::Row(name, key) = place else { return None };
+        let database = &self.attempt.target.database;
+        let table = database.schema.table(name).filter(|table| table.keyed_by_rowid)?;
+        let rules = self.attempt.wordpress.rules(table, database);
+        let rows = Reader::new(database, name, &rules.layout)
+            .and_then(|reader| reader.matching(&match_all(&table.key), key));
+        rows.ok()?.first().map(|row| rules.describe(row))
+    }
+
+    /// Makes a conflict about the existence of `whole`.
+    fn about_existence(&self, conflict: &mut Conflict, whole: Place, other_side: &str) {
+        if let Some(keeper) =
+            versions(self.tables, &whole).and_then(|(_, versions)| keeper(versions))
+        {
+            conflict.reason = self.attempt.contrast(keeper.other(), "deleted", other_side);
+        }
+        conflict.subject = self.describe(&whole).unwrap_or_default();
+        conflict.places.extend(Self::reach(&self.parts, &whole));
+        (conflict.about, conflict.allows_value) = (whole, false);
+    }
+
+    fn widen(&self, mut conflict: Conflict) -> Conflict {
+        let rules = versions(self.tables, &conflict.about).map(|(merge, _)| &merge.rules);
+        if let Some(whole) =
+            self.deleted_whole(&conflict.about).filter(|_| conflict.kind != "ambiguous-base")
+        {
+            let keeper = versions(self.tables, &whole).and_then(|(_, versions)| keeper(versions));
+            conflict.kind = keeper.map_or(conflict.kind, |side| {
+                side.pick("row-target-deleted", "row-source-deleted")
+            });
+            if whole != conflict.about {
+                conflict
+                    .details
+                    .iter_mut()
+                    .for_each(|detail| detail.what.clone_from(&conflict.subject));
+            }
+            self.about_existence(&mut conflict, whole, "edited");
+        } else if rules.and_then(|rules| rules.kind()?.object()).is_some()
+            && let Some(object) = self.owners.get(&conflict.about).and_then(|owners| owners.first())
+            && let Some(subject) = self.describe(object)
+        {
+            let meta = std::mem::replace(&mut conflict.subject, subject);
+            let meta = meta.rsplit_once(" of ").map_or(meta.as_str(), |(name, _)| name);
+            conflict.reason =
+                format!("{meta} {}", conflict.reason.trim_start_matches("meta_value "));
+            conflict.details.iter_mut().for_each(|detail| detail.what = meta.into());
+            conflict.about = object.clone();
+        } else {
+            let rows = conflict.places.iter().filter(|place| matches!(place, Place::Row(..)));
+            let parts: Vec<_> = rows.flat_map(|row| Self::reach(&self.parts, row)).collect();
+            conflict.places.extend(parts);
+        }
+        conflict
+    }
+
+    fn dangling(&self, Broken { referrer, cell, referent }: Broken) -> Conflict {
+        let mut conflict = Conflict::new("deleted-reference", referrer.clone(), String::new(), "");
+        conflict.places =
+            cell.map_or_else(|| Self::reach(&self.parts, &referrer), |cell| vec![cell]);
+        let user = self.describe(&referrer).unwrap_or_default();
+        if let Some((merge, own)) = versions(self.tables, &referrer) {
+            let shown = [&own.base, &own.source, &own.target]
+                .map(|rows| show(&merge.rules.layout, &merge.rules.without_noise(rows)));
+            conflict = conflict.showing(&user, shown);
+        }
+        let whole = self.deleted_whole(&referent).unwrap_or(referent);
+        self.about_existence(&mut conflict, whole, &format!("used by {user}"));
+        conflict
+    }
+
+    /// A thing whose fate is settled takes along whatever refers to it. And WordPress clears out
+    /// auto-drafts by itself, which says nothing against the side that went on to write one.
+    fn obvious_side(&self, conflict: &Conflict) -> Option<Side> {
+        if conflict.kind == "deleted-reference"
+            && let Some(side) = self.attempt.rulings.side(&conflict.about)
+        {
+            return Some(side);
+        }
+        let (merge, versions) = versions(self.tables, &conflict.about)?;
+        let status = merge.rules.layout.text(versions.base.first()?, "post_status");
+        keeper(versions)
+            .filter(|_| merge.rules.kind() == Some(Kind::Posts) && status == b"auto-draft")
+    }
+}
+
+fn is_menu_item(tables: &Tables<'_>, place: &Place) -> bool {
+    versions(tables, place).is_some_and(|(merge, v)| {
+        v.rows().any(|row| merge.rules.layout.text(row, "post_type") == b"nav_menu_item")
+    })
+}

@@ -1,0 +1,168 @@
+//! An attachment is a post, two meta rows and several files. When both sides upload a file of one
+//! name, the source's gets another, as WordPress would have given it.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use bstr::{BString, ByteSlice};
+
+use super::site::{Kind, Known};
+use super::{TableRules, Tables};
+use crate::Result;
+use crate::content::{self, Node, php};
+use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::files::Paths;
+use crate::plan::{Alias, Side};
+use crate::sqlite::{Row, Value};
+use crate::tree::path;
+
+const CONTENT: &str = "wp-content/";
+
+fn folder(known: &Known) -> BString {
+    known
+        .blog
+        .as_ref()
+        .map_or_else(
+            || format!("{CONTENT}uploads"),
+            |blog| format!("{CONTENT}uploads/sites/{blog}"),
+        )
+        .into()
+}
+
+/// The files that a meta row of an attachment names.
+pub fn files(rules: &TableRules<'_>, row: &Row) -> Vec<BString> {
+    let Some(uploads) = rules.known.filter(|known| known.kind == Kind::PostMeta).map(folder) else {
+        return Vec::new();
+    };
+    let text = |node: Option<&Node<'_>>| {
+        Some(node?.as_bytes()?.into_owned()).filter(|text| !text.is_empty())
+    };
+    let listed = || {
+        let metadata = php::parse(rules.value(row))?;
+        let file = path::join(&uploads, &text(metadata.get("file"))?);
+        let sizes = metadata
+            .get("sizes")
+            .into_iter()
+            .flat_map(Node::entries)
+            .map(|(_, size)| size.get("file"));
+        let others = sizes.chain([metadata.get("original_image")]).filter_map(text);
+        Some(
+            others
+                .map(|name| path::join(path::split(&file).0, &name))
+                .chain([file.clone()])
+                .collect(),
+        )
+    };
+    match rules.value_name(row) {
+        b"_wp_attached_file" if !rules.value(row).is_empty() => {
+            vec![path::join(&uploads, rules.value(row))]
+        }
+        b"_wp_attachment_metadata" => listed().unwrap_or_default(),
+        _ => Vec::new(),
+    }
+}
+
+pub fn rename_namesakes(
+    attempt: &Attempt<'_>,
+    tables: &Tables<'_>,
+    paths: &Paths,
+    findings: &mut Findings,
+) -> Result<()> {
+    let is_contested = |file: &BString| {
+        paths
+            .0
+            .get(file)
+            .is_some_and(|v| v.base.is_none() && v.source.is_some() && v.target.is_some())
+    };
+    let mut chosen = BTreeSet::new();
+    for meta in tables.values().filter(|merge| merge.rules.kind() == Some(Kind::PostMeta)) {
+        let mut attachments = BTreeMap::<i64, BTreeSet<BString>>::new();
+        for versions in meta.rows.values().filter(|versions| versions.target.is_empty()) {
+            if let Some((row, post)) = versions
+                .added_by(Side::Source)
+                .and_then(|row| Some((row, meta.rules.layout.integer(row, "post_id")?)))
+            {
+                attachments.entry(post).or_default().extend(files(&meta.rules, row));
+            }
+        }
+        for (attachment, files) in
+            attachments.into_iter().filter(|(_, files)| files.iter().any(is_contested))
+        {
+            let original = files
+                .iter()
+                .map(|file| path::split(file).1)
+                .min_by_key(|name| name.len())
+                .unwrap_or_default();
+            let stem = original.rsplit_once_str(".").map_or(original, |(stem, _)| stem);
+            let numbered = |file: &BString, number: usize| {
+                let (folder, name) = path::split(file);
+                let (head, tail) = name.split_at(if name.starts_with(stem) {
+                    stem.len()
+                } else {
+                    name.rfind_byte(b'.').unwrap_or(name.len())
+                });
+                path::join(folder, &[head, format!("-{number}").as_bytes(), tail].concat())
+            };
+            'numbers: for number in 1.. {
+                for new in files.iter().map(|file| numbered(file, number)) {
+                    let exists = |side| attempt.trees.entry(attempt.state(side).tree, &new);
+                    if chosen.contains(&new)
+                        || exists(Side::Source)?.is_some()
+                        || exists(Side::Target)?.is_some()
+                    {
+                        continue 'numbers;
+                    }
+                }
+                for from in
+                    files.iter().filter(|file| paths.0.get(*file).is_some_and(|v| v.base.is_none()))
+                {
+                    chosen.insert(numbered(from, number));
+                    let table = meta.rules.name.clone();
+                    findings.aliases.push(Alias::Upload {
+                        table,
+                        attachment,
+                        from: from.clone(),
+                        to: numbered(from, number),
+                    });
+                }
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Rewrites the file's URL anywhere, and its bare name in the attachment's own meta.
+pub fn rename(
+    rules: &TableRules<'_>,
+    row: &mut Row,
+    (table, attachment): (&str, i64),
+    from: &[u8],
+    to: &[u8],
+) {
+    let own = rules.known.filter(|_| {
+        rules.name == table && rules.layout.integer(row, "post_id") == Some(attachment)
+    });
+    let own = own.map(|known| folder(known).len() + 1);
+    let url = |file: &[u8]| file.get(CONTENT.len() - 1..).unwrap_or(file).to_vec();
+    for cell in &mut row.cells {
+        let Value::Text(text) = cell else { continue };
+        if let Cow::Owned(new) = content::replace_url(text, &url(from), &url(to)) {
+            *text = new.into();
+        }
+        let Some(skip) = own else { continue };
+        let names = [
+            (from.get(skip..), to.get(skip..)),
+            (Some(path::split(from).1), Some(path::split(to).1)),
+        ];
+        let replace = |string: &[u8]| {
+            names
+                .iter()
+                .find(|(old, _)| *old == Some(string))
+                .and_then(|(_, new)| new.map(<[u8]>::to_vec))
+        };
+        if let Cow::Owned(new) = content::rewrite_strings(text, replace) {
+            *text = new.into();
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! WordPress writes the address at which it is served into what it stores. Rows are compared, and
+//! carried over, with previews' addresses replaced by main's.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use bstr::{BString, ByteSlice};
+
+use super::site::{self, Kind};
+use super::{Mode, Tables, WordPress};
+use crate::merge::attempt::Attempt;
+use crate::sqlite::{Row, Value};
+use crate::{Result, content};
+
+/// `forkpress serve` previews each branch on a subdomain of this.
+const PREVIEW_HOST: &str = "wp.localhost";
+
+#[derive(Default)]
+pub struct PreviewUrls {
+    /// Longest first.
+    previews: Vec<BString>,
+    home: BString,
+}
+
+impl WordPress<'_> {
+    pub(in crate::merge) fn preview_urls(
+        &self,
+        attempt: &Attempt<'_>,
+        tables: &Tables<'_>,
+    ) -> Result<PreviewUrls> {
+        let Some(home) = self.setting.home.filter(|_| self.mode != Mode::Restore) else {
+            return Ok(PreviewUrls::default());
+        };
+        let mut previews: BTreeSet<BString> = self
+            .setting
+            .config
+            .environment
+            .preview_urls
+            .iter()
+            .map(|url| url.as_str().into())
+            .collect();
+        for state in [attempt.source, attempt.target] {
+            previews.extend(site::home_url(&state.database)?);
+        }
+        for merge in tables.values() {
+            let rows =
+                || merge.diffs.iter().flat_map(|diff| diff.removed.iter().chain(&diff.added));
+            let texts = rows().flat_map(|row| &row.cells).filter_map(Value::as_text);
+            previews.extend(texts.flat_map(served_origins));
+            // A new post's GUID tells where the site was served when it was written.
+            if let Some(known) = merge.rules.known.filter(|known| known.kind == Kind::Posts) {
+                let oldest = self.look_up(
+                    &format!(
+                        "SELECT guid FROM {} WHERE ID > ? ORDER BY ID LIMIT 1",
+                        known.quoted(Kind::Posts)
+                    ),
+                    0,
+                );
+                let birthplace = oldest.as_ref().and_then(Value::as_text).and_then(loopback_origin);
+                let origins =
+                    rows().filter_map(|row| loopback_origin(merge.rules.layout.text(row, "guid")));
+                previews.extend(
+                    origins.filter(|origin| Some(*origin) != birthplace).map(BString::from),
+                );
+            }
+        }
+        let is_part_of_home = |url: &BString| {
+            home.strip_prefix(url.as_slice())
+                .is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
+        };
+        let mut previews: Vec<_> =
+            previews.into_iter().filter(|url| !is_part_of_home(url)).collect();
+        previews.sort_by_key(|url| std::cmp::Reverse(url.len()));
+        Ok(PreviewUrls { previews, home: home.into() })
+    }
+}
+
+impl PreviewUrls {
+    pub fn replace_in<'r>(&self, rows: &'r [Row]) -> Cow<'r, [Row]> {
+        let mut replaced = Cow::Borrowed(rows);
+        for preview in &self.previews {
+            for (at, position) in (0..rows.len())
+                .flat_map(|at| (0..rows[at].cells.len()).map(move |position| (at, position)))
+            {
+                let text = replaced[at].cells[position].as_text();
+                if let Some(Cow::Owned(new)) =
+                    text.map(|text| content::replace_url(text, preview, &self.home))
+                {
+                    replaced.to_mut()[at].cells[position] = Value::Text(new.into());
+                }
+            }
+        }
+        replaced
+    }
+}
+
+fn loopback_origin(url: &[u8]) -> Option<&[u8]> {
+    let rest = url.strip_prefix(b"http://").or_else(|| url.strip_prefix(b"https://"))?;
+    let authority = &rest[..rest.find_byteset("/?#").unwrap_or(rest.len())];
+    let host = authority
+        .rsplit_once_str(":")
+        .filter(|(_, port)| port.iter().all(u8::is_ascii_digit))
+        .map_or(authority, |(host, _)| host);
+    let is_loopback =
+        matches!(host, b"localhost" | b"127.0.0.1" | b"[::1]") || host.ends_with(b".localhost");
+    is_loopback.then(|| &url[..url.len() - rest.len() + authority.len()])
+}
+
+/// Every `http://NAME.wp.localhost:PORT` in a text, also with escaped slashes.
+fn served_origins(text: &[u8]) -> impl Iterator<Item = BString> {
+    static FINDER: std::sync::LazyLock<bstr::Finder<'static>> =
+        std::sync::LazyLock::new(|| bstr::Finder::new(PREVIEW_HOST));
+    let mut from = 0;
+    let finds = std::iter::from_fn(move || {
+        let at = from + FINDER.find(&text[from..])?;
+        from = at + PREVIEW_HOST.len();
+        Some((at, from))
+    });
+    finds.filter_map(move |(at, end)| {
+        let label = text[..at]
+            .iter()
+            .rev()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte))
+            .count();
+        let before =
+            text[..at - label].strip_suffix(b"/")?.trim_end_with(|c| c == '/' || c == '\\');
+        let scheme = ["http:", "https:"].into_iter().find(|scheme| before.ends_with_str(scheme))?;
+        let digits = text[end..]
+            .strip_prefix(b":")
+            .map_or(0, |rest| rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let authority = &text[at - label..end + digits + usize::from(digits > 0)];
+        (label == 0 || text[at - 1] == b'.')
+            .then(|| [scheme.as_bytes(), b"//", authority].concat().into())
+    })
+}

@@ -1,0 +1,68 @@
+//! What follows from the metadata, and can be written again at any time: Git refs and the list.
+
+use std::path::PathBuf;
+
+use super::Journal;
+use super::workspace::Workspace;
+use crate::Result;
+use crate::durable::{self, failpoint};
+use crate::error::{IoContext, unless_missing};
+use crate::project::{Operation, Project, Status};
+
+/// A file with what it should hold, or `None` if it should not exist.
+type Update = (PathBuf, Option<String>);
+
+/// The updates for the refs, and for the list.
+fn updates(project: &Project) -> Result<[Vec<Update>; 2]> {
+    let metadata = project.metadata()?;
+    let branches = metadata.branches()?;
+    let heads = branches
+        .iter()
+        .map(|branch| Ok((branch.name.clone(), metadata.snapshot(branch.head)?.commit)));
+    let refs = project.trees.stale_refs(&heads.collect::<Result<Vec<_>>>()?)?;
+    let (path, list) = (
+        project.layout.branch_list(),
+        branches.iter().map(|branch| branch.name.clone() + "\n").collect::<String>(),
+    );
+    let is_current =
+        unless_missing(std::fs::read(&path)).at("read", &path)?.as_deref() == Some(list.as_bytes());
+    Ok([refs, Vec::from_iter((!is_current).then_some((path, Some(list))))])
+}
+
+pub fn is_stale(project: &Project) -> Result<bool> {
+    Ok(updates(project)?.iter().any(|updates| !updates.is_empty()))
+}
+
+fn write(updates: &[Update]) -> Result<()> {
+    updates.iter().try_for_each(|(path, text)| match text {
+        Some(text) => durable::write(path, text.as_bytes(), durable::PRIVATE),
+        None => durable::remove_synced(path),
+    })
+}
+
+pub fn refresh(project: &Project) -> Result<()> {
+    write(&updates(project)?.concat())
+}
+
+/// All that is left to do once a run's status is recorded.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn finish(project: &Project, journal: &Journal, status: Status) -> Result<Vec<String>> {
+    let run = &journal.record.run;
+    let workspace = Workspace::new(project, run.id);
+    if status == Status::Completed {
+        match run.operation {
+            Operation::Init | Operation::Create => workspace.show_site(journal)?,
+            Operation::Delete => {
+                durable::remove(&project.cache_path(&run.target))?;
+                durable::remove(&project.layout.dirty_marks().join(&run.target))?;
+            }
+            _ => {}
+        }
+    }
+    if status == Status::Completed && project.metadata().is_ok() {
+        let [refs, list] = updates(project)?;
+        failpoint::around("git-ref-update", || write(&refs))?;
+        failpoint::around("branch-list-update", || write(&list))?;
+    }
+    workspace.clean_up(journal, status)
+}

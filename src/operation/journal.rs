@@ -1,0 +1,105 @@
+//! All that is needed to finish a run or take it back, without the metadata.
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::workspace::Workspace;
+use crate::durable;
+use crate::error::{IoContext, unless_missing};
+use crate::project::{Project, Record, Snapshot, Status};
+use crate::sqlite::witness::Witness;
+use crate::tree::FileChange;
+use crate::{Error, Result};
+
+const FORMAT: u64 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Forward,
+    Back,
+}
+
+/// The rows are not listed: they are the difference between the run's two snapshots.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Journal {
+    format: u64,
+    /// Set before recovery writes anything.
+    pub direction: Option<Direction>,
+    pub witness: Witness,
+    pub previous_witness: Option<Witness>,
+    pub record: Record,
+    pub files: Vec<FileChange>,
+}
+
+/// `None` if there is no such file.
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        #[serde(default)]
+        format: u64,
+    }
+    let Some(bytes) = unless_missing(std::fs::read(path)).at("read", path)? else {
+        return Ok(None);
+    };
+    let damaged = |error| Error::damaged_store(format!("{} is damaged: {error}", path.display()));
+    match serde_json::from_slice(&bytes).map_err(damaged)? {
+        Versioned { format } if format > FORMAT => {
+            Err(Error::newer_format(path.display(), format, FORMAT))
+        }
+        _ => serde_json::from_slice(&bytes).map_err(damaged),
+    }
+}
+
+pub(super) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    durable::write(path, &serde_json::to_vec(value).map_err(Error::internal)?, durable::PRIVATE)
+}
+
+impl Journal {
+    pub(super) fn new(
+        record: Record,
+        witness: Witness,
+        previous_witness: Option<Witness>,
+        files: Vec<FileChange>,
+    ) -> Self {
+        Self { format: FORMAT, direction: None, witness, previous_witness, record, files }
+    }
+
+    pub fn load(path: &Path) -> Result<Option<Self>> {
+        read_json(path)
+    }
+
+    pub(super) fn save(&self, workspace: &Workspace<'_>) -> Result<()> {
+        write_json(&workspace.journal(), self)
+    }
+
+    pub(super) fn turn(&mut self, workspace: &Workspace<'_>, direction: Direction) -> Result<()> {
+        if self.direction.replace(direction) == Some(direction) {
+            Ok(())
+        } else {
+            self.save(workspace)
+        }
+    }
+
+    pub(super) fn record_as(
+        &self,
+        project: &Project,
+        status: Status,
+        cause: Option<&Error>,
+    ) -> Result<()> {
+        let mut record = self.record.clone();
+        (record.run.status, record.run.error) = (status, cause.map(Error::to_string));
+        project.metadata()?.settle(&record)
+    }
+
+    /// The target before the run and after it.
+    pub(super) fn snapshots(&self) -> Result<[&Snapshot; 2]> {
+        let find = |id| self.record.snapshots.iter().find(|snapshot| Some(snapshot.id) == id);
+        let found = find(self.record.run.before).zip(find(self.record.run.after));
+        found
+            .map(<[_; 2]>::from)
+            .ok_or_else(|| Error::damaged_store("a journal lacks its snapshots"))
+    }
+}

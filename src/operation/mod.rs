@@ -1,0 +1,168 @@
+//! The one write path to a branch: journal, write, verify, record, publish.
+//!
+//! `docs/recovery.md` argues the order of the writes, and what recovery does after each.
+
+mod database;
+mod derived;
+mod journal;
+mod pending;
+mod publish;
+mod recover;
+mod site;
+mod stage;
+mod workspace;
+
+use std::path::PathBuf;
+
+pub use derived::{is_stale, refresh};
+pub use journal::{Direction, Journal};
+pub use pending::{Pending, clear_way, pending, pending_error, tidy, unsettled};
+pub use recover::{Recovery, Settled, recover, rollback_failures};
+
+use crate::durable::{self, failpoint};
+use crate::plan::Step;
+use crate::project::{Operation, Project, Record, Status};
+use crate::sqlite::witness::{self, Witness};
+use crate::sqlite::{Database, Live};
+use crate::tree::FileChange;
+use crate::{Error, ErrorKind, Result};
+use site::Site;
+use stage::Staged;
+use workspace::Workspace;
+
+/// An operation that has written nothing that counts yet. Dropping it removes its folder.
+///
+/// Each way of carrying it out takes a record whose snapshots are on disk, and returns warnings.
+pub struct Preparation<'a> {
+    project: &'a Project,
+    workspace: Workspace<'a>,
+    staged: Staged,
+    pub witness: Witness,
+    is_journaled: bool,
+}
+
+impl<'a> Preparation<'a> {
+    pub fn begin(project: &'a Project, run: i64) -> Result<Self> {
+        let witness = Witness { run, token: crate::random_id()?.cast_signed() };
+        let workspace = Workspace::new(project, run);
+        let preparation =
+            Self { project, workspace, staged: Staged::default(), witness, is_journaled: false };
+        durable::create_private_dir(preparation.workspace.path())?;
+        Ok(preparation)
+    }
+
+    /// Where a new branch's folder is built.
+    pub fn new_site(&self) -> PathBuf {
+        self.workspace.site()
+    }
+
+    /// Puts the new files, synced, where one rename publishes each. Fails with `STATE_RACE` if a
+    /// file is no longer as it was when the plan was made.
+    pub fn stage(&mut self, branch: &str, files: &[FileChange]) -> Result<()> {
+        let site = Site::open(self.project, branch)?;
+        self.staged = stage::prepare(&site, &self.workspace, files.into())?;
+        site.expect_unchanged(files)
+    }
+
+    fn journal(&mut self, record: Record, previous_witness: Option<Witness>) -> Result<Journal> {
+        let journal =
+            Journal::new(record, self.witness, previous_witness, self.staged.changes.clone());
+        failpoint::around("journal-write", || journal.save(&self.workspace))?;
+        self.is_journaled = true;
+        tracing::info!(run = journal.record.run.id, "the journal is on disk");
+        Ok(journal)
+    }
+
+    /// Writes a plan's rows and the staged files. `live` holds the write lock.
+    pub fn write(
+        mut self,
+        live: Live,
+        steps: &[Step],
+        expected: &Database,
+        record: Record,
+    ) -> Result<Vec<String>> {
+        let journal = self.journal(record, witness::read(live.connection())?)?;
+        let (project, run) = (self.project, &journal.record.run);
+        let mut published = Vec::new();
+        let mut write = || {
+            let site = Site::open(project, &run.target)?;
+            let committed = database::write(&live, steps, expected, Some(self.witness))?;
+            let warnings = publish::run(&site, &self.staged, &mut published)?;
+            match committed.recheck(project, &run.target).and_then(|()| site.verify(&published)) {
+                Err(error) if error.kind == ErrorKind::Damaged => {
+                    project.mark_dirty(&run.target, &error.message).and(Err(error))
+                }
+                checked => checked.map(|()| warnings),
+            }
+        };
+        let written = match run.operation {
+            Operation::Reset => failpoint::around("branch-reset", write),
+            _ => write(),
+        };
+        drop(live);
+        let recorded = written.and_then(|warnings| Ok([warnings, self.record(&journal)?].concat()));
+        self.conclude(journal, recorded, &published)
+    }
+
+    /// Records a branch and only then shows its folder, so that none is ever seen without its base.
+    pub fn create(mut self, record: Record) -> Result<Vec<String>> {
+        let journal = self.journal(record, None)?;
+        let created = failpoint::around("branch-birth", || {
+            journal.record_as(self.project, Status::Completed, None)
+        })
+        .and_then(|()| self.finish_init(&journal))
+        .and_then(|()| failpoint::around("branch-publish", || self.workspace.show_site(&journal)));
+        self.conclude(journal, created.map(|()| Vec::new()), &[])
+    }
+
+    fn finish_init(&self, journal: &Journal) -> Result<()> {
+        if journal.record.run.operation != Operation::Init {
+            return Ok(());
+        }
+        failpoint::around("init-publish", || {
+            durable::remove_synced(&self.project.layout.unfinished_mark())
+        })
+    }
+
+    /// Hides a branch's folder and only then forgets the branch.
+    pub fn delete(mut self, record: Record) -> Result<Vec<String>> {
+        let journal = self.journal(record, None)?;
+        let hidden = failpoint::around("branch-delete", || self.workspace.hide_site(&journal));
+        let recorded = hidden.and_then(|()| self.record(&journal));
+        self.conclude(journal, recorded, &[])
+    }
+
+    /// From here on the run counts, and trouble is only a warning.
+    fn record(&self, journal: &Journal) -> Result<Vec<String>> {
+        failpoint::before("metadata-commit")?;
+        journal.record_as(self.project, Status::Completed, None)?;
+        Ok(failpoint::after("metadata-commit").err().iter().map(Error::to_string).collect())
+    }
+
+    fn conclude(
+        &self,
+        journal: Journal,
+        outcome: Result<Vec<String>>,
+        published: &[FileChange],
+    ) -> Result<Vec<String>> {
+        let mut warnings = outcome
+            .map_err(|cause| recover::take_back(self.project, journal.clone(), published, cause))?;
+        tracing::info!(run = journal.record.run.id, "completed");
+        match derived::finish(self.project, &journal, Status::Completed) {
+            Ok(notes) => warnings.extend(notes),
+            Err(error) => warnings.push(format!(
+                "{error}. The run is complete; the next command will tidy up after it"
+            )),
+        }
+        Ok(warnings)
+    }
+}
+
+impl Drop for Preparation<'_> {
+    fn drop(&mut self) {
+        if !self.is_journaled {
+            // The next command sweeps up whatever this leaves.
+            let _ = self.workspace.remove();
+        }
+    }
+}

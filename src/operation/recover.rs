@@ -1,0 +1,396 @@
+//! Takes an interrupted run forward or back, around whatever the site has written since.
+//!
+//! Both ways are one three-way merge: from one of the run's snapshots to the other, onto the site
+//! as it is now. What is already done drops out of that merge, so recovery can be killed and rerun.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::Serialize;
+
+use super::journal::write_json;
+use super::pending::unsettled;
+use super::site::Site;
+use super::workspace::Workspace;
+use super::{Direction, Journal, database, derived, publish, stage};
+use crate::durable::{self, Folder, Ownership, failpoint};
+use crate::error::{IoContext, unless_missing};
+use crate::merge::{self, Mode, Request, Setting, State};
+use crate::plan::{Choice, Conflict, Side, Step};
+use crate::project::{Operation, Project, RollbackFailure, Status, StoredConflict};
+use crate::sqlite::witness;
+use crate::tree::{Entry, FileChange, path};
+use crate::{Error, ErrorKind, Result, clock};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Recovery {
+    pub run: Option<i64>,
+    pub restore_database: bool,
+    pub restore_files: bool,
+    pub finish: bool,
+    /// Forward if the commit point was passed, and back if not.
+    pub auto: bool,
+    /// Where later writes overlap the run, keep them.
+    pub keep_live: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Settled {
+    pub run: i64,
+    pub operation: Operation,
+    pub target: String,
+    /// `pending` if only part of it was restored, or later writes are in the way.
+    pub status: Status,
+    /// What was written since and is in the way. With `--keep-live`, what was left as it is.
+    pub overlaps: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+pub(super) fn has_committed(project: &Project, journal: &Journal) -> Result<bool> {
+    let run = &journal.record.run;
+    let has_site = Workspace::new(project, run.id).site().symlink_metadata().is_ok();
+    Ok(match run.operation {
+        Operation::Init | Operation::Create => !has_site,
+        Operation::Delete => has_site,
+        _ => {
+            witness::read(project.live_database(&run.target)?.connection())?
+                == Some(journal.witness)
+        }
+    })
+}
+
+pub fn recover(project: &Project, recovery: &Recovery) -> Result<Vec<Settled>> {
+    let mut settled = Vec::new();
+    for journal in unsettled(project)?
+        .into_iter()
+        .rev()
+        .filter(|journal| recovery.run.is_none_or(|run| run == journal.record.run.id))
+    {
+        let files = journal.files.clone();
+        let moved =
+            Mover::new(project, journal, recovery).and_then(|mover| mover.settle(&files, None));
+        // Whatever went wrong, the run is still pending, and that is what the exit code must say.
+        settled.push(moved.map_err(|error| Error { kind: ErrorKind::Pending, ..error })?);
+    }
+    Ok(settled)
+}
+
+/// Takes back a run of this process that failed with `cause`, having published `files`.
+/// Returns the error to report.
+pub(super) fn take_back(
+    project: &Project,
+    journal: Journal,
+    files: &[FileChange],
+    cause: Error,
+) -> Error {
+    let run = journal.record.run.id;
+    let recovery = Recovery { restore_database: true, restore_files: true, ..Recovery::default() };
+    let error = match Mover::new(project, journal, &recovery)
+        .and_then(|mover| mover.settle(files, Some(&cause)))
+    {
+        Ok(settled) if settled.status != Status::Pending => return cause,
+        Ok(settled) => format!("later writes overlap it: {}", settled.overlaps.join("; ")),
+        Err(error) => error.message,
+    };
+    let message = format!("{cause}. Run {run} could not be taken back, and is pending: {error}");
+    let failure = RollbackFailure { run, at: clock::now(), cause: cause.message, error };
+    if project.metadata().and_then(|metadata| metadata.add_rollback_failure(&failure)).is_err() {
+        let line = serde_json::to_string(&failure).unwrap_or_default() + "\n";
+        // The journal alone keeps the run pending, so nothing depends on this line.
+        let _ = durable::append(&project.layout.rollback_failures(), line.as_bytes());
+    }
+    Error::new(ErrorKind::Pending, "ROLLBACK_FAILED", message)
+        .hint("remove the cause, then run `forkpress recover-crash --auto`")
+}
+
+pub fn rollback_failures(project: &Project) -> Result<Vec<RollbackFailure>> {
+    let path = project.layout.rollback_failures();
+    let bytes = unless_missing(std::fs::read(&path)).at("read", &path)?.unwrap_or_default();
+    // A line that a full disk cut short says nothing.
+    let logged =
+        bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
+    Ok(project
+        .metadata()
+        .and_then(|metadata| metadata.rollback_failures())
+        .unwrap_or_default()
+        .into_iter()
+        .chain(logged)
+        .collect())
+}
+
+struct Mover<'a> {
+    project: &'a Project,
+    workspace: Workspace<'a>,
+    journal: Journal,
+    recovery: &'a Recovery,
+    direction: Direction,
+    committed: bool,
+    skipped_rows: Vec<Conflict>,
+    skipped_files: Vec<FileChange>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Mover<'a> {
+    fn new(project: &'a Project, journal: Journal, recovery: &'a Recovery) -> Result<Self> {
+        let committed = has_committed(project, &journal)?;
+        let direction = match journal.direction {
+            Some(direction) if recovery.auto => direction,
+            _ if recovery.finish || recovery.auto && committed => Direction::Forward,
+            _ => Direction::Back,
+        };
+        let workspace = Workspace::new(project, journal.record.run.id);
+        let (skipped_rows, skipped_files, warnings) = Default::default();
+        Ok(Self {
+            project,
+            workspace,
+            journal,
+            recovery,
+            direction,
+            committed,
+            skipped_rows,
+            skipped_files,
+            warnings,
+        })
+    }
+
+    fn is_forward(&self) -> bool {
+        self.direction == Direction::Forward
+    }
+
+    fn turn(&mut self) -> Result<()> {
+        self.journal.turn(&self.workspace, self.direction)
+    }
+
+    fn settle(mut self, files: &[FileChange], cause: Option<&Error>) -> Result<Settled> {
+        let run = self.journal.record.run.clone();
+        let has_written = self.committed || self.journal.direction.is_some();
+        failpoint::before("crash-recovery-restore")?;
+        let is_whole = match run.operation {
+            Operation::Init | Operation::Create | Operation::Delete => {
+                self.move_folder(run.operation).map(|()| true)?
+            }
+            // Files are published only after the commit.
+            _ if !has_written && !self.is_forward() => true,
+            _ => self.move_contents(files)?,
+        };
+        let mut status = Status::Pending;
+        if is_whole {
+            failpoint::after("crash-recovery-restore")?;
+            self.save_skipped()?;
+            status = match cause {
+                _ if self.is_forward() => Status::Completed,
+                Some(_) => Status::Failed,
+                None => Status::RolledBack,
+            };
+            let is_untouched = self.journal.direction.is_none() && !self.is_forward();
+            match self.journal.record_as(self.project, status, cause) {
+                // The journal goes into the history, from which repair rebuilds the metadata.
+                Err(error) if error.kind == ErrorKind::Damaged || is_untouched => {
+                    self.warnings.push(error.message)
+                }
+                recorded => recorded?,
+            }
+            match derived::finish(self.project, &self.journal, status) {
+                Ok(notes) => self.warnings.extend(notes),
+                Err(error) => self.warnings.push(error.message),
+            }
+        }
+        let rows = self
+            .skipped_rows
+            .iter()
+            .map(|conflict| format!("{}: {}", conflict.subject, conflict.reason));
+        let overlaps = rows
+            .chain(self.skipped_files.iter().map(|change| format!("file {}", change.path)))
+            .collect();
+        Ok(Settled {
+            run: run.id,
+            operation: run.operation,
+            target: run.target,
+            status,
+            overlaps,
+            warnings: self.warnings,
+        })
+    }
+
+    fn move_folder(&mut self, operation: Operation) -> Result<()> {
+        self.turn()?;
+        match (operation, self.direction) {
+            (Operation::Delete, Direction::Back) => self.workspace.show_site(&self.journal),
+            // An adopted `main` was never forkpress's to remove.
+            (Operation::Init, Direction::Back) if self.journal.record.run.source.is_none() => {
+                Ok(())
+            }
+            (Operation::Delete, _) | (_, Direction::Back) => {
+                self.workspace.hide_site(&self.journal)
+            }
+            // A new branch is shown once it is recorded.
+            _ => Ok(()),
+        }
+    }
+
+    /// False if something is left to do.
+    fn move_contents(&mut self, files: &[FileChange]) -> Result<bool> {
+        let Recovery { restore_database, restore_files, keep_live, .. } = *self.recovery;
+        let both = restore_database == restore_files;
+        let (project, target) = (self.project, self.journal.record.run.target.clone());
+        let site = Site::open(project, &target)?;
+        for (path, content) in self.workspace.staged_files()? {
+            project.trees.note_location(&content, path);
+        }
+        let wanted = files
+            .iter()
+            .map(|change| if self.is_forward() { change.clone() } else { change.inverse() });
+        let (todo, overlaps) = remaining(&site, wanted)?;
+        let files_are_done = todo.is_empty() && overlaps.is_empty();
+        let (move_files, move_rows) = (both || restore_files, both || restore_database);
+        if move_files {
+            self.skipped_files = overlaps;
+        }
+        let staged =
+            move_files.then(|| stage::prepare(&site, &self.workspace, todo)).transpose()?;
+
+        let rows_are_done = self.committed == self.is_forward();
+        let live =
+            (move_rows && !rows_are_done).then(|| project.live_database(&target)).transpose()?;
+        let rows = live.as_ref().map(|live| self.plan_rows(live)).transpose()?;
+        if matches!(rows, Some(None))
+            || !keep_live && (!self.skipped_files.is_empty() || !self.skipped_rows.is_empty())
+        {
+            return Ok(false);
+        }
+        // Were this run killed after skipping something, the next would no longer meet it.
+        self.save_skipped()?;
+        self.turn()?;
+        if let Some((live, (steps, expected))) = live.as_ref().zip(rows.flatten()) {
+            let witness = if self.is_forward() {
+                Some(self.journal.witness)
+            } else {
+                self.journal.previous_witness
+            };
+            database::write(live, &steps, &expected, witness)?.recheck(project, &target)?;
+        }
+        if let Some(staged) = &staged {
+            let mut published = Vec::new();
+            self.warnings.extend(publish::run(&site, staged, &mut published)?);
+            site.verify(&published)?;
+        }
+        Ok((move_rows || rows_are_done) && (move_files || files_are_done))
+    }
+
+    /// Takes the write lock, and plans the rows. `None` if later writes leave no valid way.
+    fn plan_rows(
+        &mut self,
+        live: &crate::sqlite::Live,
+    ) -> Result<Option<(Vec<Step>, crate::sqlite::Database)>> {
+        let (project, [before, after]) = (self.project, self.journal.snapshots()?);
+        let state = |database| State { database, tree: before.tree, folder: None };
+        let [from, to] = if self.is_forward() { [before, after] } else { [after, before] };
+        let (from, to) =
+            (state(project.stored_database(from)?), state(project.stored_database(to)?));
+        live.lock()?;
+        let now = state(live.snapshot(&project.pages, Some(&from.database.image))?);
+        let setting = Setting { config: &project.config, trees: &project.trees, home: None };
+        let names = [if self.is_forward() { "finishing" } else { "going back" }, "the live site"];
+        let choose = &|_: &Conflict| Some(Choice::Side(Side::Target));
+        let outcome =
+            Request { names, choose, ..Request::new(setting, Mode::Restore, [&from, &to, &now]) }
+                .run()?;
+        self.skipped_rows = outcome.settled.into_iter().map(|(conflict, _)| conflict).collect();
+        if !outcome.conflicts.is_empty() {
+            self.skipped_rows.extend(outcome.conflicts);
+            return Ok(None);
+        }
+        // Going forward includes the move to a fresh band. Going back leaves counters where they are.
+        let (mut steps, reached) = (outcome.plan.steps, outcome.result.database.counters()?);
+        let mut counters = to.database.counters()?;
+        counters
+            .retain(|table, counter| reached.get(table).is_some_and(|reached| reached < counter));
+        let bands = Step { counters, ..Step::default() };
+        let expected = merge::rehearse_exactly(&outcome.result.database, &bands)?;
+        steps.push(bands);
+        Ok(Some((steps, expected)))
+    }
+
+    /// Keeps the values and files that later writes kept from being written.
+    fn save_skipped(&mut self) -> Result<()> {
+        let run = &self.journal.record.run;
+        let folder = self.project.layout.saved(run.id);
+        let note = format!("what was skipped is saved in {}", folder.display());
+        if self.skipped_rows.is_empty() && self.skipped_files.is_empty()
+            || self.warnings.contains(&note)
+        {
+            return Ok(());
+        }
+        durable::create_private_dir(&folder)?;
+        let (saved, mut files) = (Folder::open(&folder)?, BTreeMap::new());
+        for change in &self.skipped_files {
+            let content = change.after.as_ref().and_then(Entry::content);
+            if let Some(content) = content.filter(|content| !folder.join(content.hex()).exists()) {
+                let private =
+                    Ownership { mode: durable::PRIVATE, ..Ownership::of(&saved.own_stat()?) };
+                stage::write_file(
+                    &self.project.trees,
+                    &saved,
+                    content.hex().as_bytes(),
+                    content,
+                    private,
+                )?;
+            }
+            files.insert(change.path.to_string(), content.map(|content| content.hex()));
+        }
+        let rows: Vec<_> =
+            self.skipped_rows.iter().map(|conflict| StoredConflict::new(conflict, run)).collect();
+        let name = format!("skipped-{}.json", durable::list(&folder)?.len());
+        write_json(&folder.join(name), &serde_json::json!({"rows": rows, "files": files}))?;
+        durable::sync_filesystem(&folder)?;
+        self.warnings.push(note);
+        Ok(())
+    }
+}
+
+/// Of `wanted`, the changes still to make, and those whose path someone else has written since.
+fn remaining(
+    site: &Site<'_>,
+    wanted: impl Iterator<Item = FileChange>,
+) -> Result<(Vec<FileChange>, Vec<FileChange>)> {
+    let (mut todo, mut overlaps, mut coming) = (Vec::new(), Vec::new(), HashSet::new());
+    for change in wanted {
+        let now = site.entry(&change.path)?;
+        let is_folder = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_folder);
+        let parent = path::split(&change.path).0;
+        let is_expected = now == change.before
+            || is_folder(&now) && (is_folder(&change.before) || is_folder(&change.after));
+        if now == change.after {
+            continue;
+        }
+        if !is_expected || !coming.contains(parent) && site.folder(parent)?.is_none() {
+            overlaps.push(change);
+            continue;
+        }
+        if is_folder(&change.after) {
+            coming.insert(change.path.to_vec());
+        }
+        todo.push(FileChange { before: now, ..change });
+    }
+    // A folder cannot give way to a file while it holds anything that is staying.
+    let leaving: HashSet<_> = todo
+        .iter()
+        .filter(|change| change.after.is_none())
+        .map(|change| change.path.clone())
+        .collect();
+    let mut feasible = Vec::new();
+    for change in todo {
+        let displaced = change
+            .after
+            .as_ref()
+            .filter(|after| !after.is_folder())
+            .map_or(Ok(None), |_| site.folder(&change.path))?;
+        let names = displaced.map_or(Ok(Vec::new()), |folder| folder.names())?;
+        if names.iter().all(|name| leaving.contains(&path::join(&change.path, name))) {
+            &mut feasible
+        } else {
+            &mut overlaps
+        }
+        .push(change);
+    }
+    Ok((feasible, overlaps))
+}

@@ -1,0 +1,155 @@
+//! Builds new files where no web server serves them, on the mount that they are bound for.
+
+use std::collections::HashMap;
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::rc::Rc;
+
+use super::site::{Site, changed_meanwhile};
+use super::workspace::Workspace;
+use crate::durable::{Batch, Folder, Ownership};
+use crate::error::IoContext;
+use crate::progress::Task;
+use crate::tree::{Content, Entry, FileChange, Trees, copy_contents, hash_file, path};
+use crate::{Error, Result};
+
+/// A file has this name until it is whole.
+const UNFINISHED: &str = ".ht-forkpress-unfinished";
+
+pub fn is_unfinished(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
+}
+
+#[derive(Default)]
+pub struct Staged {
+    pub changes: Vec<FileChange>,
+    pub units: Vec<Unit>,
+}
+
+/// What one rename publishes: a change, and if that makes a folder, all that is in it.
+pub struct Unit {
+    /// Positions in `changes`.
+    pub changes: Vec<usize>,
+    pub stage: Rc<Folder>,
+    /// In `stage`: the new entry, and afterwards the one that it displaced.
+    pub name: Vec<u8>,
+}
+
+pub fn makes_folder(change: &FileChange) -> bool {
+    let is_folder = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_folder);
+    is_folder(&change.after) && !is_folder(&change.before)
+}
+
+/// Each folder in `changes` comes before what is in it.
+#[tracing::instrument(level = "debug", name = "stage", skip_all)]
+pub fn prepare(
+    site: &Site<'_>,
+    workspace: &Workspace<'_>,
+    changes: Vec<FileChange>,
+) -> Result<Staged> {
+    let trees = &site.project.trees;
+    for change in &changes {
+        if let Some(content) = change.before.as_ref().and_then(Entry::content) {
+            trees.note_location(content, site.path_of(&change.path));
+        }
+    }
+    let (attempt, batch) = (crate::random_id()?, Batch::default());
+    let task = Task::begin("Staging files", changes.len() as u64);
+    let (mut units, mut stages) = (Vec::<Unit>::new(), HashMap::new());
+    // For each new folder: its unit, where it is staged, and whose it will be.
+    let mut new_folders = HashMap::<&[u8], (usize, std::path::PathBuf, Ownership)>::new();
+    for (position, change) in changes.iter().enumerate() {
+        let (parent, name) = path::split(&change.path);
+        let (unit, folder, name, owner) = if let Some((unit, staged, owner)) =
+            new_folders.get(parent)
+        {
+            units[*unit].changes.push(position);
+            (*unit, Rc::new(Folder::open(staged)?), name.to_vec(), *owner)
+        } else {
+            let chain = site.descend(parent)?;
+            let home =
+                chain.last().filter(|(reached, _)| *reached == parent).map(|(_, folder)| folder);
+            let home = home.ok_or_else(|| changed_meanwhile(&site.path_of(parent)))?;
+            if !home.is_writable() {
+                return Err(std::io::ErrorKind::PermissionDenied).at("write to", home.path());
+            }
+            let mount = home.mount()?;
+            if !stages.contains_key(&mount) {
+                let outermost =
+                    chain.iter().find(|(_, folder)| folder.mount().is_ok_and(|its| its == mount));
+                let (path, folder) =
+                    outermost.map_or((parent, home), |(path, folder)| (*path, folder));
+                stages.insert(mount, Rc::new(workspace.stage_for(site.branch, path, folder)?));
+            }
+            // A file belongs to whoever had the one that it replaces, or else has its folder.
+            let owner =
+                Ownership::of(&home.stat(name, false)?.map_or_else(|| home.own_stat(), Ok)?);
+            let (stage, name) =
+                (Rc::clone(&stages[&mount]), format!("{attempt:016x}-{position}").into_bytes());
+            units.push(Unit {
+                changes: vec![position],
+                stage: Rc::clone(&stage),
+                name: name.clone(),
+            });
+            (units.len() - 1, stage, name, owner)
+        };
+        match &change.after {
+            Some(Entry::File { mode, content }) => {
+                let staged =
+                    write_file(trees, &folder, &name, content, Ownership { mode: *mode, ..owner })?;
+                staged.then_some(()).ok_or_else(|| content_is_gone(change))?;
+                batch.add_new(&folder.path_of(&name));
+            }
+            Some(Entry::Link { target }) => {
+                folder.create_link(&name, target)?;
+                batch.add(folder.path());
+            }
+            Some(Entry::Folder { mode }) if makes_folder(change) => {
+                // Moving a folder takes the right to write to it. `publish` sets the exact mode.
+                folder
+                    .create_folder(&name)?
+                    .set_ownership(Ownership { mode: mode | 0o700, ..owner })?;
+                batch.add_new(&folder.path_of(&name));
+                new_folders.insert(&change.path, (unit, folder.path_of(&name), owner));
+            }
+            _ => {}
+        }
+        task.advance(1);
+    }
+    batch.sync()?;
+    Ok(Staged { changes, units })
+}
+
+fn content_is_gone(change: &FileChange) -> Error {
+    Error::failed(
+        "STATE_RACE",
+        format!("the planned bytes of {} have changed or are gone", change.path),
+    )
+    .hint("try again when nothing is writing that file")
+}
+
+/// False if the bytes are nowhere to be had.
+pub fn write_file(
+    trees: &Trees,
+    folder: &Folder,
+    name: &[u8],
+    content: &Content,
+    ownership: Ownership,
+) -> Result<bool> {
+    let (unfinished, path) =
+        (format!("{UNFINISHED}-{:x}", crate::random_id()?), folder.path_of(name));
+    let mut file = folder.create_file(unfinished.as_bytes())?;
+    let mut is_whole = false;
+    if let Some(bytes) = trees.stored(content)? {
+        file.write_all(&bytes).at("write", &path)?;
+        is_whole = true;
+    }
+    let mut locations = trees.open_locations(content);
+    while !is_whole && let Some(from) = locations.next() {
+        file.set_len(0).and_then(|()| file.rewind()).at("write", &path)?;
+        copy_contents(&from, &file, &path)?;
+        is_whole = hash_file(&file, &path)? == *content;
+    }
+    ownership.apply(&file, &path)?;
+    Ok(is_whole && folder.move_out(unfinished.as_bytes(), folder, name)?)
+}

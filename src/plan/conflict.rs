@@ -1,0 +1,222 @@
+//! A question that only a person can answer, and what each answer changes.
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use crate::sqlite::{ObjectKind, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    Source,
+    Target,
+}
+
+impl Side {
+    #[must_use]
+    pub fn other(self) -> Self {
+        if self == Self::Source { Self::Target } else { Self::Source }
+    }
+
+    pub fn pick<T>(self, source: T, target: T) -> T {
+        if self == Self::Source { source } else { target }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Side(Side),
+    /// Keep both, giving the source's another ID or name.
+    Both,
+    /// Put these bytes in the disputed cell or file.
+    Value(BString),
+}
+
+impl Choice {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Side(side) => side.pick("source", "target"),
+            Self::Both => "both",
+            Self::Value(_) => "value",
+        }
+    }
+}
+
+/// A part of a site that a choice can make as it is on one side. Names are in lower case.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Place {
+    /// A table's definition, rows, indexes and triggers.
+    Table(String),
+    Definition(String),
+    Column(String, String),
+    Object(ObjectKind, String),
+    /// A table and a row's identity. It covers the rows that belong to that row, such as its meta.
+    Row(String, Vec<Value>),
+    Cell(String, Vec<Value>, String),
+    /// A path and all below it.
+    Path(BString),
+}
+
+/// Something of the source's that has another ID or name in the target. Later merges between the
+/// two apply it again, until both have it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Alias {
+    Id {
+        table: String,
+        from: i64,
+        to: i64,
+    },
+    Slug {
+        table: String,
+        id: i64,
+        from: BString,
+        to: BString,
+    },
+    /// `option` is the row of `table` that holds the widgets of one type.
+    Widget {
+        table: String,
+        option: BString,
+        from: i64,
+        to: i64,
+    },
+    /// One file of an attachment, whose meta is in `table`.
+    Upload {
+        table: String,
+        attachment: i64,
+        from: BString,
+        to: BString,
+    },
+}
+
+/// One value on which the sides disagree. `None` means that it is absent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Detail<V = BString> {
+    pub what: String,
+    pub base: Option<V>,
+    pub source: Option<V>,
+    pub target: Option<V>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Conflict {
+    /// The thing that it is about. Conflicts about one thing are one conflict.
+    pub about: Place,
+    pub kind: &'static str,
+    pub subject: String,
+    pub reason: String,
+    pub details: Vec<Detail>,
+    /// What choosing a side settles.
+    pub places: Vec<Place>,
+    /// What else choosing the target holds back, if `places` is not enough.
+    pub last_resort: Vec<Place>,
+    /// What keeping both does to the source. Empty if both cannot be kept.
+    pub both: Vec<Alias>,
+    pub allows_value: bool,
+}
+
+impl Conflict {
+    /// A conflict that is settled by making `about` as it is on one side.
+    pub fn new(
+        kind: &'static str,
+        about: Place,
+        subject: String,
+        reason: impl Into<String>,
+    ) -> Self {
+        Self {
+            places: vec![about.clone()],
+            about,
+            kind,
+            subject,
+            reason: reason.into(),
+            details: Vec::new(),
+            last_resort: Vec::new(),
+            both: Vec::new(),
+            allows_value: false,
+        }
+    }
+
+    /// Adds the values in the base, the source and the target.
+    #[must_use]
+    pub fn showing(
+        mut self,
+        what: impl Into<String>,
+        [base, source, target]: [Option<BString>; 3],
+    ) -> Self {
+        self.details.push(Detail { what: what.into(), base, source, target });
+        self
+    }
+
+    /// Takes in another conflict about the same thing. The one that settles more leads.
+    pub fn absorb(&mut self, mut other: Self) {
+        if other.places.contains(&other.about) && !self.places.contains(&self.about) {
+            std::mem::swap(self, &mut other);
+        } else if other.kind == self.kind
+            && !self.reason.contains(&other.reason)
+            && self.details.len() < 4
+        {
+            self.reason = format!("{}; {}", self.reason, other.reason);
+        }
+        self.allows_value = false;
+        self.both.append(&mut other.both);
+        self.details.append(&mut other.details);
+        self.places.append(&mut other.places);
+        self.last_resort.append(&mut other.last_resort);
+    }
+
+    /// The same in every merge that has a conflict about this thing.
+    pub fn key(&self) -> String {
+        let values =
+            |values: &[Value]| values.iter().map(Value::literal).collect::<Vec<_>>().join(",");
+        match &self.about {
+            Place::Table(table) => format!("table:{table}"),
+            Place::Definition(table) => format!("definition:{table}"),
+            Place::Column(table, column) => format!("column:{table}:{column}"),
+            Place::Object(kind, name) => format!("{}:{name}", kind.keyword()),
+            Place::Row(table, key) => format!("row:{table}:{}", shortened(values(key))),
+            Place::Cell(table, key, column) => {
+                format!("cell:{table}:{}:{column}", shortened(values(key)))
+            }
+            Place::Path(path) => format!("file:{}", path.escape_ascii()),
+        }
+    }
+
+    /// Changes when any of the disputed values does.
+    pub fn fingerprint(&self) -> String {
+        let facts = postcard::to_stdvec(&(self.kind, &self.details)).unwrap_or_default();
+        blake3::hash(&facts).to_hex()[..32].into()
+    }
+
+    pub fn choices(&self) -> Vec<&'static str> {
+        let optional = [("both", !self.both.is_empty()), ("value", self.allows_value)];
+        let allowed = optional.into_iter().filter(|(_, allowed)| *allowed).map(|(name, _)| name);
+        ["source", "target"].into_iter().chain(allowed).collect()
+    }
+}
+
+/// A row without a key is identified by all its values, which may be long.
+fn shortened(key: String) -> String {
+    if key.len() <= 200 { key } else { blake3::hash(key.as_bytes()).to_hex()[..32].into() }
+}
+
+/// Something that a merge settled by itself, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub subject: String,
+    pub rule: String,
+    pub explanation: String,
+    /// Something that forkpress cannot see may have to follow.
+    pub needs_attention: bool,
+}
+
+impl Decision {
+    pub fn new(rule: &str, subject: impl Into<String>, explanation: impl Into<String>) -> Self {
+        Self {
+            subject: subject.into(),
+            rule: rule.into(),
+            explanation: explanation.into(),
+            needs_attention: false,
+        }
+    }
+}

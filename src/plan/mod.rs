@@ -1,0 +1,107 @@
+//! What an operation will write, each change with its before and after, and what stops it.
+
+mod apply;
+mod conflict;
+
+use std::collections::BTreeMap;
+
+pub use apply::{Refusal, apply};
+pub use conflict::{Alias, Choice, Conflict, Decision, Detail, Place, Side};
+
+use crate::sqlite::{Column, Object, Row, Table};
+use crate::tree::FileChange;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Written in order, in one transaction. A later step may depend on the result of an earlier
+    /// one, as a recount does.
+    pub steps: Vec<Step>,
+    /// Each folder comes before what is in it.
+    pub files: Vec<FileChange>,
+}
+
+#[derive(Debug, Default)]
+pub struct Step {
+    pub tables: Vec<TableChange>,
+    pub dropped_objects: Vec<Object>,
+    pub created_objects: Vec<Object>,
+    /// The `AUTOINCREMENT` counters that move, by table name in lower case.
+    pub counters: BTreeMap<String, i64>,
+}
+
+#[derive(Debug)]
+pub struct TableChange {
+    /// As it will be, or as it was if it is dropped. The rows are in its layout.
+    pub table: Table,
+    pub action: Action,
+    pub rows: Vec<RowChange>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// The table stays, and gains these columns.
+    Edit(Vec<Column>),
+    /// The table is made anew, and all its rows are listed as inserts.
+    Replace,
+    Drop,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RowChange {
+    pub before: Option<Row>,
+    pub after: Option<Row>,
+}
+
+impl RowChange {
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.before.iter().chain(&self.after)
+    }
+}
+
+impl TableChange {
+    pub fn edit(table: &Table, rows: Vec<RowChange>) -> Self {
+        Self { table: table.clone(), action: Action::Edit(Vec::new()), rows }
+    }
+}
+
+impl Step {
+    pub fn is_empty(&self) -> bool {
+        self.tables.is_empty()
+            && self.dropped_objects.is_empty()
+            && self.created_objects.is_empty()
+            && self.counters.is_empty()
+    }
+
+    pub fn table(&self, name: &str) -> Option<&TableChange> {
+        self.tables.iter().find(|change| change.table.name.eq_ignore_ascii_case(name))
+    }
+}
+
+/// How much a plan writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Totals {
+    pub rows: usize,
+    pub schema: usize,
+    pub files: usize,
+}
+
+impl Plan {
+    pub fn totals(&self) -> Totals {
+        let mut totals = Totals { files: self.files.len(), ..Totals::default() };
+        for step in &self.steps {
+            let redefined =
+                step.tables.iter().filter(|change| change.action != Action::Edit(Vec::new()));
+            let is_recreated =
+                |old: &&Object| step.created_objects.iter().any(|new| new.key() == old.key());
+            totals.rows += step.tables.iter().map(|change| change.rows.len()).sum::<usize>();
+            totals.schema += redefined.count()
+                + step
+                    .created_objects
+                    .iter()
+                    .filter(|new| !step.dropped_objects.contains(new))
+                    .count()
+                + step.dropped_objects.iter().filter(|old| !is_recreated(old)).count();
+        }
+        totals
+    }
+}

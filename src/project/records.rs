@@ -1,0 +1,135 @@
+//! What the metadata holds. An operation's whole effect on it is one [`Record`].
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bstr::BString;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Band;
+use crate::plan::{Alias, Decision, Totals};
+use crate::sqlite::pages::ImageId;
+use crate::tree::{ObjectId, TreeId};
+
+/// An immutable state of one branch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// Higher than the ids of all its ancestors.
+    pub id: i64,
+    /// For a merge, the target's snapshot and then the source's.
+    pub parents: Vec<i64>,
+    pub image: ImageId,
+    pub tree: TreeId,
+    pub commit: ObjectId,
+    /// The links out of the branch that count as part of it.
+    pub followed: BTreeSet<BString>,
+    /// How the merge that made it renamed the source's things.
+    pub aliases: Vec<Alias>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Branch {
+    pub name: String,
+    /// Its latest snapshot. The folder may have moved on since.
+    pub head: i64,
+    /// The branch that it was last created or reset from.
+    pub parent: Option<String>,
+    pub created_at: Timestamp,
+    /// The last run that wrote its database.
+    pub witness: Option<i64>,
+    pub bands: BTreeMap<String, Band>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    Init,
+    Create,
+    Merge,
+    Undo,
+    Reset,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pending,
+    Completed,
+    Conflicts,
+    /// Recovery took it back.
+    RolledBack,
+    /// It met an error, and took itself back.
+    Failed,
+}
+
+/// The name that a unit variant has in JSON.
+pub fn name_of(variant: impl Serialize) -> String {
+    serde_json::to_value(variant)
+        .ok()
+        .and_then(|name| name.as_str().map(String::from))
+        .unwrap_or_default()
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub id: i64,
+    pub operation: Operation,
+    pub status: Status,
+    pub source: Option<String>,
+    pub target: String,
+    pub started_at: Timestamp,
+    pub changes: Totals,
+    /// The target's snapshots around it, and the source's.
+    pub before: Option<i64>,
+    pub after: Option<i64>,
+    pub merged: Option<i64>,
+    /// The merge that an undo takes back.
+    pub undoes: Option<i64>,
+    pub error: Option<String>,
+}
+
+impl Run {
+    /// What its conflicts and their choices are filed under, along with the target.
+    pub fn origin(&self) -> String {
+        self.undoes
+            .map_or_else(|| self.source.clone().unwrap_or_default(), |run| format!("undo:{run}"))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BranchChange {
+    pub before: Option<Branch>,
+    pub after: Option<Branch>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub run: Run,
+    pub snapshots: Vec<Snapshot>,
+    pub branches: Vec<BranchChange>,
+    /// Kept even if the run is taken back, since counters are never lowered.
+    pub band_tops: BTreeMap<String, i64>,
+    pub decisions: Vec<Decision>,
+}
+
+impl Record {
+    pub fn of(run: Run) -> Self {
+        Self {
+            run,
+            snapshots: Vec::new(),
+            branches: Vec::new(),
+            band_tops: BTreeMap::new(),
+            decisions: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RollbackFailure {
+    pub run: i64,
+    pub at: Timestamp,
+    /// What made the run fail, and what then stopped it from going back.
+    pub cause: String,
+    pub error: String,
+}

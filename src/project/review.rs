@@ -1,0 +1,172 @@
+//! Conflicts and people's choices for them, in the metadata.
+//!
+//! A conflict is the same one, with the same id and choice, for as long as its values stay the same.
+
+use std::collections::HashMap;
+
+use bstr::BString;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::metadata::to_json;
+use super::{Metadata, Run, Status};
+use crate::Result;
+use crate::plan::{Choice, Conflict, Detail};
+
+/// Longer values are cut for display. The fingerprint covers them whole.
+const MAX_SHOWN_BYTES: usize = 256 << 10;
+const MAX_DETAILS: usize = 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredConflict {
+    /// `None` until it is recorded, which a dry run does not do.
+    pub id: Option<i64>,
+    pub key: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub subject: String,
+    pub reason: String,
+    /// The last run that met it.
+    pub run: Option<i64>,
+    pub source: String,
+    pub target: String,
+    pub open: bool,
+    pub choices: Vec<String>,
+    /// The choice that was recorded for it, if any.
+    pub choice: Option<String>,
+    pub details: Vec<Detail<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resolution {
+    pub conflict: i64,
+    pub choice: Choice,
+    pub note: Option<String>,
+    pub at: Timestamp,
+}
+
+impl StoredConflict {
+    pub fn new(conflict: &Conflict, run: &Run) -> Self {
+        let shown = |value: &Option<BString>| {
+            value.as_ref().map(|bytes| {
+                String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_SHOWN_BYTES)]).into_owned()
+            })
+        };
+        let detail = |detail: &Detail| Detail {
+            what: detail.what.clone(),
+            base: shown(&detail.base),
+            source: shown(&detail.source),
+            target: shown(&detail.target),
+        };
+        Self {
+            id: None,
+            key: conflict.key(),
+            kind: conflict.kind.into(),
+            subject: conflict.subject.clone(),
+            reason: conflict.reason.clone(),
+            run: None,
+            source: run.origin(),
+            target: run.target.clone(),
+            open: true,
+            choices: conflict.choices().into_iter().map(String::from).collect(),
+            choice: None,
+            details: conflict.details.iter().take(MAX_DETAILS).map(detail).collect(),
+        }
+    }
+}
+
+impl Metadata {
+    fn conflicts_where(
+        &self,
+        condition: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<StoredConflict>> {
+        let select = format!(
+            "SELECT json_array(
+                json_set(body, '$.id', id, '$.run', last_run, '$.open', json(iif(open, 'true', 'false'))),
+                json((SELECT body FROM resolutions WHERE conflict = conflicts.id ORDER BY id DESC LIMIT 1))
+             ) FROM conflicts WHERE {condition} ORDER BY id"
+        );
+        let rows: Vec<(StoredConflict, Option<Resolution>)> = self.select(&select, parameters)?;
+        let with_choice = |(conflict, resolution): (_, Option<Resolution>)| StoredConflict {
+            choice: resolution.map(|resolution| resolution.choice.name().into()),
+            ..conflict
+        };
+        Ok(rows.into_iter().map(with_choice).collect())
+    }
+
+    pub fn conflict(&self, id: i64) -> Result<Option<StoredConflict>> {
+        Ok(self.conflicts_where("id = ?", [id])?.pop())
+    }
+
+    pub fn open_conflicts(&self) -> Result<Vec<StoredConflict>> {
+        self.conflicts_where("open", [])
+    }
+
+    /// Those that stood in the way of one run, or of any.
+    pub fn conflicts(&self, run: Option<&Run>) -> Result<Vec<StoredConflict>> {
+        let Some(run) = run else { return self.conflicts_where("1", []) };
+        let condition = "origin = ? AND target = ? AND ? BETWEEN first_run AND last_run";
+        self.conflicts_where(condition, (run.origin(), &run.target, run.id))
+    }
+
+    /// Closes those between the run's two branches.
+    pub fn close_conflicts(&self, run: &Run) -> Result<()> {
+        self.execute(
+            "UPDATE conflicts SET open = 0 WHERE origin = ? AND target = ? AND open",
+            (run.origin(), &run.target),
+        )
+    }
+
+    /// Records a run that stopped at `conflicts`. They replace those that were open between its
+    /// two branches.
+    pub fn record_conflicts(
+        &self,
+        run: &Run,
+        conflicts: &[Conflict],
+    ) -> Result<Vec<StoredConflict>> {
+        self.transaction(|| {
+            self.put_run(&Run { status: Status::Conflicts, ..run.clone() })?;
+            self.close_conflicts(run)?;
+            for conflict in conflicts {
+                self.execute(
+                    "INSERT INTO conflicts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?5, 1, ?6)
+                     ON CONFLICT DO UPDATE SET last_run = ?5, open = 1, body = ?6",
+                    (
+                        run.origin(),
+                        &run.target,
+                        conflict.key(),
+                        conflict.fingerprint(),
+                        run.id,
+                        to_json(&StoredConflict::new(conflict, run))?,
+                    ),
+                )?;
+            }
+            self.conflicts_where("open AND last_run = ?", [run.id])
+        })
+    }
+
+    pub fn add_resolution(&self, resolution: &Resolution) -> Result<()> {
+        self.execute(
+            "INSERT INTO resolutions VALUES (NULL, ?, ?)",
+            (resolution.conflict, to_json(resolution)?),
+        )
+    }
+
+    pub fn resolutions(&self) -> Result<Vec<Resolution>> {
+        self.select("SELECT body FROM resolutions ORDER BY id", [])
+    }
+
+    /// The latest choice for each conflict between a run's branches, by key and fingerprint.
+    pub fn choices(&self, run: &Run) -> Result<HashMap<(String, String), Choice>> {
+        let rows: Vec<(String, String, Resolution)> = self.select(
+            "SELECT json_array(key, fingerprint, json(resolutions.body)) FROM conflicts JOIN resolutions ON conflict = conflicts.id
+             WHERE origin = ? AND target = ? ORDER BY resolutions.id",
+            (run.origin(), &run.target),
+        )?;
+        Ok(rows
+            .into_iter()
+            .map(|(key, fingerprint, resolution)| ((key, fingerprint), resolution.choice))
+            .collect())
+    }
+}

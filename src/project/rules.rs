@@ -1,0 +1,63 @@
+//! The `[rules]` section of the config: what plugins' data means.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Names that match in any case. A `*` at the start or the end stands for anything.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Names(pub Vec<String>);
+
+impl Names {
+    pub fn contains(&self, name: &[u8]) -> bool {
+        self.0.iter().any(|pattern| Self::matches(pattern, name))
+    }
+
+    pub fn matches(pattern: &str, name: &[u8]) -> bool {
+        let (open_start, open_end) = (pattern.starts_with('*'), pattern.ends_with('*'));
+        let fixed = pattern.trim_matches('*').as_bytes();
+        let Some(slack) = name.len().checked_sub(fixed.len()) else { return false };
+        let starts = if open_end { 0 } else { slack }..=if open_start { slack } else { 0 };
+        starts.into_iter().any(|start| name[start..][..fixed.len()].eq_ignore_ascii_case(fixed))
+    }
+}
+
+/// Tables may be named with or without the site's prefix.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    /// Caches and logs: a merge keeps the target's.
+    pub volatile_options: Names,
+    pub volatile_meta: Names,
+    pub volatile_tables: Names,
+    /// Lists whose order does not matter.
+    pub set_options: Names,
+    /// Numbers to which both sides' increases are added.
+    pub counter_options: Names,
+    pub counter_meta: Names,
+    pub counter_columns: Names,
+    pub references: References,
+}
+
+/// Each maps a name to the table whose IDs it holds.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct References {
+    /// By `table.column`.
+    pub columns: BTreeMap<String, String>,
+    pub meta: BTreeMap<String, String>,
+    pub options: BTreeMap<String, String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Names;
+
+    #[test]
+    fn stars_match_only_at_the_ends() {
+        let matches = |pattern, name: &str| Names::matches(pattern, name.as_bytes());
+        assert!(matches("home", "Home") && matches("_t_*", "_t_x") && matches("*_x", "wp_x"));
+        assert!(matches("*b*", "abc") && matches("*", ""));
+        assert!(!matches("home", "homes") && !matches("_t_*", "a_t_x") && !matches("*_x", "_xy"));
+    }
+}

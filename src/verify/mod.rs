@@ -1,0 +1,112 @@
+//! Proves that what differs between two states of a whole database is exactly one step of a plan.
+//!
+//! Every table is compared, written or not. Only pages proven identical go undecoded. Nothing here
+//! is shared with the code that writes.
+
+mod indexes;
+
+use std::collections::BTreeMap;
+
+use crate::plan::{Action, Step, TableChange};
+use crate::sqlite::diff::{Differ, Reader, RowDiff};
+use crate::sqlite::{Database, Row, Table};
+use crate::{Error, ErrorKind, Result};
+
+pub fn mismatch(detail: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Damaged, "VERIFICATION_FAILED", format!("verification failed: {detail}"))
+        .hint("run `forkpress integrity check --full`")
+}
+
+/// Proves that two databases hold the same schema, rows and counters.
+pub fn same(expected: &Database, actual: &Database) -> Result<()> {
+    reconcile(expected, actual, &Step::default())
+}
+
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn reconcile(before: &Database, after: &Database, step: &Step) -> Result<()> {
+    let check = || {
+        check_schema(before, after, step)?;
+        let differ = Differ::new(before, after);
+        for (name, table) in &after.schema.tables {
+            check_rows(&differ, table, step.table(name))?;
+            indexes::check(&differ, table)?;
+        }
+        check_counters(before, after, step)
+    };
+    check().map_err(
+        |error| if error.code == "CORRUPT_DATABASE" { mismatch(error.message) } else { error },
+    )
+}
+
+fn first_difference<'a, K: Ord, V: PartialEq>(
+    a: &'a BTreeMap<K, V>,
+    b: &'a BTreeMap<K, V>,
+) -> Option<&'a K> {
+    a.keys().chain(b.keys()).find(|key| a.get(key) != b.get(key))
+}
+
+fn check_schema(before: &Database, after: &Database, step: &Step) -> Result<()> {
+    let mut tables = before.schema.tables.clone();
+    for change in &step.tables {
+        let name = change.table.name.to_ascii_lowercase();
+        match change.action {
+            Action::Drop => tables.remove(&name),
+            _ => tables.insert(name, change.table.clone()),
+        };
+    }
+    if let Some(name) = first_difference(&tables, &after.schema.tables) {
+        return Err(mismatch(format!("table {name} is not defined as planned")));
+    }
+    let mut objects = before.schema.objects.clone();
+    for object in &step.dropped_objects {
+        objects.remove(&object.key());
+    }
+    objects.extend(step.created_objects.iter().map(|object| (object.key(), object.clone())));
+    match first_difference(&objects, &after.schema.objects) {
+        Some((kind, name)) => {
+            Err(mismatch(format!("{} {name} is not defined as planned", kind.keyword())))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_rows(differ: &Differ<'_>, table: &Table, change: Option<&TableChange>) -> Result<()> {
+    let layout = change.map_or(table, |change| &change.table).layout();
+    let actual = if change.is_some_and(|change| change.action == Action::Replace) {
+        RowDiff {
+            removed: Vec::new(),
+            added: Reader::new(differ.new, &table.name, &layout)?.all()?,
+        }
+    } else {
+        differ.rows(&table.name, &layout)?
+    };
+    // Undoing the plan on top of the actual difference must leave nothing.
+    let planned = change.map_or(&[][..], |change| &change.rows);
+    let surplus = RowDiff::cancelled(
+        actual.removed.into_iter().chain(planned.iter().filter_map(|row| row.after.clone())),
+        actual.added.into_iter().chain(planned.iter().filter_map(|row| row.before.clone())),
+    );
+    let Some(first) = surplus.removed.first().or(surplus.added.first()) else { return Ok(()) };
+    let describe = |row: &Row| match layout.key_of(&row.cells) {
+        Some(key) => key.iter().map(|value| value.literal()).collect::<Vec<_>>().join(", "),
+        None => format!("rowid {}", row.rowid.unwrap_or_default()),
+    };
+    Err(mismatch(format!(
+        "{} lacks {} rows that it should have and has {} that it should not, starting at {}",
+        table.name,
+        surplus.removed.len(),
+        surplus.added.len(),
+        describe(first),
+    )))
+}
+
+fn check_counters(before: &Database, after: &Database, step: &Step) -> Result<()> {
+    let earlier = before.counters()?;
+    for (table, actual) in after.counters()? {
+        let expected = step.counters.get(&table).or(earlier.get(&table)).copied().unwrap_or(0);
+        if actual != expected {
+            return Err(mismatch(format!("the ID counter of {table} is {actual}, not {expected}")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! Takes a branch's state as it is now, and turns states into snapshots.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use bstr::BString;
+
+use crate::durable::Batch;
+use crate::error::IoContext;
+use crate::merge::wordpress::home_url;
+use crate::merge::{Setting, State};
+use crate::project::{Access, Branch, MAIN, Project, Record, Snapshot};
+use crate::sqlite::pages::Image;
+use crate::sqlite::{Live, witness};
+use crate::tree::{Links, Scan, StatCache, Walk, path};
+use crate::{Error, Result};
+
+pub struct Capture {
+    pub branch: Branch,
+    pub head: Snapshot,
+    pub state: State,
+    pub scan: Scan,
+    pub live: Live,
+    /// The database's version from before it was read.
+    pub version: i64,
+}
+
+impl Capture {
+    pub fn of(project: &Project, name: &str) -> Result<Self> {
+        Self::copying(project, name, None)
+    }
+
+    /// Also copies the branch's files to `copy_to`. Then `scan` describes the copy.
+    pub fn copying(project: &Project, name: &str, copy_to: Option<&Path>) -> Result<Self> {
+        let branch = project.branch(name)?;
+        let (head, root) =
+            (project.metadata()?.snapshot(branch.head)?, project.layout.branch(&branch.name));
+        let live = project.live_database(&branch.name)?;
+        let linked_database = database_link(project, &root, &live)?;
+        if let Some(link) = linked_database.iter().find(|link| {
+            !head.followed.contains(*link) && !project.trees.scope.linked.contains(link)
+        }) && copy_to.is_none()
+        {
+            return Err(leads_outside(&branch.name, link));
+        }
+        let version = live.version()?;
+        let database =
+            live.snapshot(&project.pages, Some(&Image::load(&project.pages, head.image)?))?;
+        let links = if copy_to.is_some() { Links::Adopt } else { Links::Known(&head.followed) };
+        let cache = StatCache::load(&project.cache_path(&branch.name));
+        let mut scan =
+            Walk { trees: &project.trees, root: &root, cache: cache.as_ref(), links, copy_to }
+                .run()?;
+        scan.followed.extend(linked_database);
+        let state = State { database, tree: scan.cache.tree, folder: Some(root) };
+        Ok(Self { branch, head, state, scan, live, version })
+    }
+
+    /// Its database would look as if everything since the backup had been deleted on purpose.
+    pub fn refuse_restored(&self) -> Result<()> {
+        let found = witness::read(&self.state.database.connection)?.map(|witness| witness.run);
+        let Some(expected) = self.branch.witness.filter(|expected| found < Some(*expected)) else {
+            return Ok(());
+        };
+        let message = format!(
+            "the database of {} lacks what run {expected} wrote, as if a backup had been restored",
+            self.branch.name
+        );
+        Err(Error::failed("DATABASE_BEHIND", message).hint(
+            "put the current database back, or pass `--force` to count what is missing as deleted",
+        ))
+    }
+
+    /// For once the objects that the cache names are on disk. Without a cache, files are just read again.
+    pub fn save_cache(&self, project: &Project) {
+        save_cache(project, &self.branch.name, &self.scan.cache);
+    }
+}
+
+pub fn save_cache(project: &Project, branch: &str, cache: &StatCache) {
+    if project.access == Access::Write
+        && let Err(error) = cache.save(&project.cache_path(branch))
+    {
+        tracing::info!("{error}");
+    }
+}
+
+/// The link through which a branch's database lies outside it, if it does.
+pub fn database_link(project: &Project, root: &Path, live: &Live) -> Result<Option<BString>> {
+    let real_root = root.canonicalize().at("resolve", root)?;
+    if live.path().starts_with(&real_root) {
+        return Ok(None);
+    }
+    let is_outside = |prefix: &&[u8]| {
+        path::below(root, prefix).canonicalize().is_ok_and(|real| !real.starts_with(&real_root))
+    };
+    Ok(path::prefixes(&project.trees.scope.database).find(is_outside).map(BString::from))
+}
+
+pub fn leads_outside(branch: &str, link: &BString) -> Error {
+    Error::failed("UNSAFE_SYMLINK", format!("{branch}/{link} is a link that leads out of the branch"))
+        .hint(format!("replace it with a copy; or, if forkpress may write through it, add \"{link}\" to `files.linked` in the config"))
+}
+
+pub fn stored_state(project: &Project, id: i64) -> Result<State> {
+    let snapshot = project.metadata()?.snapshot(id)?;
+    Ok(State { database: project.stored_database(&snapshot)?, tree: snapshot.tree, folder: None })
+}
+
+/// Main's address, from its capture if there is one.
+pub fn main_url(project: &Project, captures: &[&Capture]) -> Result<Option<BString>> {
+    match captures.iter().find(|capture| capture.branch.name == MAIN) {
+        Some(main) => home_url(&main.state.database),
+        None => home_url(&stored_state(project, project.branch(MAIN)?.head)?.database),
+    }
+}
+
+pub fn setting<'a>(project: &'a Project, home: &'a Option<BString>) -> Setting<'a> {
+    Setting {
+        config: &project.config,
+        trees: &project.trees,
+        home: home.as_ref().map(|url| url.as_slice()),
+    }
+}
+
+/// Builds a run's record, and stores the snapshots that it names.
+pub struct Recorder<'a> {
+    project: &'a Project,
+    pub record: Record,
+    next_id: i64,
+    batch: Batch,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(project: &'a Project, record: Record) -> Result<Self> {
+        Ok(Self {
+            project,
+            record,
+            next_id: project.metadata()?.next_snapshot_id()?,
+            batch: Batch::default(),
+        })
+    }
+
+    pub fn add(
+        &mut self,
+        branch: &str,
+        state: &State,
+        parents: Vec<i64>,
+        followed: &BTreeSet<BString>,
+    ) -> Result<&mut Snapshot> {
+        let (id, run) = (self.next_id, &self.record.run);
+        self.next_id += 1;
+        let commit = self.project.trees.put_commit(
+            state.tree,
+            &format!("Snapshot {id} of {branch}, by run {}", run.id),
+            run.started_at,
+        )?;
+        let image = state.database.image.save(&self.batch)?;
+        let snapshot = Snapshot {
+            id,
+            parents,
+            image,
+            tree: state.tree,
+            commit,
+            followed: followed.clone(),
+            aliases: Vec::new(),
+        };
+        Ok(self.record.snapshots.push_mut(snapshot))
+    }
+
+    /// The branch, with the captured state as its head.
+    pub fn advance(&mut self, capture: &Capture, followed: &BTreeSet<BString>) -> Result<Branch> {
+        let head =
+            self.add(&capture.branch.name, &capture.state, vec![capture.head.id], followed)?.id;
+        Ok(Branch { head, ..capture.branch.clone() })
+    }
+
+    /// The record, once all that it names is on disk.
+    #[tracing::instrument(level = "debug", name = "sync_snapshots", skip_all)]
+    pub fn finish(self) -> Result<Record> {
+        self.project.trees.unsynced.sync()?;
+        self.batch.sync()?;
+        Ok(self.record)
+    }
+}

@@ -1,0 +1,283 @@
+//! From a plan to a changed branch, for merge, undo and reset.
+
+use serde::Serialize;
+
+use super::capture::{Capture, Recorder, leads_outside};
+use crate::merge::{Outcome, State};
+use crate::operation::Preparation;
+use crate::plan::{Choice, Conflict, Decision, Side, Totals};
+use crate::project::{
+    Bands, Branch, BranchChange, Operation, Project, Record, Run, StoredConflict,
+};
+use crate::tree::{Entry, FileChange, path};
+use crate::{Error, Result};
+
+/// How often to plan again when files keep changing underfoot.
+const MAX_PLANS: usize = 5;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MergeOptions {
+    pub dry_run: bool,
+    /// The side that wins each conflict that has no recorded choice.
+    pub on_conflict: Option<Side>,
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MergeStatus {
+    Completed,
+    UpToDate,
+    Conflicts,
+    DryRun,
+}
+
+#[derive(Debug, Serialize)]
+pub struct MergeReport {
+    /// `None` if nothing was recorded.
+    pub run: Option<i64>,
+    pub status: MergeStatus,
+    pub source: Option<String>,
+    pub target: String,
+    pub changes: Totals,
+    pub conflicts: Vec<StoredConflict>,
+    /// How many conflicts a choice settled.
+    pub resolved: usize,
+    /// How many things were settled without a person. `merge-audit` lists them.
+    pub decisions: usize,
+    pub warnings: Vec<String>,
+}
+
+pub struct Change<'a> {
+    pub project: &'a Project,
+    pub run: Run,
+    pub options: MergeOptions,
+    /// The branch that the changes come from, which becomes an ancestor of the result.
+    pub source: Option<&'a Capture>,
+}
+
+/// What a plan depends on, besides the target's state.
+pub struct Planning<'a> {
+    pub bands: Bands,
+    pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
+}
+
+type Planner<'a> = dyn Fn(&State, Planning<'_>) -> Result<Outcome> + 'a;
+
+impl Change<'_> {
+    pub fn carry_out(&self, mut target: Capture, planner: &Planner<'_>) -> Result<MergeReport> {
+        let (project, metadata) = (self.project, self.project.metadata()?);
+        let choices = metadata.choices(&self.run)?;
+        // A blanket choice is about disagreements. It never gives up one of two unrelated things.
+        let blanket = |conflict: &Conflict| {
+            self.options.on_conflict.map(|side| {
+                if conflict.both.is_empty() { Choice::Side(side) } else { Choice::Both }
+            })
+        };
+        let choose = &|conflict: &Conflict| {
+            choices
+                .get(&(conflict.key(), conflict.fingerprint()))
+                .cloned()
+                .or_else(|| blanket(conflict))
+        };
+        let bands = Bands {
+            size: project.config.band_size,
+            tops: metadata.band_tops()?,
+            own: target.branch.bands.clone(),
+        };
+        let plan = |target: &Capture| {
+            let outcome = planner(&target.state, Planning { bands: bands.clone(), choose })?;
+            self.refuse_unsafe_links(target, &outcome.plan.files).map(|()| outcome)
+        };
+
+        let (mut outcome, mut plans) = (plan(&target)?, 1);
+        loop {
+            if let Some(report) = self.without_writing(&outcome)? {
+                return Ok(report);
+            }
+            let mut preparation = Preparation::begin(project, self.run.id)?;
+            match preparation.stage(&target.branch.name, &outcome.plan.files) {
+                Err(error) if error.code == "STATE_RACE" && plans < MAX_PLANS => {
+                    target = Capture::of(project, &target.branch.name)?;
+                    (outcome, plans) = (plan(&target)?, plans + 1);
+                    continue;
+                }
+                staged => staged?,
+            }
+            let mut record = self.record(&target, &outcome)?;
+            self.source
+                .into_iter()
+                .chain([&target])
+                .for_each(|capture| capture.save_cache(project));
+
+            target.live.lock()?;
+            if target.live.version()? != target.version {
+                tracing::info!("the target was written meanwhile; planning again under its lock");
+                target.version = target.live.version()?;
+                target.state.database =
+                    target.live.snapshot(&project.pages, Some(&target.state.database.image))?;
+                let staged = std::mem::replace(&mut outcome, plan(&target)?).plan.files;
+                if outcome.plan.files != staged
+                    || !outcome.conflicts.is_empty()
+                    || !self.has_something_to_do(&outcome)
+                {
+                    target.live.unlock()?;
+                    plans += 1;
+                    if plans > 2 * MAX_PLANS {
+                        return Err(Error::failed(
+                            "STATE_RACE",
+                            "the plan keeps changing with the target",
+                        )
+                        .hint("try again"));
+                    }
+                    continue;
+                }
+                record = self.record(&target, &outcome)?;
+            }
+            let mut report = self.report(MergeStatus::Completed, &outcome);
+            report.run = Some(self.run.id);
+            report.warnings.extend(preparation.write(
+                target.live,
+                &outcome.plan.steps,
+                &outcome.result.database,
+                record,
+            )?);
+            return Ok(report);
+        }
+    }
+
+    fn has_something_to_do(&self, outcome: &Outcome) -> bool {
+        outcome.has_work || self.run.operation != Operation::Merge
+    }
+
+    /// The report, if there is to be no write.
+    fn without_writing(&self, outcome: &Outcome) -> Result<Option<MergeReport>> {
+        let (metadata, dry_run) = (self.project.metadata()?, self.options.dry_run);
+        let report = if !outcome.conflicts.is_empty() {
+            let mut report = self.report(MergeStatus::Conflicts, outcome);
+            report.conflicts = if dry_run {
+                outcome
+                    .conflicts
+                    .iter()
+                    .map(|conflict| StoredConflict::new(conflict, &self.run))
+                    .collect()
+            } else {
+                report.run = Some(self.run.id);
+                metadata.record_conflicts(&self.run, &outcome.conflicts)?
+            };
+            report
+        } else if !self.has_something_to_do(outcome) {
+            if !dry_run {
+                metadata.close_conflicts(&self.run)?;
+            }
+            self.report(MergeStatus::UpToDate, outcome)
+        } else if dry_run {
+            self.report(MergeStatus::DryRun, outcome)
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(report))
+    }
+
+    fn report(&self, status: MergeStatus, outcome: &Outcome) -> MergeReport {
+        let has_plan = matches!(status, MergeStatus::Completed | MergeStatus::DryRun);
+        let renamings =
+            outcome.decisions.iter().filter(|decision| has_plan && decision.needs_attention);
+        MergeReport {
+            run: None,
+            status,
+            source: self.run.source.clone(),
+            target: self.run.target.clone(),
+            changes: outcome.plan.totals(),
+            conflicts: Vec::new(),
+            resolved: outcome.settled.len(),
+            decisions: if has_plan { outcome.decisions.len() } else { 0 },
+            warnings: renamings
+                .map(|decision| format!("{}: {}", decision.subject, decision.explanation))
+                .collect(),
+        }
+    }
+
+    fn refuse_unsafe_links(&self, target: &Capture, files: &[FileChange]) -> Result<()> {
+        let scope = &self.project.trees.scope;
+        for FileChange { path, before, after } in files {
+            if let Some(Entry::Link { target: to }) = after
+                && !scope.is_safe_link(path, to)
+            {
+                let message = format!(
+                    "{path} would be a link to {to}, which is outside the site or private to it"
+                );
+                return Err(Error::failed("UNSAFE_SYMLINK", message)
+                    .hint("remove the link, or replace it with a copy of what it leads to"));
+            }
+            let stays_folder =
+                [before, after].iter().all(|entry| entry.as_ref().is_some_and(Entry::is_folder));
+            let is_trusted = |link| scope.linked.contains(link) && (link != path || stays_folder);
+            if let Some(link) = target
+                .scan
+                .followed
+                .iter()
+                .find(|link| path::is_within(path, link) && !is_trusted(*link))
+            {
+                return Err(leads_outside(&target.branch.name, link)
+                    .about(format_args!("cannot write {path}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the snapshots of both sides and of the result.
+    fn record(&self, target: &Capture, outcome: &Outcome) -> Result<Record> {
+        let mut recorder = Recorder::new(self.project, Record::of(self.run.clone()))?;
+        let source = self
+            .source
+            .map(|source| recorder.advance(source, &source.scan.followed))
+            .transpose()?;
+        let before = recorder.advance(target, &target.scan.followed)?;
+        let (merged, is_reset) =
+            (source.as_ref().map(|source| source.head), self.run.operation == Operation::Reset);
+        let parents = (!is_reset).then_some(before.head).into_iter().chain(merged).collect();
+        let result = recorder.add(&before.name, &outcome.result, parents, &target.scan.followed)?;
+        if self.run.operation == Operation::Merge {
+            result.aliases.clone_from(&outcome.aliases);
+        }
+        let head = result.id;
+
+        let record = &mut recorder.record;
+        record.run = Run {
+            before: Some(before.head),
+            after: Some(head),
+            merged,
+            changes: outcome.plan.totals(),
+            ..self.run.clone()
+        };
+        let parent = if is_reset { self.run.source.clone() } else { before.parent.clone() };
+        let after = Branch {
+            head,
+            parent,
+            witness: Some(self.run.id),
+            bands: outcome.bands.own.clone(),
+            ..before
+        };
+        record
+            .branches
+            .push(BranchChange { before: Some(target.branch.clone()), after: Some(after) });
+        record.branches.extend(
+            self.source.map(|captured| BranchChange {
+                before: Some(captured.branch.clone()),
+                after: source,
+            }),
+        );
+        record.band_tops.clone_from(&outcome.bands.tops);
+        let chosen = |(conflict, choice): &(Conflict, Choice)| {
+            Decision::new(
+                "choice",
+                &conflict.subject,
+                format!("{}; the choice was {}", conflict.reason, choice.name()),
+            )
+        };
+        record.decisions =
+            outcome.settled.iter().map(chosen).chain(outcome.decisions.iter().cloned()).collect();
+        recorder.finish()
+    }
+}

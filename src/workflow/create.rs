@@ -1,0 +1,125 @@
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use super::Done;
+use super::capture::{Capture, Recorder, save_cache};
+use crate::durable::{self, Folder, Ownership};
+use crate::error::IoContext;
+use crate::merge::{self, State};
+use crate::operation::{self, Preparation};
+use crate::project::{
+    Bands, Branch, BranchChange, MAIN, Operation, Project, Record, Run, check_branch_name,
+};
+use crate::sqlite::{Database, Live, Scratch, witness};
+use crate::tree::path;
+use crate::{Error, Result, verify};
+
+/// Copies `from` to a new branch with ID bands of its own.
+pub fn create(project: &Project, name: &str, from: &str) -> Result<Done> {
+    check_branch_name(name)?;
+    if let Some(run) = operation::clear_way(project, Operation::Create, name)? {
+        return Ok(Done { run, branch: name.into(), warnings: Vec::new() });
+    }
+    let (metadata, from) = (project.metadata()?, project.branch(from)?.name);
+    if let Some(existing) = metadata.branch(name)? {
+        return Err(Error::failed(
+            "ALREADY_EXISTS",
+            format!("there is already a branch called {}", existing.name),
+        )
+        .hint(format!(
+            "pick another name, or start it over with `forkpress branch reset {} --from {from}`",
+            existing.name
+        )));
+    }
+    refuse_taken_folder(&project.layout.branch(name))?;
+    project.refuse_dirty(&from)?;
+
+    let run = metadata.new_run(Operation::Create, Some(&from), name)?;
+    let preparation = Preparation::begin(project, run.id)?;
+    let site = preparation.new_site();
+    durable::create_private_dir(&site)?;
+    let parent = Capture::copying(project, &from, Some(&site))?;
+    let mut bands =
+        Bands { size: project.config.band_size, tops: metadata.band_tops()?, ..Bands::default() };
+    let step = merge::fresh_bands(&parent.state.database, &mut bands, |_, _| true)?;
+    let scratch = Scratch::of(&merge::rehearse_exactly(&parent.state.database, &step)?)?;
+    witness::write(&scratch.connection, Some(preparation.witness))?;
+    let state = State { database: scratch.finish()?, tree: parent.state.tree, folder: None };
+    export_database(project, &state.database, parent.live.path(), &site)?;
+
+    let mut recorder = Recorder::new(project, Record::of(run.clone()))?;
+    // Links out of main are the operator's. A link out of any other branch is not to be trusted.
+    let followed = if from == MAIN { &parent.scan.followed } else { &parent.head.followed };
+    let advanced = recorder.advance(&parent, followed)?;
+    let head = recorder.add(name, &state, vec![advanced.head], &BTreeSet::new())?.id;
+    let branch = Branch {
+        name: name.into(),
+        head,
+        parent: Some(from.clone()),
+        created_at: run.started_at,
+        witness: Some(run.id),
+        bands: bands.own,
+    };
+    let record = &mut recorder.record;
+    record.run = Run { merged: Some(advanced.head), after: Some(head), ..run };
+    record
+        .branches
+        .push(BranchChange { before: Some(parent.branch.clone()), after: Some(advanced) });
+    record.branches.push(BranchChange { before: None, after: Some(branch) });
+    record.band_tops = bands.tops;
+    durable::sync_filesystem(&site)?;
+    let record = recorder.finish()?;
+
+    let (run, mut warnings) = (record.run.id, pinned_paths(&project.layout.branch(&from), &site));
+    warnings.extend(preparation.create(record)?);
+    save_cache(project, name, &parent.scan.cache);
+    Ok(Done { run, branch: name.into(), warnings })
+}
+
+pub(super) fn refuse_taken_folder(folder: &Path) -> Result<()> {
+    if folder.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    Err(Error::failed("ALREADY_EXISTS", format!("{} already exists", folder.display()))
+        .hint("move it away first"))
+}
+
+/// Writes `database` into a new site, with the owner and mode of `original`, and reads it back.
+/// It is not synced.
+pub(super) fn export_database(
+    project: &Project,
+    database: &Database,
+    original: &Path,
+    site: &Path,
+) -> Result<()> {
+    let (folder, name) = path::split(&project.trees.scope.database);
+    let (folder, metadata) =
+        (Folder::open(&path::below(site, folder))?, original.metadata().at("inspect", original)?);
+    let (file, path) = (folder.create_file(name)?, folder.path_of(name));
+    database.image.export(&file, &path)?;
+    Ownership { user: metadata.uid(), group: metadata.gid(), mode: metadata.mode() & 0o777 }
+        .apply(&file, &path)?;
+    drop(file);
+    let written = Live::open(&path, project.config.lock_timeout)?
+        .snapshot(&project.pages, Some(&database.image))?;
+    if written.image.is_identical_to(&database.image) {
+        Ok(())
+    } else {
+        Err(verify::mismatch("the copy of the database differs from it"))
+    }
+}
+
+/// A `wp-config.php` that names the original's folder may make the copy use the original's data.
+pub(super) fn pinned_paths(original: &Path, copy: &Path) -> Vec<String> {
+    let config = std::fs::read(copy.join("wp-config.php")).unwrap_or_default();
+    let is_named =
+        |folder: &std::path::PathBuf| config.contains_str(path::from_path(&folder.join("")));
+    let named =
+        [original.to_owned()].into_iter().chain(original.canonicalize().ok()).find(is_named);
+    Vec::from_iter(named.map(|folder| {
+        format!("wp-config.php names {}, so the copy may still use that site's database or files; make the path relative to __DIR__", folder.display())
+    }))
+}

@@ -1,0 +1,172 @@
+//! What a branch has changed, in the words of the site.
+
+use serde::Serialize;
+
+use super::base::History;
+use super::capture::{Capture, main_url, setting, stored_state};
+use crate::Result;
+use crate::merge::wordpress::WordPress;
+use crate::merge::{self, Mode};
+use crate::plan::{Action, RowChange, Step};
+use crate::project::{MAIN, Project};
+use crate::sqlite::{Layout, Object, Row};
+use crate::tree::Entry;
+
+#[derive(Debug, Serialize)]
+pub struct Diff {
+    pub branch: String,
+    /// What it is compared with, in words.
+    pub against: String,
+    pub schema: Vec<SchemaDiff>,
+    pub rows: Vec<RowDiff>,
+    pub files: Vec<FileDiff>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SchemaDiff {
+    pub change: &'static str,
+    pub subject: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RowDiff {
+    pub change: &'static str,
+    pub table: String,
+    pub key: Vec<String>,
+    pub subject: String,
+    /// It is only a part of something, as meta and revisions are.
+    pub minor: bool,
+    pub cells: Vec<CellDiff>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CellDiff {
+    pub column: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FileDiff {
+    pub change: &'static str,
+    pub path: String,
+    pub folder: bool,
+}
+
+fn verb(had: bool, has: bool) -> &'static str {
+    match (had, has) {
+        (false, _) => "added",
+        (_, false) => "deleted",
+        _ => "changed",
+    }
+}
+
+/// With `other`, how `name` differs from it now. Without, what merging `name` into the branch that
+/// it came from would bring; for `main`, what changed since its last snapshot.
+pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> {
+    let new = Capture::of(project, name)?;
+    let other = other.map(|other| Capture::of(project, other)).transpose()?;
+    let home = main_url(project, &other.iter().chain([&new]).collect::<Vec<_>>())?;
+    let setting = setting(project, &home);
+    let (old, against) = match other {
+        Some(other) => (other.state, other.branch.name),
+        None if new.branch.name == MAIN => {
+            (stored_state(project, new.branch.head)?, "its last snapshot".into())
+        }
+        None => {
+            let parent = new
+                .branch
+                .parent
+                .as_ref()
+                .map_or(Ok(None), |parent| project.metadata()?.branch(parent))?;
+            let parent = parent.map_or_else(|| project.branch(MAIN), Ok)?;
+            let base = History::load(project, setting)?.base(&[new.branch.head], &[parent.head])?;
+            (base.state, format!("what it has in common with {}", parent.name))
+        }
+    };
+    let changes = merge::changes(setting, &old, &new.state)?;
+    let wordpress = WordPress::detect(setting, Mode::Merge, [&old, &new.state, &old]);
+    let mut rows = Vec::new();
+    for change in &changes.step.tables {
+        let rules = wordpress.rules(&change.table, &old.database);
+        for (row, sample) in change.rows.iter().filter_map(|row| Some((row, row.rows().last()?))) {
+            rows.push(RowDiff {
+                change: verb(row.before.is_some(), row.after.is_some()),
+                table: change.table.name.clone(),
+                key: rules
+                    .layout
+                    .key_of(&sample.cells)
+                    .iter()
+                    .flatten()
+                    .map(ToString::to_string)
+                    .collect(),
+                subject: rules.describe(sample),
+                minor: rules.is_minor(sample),
+                cells: cells(&rules.layout, row),
+            });
+        }
+    }
+    let file = |change: &crate::tree::FileChange| FileDiff {
+        change: verb(change.before.is_some(), change.after.is_some()),
+        path: change.path.to_string(),
+        folder: change.after.as_ref().or(change.before.as_ref()).is_some_and(Entry::is_folder),
+    };
+    let schema = schema(&changes.step, |table| old.database.schema.table(table).is_some());
+    Ok(Diff {
+        branch: new.branch.name.clone(),
+        against,
+        schema,
+        rows,
+        files: changes.files.iter().map(file).collect(),
+    })
+}
+
+fn cells(layout: &Layout, change: &RowChange) -> Vec<CellDiff> {
+    let cell =
+        |row: &'_ Option<Row>, position: usize| row.as_ref().map(|row| row.cells[position].clone());
+    let pairs = layout
+        .names()
+        .enumerate()
+        .map(|(at, name)| (name, cell(&change.before, at), cell(&change.after, at)));
+    let show = |value: Option<crate::sqlite::Value>| value.map(|value| value.to_string());
+    let differing = pairs.filter(|(_, before, after)| before != after);
+    differing
+        .map(|(name, before, after)| CellDiff {
+            column: name.into(),
+            before: show(before),
+            after: show(after),
+        })
+        .collect()
+}
+
+fn schema(step: &Step, had_table: impl Fn(&str) -> bool) -> Vec<SchemaDiff> {
+    let mut changes = Vec::new();
+    for change in &step.tables {
+        let table = &change.table.name;
+        match &change.action {
+            Action::Edit(columns) => changes.extend(
+                columns
+                    .iter()
+                    .map(|column| ("added", format!("column {} of {table}", column.name))),
+            ),
+            action => changes
+                .push((verb(had_table(table), *action != Action::Drop), format!("table {table}"))),
+        }
+    }
+    let named = |object: &Object| format!("{} {}", object.kind.keyword(), object.name);
+    let has = |objects: &[Object], object: &Object| {
+        objects.iter().any(|other| other.key() == object.key())
+    };
+    for object in
+        step.created_objects.iter().filter(|object| !step.dropped_objects.contains(object))
+    {
+        changes.push((verb(has(&step.dropped_objects, object), true), named(object)));
+    }
+    changes.extend(
+        step.dropped_objects
+            .iter()
+            .filter(|object| !has(&step.created_objects, object))
+            .map(|object| ("deleted", named(object))),
+    );
+    changes.into_iter().map(|(change, subject)| SchemaDiff { change, subject }).collect()
+}

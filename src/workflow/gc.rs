@@ -1,0 +1,100 @@
+//! Drops what no merge, undo or recovery can need. A pointer always goes before its data.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::durable::{self, Lock, failpoint};
+use crate::error::IoContext;
+use crate::project::{Project, Run, Status};
+use crate::sqlite::pages::Garbage;
+use crate::tree::StatCache;
+use crate::{Result, clock, operation};
+
+#[derive(Debug, Serialize)]
+pub struct GcReport {
+    pub dry_run: bool,
+    pub snapshots_dropped: usize,
+    pub snapshots_kept: usize,
+    pub bytes_freed: u64,
+}
+
+pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
+    if !dry_run {
+        operation::tidy(project)?;
+    }
+    let (layout, metadata) = (&project.layout, project.metadata()?);
+    let _no_readers = (!dry_run)
+        .then(|| Lock::exclusive(&layout.store_lock(), project.config.queue_timeout))
+        .transpose()?;
+    let age = |run: &Run| clock::now().duration_since(run.started_at);
+    let (recent, expired): (Vec<_>, Vec<_>) = metadata.runs()?.into_iter().partition(|run| {
+        age(run).is_negative() || age(run).unsigned_abs() < project.config.retention
+    });
+
+    let needed = needed_snapshots(project, &recent)?;
+    let (mut kept, dropped): (Vec<_>, Vec<_>) =
+        metadata.snapshots()?.into_iter().partition(|snapshot| needed.contains(&snapshot.id));
+    let snapshots_kept = kept.len();
+    kept.extend(
+        operation::unsettled(project)?.into_iter().flat_map(|journal| journal.record.snapshots),
+    );
+
+    let (branches, mut files) = (metadata.branches()?, durable::list(&layout.caches())?);
+    files.retain(|cache| branches.iter().all(|branch| project.cache_path(&branch.name) != *cache));
+    let caches =
+        branches.iter().filter_map(|branch| StatCache::load(&project.cache_path(&branch.name)));
+    let mut objects = project.trees.reachable(
+        kept.iter().map(|snapshot| snapshot.tree).chain(caches.map(|cache| cache.tree)),
+    )?;
+    objects.extend(kept.iter().map(|snapshot| snapshot.commit));
+    files.extend(project.trees.garbage(&objects)?);
+    files.extend(
+        expired
+            .iter()
+            .map(|run| layout.displaced().join(run.id.to_string()))
+            .filter(|folder| folder.exists()),
+    );
+    let pages = Garbage::find(
+        &project.pages,
+        &kept.iter().map(|snapshot| snapshot.image).collect::<Vec<_>>(),
+    )?;
+    let bytes_freed = pages.bytes + files.iter().map(|path| size(path)).sum::<Result<u64>>()?;
+
+    if !dry_run {
+        let ids: Vec<_> = dropped.iter().map(|snapshot| snapshot.id).collect();
+        failpoint::around("prune", || {
+            metadata.prune(&ids, &expired.iter().map(|run| run.id).collect::<Vec<_>>())
+        })?;
+        files.iter().try_for_each(|path| failpoint::around("prune", || durable::remove(path)))?;
+        pages.collect()?;
+    }
+    Ok(GcReport { dry_run, snapshots_dropped: dropped.len(), snapshots_kept, bytes_freed })
+}
+
+fn needed_snapshots(project: &Project, recent: &[Run]) -> Result<BTreeSet<i64>> {
+    let (metadata, mut needed) = (project.metadata()?, BTreeSet::new());
+    let ancestry = metadata.ancestry()?;
+    let heads: Vec<_> = metadata.branches()?.iter().map(|branch| branch.head).collect();
+    needed.extend(&heads);
+    for run in recent.iter().filter(|run| run.status == Status::Completed) {
+        needed.extend([run.before, run.after, run.merged].into_iter().flatten());
+    }
+    // An undone merge is part of the base for any branch that has the merge but not the undo.
+    let lines: Vec<_> = heads.iter().map(|head| ancestry.ancestors(&[*head])).collect();
+    for (undo, merge) in metadata.undone()? {
+        let has = |line: &BTreeSet<i64>, id: Option<i64>| id.is_some_and(|id| line.contains(&id));
+        if lines.iter().any(|line| has(line, merge.after) && !has(line, undo.after)) {
+            needed.extend(merge.before.into_iter().chain(merge.after));
+        }
+    }
+    Ok(ancestry.with_bases(needed))
+}
+
+fn size(path: &Path) -> Result<u64> {
+    let metadata = path.symlink_metadata().at("inspect", path)?;
+    let inside: Vec<PathBuf> =
+        if metadata.is_dir() { durable::list(path)? } else { return Ok(metadata.len()) };
+    inside.iter().map(|path| size(path)).sum()
+}

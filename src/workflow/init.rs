@@ -1,0 +1,204 @@
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::Done;
+use super::capture::{Recorder, database_link, save_cache};
+use super::create::{export_database, pinned_paths, refuse_taken_folder};
+use crate::durable::{self, Lock};
+use crate::error::IoContext;
+use crate::merge::State;
+use crate::operation::{self, Preparation};
+use crate::project::{
+    Access, Branch, BranchChange, Config, Layout, MAIN, Operation, Project, Record,
+};
+use crate::sqlite::{Database, Live, Value};
+use crate::tree::{Links, Walk};
+use crate::{Error, Result};
+
+#[derive(Debug, Default)]
+pub struct InitOptions {
+    /// A site to copy to `main`. Without one, the `main` that is there is adopted.
+    pub from: Option<PathBuf>,
+    /// The database's path in the site, if it is not the usual one.
+    pub database: Option<PathBuf>,
+}
+
+/// Makes a project in `root`. If that fails, nothing is left of it.
+pub fn init(root: &Path, options: &InitOptions) -> Result<Done> {
+    let layout = Layout::new(root);
+    if Project::exists(&layout)? {
+        let finished =
+            operation::clear_way(&Project::open(layout, Access::Write)?, Operation::Init, MAIN)?;
+        return finished
+            .map(|run| Done { run, branch: MAIN.into(), warnings: Vec::new() })
+            .ok_or_else(|| already_a_project(root));
+    }
+    let (config, new_config) = configure(&layout, options)?;
+    let site = check_site(&layout, &config, options)?;
+
+    let is_new = !layout.state().exists();
+    durable::create_private_dir(layout.state())?;
+    let lock = Lock::exclusive(&layout.project_lock(), config.queue_timeout)?;
+    if Project::exists(&layout)? {
+        return Err(already_a_project(root));
+    }
+    let had_config = layout.config().exists() && !layout.unfinished_mark().exists();
+    let build = || {
+        durable::make_private(layout.state())?;
+        start_over(&layout)?;
+        new_config.iter().try_for_each(|text| {
+            durable::write(&layout.config(), text.as_bytes(), durable::PRIVATE)
+        })?;
+        populate(&Project::create(layout.clone(), config, lock)?, &site, options.from.is_some())
+    };
+    build().inspect_err(|error| {
+        // Failing that, the mark keeps what is left from counting, and the next `init` clears it.
+        if error.kind != crate::ErrorKind::Pending && start_over(&layout).is_ok() {
+            let _ = durable::remove(&if is_new {
+                layout.state().into()
+            } else {
+                layout.unfinished_mark()
+            });
+            let _ =
+                (!had_config && new_config.is_some()).then(|| durable::remove(&layout.config()));
+        }
+    })
+}
+
+fn already_a_project(root: &Path) -> Error {
+    Error::failed("ALREADY_EXISTS", format!("{} is already a forkpress project", root.display()))
+        .hint("see `forkpress status`")
+}
+
+/// The config, and the text to save it as if it is not on disk yet.
+fn configure(layout: &Layout, options: &InitOptions) -> Result<(Config, Option<String>)> {
+    if layout.config().exists()
+        && (options.database.is_none() || !layout.unfinished_mark().exists())
+    {
+        let config = Config::load(&layout.config())?;
+        if options.database.as_ref().is_some_and(|database| *database != config.database) {
+            return Err(Error::usage(
+                "`--database` disagrees with the config that is already here",
+            )
+            .hint("leave it out, or edit `database` there"));
+        }
+        return Ok((config, None));
+    }
+    let mut text = String::from(
+        "# `forkpress config check` shows every key, with the defaults filled in.\nformat = 1\n",
+    );
+    if let Some(database) = &options.database {
+        let quoted = toml::Value::try_from(database)
+            .map_err(|_| Error::usage("`--database` must be UTF-8").hint("rename the file"))?;
+        text += &format!("database = {quoted}\n");
+    }
+    Ok((Config::parse(text.as_bytes())?, Some(text)))
+}
+
+/// The folder to read the site from.
+fn check_site(layout: &Layout, config: &Config, options: &InitOptions) -> Result<PathBuf> {
+    let site = options.from.clone().unwrap_or_else(|| layout.branch(MAIN));
+    let is_docroot = |folder: &Path| {
+        folder.join("wp-load.php").exists() || folder.join(&config.database).exists()
+    };
+    let real = site.canonicalize().ok();
+    if let Some(docroot) = layout
+        .root()
+        .ancestors()
+        .find(|folder| is_docroot(folder) || Some(*folder) == real.as_deref())
+    {
+        let message = format!(
+            "{} is a site's own folder, where a web server could serve the project's data",
+            docroot.display()
+        );
+        return Err(Error::failed("INSIDE_DOCROOT", message)
+            .hint("run `forkpress init --from SITE` in a folder outside it; or link the site there as `main`, and run `forkpress init`"));
+    }
+    if !site.is_dir() {
+        return Err(Error::failed("NOT_FOUND", format!("there is no site at {}", site.display()))
+            .hint("name one with `--from SITE`, or put the site or a link to it at `main`"));
+    }
+    if options.from.is_some() {
+        refuse_taken_folder(&layout.branch(MAIN))?;
+    }
+    Live::open(&site.join(&config.database), config.lock_timeout)?;
+    Ok(site)
+}
+
+/// Marks the project as unfinished, and clears all that an earlier `init` may have made.
+fn start_over(layout: &Layout) -> Result<()> {
+    durable::write(&layout.unfinished_mark(), b"", durable::PRIVATE)?;
+    let metadata = ["", "-wal", "-shm", "-journal"]
+        .map(|suffix| layout.metadata().with_extension(format!("sqlite{suffix}")));
+    let stores = [
+        layout.snapshots(),
+        layout.git(),
+        layout.caches(),
+        layout.operations(),
+        layout.history(),
+        layout.branch_list(),
+    ];
+    metadata.iter().chain(&stores).try_for_each(|path| durable::remove(path))
+}
+
+fn populate(project: &Project, site: &Path, copy: bool) -> Result<Done> {
+    let source = copy.then(|| site.file_name().unwrap_or_default().to_string_lossy());
+    let run = project.metadata()?.new_run(Operation::Init, source.as_deref(), MAIN)?;
+    let preparation = Preparation::begin(project, run.id)?;
+    let copy_to = copy.then(|| preparation.new_site());
+    copy_to.iter().try_for_each(|folder| durable::create_private_dir(folder))?;
+
+    let live = Live::open(&site.join(&project.config.database), project.config.lock_timeout)?;
+    let database = live.snapshot(&project.pages, None)?;
+    // Only pages that change are parsed later, so this is the one look at all of them.
+    let image = std::sync::Arc::clone(&database.image);
+    let walk = Walk {
+        trees: &project.trees,
+        root: site,
+        cache: None,
+        links: Links::Adopt,
+        copy_to: copy_to.as_deref(),
+    };
+    let (checked, scan) =
+        rayon::join(|| Database::open(image)?.value("PRAGMA quick_check(1)", &[]), || walk.run());
+    if let Some(verdict) = checked
+        .map_err(|error| error.about(live.path().display()))?
+        .filter(|verdict| *verdict != Value::text("ok"))
+    {
+        return Err(Error::corrupt_database(verdict.to_string().replace('\n', " "))
+            .about(live.path().display()));
+    }
+    let mut scan = scan?;
+    let mut warnings = Vec::new();
+    if let Some(folder) = &copy_to {
+        export_database(project, &database, live.path(), folder)?;
+        warnings = pinned_paths(&std::path::absolute(site).at("resolve", site)?, folder);
+        scan.followed = BTreeSet::new();
+    } else {
+        scan.followed.extend(database_link(project, site, &live)?);
+    }
+
+    let mut recorder = Recorder::new(project, Record::of(run.clone()))?;
+    let head = recorder
+        .add(
+            MAIN,
+            &State { database, tree: scan.cache.tree, folder: None },
+            Vec::new(),
+            &scan.followed,
+        )?
+        .id;
+    let main = Branch {
+        name: MAIN.into(),
+        head,
+        parent: None,
+        created_at: run.started_at,
+        witness: None,
+        bands: Default::default(),
+    };
+    recorder.record.run.after = Some(head);
+    recorder.record.branches.push(BranchChange { before: None, after: Some(main) });
+    durable::sync_filesystem(project.layout.state())?;
+    warnings.extend(preparation.create(recorder.finish()?)?);
+    save_cache(project, MAIN, &scan.cache);
+    Ok(Done { run: run.id, branch: MAIN.into(), warnings })
+}

@@ -1,0 +1,127 @@
+use std::os::unix::fs::MetadataExt;
+
+use super::base::History;
+use super::capture::{Capture, main_url, setting};
+use super::change::{Change, MergeOptions, MergeReport};
+use crate::merge::{Mode, Request, State};
+use crate::plan::{Action, Plan};
+use crate::project::{Operation, Project};
+use crate::sqlite::sql::quote;
+use crate::{Error, Result, operation};
+
+/// A source that lost more than this many files or rows, and over half, is probably broken.
+const SUSPICIOUS_LOSS: usize = 1000;
+
+pub fn merge(
+    project: &Project,
+    source: &str,
+    target: &str,
+    options: MergeOptions,
+) -> Result<MergeReport> {
+    if options.dry_run {
+        operation::pending_error(&operation::pending(project)?).map_or(Ok(()), Err)?;
+    } else {
+        operation::clear_way(project, Operation::Merge, target)?;
+    }
+    let [source, target] = capture_both(project, [source, target])?;
+    if !options.force {
+        source.refuse_restored()?;
+        target.refuse_restored()?;
+    }
+    let home = main_url(project, &[&source, &target])?;
+    let setting = setting(project, &home);
+    let base =
+        History::load(project, setting)?.base(&[source.branch.head], &[target.branch.head])?;
+    let run = project.metadata()?.new_run(
+        Operation::Merge,
+        Some(&source.branch.name),
+        &target.branch.name,
+    )?;
+    let target_name = run.target.clone();
+    Change { project, run, options, source: Some(&source) }.carry_out(
+        target,
+        &|target, planning| {
+            let outcome = Request {
+                names: [&source.branch.name, &target_name],
+                disputed: &base.disputed,
+                earlier: &base.earlier,
+                bands: planning.bands,
+                choose: planning.choose,
+                ..Request::new(setting, Mode::Merge, [&base.state, &source.state, target])
+            }
+            .run()?;
+            if !options.force {
+                refuse_mass_loss(project, &outcome.plan, &base.state, &source)?;
+            }
+            Ok(outcome)
+        },
+    )
+}
+
+/// The source and the target, which must be two sound branches.
+pub(super) fn capture_both(project: &Project, names: [&str; 2]) -> Result<[Capture; 2]> {
+    let [source, target] = [project.branch(names[0])?.name, project.branch(names[1])?.name];
+    if source == target {
+        return Err(Error::usage(format!("{source} is both the source and the target"))
+            .hint("name two different branches"));
+    }
+    project.refuse_dirty(&source)?;
+    project.refuse_dirty(&target)?;
+    let inode = |name: &str| {
+        project.database_path(name).metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+    };
+    if inode(&source).is_some() && inode(&source) == inode(&target) {
+        return Err(Error::failed(
+            "UNSAFE_SYMLINK",
+            format!("{source} and {target} share one database file, through a link"),
+        )
+        .hint("give each its own copy: `sqlite3 SHARED '.backup COPY'`"));
+    }
+    Ok([Capture::of(project, &source)?, Capture::of(project, &target)?])
+}
+
+fn refuse_mass_loss(project: &Project, plan: &Plan, base: &State, source: &Capture) -> Result<()> {
+    let tables = || plan.steps.iter().flat_map(|step| &step.tables);
+    let deleted_rows =
+        tables().flat_map(|change| &change.rows).filter(|row| row.after.is_none()).count();
+    let rows_in_doubt = deleted_rows > SUSPICIOUS_LOSS
+        || tables().any(|change| !matches!(change.action, Action::Edit(_)));
+    let files_in_doubt =
+        plan.files.iter().filter(|change| change.after.is_none()).count() > SUSPICIOUS_LOSS;
+    let rows = |state: &State| -> Result<usize> {
+        let count = |name: &String| {
+            state.database.value(&format!("SELECT count(*) FROM {}", quote(name)), &[])
+        };
+        state
+            .database
+            .schema
+            .tables
+            .keys()
+            .map(|name| Ok(count(name)?.and_then(|count| count.as_integer()).unwrap_or(0) as usize))
+            .sum()
+    };
+    let files = |state: &State| -> Result<usize> {
+        Ok(project
+            .trees
+            .diff(None, Some(state.tree))?
+            .iter()
+            .filter(|change| change.after.as_ref().is_some_and(|entry| !entry.is_folder()))
+            .count())
+    };
+    let measures: [(_, _, &dyn Fn(&State) -> Result<usize>); 2] =
+        [("rows", rows_in_doubt, &rows), ("files", files_in_doubt, &files)];
+    for (noun, _, measure) in measures.into_iter().filter(|(_, in_doubt, _)| *in_doubt) {
+        let (had, has) = (measure(base)?, measure(&source.state)?);
+        if had.saturating_sub(has) > SUSPICIOUS_LOSS.max(had / 2) {
+            let name = &source.branch.name;
+            return Err(Error::failed(
+                "MASS_DELETION",
+                format!("{name} has lost {} of its {had} {noun}", had - has),
+            )
+            .hint(format!(
+                "see `forkpress branch diff {name} --stat`; if that is meant, pass `--force`"
+            )));
+        }
+    }
+    Ok(())
+}

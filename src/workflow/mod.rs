@@ -1,0 +1,35 @@
+//! What a user asks for, whole.
+
+mod base;
+mod capture;
+mod change;
+mod create;
+mod delete;
+mod diff;
+mod gc;
+mod init;
+mod merge;
+mod overview;
+mod reset;
+mod resolve;
+mod undo;
+
+pub use change::{MergeOptions, MergeReport, MergeStatus};
+pub use create::create;
+pub use delete::delete;
+pub use diff::{CellDiff, Diff, FileDiff, RowDiff, SchemaDiff, diff};
+pub use gc::{GcReport, gc};
+pub use init::{InitOptions, init};
+pub use merge::merge;
+pub use overview::{BranchInfo, branch_info, branches, open_for_reading, runs};
+pub use reset::reset;
+pub use resolve::{resolve, retry};
+pub use undo::undo;
+
+/// A completed operation on one branch.
+#[derive(Debug, serde::Serialize)]
+pub struct Done {
+    pub run: i64,
+    pub branch: String,
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,50 @@
+use super::Done;
+use super::base::History;
+use super::capture::{main_url, setting};
+use super::change::{Change, MergeOptions};
+use super::merge::capture_both;
+use crate::merge::{Mode, Request};
+use crate::plan::Side;
+use crate::project::{MAIN, Operation, Project};
+use crate::{Error, Result, operation};
+
+/// Makes `name` as `from` is now, except for what belongs to its environment.
+pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> {
+    operation::clear_way(project, Operation::Reset, name)?;
+    let [source, target] = capture_both(project, [from, name])?;
+    let home = main_url(project, &[&source, &target])?;
+    let setting = setting(project, &home);
+    if !force && target.branch.name == MAIN {
+        return Err(Error::failed(
+            "PROTECTED_BRANCH",
+            "resetting main discards everything that the live site has written",
+        )
+        .hint("take one merge back with `forkpress branch undo`, or pass `--force`"));
+    } else if !force {
+        History::load(project, setting)?.refuse_unmerged(&target, "reset")?;
+    }
+    let run = project.metadata()?.new_run(
+        Operation::Reset,
+        Some(&source.branch.name),
+        &target.branch.name,
+    )?;
+    let (id, options) =
+        (run.id, MergeOptions { on_conflict: Some(Side::Source), ..MergeOptions::default() });
+    let report = Change { project, run, options, source: Some(&source) }.carry_out(
+        target,
+        &|target, planning| {
+            let request = Request::new(setting, Mode::Reset, [target, &source.state, target]);
+            let outcome =
+                Request { bands: planning.bands, choose: planning.choose, ..request }.run()?;
+            match outcome.conflicts.first() {
+                None => Ok(outcome),
+                Some(conflict) => Err(Error::failed(
+                    "CONSTRAINT",
+                    format!("{}: {}", conflict.subject, conflict.reason),
+                )
+                .hint("correct that, or delete the branch and create it again")),
+            }
+        },
+    )?;
+    Ok(Done { run: id, branch: report.target, warnings: report.warnings })
+}

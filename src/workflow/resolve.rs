@@ -1,0 +1,48 @@
+//! A choice is only recorded. It is an input to the next plan, so there is no second write path.
+
+use super::{MergeOptions, MergeReport, merge, undo};
+use crate::plan::Choice;
+use crate::project::{Project, Resolution, StoredConflict};
+use crate::{Error, Result, clock};
+
+const MAX_NOTE_BYTES: usize = 4096;
+
+pub fn resolve(
+    project: &Project,
+    id: i64,
+    choice: Choice,
+    note: Option<String>,
+) -> Result<StoredConflict> {
+    let metadata = project.metadata()?;
+    let conflict = metadata.conflict(id)?.ok_or_else(|| {
+        Error::failed("NOT_FOUND", format!("there is no conflict {id}"))
+            .hint("see `forkpress branch conflicts`")
+    })?;
+    if !conflict.open && conflict.choice.is_none() {
+        return Err(Error::failed("CONFLICT_CLOSED", format!("conflict {id} is no longer open"))
+            .hint("merge again, then see `forkpress branch conflicts`"));
+    }
+    if !conflict.choices.iter().any(|allowed| allowed == choice.name()) {
+        return Err(Error::failed(
+            "INVALID_CHOICE",
+            format!("conflict {id} cannot be settled with `{}`", choice.name()),
+        )
+        .hint(format!("its choices are: {}", conflict.choices.join(", "))));
+    }
+    if note.as_ref().is_some_and(|note| note.len() > MAX_NOTE_BYTES) {
+        return Err(Error::usage(format!("a note may have at most {MAX_NOTE_BYTES} bytes"))
+            .hint("shorten it"));
+    }
+    let name = choice.name().into();
+    metadata.add_resolution(&Resolution { conflict: id, choice, note, at: clock::now() })?;
+    Ok(StoredConflict { choice: Some(name), ..conflict })
+}
+
+/// Runs the merge or the undo that met a conflict again.
+pub fn retry(project: &Project, conflict: &StoredConflict) -> Result<MergeReport> {
+    let stopped = conflict.run.map_or(Ok(None), |run| project.metadata()?.run(run))?;
+    match stopped.and_then(|run| run.undoes) {
+        Some(merge) => undo(project, Some(merge), MergeOptions::default()),
+        None => merge(project, &conflict.source, &conflict.target, MergeOptions::default()),
+    }
+}

@@ -1,0 +1,84 @@
+use super::capture::{Capture, main_url, setting, stored_state};
+use super::change::{Change, MergeOptions, MergeReport};
+use crate::merge::{Mode, Request};
+use crate::project::{Operation, Project, Run, Status};
+use crate::tree::Entry;
+use crate::{Error, Result, operation};
+
+/// Takes a completed merge, by default the latest, back out of its target. What was written since
+/// stays: this is a merge from the state after it to the state before it.
+pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Result<MergeReport> {
+    if options.dry_run {
+        operation::pending_error(&operation::pending(project)?).map_or(Ok(()), Err)?;
+    } else {
+        operation::clear_way(project, Operation::Undo, "")?;
+    }
+    let metadata = project.metadata()?;
+    let (merge, [before, after]) = find_merge(project, run)?;
+    project.refuse_dirty(&merge.target)?;
+    let target = Capture::of(project, &merge.target)?;
+    if !metadata.ancestry()?.ancestors(&[target.branch.head]).contains(&after) {
+        return Err(cannot_undo(
+            &merge,
+            &format!("{} has been reset or made anew since", merge.target),
+        ));
+    }
+    let (before, after) = (stored_state(project, before)?, stored_state(project, after)?);
+    for change in project.trees.diff(Some(after.tree), Some(before.tree))? {
+        if let Some(content) = change.after.as_ref().and_then(Entry::content) {
+            project.trees.note_location(
+                content,
+                project.layout.displaced().join(merge.id.to_string()).join(content.hex()),
+            );
+        }
+    }
+    let home = main_url(project, &[&target])?;
+    let run = Run {
+        undoes: Some(merge.id),
+        ..metadata.new_run(Operation::Undo, merge.source.as_deref(), &merge.target)?
+    };
+    Change { project, run, options, source: None }.carry_out(target, &|target, planning| {
+        let request = Request::new(setting(project, &home), Mode::Undo, [&after, &before, target]);
+        Request {
+            names: ["the undo", &merge.target],
+            bands: planning.bands,
+            choose: planning.choose,
+            ..request
+        }
+        .run()
+    })
+}
+
+fn cannot_undo(run: &Run, why: &str) -> Error {
+    Error::failed("CANNOT_UNDO", format!("run {} cannot be undone: {why}", run.id))
+        .hint("see `forkpress branch history`")
+}
+
+/// The merge, and its target's snapshots before and after it.
+fn find_merge(project: &Project, id: Option<i64>) -> Result<(Run, [i64; 2])> {
+    let metadata = project.metadata()?;
+    let undone: Vec<_> = metadata.undone()?.iter().map(|(_, merge)| merge.id).collect();
+    let is_merge = |run: &Run| run.operation == Operation::Merge && run.status == Status::Completed;
+    let run = match id {
+        Some(id) => metadata.run(id)?,
+        None => metadata.runs()?.into_iter().find(|run| is_merge(run) && !undone.contains(&run.id)),
+    };
+    let missing =
+        id.map_or("there is no merge to undo".into(), |id| format!("there is no run {id}"));
+    let run = run.ok_or_else(|| {
+        Error::failed("NOT_FOUND", missing).hint("see `forkpress branch history`")
+    })?;
+    let Some((before, after)) = run.before.zip(run.after).filter(|_| is_merge(&run)) else {
+        return Err(cannot_undo(&run, "it is not a completed merge"));
+    };
+    if undone.contains(&run.id) {
+        return Err(cannot_undo(&run, "it has been undone already"));
+    }
+    if metadata.find_snapshot(before)?.is_none() || metadata.find_snapshot(after)?.is_none() {
+        return Err(cannot_undo(
+            &run,
+            "it is older than `retention`, and `gc` has dropped its snapshots",
+        ));
+    }
+    Ok((run, [before, after]))
+}
