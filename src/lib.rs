@@ -6,6 +6,7 @@
 pub mod clock;
 pub mod durable;
 pub mod error;
+pub mod ledger;
 pub mod progress;
 pub mod project;
 
