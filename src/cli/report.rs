@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use forkpress::{Error, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::text::{BAD, NOTICE, Text};
@@ -12,14 +13,15 @@ use super::text::{BAD, NOTICE, Text};
 /// A command's result, in both forms. It may carry an error too, as a merge with conflicts does.
 #[derive(Default)]
 pub struct Report {
-    data: Value,
+    /// Encoded at once: as a tree, a list of 100,000 entries would take five times the memory.
+    data: Box<RawValue>,
     text: Text,
     error: Option<Error>,
 }
 
 impl Report {
     pub fn new(data: impl Serialize, text: Text) -> Result<Self> {
-        let data = serde_json::to_value(data).map_err(|error| {
+        let data = to_raw_value(&data).map_err(|error| {
             Error::failed("INTERNAL", format!("cannot encode the result: {error}"))
         })?;
         Ok(Self { data, text, error: None })
@@ -29,6 +31,11 @@ impl Report {
     pub fn with_error(self, error: Option<Error>) -> Self {
         Self { error, ..self }
     }
+}
+
+#[derive(Default, Deserialize)]
+struct Warnings {
+    warnings: Vec<Value>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +65,8 @@ impl Output {
     fn print_text(self, report: &Report) -> io::Result<()> {
         let shown = self.show(&report.text);
         let mut trouble = Text::default();
-        for warning in report.data["warnings"].as_array().into_iter().flatten() {
+        let Warnings { warnings } = serde_json::from_str(report.data.get()).unwrap_or_default();
+        for warning in warnings {
             if let Some(warning) = warning.as_str() {
                 trouble.labelled(NOTICE, "warning: ", warning);
             }
@@ -79,10 +87,13 @@ fn print_json(Report { data, error, .. }: Report) -> io::Result<()> {
         ok: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<Value>,
-        data: Value,
+        data: Box<RawValue>,
     }
     let error = error.map(|e| json!({"code": e.code, "message": e.message, "hint": e.hint}));
-    let mut line = serde_json::to_vec(&Envelope { ok: error.is_none(), error, data })?;
-    line.push(b'\n');
-    io::stdout().write_all(&line)
+    let mut line = serde_json::to_string(&Envelope { ok: error.is_none(), error, data })?;
+    // JSON lets DEL and the C1 controls through, and some terminals obey them.
+    while let Some(control) = line.chars().find(|c| c.is_control()) {
+        line = line.replace(control, &format!("\\u{:04x}", u32::from(control)));
+    }
+    writeln!(io::stdout(), "{line}")
 }
