@@ -7,6 +7,7 @@ pub mod clock;
 pub mod durable;
 pub mod error;
 pub mod ledger;
+pub mod mcp;
 pub mod progress;
 pub mod project;
 

@@ -2,6 +2,7 @@
 
 mod completions;
 mod config_check;
+mod ledger;
 
 use clap::Subcommand;
 use forkpress::Result;
@@ -10,6 +11,8 @@ use super::{Context, Report};
 
 #[derive(Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Ledger(ledger::Command),
     /// Work with the config file
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -24,6 +27,7 @@ pub enum ConfigCommand {
 impl Command {
     pub fn run(self, context: &Context) -> Result<Report> {
         match self {
+            Self::Ledger(command) => command.run(context),
             Self::Config(ConfigCommand::Check(args)) => args.run(context),
             Self::Completions(args) => args.run(),
         }

@@ -1,0 +1,68 @@
+use std::path::PathBuf;
+
+use forkpress::Result;
+use forkpress::ledger::RegisterAgent;
+
+use super::{Actor, Limit, agent_run, open, show};
+use crate::cli::text::{Text, count};
+use crate::cli::{Context, Report};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Add an agent to the ledger, and print its id
+    Register {
+        /// What others see it as
+        #[arg(long)]
+        name: String,
+        #[command(flatten)]
+        profile: Profile,
+    },
+    /// List agents, the most recently seen first
+    List(Limit),
+    /// Give a sign of life, and renew the agent's leases
+    Heartbeat(Actor),
+    Run(agent_run::Args),
+}
+
+#[derive(clap::Args)]
+pub struct Profile {
+    /// The model behind it
+    #[arg(long)]
+    model: Option<String>,
+    /// Something that it can do; repeatable
+    #[arg(long = "capability", value_name = "WHAT")]
+    capabilities: Vec<String>,
+    /// The Git worktree that it works in [default: the current one]
+    #[arg(long, value_name = "DIR")]
+    worktree: Option<PathBuf>,
+    /// Tie it to no worktree
+    #[arg(long, conflicts_with = "worktree")]
+    no_worktree: bool,
+}
+
+impl Profile {
+    pub fn named(self, name: String) -> RegisterAgent {
+        let Self { model, capabilities, worktree, no_worktree } = self;
+        RegisterAgent { name, model, capabilities, worktree, no_worktree }
+    }
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        match self {
+            Self::Register { name, profile } => {
+                let view = open(context)?.register(&profile.named(name))?;
+                Report::new(&view, Text::of(&view.agent.id))
+            }
+            Self::List(Limit { limit }) => {
+                show::list(open(context)?.agents(limit)?, "agents", show::agents)
+            }
+            Self::Heartbeat(Actor { agent }) => {
+                let beat = open(context)?.heartbeat(&agent)?;
+                let renewed = count(beat.renewed.len(), "lease");
+                Report::new(beat, Text::of(format_args!("{agent} is alive; {renewed} renewed")))
+            }
+            Self::Run(args) => args.run(context),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+use forkpress::Result;
+use forkpress::mcp::Server;
+
+use super::{OptionalActor, home};
+use crate::cli::{Context, Report};
+
+/// Serve the workers' commands as MCP tools on stdin and stdout
+///
+/// Every agent that acts through the connection stays alive until it closes.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    actor: OptionalActor,
+    /// A shell command that `run_verification` may run by name; repeatable
+    #[arg(long = "check", value_name = "NAME=COMMAND", value_parser = check)]
+    checks: Vec<(String, String)>,
+}
+
+fn check(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text
+        .split_once('=')
+        .filter(|(name, command)| !name.is_empty() && !command.trim().is_empty());
+    parts.map(|(name, command)| (name.into(), command.into())).ok_or("expected NAME=COMMAND")
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        let server = Server::new(home(context)?, self.checks.into_iter().collect());
+        server.serve_stdio(self.actor.agent.as_deref())?;
+        Ok(Report::default())
+    }
+}

@@ -1,0 +1,139 @@
+//! The work ledger's commands.
+
+mod agent;
+mod agent_run;
+mod changeset;
+mod conflicts;
+mod events;
+mod intent;
+mod mcp;
+mod reap;
+mod show;
+mod status;
+mod work;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use clap::Subcommand;
+use forkpress::error::IoContext;
+use forkpress::ledger::{DEFAULT_LIMIT, Home, Ledger, ScopeSpec};
+use forkpress::{Error, Result};
+use serde::Serialize;
+use serde_json::Value;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::cli::context::become_owner_of;
+use crate::cli::{Context, Report};
+
+#[derive(Subcommand)]
+pub enum Command {
+    Status(status::Args),
+    /// Register agents, and keep them alive
+    #[command(subcommand)]
+    Agent(agent::Command),
+    /// Announce work before starting it
+    #[command(subcommand)]
+    Intent(intent::Command),
+    /// Claim, start, hand over and reap announced work
+    #[command(subcommand)]
+    Work(work::Command),
+    /// Publish, check and land finished work
+    #[command(subcommand)]
+    Changeset(changeset::Command),
+    /// Find and settle collisions between intents
+    #[command(subcommand)]
+    Conflicts(conflicts::Command),
+    /// Read and audit the ledger's history
+    #[command(subcommand)]
+    Events(events::Command),
+    Mcp(mcp::Args),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        match self {
+            Self::Status(args) => args.run(context),
+            Self::Agent(command) => command.run(context),
+            Self::Intent(command) => command.run(context),
+            Self::Work(command) => command.run(context),
+            Self::Changeset(command) => command.run(context),
+            Self::Conflicts(command) => command.run(context),
+            Self::Events(command) => command.run(context),
+            Self::Mcp(args) => args.run(context),
+        }
+    }
+}
+
+const AGENT_VARIABLE: &str = "FORKPRESS_AGENT";
+
+#[derive(clap::Args)]
+pub struct Actor {
+    /// The acting agent; `agent run` sets the variable
+    #[arg(long, alias = "agent-id", env = AGENT_VARIABLE, value_name = "ID")]
+    agent: String,
+}
+
+/// For what an operator may do without being an agent.
+#[derive(clap::Args)]
+pub struct OptionalActor {
+    /// The acting agent, if it is one
+    #[arg(long, alias = "agent-id", env = AGENT_VARIABLE, value_name = "ID")]
+    agent: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Limit {
+    /// The most entries to show in a list
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT)]
+    limit: usize,
+}
+
+/// A result, with the warnings that go to stderr.
+#[derive(Serialize)]
+struct Warned<T> {
+    #[serde(flatten)]
+    result: T,
+    warnings: Vec<String>,
+}
+
+fn find_home(context: &Context) -> Result<Option<Home>> {
+    Home::find(&context.directory, become_owner_of)
+}
+
+fn home(context: &Context) -> Result<Home> {
+    find_home(context)?.ok_or_else(|| {
+        let directory = context.directory.display();
+        Error::failed(
+            "NOT_INITIALIZED",
+            format!("{directory} is in no site project or Git repository"),
+        )
+        .hint("change to one, name it with `-C`, or run `forkpress init`")
+    })
+}
+
+fn open(context: &Context) -> Result<Ledger> {
+    Ledger::open(&home(context)?)
+}
+
+fn scopes(written: Vec<String>) -> Vec<ScopeSpec> {
+    written.into_iter().map(ScopeSpec::Text).collect()
+}
+
+fn json_argument(flag: &str, text: Option<String>) -> Result<Option<Value>> {
+    text.map(|text| serde_json::from_str(&text)).transpose().map_err(|error| {
+        Error::failed("INVALID_INPUT", format!("`{flag}` is not JSON: {error}"))
+            .hint(r#"write an object, as in '{"key": 1}'"#)
+    })
+}
+
+/// A flag that the first SIGINT or SIGTERM sets. The second ends the process.
+fn stop_on_signal(context: &Context) -> Result<Arc<AtomicBool>> {
+    let stop = Arc::<AtomicBool>::default();
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, stop.clone())
+            .and_then(|_| signal_hook::flag::register(signal, stop.clone()))
+            .at("catch signals in", &context.directory)?;
+    }
+    Ok(stop)
+}

@@ -1,0 +1,50 @@
+//! What one connection holds: the project, the allowed checks, and the agents that it keeps alive.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::ledger::{Home, KeepAlive, Ledger};
+use crate::{Error, Result};
+
+pub struct Session {
+    home: Home,
+    checks: BTreeMap<String, String>,
+    agents: Mutex<HashMap<String, KeepAlive>>,
+    /// Set when the connection has closed, to end the checks that still run.
+    pub closed: Arc<AtomicBool>,
+}
+
+impl Session {
+    pub fn new(home: Home, checks: BTreeMap<String, String>) -> Self {
+        Self { home, checks, agents: Mutex::default(), closed: Arc::default() }
+    }
+
+    /// Opened for each call: calls run side by side, and the ledger may be created at any time.
+    pub fn ledger(&self) -> Result<Ledger> {
+        Ledger::open(&self.home)
+    }
+
+    pub fn keep_alive(&self, agent_id: &str) -> Result<()> {
+        let mut agents = self.agents.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Entry::Vacant(entry) = agents.entry(agent_id.into()) {
+            entry.insert(KeepAlive::start(&self.home, agent_id)?.0);
+        }
+        Ok(())
+    }
+
+    pub fn check_command(&self, name: &str) -> Result<Vec<String>> {
+        let command = self.checks.get(name).ok_or_else(|| {
+            let known: Vec<_> = self.checks.keys().collect();
+            Error::failed("NOT_FOUND", format!("there is no check `{name}`; there are {known:?}"))
+                .hint("an operator adds one with `forkpress mcp --check NAME=COMMAND`")
+        })?;
+        Ok(vec!["sh".into(), "-c".into(), command.clone()])
+    }
+
+    pub fn close(&self) {
+        self.closed.store(true, Ordering::Relaxed);
+        self.agents.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+}
