@@ -1,4 +1,5 @@
 //! Runs the real binary, as users do. One test binary keeps linking quick.
 #![allow(clippy::disallowed_methods)]
 
+mod ledger;
 mod support;

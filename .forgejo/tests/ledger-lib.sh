@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Sourced by the ledger's scripts. Leaves the shell in a throwaway Git repository.
+
+# Prints the full path of a program, or fails the test.
+locate() {
+  local path
+  path=$(command -v "$1") || { echo "FAIL: $1 is not installed" >&2; return 1; }
+  realpath -s "$path"
+}
+
+# expect WHAT JQ-FILTER [JQ-ARGUMENT...]: the filter must hold for the data on stdin.
+expect() {
+  local what=$1 filter=$2 envelope
+  shift 2
+  envelope=$(cat)
+  if [[ -z $envelope ]] || ! jq -e "$@" ".ok and (.data | $filter)" <<<"$envelope" >/dev/null; then
+    printf 'FAIL: %s\n%s\n' "$what" "$envelope" >&2
+    return 1
+  fi
+  echo "ok: $what"
+}
+
+# refused WHAT EXIT-CODE ERROR-CODE COMMAND...
+refused() {
+  local what=$1 wanted="$2 $3" envelope status=0
+  shift 3
+  envelope=$("$@") || status=$?
+  if [[ "$status $(jq -r .error.code <<<"$envelope")" != "$wanted" ]]; then
+    printf 'FAIL: %s: exit %s\n%s\n' "$what" "$status" "$envelope" >&2
+    return 1
+  fi
+  echo "ok: $what"
+}
+
+# announce TOOL AGENT SUMMARY SCOPE: publishes an intent with `fp` or `fm`, and prints its id.
+announce() {
+  "$1" intent publish --agent "$2" --task "$3" --summary "$3" --scope "$4" | jq -er .data.intent.id
+}
+
+fp() { "$FORKPRESS" --json "$@"; }
+
+FORKPRESS=$(locate "${FORKPRESS:-forkpress}")
+locate jq >/dev/null
+locate git >/dev/null
+unset FORKPRESS_AGENT FORKPRESS_TEST_NOW GIT_DIR GIT_WORK_TREE
+export GIT_CONFIG_GLOBAL=/dev/null
+export GIT_{AUTHOR,COMMITTER}_NAME=test GIT_{AUTHOR,COMMITTER}_EMAIL=test@example.invalid
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch" || exit
+git init -q -b main
+git commit -q --allow-empty -m start

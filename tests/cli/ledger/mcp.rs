@@ -1,0 +1,121 @@
+//! `forkpress mcp`, driven by the official SDK's client.
+
+use rmcp::model::CallToolRequestParams;
+use rmcp::service::RunningService;
+use rmcp::transport::TokioChildProcess;
+use rmcp::{RoleClient, ServiceExt};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use super::fleet::{Fleet, LONG, eventually, id};
+
+pub struct Client {
+    service: RunningService<RoleClient, ()>,
+    runtime: Runtime,
+}
+
+impl Client {
+    pub fn connect(command: std::process::Command) -> Self {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let service = runtime.block_on(async {
+            ().serve(TokioChildProcess::new(tokio::process::Command::from(command)).unwrap()).await
+        });
+        Self { service: service.unwrap(), runtime }
+    }
+
+    /// The structured content, and whether it is an error. None if the protocol refused the call.
+    pub fn call(&self, tool: &'static str, arguments: Value) -> Option<(Value, bool)> {
+        let request =
+            CallToolRequestParams::new(tool).with_arguments(arguments.as_object()?.clone());
+        let result = self.runtime.block_on(self.service.call_tool(request)).ok()?;
+        Some((result.structured_content.unwrap(), result.is_error == Some(true)))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, tool: &'static str, arguments: Value) -> Value {
+        let (content, is_error) = self.call(tool, arguments).unwrap();
+        assert!(content.is_object() && !is_error, "{tool}: {content}");
+        content
+    }
+
+    #[track_caller]
+    pub fn refused(&self, tool: &'static str, arguments: Value, code: &str) {
+        let (content, is_error) = self.call(tool, arguments).unwrap();
+        assert!(is_error && content["error"]["code"] == code, "{tool}: {content}");
+    }
+
+    pub fn close(self) {
+        self.runtime.block_on(self.service.cancel()).unwrap();
+    }
+}
+
+#[test]
+fn a_worker_climbs_the_whole_ladder() {
+    let fleet = Fleet::repository();
+    let mut command = fleet.command("mcp --check");
+    command.arg("unit=grep two src/lib.rs");
+    let client = Client::connect(command);
+    let agent = id(&client.ok("register_agent", json!({"name": "a"})));
+    let scopes = json!(["file:docs", {"kind": "file", "key": "src", "operation": "replace"}]);
+    let published = client.ok(
+        "publish_intent",
+        json!({"agent_id": agent, "task": "t", "summary": "s", "scopes": scopes}),
+    );
+    let intent = id(&published["intent"]);
+    for tool in ["claim_work", "release_work", "claim_work", "start_work"] {
+        client.ok(tool, json!({"agent_id": agent, "intent_id": intent}));
+    }
+    fleet.commit("", "src/lib.rs", "two\n");
+    let changeset = id(&client
+        .ok("publish_changeset", json!({"agent_id": agent, "intent_id": intent, "summary": "s"})));
+    client.refused(
+        "run_verification",
+        json!({"changeset_id": changeset, "check": "true"}),
+        "NOT_FOUND",
+    );
+    client.refused(
+        "accept_changeset",
+        json!({"changeset_id": changeset, "allow_unverified": true}),
+        "INVALID_INPUT",
+    );
+    assert_eq!(
+        client.ok("run_verification", json!({"changeset_id": changeset, "check": "unit"}))["passed"],
+        true
+    );
+    client.ok("accept_changeset", json!({"changeset_id": changeset}));
+    client.ok("record_commit", json!({"changeset_id": changeset, "git_ref": "main"}));
+    assert_eq!(client.ok("query_work", json!({}))["work"][0]["intent"]["status"], "COMMITTED");
+    assert_eq!(client.ok("status", json!({}))["changesets"], fleet.ok("status")["changesets"]);
+    client.close();
+    fleet.audit();
+}
+
+#[test]
+fn an_operators_powers_are_not_offered() {
+    let fleet = Fleet::repository();
+    fleet.intent(&fleet.agent("a"), "file:x");
+    let conflict = id(&fleet.publish(&fleet.agent("b"), "file:x")["conflicts"][0]);
+    let client = Client::connect(fleet.command("mcp"));
+    for tool in client.runtime.block_on(client.service.list_all_tools()).unwrap() {
+        assert_eq!(tool.input_schema["type"], "object", "{}", tool.name);
+        assert!(!tool.name.contains("reap") && tool.name != "release_changeset");
+    }
+    assert_eq!(client.call("reap", json!({})), None);
+    let request = json!({"conflict_id": conflict, "agent_id": fleet.agent("c"), "resolution": "r", "rationale": "w"});
+    client.refused("resolve_conflict", request, "FORBIDDEN");
+    client.close();
+}
+
+#[test]
+fn an_open_connection_keeps_its_agents_alive_and_no_others() {
+    let fleet = Fleet::repository();
+    let (own, watched) = (fleet.agent("a"), fleet.agent("b"));
+    let other = fleet.intent(&watched, "file:y");
+    let client = Client::connect(fleet.command("mcp"));
+    client.ok("publish_intent", json!({"agent_id": own, "task": "t", "summary": "s"}));
+    client.ok("query_work", json!({"agent_id": watched}));
+    fleet.wait(LONG);
+    assert_eq!(fleet.doomed(), [other]);
+    client.close();
+    eventually(|| fleet.doomed().len() == 2);
+}
