@@ -1,11 +1,11 @@
 //! Where a ledger lives: in a site project, or in a Git repository that all its worktrees share.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use git2::Repository;
+use git2::{Oid, Repository};
 
-use super::changesets::BranchChanges;
+use super::changesets::{BranchChanges, git};
 use super::input::invalid;
 use crate::error::IoContext;
 use crate::project::{Config, Layout};
@@ -22,6 +22,8 @@ pub struct Home {
     pub(super) branches: Option<Arc<dyn BranchChanges>>,
     /// The caller's folder, against which relative paths are resolved.
     directory: PathBuf,
+    /// The caller's repository, kept because opening it again costs a tenth of a publish.
+    here: Option<Arc<Mutex<Repository>>>,
     database: PathBuf,
 }
 
@@ -50,13 +52,14 @@ impl Home {
             config: Config::load(&state.join("config.toml"))?,
             branches: None,
             directory: directory.into(),
+            here: Some(Arc::new(Mutex::new(repository))),
             database: state.join("ledger.sqlite"),
         }))
     }
 
     pub fn site(layout: Layout, config: Config) -> Self {
         let (directory, database) = (layout.root().into(), layout.ledger());
-        Self { place: Place::Site(layout), config, branches: None, directory, database }
+        Self { place: Place::Site(layout), config, branches: None, directory, here: None, database }
     }
 
     /// Lets ChangeSets be made from a site's branches.
@@ -121,8 +124,12 @@ impl Home {
                 format!("{} is not a worktree of this ledger's repository", path.display());
             invalid(message, "see `git worktree list`; in a site, name a branch on the intent")
         })?;
-        let linked = repository.path().file_name().filter(|_| repository.is_worktree());
-        Ok(Some(linked.map_or(MAIN_WORKTREE.into(), |name| name.to_string_lossy().into())))
+        Ok(Some(name_of(&repository)))
+    }
+
+    pub(super) fn worktree_head(&self, name: &str) -> Option<Oid> {
+        let here = self.here.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
+        if name_of(&here) == name { git::head(&here) } else { git::head(&self.worktree(name)?) }
     }
 
     /// The worktree stored as `name`, unless it has been removed.
@@ -186,6 +193,11 @@ impl Home {
             }
         }
     }
+}
+
+fn name_of(worktree: &Repository) -> String {
+    let linked = worktree.path().file_name().filter(|_| worktree.is_worktree());
+    linked.map_or(MAIN_WORKTREE.into(), |name| name.to_string_lossy().into())
 }
 
 fn git_dir_around(directory: &Path) -> Result<Option<PathBuf>> {

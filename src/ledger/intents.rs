@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::agents::AgentViews;
-use super::changesets::git;
 use super::conflicts::{OpenConflicts, RelatedWork};
 use super::store::{Record, damaged, digest, encode, new_id};
 use super::{Agent, AgentView, Claim, Conflict, DEFAULT_LIMIT, DeclaredScope, Ledger, Scope};
@@ -186,9 +185,8 @@ impl Ledger {
         let agent_id = &request.agent_id;
         let agent: Agent = self.get(agent_id)?;
         let last_seen = self.last_seen(agent_id)?;
-        let start_commit = (agent.worktree.and_then(|name| self.home.worktree(&name)))
-            .and_then(|worktree| git::head(&worktree))
-            .map(|id| id.to_string());
+        let head = agent.worktree.and_then(|name| self.home.worktree_head(&name));
+        let start_commit = head.map(|id| id.to_string());
         let (work, already_published) = self.act(agent_id, || {
             let mut work = self.draft(request, start_commit)?;
             let clause = "WHERE agent_id = ? AND closed = ? AND request_hash = ?";

@@ -117,10 +117,7 @@ impl Ledger {
 
     /// Takes over stranded work in any open state, with its ChangeSet.
     pub fn adopt(&self, agent_id: &str, intent_id: &str, reason: &str) -> Result<Intent> {
-        let liveness = self.liveness()?;
-        if let Some(work) = self.find(intent_id)? {
-            liveness.standing(&work)?;
-        }
+        let liveness = self.liveness_around(intent_id)?;
         self.act(agent_id, || {
             let reason = input::text("reason", reason)?;
             let mut work: Work = self.get(intent_id)?;

@@ -165,10 +165,8 @@ impl Ledger {
         id: &str,
         reason: Option<&str>,
     ) -> Result<ChangeSet> {
-        let liveness = self.liveness()?;
-        if let Some(changeset) = self.find::<ChangeSet>(id)? {
-            liveness.standing(&self.get(&changeset.intent_id)?)?;
-        }
+        let intent_id = self.find::<ChangeSet>(id)?.map(|changeset| changeset.intent_id);
+        let liveness = self.liveness_around(&intent_id.unwrap_or_default())?;
         self.act_if_named(agent_id, || {
             let reason = input::optional_text("reason", reason)?;
             let mut changeset: ChangeSet = self.get(id)?;

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::ledger::Ledger;
 use crate::ledger::intents::OPEN;
 
-/// Both take the lowest anchor, the first one too high, and an agent to leave out.
+/// Both take the lowest anchor, the first one too high, an agent to leave out, and an event.
 const OPEN_IN_RANGE: &str = "SELECT intent FROM anchors
     WHERE closed = ?4 AND anchor >= ?1 AND anchor < ?2 AND agent_id IS NOT ?3";
 const CLOSED_IN_RANGE: &str = "SELECT intent FROM anchors INDEXED BY closed_anchors

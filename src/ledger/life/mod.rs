@@ -39,6 +39,13 @@ impl Ledger {
         self.liveness_under(Threshold { silence: self.stale_after(), awake_since: None })
     }
 
+    /// For use under the write lock: the folders of the intent's owner have been walked already.
+    pub(super) fn liveness_around(&self, intent_id: &str) -> Result<Liveness<'_>> {
+        let liveness = self.liveness()?;
+        self.find(intent_id)?.map(|work| liveness.standing(&work)).transpose()?;
+        Ok(liveness)
+    }
+
     pub(super) fn liveness_under(&self, threshold: Threshold) -> Result<Liveness<'_>> {
         let running = RefCell::new(presence::running_agents(&self.home)?);
         Ok(Liveness { ledger: self, threshold, running, last_edits: RefCell::default() })

@@ -123,16 +123,16 @@ impl ReapReport {
                 Ok(())
             })?;
             let mut doomed = doomed.into_iter();
-            while doomed.len() > 0 {
-                if stop.load(Ordering::Relaxed) {
-                    return Ok(Self { interrupted: true, ..self });
-                }
+            while doomed.len() > 0 && !stop.load(Ordering::Relaxed) {
                 let done = self.reaped.len();
                 db.write(|| self.take_turn(ledger, &mut doomed))?;
                 for Reaped { intent_id, agent_id, .. } in &self.reaped[done..] {
                     tracing::info!(intent = intent_id, agent = agent_id, "reaped");
                 }
                 std::thread::sleep(PAUSE);
+            }
+            if stop.load(Ordering::Relaxed) {
+                return Ok(Self { interrupted: true, ..self });
             }
         }
         Ok(self)

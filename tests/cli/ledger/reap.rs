@@ -1,4 +1,4 @@
-use forkpress::ledger::{ClaimWork, PublishIntent, RegisterAgent};
+use forkpress::ledger::{ClaimWork, PublishIntent, ReapOptions, RegisterAgent};
 use serde_json::json;
 
 use super::fleet::{Fleet, LONG, column};
@@ -156,6 +156,16 @@ fn a_host_that_was_away_gives_one_full_threshold() {
     assert_eq!(report["awake_since"], fleet.now().to_string());
     assert_eq!(column(&report["retained"], "reason"), ["owner_active"]);
     assert_eq!(fleet.doomed().len(), 1);
+}
+
+#[test]
+fn a_reap_that_is_asked_to_stop_says_so() {
+    let fleet = Fleet::site();
+    let intent = fleet.intent(&fleet.agent("a"), "file:x");
+    fleet.sql().execute_batch("UPDATE agents SET last_seen = 0").unwrap();
+    let stop = std::sync::Arc::new(true.into());
+    assert!(fleet.ledger().reap(&ReapOptions { stop, ..Default::default() }).unwrap().interrupted);
+    assert_eq!(fleet.doomed(), [intent]);
 }
 
 #[test]
