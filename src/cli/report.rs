@@ -21,9 +21,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(data: impl Serialize, text: Text) -> Result<Self> {
-        let data = to_raw_value(&data).map_err(|error| {
-            Error::failed("INTERNAL", format!("cannot encode the result: {error}"))
-        })?;
+        let data = to_raw_value(&data).map_err(Error::internal)?;
         Ok(Self { data, text, error: None })
     }
 
