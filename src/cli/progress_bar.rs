@@ -26,9 +26,10 @@ impl Bar {
 
 impl Observer for Bar {
     fn begin(&self, label: &str, total: u64) {
-        let template = if total == 0 { "{msg} {human_pos}" } else { "{msg} {wide_bar} {percent:>3}%" };
-        let style = ProgressStyle::with_template(template)
-            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let template =
+            if total == 0 { "{msg} {human_pos}" } else { "{msg} {wide_bar} {percent:>3}%" };
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
         *self.current() = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
             .with_style(style)
             .with_message(label.to_owned());

@@ -68,7 +68,8 @@ impl Folder {
     /// `None` if `name` is missing or no folder.
     pub fn child(&self, name: &[u8], follow: bool) -> Result<Option<Self>> {
         let path = self.path_of(name);
-        match sys::openat(&self.file, name, READ | OFlags::DIRECTORY | links(follow), Mode::empty()) {
+        match sys::openat(&self.file, name, READ | OFlags::DIRECTORY | links(follow), Mode::empty())
+        {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
             opened => Ok(Some(Self { file: opened.at("open", &path)?.into(), path })),
         }

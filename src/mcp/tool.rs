@@ -31,8 +31,7 @@ impl Tool {
                 Error::failed("INVALID_INPUT", error.to_string())
                     .hint("see the tool's input schema")
             })?;
-            serde_json::to_value(run(session, arguments)?)
-                .map_err(|error| Error::failed("INTERNAL", error.to_string()))
+            serde_json::to_value(run(session, arguments)?).map_err(Error::internal)
         });
         let schema = schema_for_input::<A>().unwrap_or_default();
         Self { listing: rmcp::model::Tool::new(name, description, schema), call, acts: true }

@@ -21,7 +21,10 @@ impl RowDiff {
     }
 
     /// Drops rows that are on both sides, and sorts the rest.
-    pub fn cancelled(removed: impl IntoIterator<Item = Row>, added: impl IntoIterator<Item = Row>) -> Self {
+    pub fn cancelled(
+        removed: impl IntoIterator<Item = Row>,
+        added: impl IntoIterator<Item = Row>,
+    ) -> Self {
         let mut tally = Tally::default();
         removed.into_iter().for_each(|row| tally.count(0, row));
         added.into_iter().for_each(|row| tally.count(1, row));
@@ -83,7 +86,8 @@ impl<'a> Reader<'a> {
             None => quote(name),
             Some(_) => "NULL".into(),
         });
-        let (rowid, columns) = (table.rowid.as_deref().unwrap_or("NULL"), columns.collect::<Vec<_>>());
+        let (rowid, columns) =
+            (table.rowid.as_deref().unwrap_or("NULL"), columns.collect::<Vec<_>>());
         format!("SELECT {rowid}, {} FROM {} {rest}", columns.join(", "), quote(&table.name))
     }
 
@@ -96,7 +100,10 @@ impl<'a> Reader<'a> {
         let cell = |(position, fill): (usize, &Option<Value>)| {
             fill.clone().map_or_else(|| row.get_ref(position + 1).map(Value::from), Ok)
         };
-        Ok(Row { rowid: row.get(0)?, cells: self.fills.iter().enumerate().map(cell).collect::<Result<_, _>>()? })
+        Ok(Row {
+            rowid: row.get(0)?,
+            cells: self.fills.iter().enumerate().map(cell).collect::<Result<_, _>>()?,
+        })
     }
 
     fn converted(&self, mut rows: Vec<Row>) -> Result<Vec<Row>> {
@@ -109,7 +116,8 @@ impl<'a> Reader<'a> {
         let Some(table) = self.table else { return Ok(Vec::new()) };
         let sql = self.select(table, &format!("WHERE {condition}"));
         let mut statement = self.database.connection.prepare_cached(&sql)?;
-        let rows = statement.query_map(rusqlite::params_from_iter(parameters), |row| self.row(row))?;
+        let rows =
+            statement.query_map(rusqlite::params_from_iter(parameters), |row| self.row(row))?;
         self.converted(rows.collect::<Result<_, _>>()?)
     }
 
@@ -157,7 +165,12 @@ impl<'a> Differ<'a> {
     }
 
     pub fn rows(&self, name: &str, layout: &Layout) -> Result<RowDiff> {
-        let readers = || Ok::<_, Error>((Reader::new(self.old, name, layout)?, Reader::new(self.new, name, layout)?));
+        let readers = || {
+            Ok::<_, Error>((
+                Reader::new(self.old, name, layout)?,
+                Reader::new(self.new, name, layout)?,
+            ))
+        };
         match self.comparable(name) {
             Some((pages, old, new)) => {
                 if pages.is_same_tree(old.root, new.root)? {
@@ -168,8 +181,12 @@ impl<'a> Differ<'a> {
                     return scan(&before, &after);
                 }
                 let changed = pages.changed_rows(old.root, new.root)?;
-                let rowids = |side: usize| changed.iter().filter(move |row| row.1[side]).map(|row| row.0);
-                Ok(RowDiff::cancelled(before.by_rowid(old, rowids(0))?, after.by_rowid(new, rowids(1))?))
+                let rowids =
+                    |side: usize| changed.iter().filter(move |row| row.1[side]).map(|row| row.0);
+                Ok(RowDiff::cancelled(
+                    before.by_rowid(old, rowids(0))?,
+                    after.by_rowid(new, rowids(1))?,
+                ))
             }
             None => readers().and_then(|(before, after)| scan(&before, &after)),
         }
@@ -180,16 +197,21 @@ impl<'a> Differ<'a> {
 /// they come affects only the memory used.
 fn scan(old: &Reader<'_>, new: &Reader<'_>) -> Result<RowDiff> {
     let (mut old_statement, mut new_statement) = (old.scan()?, new.scan()?);
-    let mut cursors = [&mut old_statement, &mut new_statement].map(|s| s.as_mut().map(Statement::raw_query));
+    let mut cursors =
+        [&mut old_statement, &mut new_statement].map(|s| s.as_mut().map(Statement::raw_query));
     let [old_cursor, new_cursor] = &mut cursors;
     let (mut tally, mut advance) = (Tally::default(), [true; 2]);
     let compare_in_place = old.fills == new.fills;
     loop {
         use rusqlite::fallible_streaming_iterator::FallibleStreamingIterator;
         for (cursor, advance) in [&mut *old_cursor, &mut *new_cursor].into_iter().zip(advance) {
-            cursor.iter_mut().filter(|_| advance).try_for_each(FallibleStreamingIterator::advance)?;
+            cursor
+                .iter_mut()
+                .filter(|_| advance)
+                .try_for_each(FallibleStreamingIterator::advance)?;
         }
-        let rows = [old_cursor.as_ref().and_then(|c| c.get()), new_cursor.as_ref().and_then(|c| c.get())];
+        let rows =
+            [old_cursor.as_ref().and_then(|c| c.get()), new_cursor.as_ref().and_then(|c| c.get())];
         advance = match rows {
             [None, None] => break,
             [Some(a), Some(b)] => {

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags};
 
+use super::Database;
 use super::database::{configure, pragma};
 use super::ffi::RawFile;
 use super::pages::{Image, Store};
 use super::wal::Log;
-use super::Database;
 use crate::error::{IoContext, unless_missing};
 use crate::{Error, Result};
 
@@ -119,7 +119,12 @@ impl Live {
         Database::over(Rc::clone(&self.connection), image)
     }
 
-    fn capture(&self, store: &Arc<Store>, previous: Option<&Arc<Image>>, own_writes: bool) -> Result<Arc<Image>> {
+    fn capture(
+        &self,
+        store: &Arc<Store>,
+        previous: Option<&Arc<Image>>,
+        own_writes: bool,
+    ) -> Result<Arc<Image>> {
         let connection = &*self.connection;
         let own_count: u32 = pragma(connection, "page_count")?;
         let page_size = pragma::<u32>(connection, "page_size")? as usize;

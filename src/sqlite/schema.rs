@@ -115,8 +115,8 @@ impl Schema {
     }
 
     fn mark_shadows(&mut self, connection: &Connection) -> Result<()> {
-        let mut statement =
-            connection.prepare("SELECT lower(name) FROM pragma_table_list WHERE type = 'shadow'")?;
+        let mut statement = connection
+            .prepare("SELECT lower(name) FROM pragma_table_list WHERE type = 'shadow'")?;
         for name in statement.query_map([], |row| row.get::<_, String>(0))? {
             let name = name?;
             if let Some(table) = self.tables.get_mut(&name) {
@@ -150,10 +150,15 @@ impl Schema {
             let mut rows = columns.query([&name])?;
             while let Some(row) = rows.next()? {
                 let term = row.get::<_, Option<String>>(0)?.map_or_else(
-                    || match items.get(terms.len()).copied().unwrap_or_default() {
-                        [item @ .., order] if order.is_any(&["asc", "desc"]) => sql::span(sql, item),
-                        item => sql::span(sql, item),
-                    }.into(),
+                    || {
+                        match items.get(terms.len()).copied().unwrap_or_default() {
+                            [item @ .., order] if order.is_any(&["asc", "desc"]) => {
+                                sql::span(sql, item)
+                            }
+                            item => sql::span(sql, item),
+                        }
+                        .into()
+                    },
                     |column| quote(&column),
                 );
                 terms.push(format!("({term}) COLLATE {}", quote(&row.get::<_, String>(1)?)));
@@ -185,7 +190,9 @@ pub fn counters(connection: &Connection, schema: &Schema) -> Result<BTreeMap<Str
     let mut counters = BTreeMap::new();
     for (name, table) in schema.tables.iter().filter(|(_, table)| table.autoincrement) {
         let counter = connection
-            .prepare_cached("SELECT coalesce(max(CAST(seq AS INTEGER)), 0) FROM sqlite_sequence WHERE name = ?")?
+            .prepare_cached(
+                "SELECT coalesce(max(CAST(seq AS INTEGER)), 0) FROM sqlite_sequence WHERE name = ?",
+            )?
             .query_row([&table.name], |row| row.get(0))?;
         counters.insert(name.clone(), counter);
     }

@@ -116,7 +116,10 @@ mod tests {
     #[test]
     fn structure_ignores_spelling_but_not_literals() {
         let of = |sql| structure(&tokenize(sql));
-        assert_eq!(of("CREATE TABLE `A`(x /* , */ INT) -- y"), of("create table \"a\" ( [X] int )"));
+        assert_eq!(
+            of("CREATE TABLE `A`(x /* , */ INT) -- y"),
+            of("create table \"a\" ( [X] int )")
+        );
         assert_ne!(of("x DEFAULT 'a'"), of("x DEFAULT 'A'"));
         assert_ne!(of("x DEFAULT \"a\""), of("x DEFAULT \"A\""));
     }

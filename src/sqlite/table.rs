@@ -68,8 +68,9 @@ impl Table {
         let (constraints, definitions): (Vec<_>, Vec<_>) = items
             .into_iter()
             .partition(|item| item.first().is_none_or(|token| token.is_any(&CONSTRAINT_WORDS)));
-        let mut statement = connection
-            .prepare_cached("SELECT name, type, dflt_value, pk, hidden FROM pragma_table_xinfo(?)")?;
+        let mut statement = connection.prepare_cached(
+            "SELECT name, type, dflt_value, pk, hidden FROM pragma_table_xinfo(?)",
+        )?;
         let mut rows = statement.query([name])?;
         let (mut columns, mut key) = (Vec::new(), BTreeMap::<i64, String>::new());
         while let Some(row) = rows.next()? {
@@ -77,7 +78,10 @@ impl Table {
             let default = row.get::<_, Option<String>>(2)?;
             columns.push(Column {
                 name: row.get(0)?,
-                definition: Clause { sql: sql::span(sql, tokens).into(), structure: sorted(tokens) },
+                definition: Clause {
+                    sql: sql::span(sql, tokens).into(),
+                    structure: sorted(tokens),
+                },
                 generated: row.get::<_, i64>(4)? != 0,
                 addable: is_addable(tokens),
                 affinity: affinity(&row.get::<_, String>(1)?, has_option("strict")),
@@ -116,7 +120,8 @@ impl Table {
     /// The table that these parts define, or SQLite's reason for refusing them.
     pub fn assemble(name: &str, parts: &[&Clause], options: &Clause) -> Result<Self> {
         let parts: Vec<_> = parts.iter().map(|part| part.sql.as_str()).collect();
-        let sql = format!("CREATE TABLE {} (\n  {}\n) {}", quote(name), parts.join(",\n  "), options.sql);
+        let sql =
+            format!("CREATE TABLE {} (\n  {}\n) {}", quote(name), parts.join(",\n  "), options.sql);
         let connection = Connection::open_in_memory()?;
         connection.execute(&sql, [])?;
         Self::read(&connection, name, sql.trim_end(), 0)
@@ -148,7 +153,8 @@ impl Table {
     }
 
     pub fn layout(&self) -> Layout {
-        let columns: Vec<_> = self.columns.iter().filter(|column| !column.generated).cloned().collect();
+        let columns: Vec<_> =
+            self.columns.iter().filter(|column| !column.generated).cloned().collect();
         let position = |name: &String| columns.iter().position(|column| column.name == *name);
         Layout { key: self.key.iter().filter_map(position).collect(), columns }
     }
@@ -173,7 +179,8 @@ fn unsupported(table: &str) -> Error {
 
 /// A column's structure, in which the order of its constraints does not matter.
 fn sorted(tokens: &[Token<'_>]) -> String {
-    const STARTS: [&str; 7] = ["primary", "not", "unique", "check", "default", "collate", "references"];
+    const STARTS: [&str; 7] =
+        ["primary", "not", "unique", "check", "default", "collate", "references"];
     let is_start = |before: &Token<'_>, token: &Token<'_>| {
         token.depth == 1 && token.is_any(&STARTS) && !before.is_any(&["set"])
     };
@@ -184,7 +191,14 @@ fn sorted(tokens: &[Token<'_>]) -> String {
 
 fn is_addable(tokens: &[Token<'_>]) -> bool {
     const REFUSED: [&str; 8] = [
-        "primary", "unique", "check", "references", "as", "current_time", "current_date", "current_timestamp",
+        "primary",
+        "unique",
+        "check",
+        "references",
+        "as",
+        "current_time",
+        "current_date",
+        "current_timestamp",
     ];
     let default = tokens.iter().position(|token| token.is_any(&["default"]));
     let default = default.and_then(|position| tokens.get(position + 1));
@@ -248,7 +262,11 @@ impl Layout {
         let connection = self.plain_table()?;
         let (names, values) = (sql::quote_all(self.names()), sql::placeholders(self.columns.len()));
         for row in rows {
-            query_rows(&connection, &format!("INSERT INTO t ({names}) VALUES ({values})"), &row.cells)?;
+            query_rows(
+                &connection,
+                &format!("INSERT INTO t ({names}) VALUES ({values})"),
+                &row.cells,
+            )?;
             row.cells = query_rows(&connection, "SELECT * FROM t", &[])?.concat();
             query_rows(&connection, "DELETE FROM t", &[])?;
         }

@@ -100,7 +100,11 @@ impl PartialEq for Row {
 impl Eq for Row {}
 
 /// All rows of a query.
-pub fn query_rows(connection: &Connection, sql: &str, parameters: &[Value]) -> Result<Vec<Vec<Value>>> {
+pub fn query_rows(
+    connection: &Connection,
+    sql: &str,
+    parameters: &[Value],
+) -> Result<Vec<Vec<Value>>> {
     let mut statement = connection.prepare_cached(sql)?;
     let width = statement.column_count();
     let rows = statement.query_map(rusqlite::params_from_iter(parameters), |row| {

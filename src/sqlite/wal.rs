@@ -42,7 +42,12 @@ pub struct Log {
 impl Log {
     /// With `own_writes`, the frames after the last commit count too: the caller holds the write
     /// lock and has just flushed its cache.
-    pub fn open(raw: &RawFile<'_>, path: &Path, page_size: usize, own_writes: bool) -> Result<Self> {
+    pub fn open(
+        raw: &RawFile<'_>,
+        path: &Path,
+        page_size: usize,
+        own_writes: bool,
+    ) -> Result<Self> {
         // SQLite holds no lock on this file, so a second descriptor is safe.
         let file = File::open(path).at("read", path)?;
         let (header, page_size) = (read_header(raw)?, page_size as u64);

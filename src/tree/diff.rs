@@ -21,7 +21,12 @@ impl Trees {
         Ok(changes)
     }
 
-    fn diff_folder(&self, folder: &[u8], trees: [Option<TreeId>; 2], changes: &mut Vec<FileChange>) -> Result<()> {
+    fn diff_folder(
+        &self,
+        folder: &[u8],
+        trees: [Option<TreeId>; 2],
+        changes: &mut Vec<FileChange>,
+    ) -> Result<()> {
         if trees[0] == trees[1] {
             return Ok(());
         }
@@ -48,7 +53,8 @@ impl Trees {
         let (mut tree, mut entry) = (Some(tree), None);
         for name in path.split_str("/") {
             let item = self.items(tree)?.remove(name.as_bstr());
-            (tree, entry) = (item.as_ref().and_then(|item| item.subtree), item.map(|item| item.entry));
+            (tree, entry) =
+                (item.as_ref().and_then(|item| item.subtree), item.map(|item| item.entry));
         }
         Ok(entry)
     }
@@ -59,7 +65,11 @@ impl Trees {
         self.edit_folder(Some(tree), edits.collect())
     }
 
-    fn edit_folder(&self, tree: Option<TreeId>, edits: Vec<(&[u8], Option<&Entry>)>) -> Result<TreeId> {
+    fn edit_folder(
+        &self,
+        tree: Option<TreeId>,
+        edits: Vec<(&[u8], Option<&Entry>)>,
+    ) -> Result<TreeId> {
         if let Some(tree) = tree.filter(|_| edits.is_empty()) {
             return Ok(tree);
         }

@@ -25,7 +25,9 @@ pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
 
 /// `a`, `a/b` and `a/b/c`, for `a/b/c`.
 pub fn prefixes(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    (1..=path.len()).filter(|&end| path.get(end).is_none_or(|byte| *byte == b'/')).map(|end| &path[..end])
+    (1..=path.len())
+        .filter(|&end| path.get(end).is_none_or(|byte| *byte == b'/'))
+        .map(|end| &path[..end])
 }
 
 /// Whether `path` is `folder` or below it.

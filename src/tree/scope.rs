@@ -29,7 +29,8 @@ pub(super) fn is_database_file(name: &[u8], database: &[u8]) -> bool {
 impl Scope {
     /// Neither tracked nor copied.
     pub(super) fn is_skipped(&self, path: &[u8]) -> bool {
-        is_database_file(path, &self.database) || path::split(path).1.starts_with(STAGE_PREFIX.as_bytes())
+        is_database_file(path, &self.database)
+            || path::split(path).1.starts_with(STAGE_PREFIX.as_bytes())
     }
 
     /// Copied but not tracked. Merging a repository file by file would corrupt it.
@@ -49,9 +50,17 @@ impl Scope {
     /// Whether a link can be published without exposing anything outside the site or private to it.
     pub fn is_safe_link(&self, path: &[u8], target: &[u8]) -> bool {
         // Behind a trusted link, `..` leads somewhere else than it seems to.
-        let anchor = self.linked.iter().filter(|link| is_within(path, link)).map(|link| link.len() + 1).max();
-        let stays = path.get(anchor.unwrap_or(0)..).and_then(|rest| path::resolve_link(rest, target));
-        let is_harmless = |to: BString| to != path && !self.is_private(&to) && !is_within(&self.database, &to) && !to.is_empty();
+        let anchor = self
+            .linked
+            .iter()
+            .filter(|link| is_within(path, link))
+            .map(|link| link.len() + 1)
+            .max();
+        let stays =
+            path.get(anchor.unwrap_or(0)..).and_then(|rest| path::resolve_link(rest, target));
+        let is_harmless = |to: BString| {
+            to != path && !self.is_private(&to) && !is_within(&self.database, &to) && !to.is_empty()
+        };
         stays.is_some() && path::resolve_link(path, target).is_some_and(is_harmless)
     }
 }

@@ -56,7 +56,10 @@ impl Trees {
     /// Not synced.
     pub fn create(path: &Path) -> Result<()> {
         let mut options = RepositoryInitOptions::new();
-        Repository::init_opts(path, options.bare(true).external_template(false).initial_head("main")?)?;
+        Repository::init_opts(
+            path,
+            options.bare(true).external_template(false).initial_head("main")?,
+        )?;
         durable::write_cache(&path.join("config"), GIT_CONFIG.as_bytes())
     }
 
@@ -113,7 +116,9 @@ impl Trees {
         }
         self.with_objects(|objects| match objects.read(Oid::from_bytes(&id.0)?) {
             Ok(object) => Ok(object.data().into()),
-            Err(error) => Err(Error::damaged_store(format!("Git object {id}: {}", error.message()))),
+            Err(error) => {
+                Err(Error::damaged_store(format!("Git object {id}: {}", error.message())))
+            }
         })
     }
 
@@ -139,16 +144,27 @@ impl Trees {
             rows.extend(id.map(|id| (item.name.as_slice(), mode, id)));
         }
         // Git sorts a folder as if its name ended in a slash.
-        rows.sort_by_cached_key(|(name, mode, _)| [name, &b"/"[..usize::from(*mode == "40000")]].concat());
-        let row = |(name, mode, id): &(&[u8], &str, ObjectId)| [mode.as_bytes(), b" ", name, b"\0", &id.0].concat();
+        rows.sort_by_cached_key(|(name, mode, _)| {
+            [name, &b"/"[..usize::from(*mode == "40000")]].concat()
+        });
+        let row = |(name, mode, id): &(&[u8], &str, ObjectId)| {
+            [mode.as_bytes(), b" ", name, b"\0", &id.0].concat()
+        };
         let git = self.put(ObjectType::Tree, &rows.iter().flat_map(row).collect::<Vec<_>>())?;
         Ok(TreeId { git, listing })
     }
 
     /// A commit for a ref to name. It has no parents, so that old snapshots can be dropped.
-    pub fn put_commit(&self, tree: TreeId, message: &str, time: jiff::Timestamp) -> Result<ObjectId> {
-        let signature = format!("forkpress <forkpress@localhost> {} +0000", time.as_second().max(0));
-        let text = format!("tree {}\nauthor {signature}\ncommitter {signature}\n\n{message}\n", tree.git);
+    pub fn put_commit(
+        &self,
+        tree: TreeId,
+        message: &str,
+        time: jiff::Timestamp,
+    ) -> Result<ObjectId> {
+        let signature =
+            format!("forkpress <forkpress@localhost> {} +0000", time.as_second().max(0));
+        let text =
+            format!("tree {}\nauthor {signature}\ncommitter {signature}\n\n{message}\n", tree.git);
         self.put(ObjectType::Commit, text.as_bytes())
     }
 
@@ -186,8 +202,12 @@ impl Trees {
 
     /// The files to write (`Some`) or remove for the refs to be `heads`. They are written
     /// directly, since libgit2's ref updates are not synced and leave lock files when killed.
-    pub fn stale_refs(&self, heads: &[(String, ObjectId)]) -> Result<Vec<(PathBuf, Option<String>)>> {
-        let mut stale: HashMap<_, _> = durable::list(&self.refs())?.into_iter().map(|path| (path, None)).collect();
+    pub fn stale_refs(
+        &self,
+        heads: &[(String, ObjectId)],
+    ) -> Result<Vec<(PathBuf, Option<String>)>> {
+        let mut stale: HashMap<_, _> =
+            durable::list(&self.refs())?.into_iter().map(|path| (path, None)).collect();
         for (branch, commit) in heads {
             let (path, text) = (self.refs().join(branch), format!("{commit}\n"));
             let current = unless_missing(std::fs::read(&path)).at("read", &path)?;
@@ -213,7 +233,9 @@ impl Trees {
                 waiting.extend(item.subtree);
                 found.extend(match &item.entry {
                     Entry::File { content, .. } => content.blob,
-                    Entry::Link { target } => Some(ObjectId::of(Oid::hash_object(ObjectType::Blob, target)?)?),
+                    Entry::Link { target } => {
+                        Some(ObjectId::of(Oid::hash_object(ObjectType::Blob, target)?)?)
+                    }
                     Entry::Folder { .. } => None,
                 });
             }

@@ -125,9 +125,15 @@ impl Walk<'_> {
                 database.parent().and_then(inode_at),
                 path::from_path(database.file_name().unwrap_or_default().as_ref()),
             ),
-            locked: [&database, Path::new(&shared_memory)].into_iter().filter_map(inode_at).collect(),
+            locked: [&database, Path::new(&shared_memory)]
+                .into_iter()
+                .filter_map(inode_at)
+                .collect(),
             followed: Mutex::default(),
-            task: Task::begin(if self.copy_to.is_some() { "Copying files" } else { "Reading files" }, 0),
+            task: Task::begin(
+                if self.copy_to.is_some() { "Copying files" } else { "Reading files" },
+                0,
+            ),
             walk: self,
         };
         let cache = walker.read_folder(&place)?.ok_or_else(|| Error::internal("untracked root"))?;
@@ -163,7 +169,8 @@ impl Walker<'_> {
             return Ok(Some(StatCache { tree: cache.tree, stamps: cache.stamps.clone(), folders }));
         }
 
-        let known = place.cache.map_or(Ok(Vec::new()), |cache| self.walk.trees.listing(cache.tree))?;
+        let known =
+            place.cache.map_or(Ok(Vec::new()), |cache| self.walk.trees.listing(cache.tree))?;
         let read = |found: &Found| {
             let (entry, stamp, subtree) = if found.is_folder() {
                 let position = folders.binary_search_by(|(name, _)| name.cmp(&found.name));
@@ -173,9 +180,10 @@ impl Walker<'_> {
                 place.copy.iter().try_for_each(|copy| copy.create_link(&found.name, &target))?;
                 (Entry::Link { target }, found.stamp, None)
             } else {
-                let previous = known.binary_search_by(|item| item.name.cmp(&found.name)).ok().and_then(|at| {
-                    Some((*known[at].entry.content()?, *place.cache?.stamps.get(at)?))
-                });
+                let previous =
+                    known.binary_search_by(|item| item.name.cmp(&found.name)).ok().and_then(|at| {
+                        Some((*known[at].entry.content()?, *place.cache?.stamps.get(at)?))
+                    });
                 let Some((content, stamp)) = self.read_file(place, found, previous)? else {
                     return Ok(None);
                 };
@@ -189,9 +197,13 @@ impl Walker<'_> {
         if !place.tracked {
             return Ok(None);
         }
-        let is_known = |(a, b): (&Item, &Item)| (&a.name, &a.entry, a.subtree) == (&b.name, &b.entry, b.subtree);
+        let is_known = |(a, b): (&Item, &Item)| {
+            (&a.name, &a.entry, a.subtree) == (&b.name, &b.entry, b.subtree)
+        };
         let tree = match place.cache {
-            Some(cache) if known.len() == items.len() && known.iter().zip(&items).all(is_known) => cache.tree,
+            Some(cache) if known.len() == items.len() && known.iter().zip(&items).all(is_known) => {
+                cache.tree
+            }
             _ => self.walk.trees.put_listing(&items)?,
         };
         Ok(Some(StatCache { tree, stamps, folders }))
@@ -225,7 +237,9 @@ impl Walker<'_> {
         let stamp = match (FileType::from_raw_mode(stat.st_mode), &target) {
             (_, Some(target)) => cache::stamp(&name, &[b"link ", target.as_slice()].concat()),
             (FileType::Directory, _) => cache::stamp(&name, &stat.st_mode.to_le_bytes()),
-            (FileType::RegularFile, _) if !self.locked.contains(&inode(&stat)) => cache::file_stamp(&name, &stat),
+            (FileType::RegularFile, _) if !self.locked.contains(&inode(&stat)) => {
+                cache::file_stamp(&name, &stat)
+            }
             _ => return Ok(None),
         };
         Ok(Some(Found { name, path, stat, target, followed, tracked, stamp }))
@@ -234,14 +248,22 @@ impl Walker<'_> {
     fn enter(&self, place: &Place<'_>, found: &Found) -> Result<Option<StatCache>> {
         let shown = || place.folder.path_of(&found.name).display().to_string();
         if found.followed && place.enclosing.contains(&inode(&found.stat)) {
-            return Err(Error::failed("UNSAFE_SYMLINK", format!("{} leads to a folder that it is in", shown()))
-                .hint("remove the link, or point it at a folder of its own"));
+            return Err(Error::failed(
+                "UNSAFE_SYMLINK",
+                format!("{} leads to a folder that it is in", shown()),
+            )
+            .hint("remove the link, or point it at a folder of its own"));
         }
         if path::prefixes(&found.path).count() > MAX_DEPTH {
-            return Err(Error::failed("RESOURCE_LIMIT", format!("{} is over {MAX_DEPTH} folders deep", shown()))
-                .hint("flatten or remove that folder"));
+            return Err(Error::failed(
+                "RESOURCE_LIMIT",
+                format!("{} is over {MAX_DEPTH} folders deep", shown()),
+            )
+            .hint("flatten or remove that folder"));
         }
-        let Some(folder) = place.folder.child(&found.name, found.followed)? else { return Ok(None) };
+        let Some(folder) = place.folder.child(&found.name, found.followed)? else {
+            return Ok(None);
+        };
         self.read_folder(&Place {
             folder,
             copy: place.copy.as_ref().map(|copy| copy.create_folder(&found.name)).transpose()?,
@@ -254,12 +276,19 @@ impl Walker<'_> {
     }
 
     /// The file's content and the stamp to remember it by, given those from the last walk.
-    fn read_file(&self, place: &Place<'_>, found: &Found, previous: Option<(Content, u64)>) -> Result<Option<(Content, u64)>> {
+    fn read_file(
+        &self,
+        place: &Place<'_>,
+        found: &Found,
+        previous: Option<(Content, u64)>,
+    ) -> Result<Option<(Content, u64)>> {
         let unchanged = previous.filter(|(_, stamp)| *stamp == found.stamp);
         if unchanged.is_some() && place.copy.is_none() {
             return Ok(unchanged);
         }
-        let Some(file) = place.folder.open_file(&found.name, found.followed)? else { return Ok(None) };
+        let Some(file) = place.folder.open_file(&found.name, found.followed)? else {
+            return Ok(None);
+        };
         let path = place.folder.path_of(&found.name);
         let held_still = || {
             let now = rustix::fs::fstat(&file).at("inspect", &path)?;
@@ -282,12 +311,22 @@ impl Walker<'_> {
         let modified = file.metadata().and_then(|metadata| metadata.modified());
         modified.and_then(|time| copy.set_modified(time)).at("write", &copy_path)?;
         let stat = rustix::fs::fstat(&copy).at("inspect", &copy_path)?;
-        let stamp = if cache::has_fine_times(&stat) { cache::file_stamp(&found.name, &stat) } else { UNKNOWN };
+        let stamp = if cache::has_fine_times(&stat) {
+            cache::file_stamp(&found.name, &stat)
+        } else {
+            UNKNOWN
+        };
         Ok(Some((content, stamp)))
     }
 
     /// Hashes a file, and stores it if it is of a kind that is stored and Git lacks it.
-    fn take_in(&self, mut file: &File, path: &Path, found: &Found, previous: Option<Content>) -> Result<Content> {
+    fn take_in(
+        &self,
+        mut file: &File,
+        path: &Path,
+        found: &Found,
+        previous: Option<Content>,
+    ) -> Result<Content> {
         let trees = self.walk.trees;
         let limit = trees.scope.large_bytes;
         if found.tracked
@@ -296,7 +335,9 @@ impl Walker<'_> {
             && found.stat.st_size.cast_unsigned() <= limit
         {
             let mut bytes = Vec::with_capacity(found.stat.st_size as usize + 1);
-            file.rewind().and_then(|()| file.take(limit + 1).read_to_end(&mut bytes)).at("read", path)?;
+            file.rewind()
+                .and_then(|()| file.take(limit + 1).read_to_end(&mut bytes))
+                .at("read", path)?;
             if bytes.len() as u64 <= limit {
                 let same = previous.filter(|previous| blake3::hash(&bytes) == previous.hash);
                 return same.map_or_else(|| trees.put_content(&bytes), Ok);
@@ -308,6 +349,9 @@ impl Walker<'_> {
 }
 
 fn broken_link(path: &Path) -> Error {
-    Error::failed("BROKEN_SYMLINK", format!("{} leads nowhere, and its files are part of the site", path.display()))
-        .hint("restore or mount what it points at, or remove the link")
+    Error::failed(
+        "BROKEN_SYMLINK",
+        format!("{} leads nowhere, and its files are part of the site", path.display()),
+    )
+    .hint("restore or mount what it points at, or remove the link")
 }

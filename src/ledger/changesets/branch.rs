@@ -32,8 +32,7 @@ impl Ledger {
     pub(super) fn branch_changes(&self, branch: &str) -> Result<Changes> {
         self.home.branch_folder(branch)?;
         let branches = self.home.branches.as_ref().ok_or_else(|| {
-            Error::failed("INTERNAL", "this ledger was opened without access to the branches")
-                .hint("open it with `Home::with_branches`")
+            Error::internal("the ledger was opened without `Home::with_branches`")
         })?;
         branches.changes(branch)
     }

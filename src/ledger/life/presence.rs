@@ -2,7 +2,7 @@
 //! any threshold and through a suspend, and it ends the moment that the process dies.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -40,7 +40,7 @@ impl Drop for Presence {
 
 pub fn running_agents(home: &Home) -> Result<HashSet<String>> {
     let mut agents = HashSet::new();
-    for path in files(home)? {
+    for path in durable::list(&home.state(FOLDER))? {
         if is_held(&path)? {
             agents.extend(path.file_stem().map(|agent| agent.to_string_lossy().into_owned()));
         }
@@ -50,7 +50,7 @@ pub fn running_agents(home: &Home) -> Result<HashSet<String>> {
 
 /// Removes the files of processes that were killed.
 pub fn remove_leftovers(home: &Home) -> Result<()> {
-    for path in files(home)? {
+    for path in durable::list(&home.state(FOLDER))? {
         let age =
             path.metadata().and_then(|file| file.modified()).ok().and_then(|t| t.elapsed().ok());
         if age > Some(LEFTOVER_AGE) && !is_held(&path)? {
@@ -58,12 +58,6 @@ pub fn remove_leftovers(home: &Home) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn files(home: &Home) -> Result<Vec<PathBuf>> {
-    let folder = home.state(FOLDER);
-    let entries = unless_missing(fs::read_dir(&folder)).at("list", &folder)?;
-    entries.into_iter().flatten().map(|entry| Ok(entry.at("list", &folder)?.path())).collect()
 }
 
 /// Probes with a shared lock, so that two probes never take each other for the holder.

@@ -31,16 +31,13 @@ pub trait Record: Serialize + DeserializeOwned {
 /// `PREFIX_` and 32 hex digits. The time comes first, so that new rows share their index pages.
 pub fn new_id(prefix: &str) -> Result<String> {
     let mut random = [0; 10];
-    getrandom::fill(&mut random).map_err(|error| {
-        Error::failed("IO", format!("no random numbers: {error}")).hint("try again")
-    })?;
+    getrandom::fill(&mut random).map_err(Error::internal)?;
     let time = clock::now().as_millisecond() & 0xffff_ffff_ffff;
     Ok(format!("{prefix}_{time:012x}{}", hex::encode(random)))
 }
 
 pub fn encode(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value)
-        .map_err(|error| Error::failed("INTERNAL", format!("cannot encode a record: {error}")))
+    serde_json::to_string(value).map_err(Error::internal)
 }
 
 /// 128 bits of SHA-256, in hex.

@@ -35,10 +35,19 @@ impl<'a> RawFile<'a> {
         // SAFETY: this opcode stores a pointer that is valid while the connection is open.
         let methods = unsafe {
             let (handle, out) = (connection.handle(), (&raw mut file).cast());
-            check(ffi::sqlite3_file_control(handle, c"main".as_ptr(), ffi::SQLITE_FCNTL_FILE_POINTER, out))?;
+            check(ffi::sqlite3_file_control(
+                handle,
+                c"main".as_ptr(),
+                ffi::SQLITE_FCNTL_FILE_POINTER,
+                out,
+            ))?;
             file.as_ref().and_then(|file| file.pMethods.as_ref())
         };
-        Ok(Self { file, methods: methods.ok_or(rusqlite::Error::InvalidQuery)?, connection: PhantomData })
+        Ok(Self {
+            file,
+            methods: methods.ok_or(rusqlite::Error::InvalidQuery)?,
+            connection: PhantomData,
+        })
     }
 
     /// Bytes past the end of the file read as zero.
@@ -61,7 +70,8 @@ impl<'a> RawFile<'a> {
         // processes write to it, hence the atomic loads.
         unsafe {
             check(map(self.file, region as c_int, REGION_BYTES as c_int, 0, &raw mut start))?;
-            let load = |word| AtomicU32::from_ptr(start.cast::<u32>().add(word)).load(Ordering::Acquire);
+            let load =
+                |word| AtomicU32::from_ptr(start.cast::<u32>().add(word)).load(Ordering::Acquire);
             Ok((!start.is_null()).then(|| (0..words.min(REGION_BYTES / 4)).map(load).collect()))
         }
     }

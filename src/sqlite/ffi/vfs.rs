@@ -118,7 +118,12 @@ extern "C" fn delete(_: *mut ffi::sqlite3_vfs, _: *const c_char, _: c_int) -> c_
     ffi::SQLITE_OK
 }
 
-unsafe extern "C" fn access(_: *mut ffi::sqlite3_vfs, _: *const c_char, _: c_int, exists: *mut c_int) -> c_int {
+unsafe extern "C" fn access(
+    _: *mut ffi::sqlite3_vfs,
+    _: *const c_char,
+    _: c_int,
+    exists: *mut c_int,
+) -> c_int {
     unsafe { exists.write(0) };
     ffi::SQLITE_OK
 }
@@ -128,7 +133,12 @@ unsafe extern "C" fn close(file: *mut ffi::sqlite3_file) -> c_int {
     ffi::SQLITE_OK
 }
 
-unsafe extern "C" fn read(file: *mut ffi::sqlite3_file, out: *mut c_void, length: c_int, offset: i64) -> c_int {
+unsafe extern "C" fn read(
+    file: *mut ffi::sqlite3_file,
+    out: *mut c_void,
+    length: c_int,
+    offset: i64,
+) -> c_int {
     let (storage, buffer) = unsafe {
         out.write_bytes(0, length as usize);
         (storage(file), slice::from_raw_parts_mut(out.cast(), length as usize))
@@ -139,8 +149,14 @@ unsafe extern "C" fn read(file: *mut ffi::sqlite3_file, out: *mut c_void, length
     storage.read(buffer, offset.cast_unsigned()).map_or(ffi::SQLITE_IOERR_DATA, |()| ffi::SQLITE_OK)
 }
 
-unsafe extern "C" fn write(file: *mut ffi::sqlite3_file, page: *const c_void, length: c_int, offset: i64) -> c_int {
-    let (storage, page) = unsafe { (storage(file), slice::from_raw_parts(page.cast(), length as usize)) };
+unsafe extern "C" fn write(
+    file: *mut ffi::sqlite3_file,
+    page: *const c_void,
+    length: c_int,
+    offset: i64,
+) -> c_int {
+    let (storage, page) =
+        unsafe { (storage(file), slice::from_raw_parts(page.cast(), length as usize)) };
     match storage.write(page, offset.cast_unsigned()) {
         Ok(()) => ffi::SQLITE_OK,
         Err(error) if error.code == "DISK_FULL" => ffi::SQLITE_FULL,

@@ -30,7 +30,8 @@ impl Tree {
                 let bytes = image.page(number)?;
                 let page = Page::parse(&bytes).filter(|page| !page.is_leaf());
                 let exists = |child: &u32| (2..=image.id.page_count).contains(child);
-                let listed = page.and_then(Page::children).filter(|listed| listed.iter().all(exists));
+                let listed =
+                    page.and_then(Page::children).filter(|listed| listed.iter().all(exists));
                 children.extend(listed.ok_or_else(|| malformed(number))?);
                 // More pages than the file has: the tree has a cycle.
                 if interior.len() + children.len() > image.id.page_count as usize {

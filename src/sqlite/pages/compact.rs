@@ -32,13 +32,19 @@ impl<'a> Garbage<'a> {
         let mut packs = BTreeMap::<u32, (usize, BTreeMap<u32, Entry>)>::new();
         for (&id, &page_size) in &layers {
             for entry in store.read_layer(id)?.entries {
-                packs.entry(entry.pack).or_insert((page_size, BTreeMap::new())).1.insert(entry.slot, entry);
+                packs
+                    .entry(entry.pack)
+                    .or_insert((page_size, BTreeMap::new()))
+                    .1
+                    .insert(entry.slot, entry);
             }
         }
-        let size = |path: &PathBuf| Ok::<_, crate::Error>(path.metadata().at("inspect", path)?.len());
+        let size =
+            |path: &PathBuf| Ok::<_, crate::Error>(path.metadata().at("inspect", path)?.len());
         let mut live_files: HashSet<_> = layers.keys().map(|&id| store.layer_path(id)).collect();
         live_files.insert(store.folder.join("key"));
-        let sizes = packs.keys().map(|&pack| size(&store.pack_path(pack))).collect::<Result<Vec<_>>>()?;
+        let sizes =
+            packs.keys().map(|&pack| size(&store.pack_path(pack))).collect::<Result<Vec<_>>>()?;
         let gather = sizes.iter().filter(|size| **size < SMALL_PACK_BYTES).count() > SMALL_PACKS;
         let (mut movers, mut moved_bytes) = (BTreeMap::<_, Vec<_>>::new(), 0);
         for ((pack, (page_size, slots)), size) in packs.into_iter().zip(sizes) {
@@ -85,6 +91,8 @@ impl<'a> Garbage<'a> {
             }
         }
         store.forget_layers();
-        self.dead_files.iter().try_for_each(|path| failpoint::around("prune", || durable::remove(path)))
+        self.dead_files
+            .iter()
+            .try_for_each(|path| failpoint::around("prune", || durable::remove(path)))
     }
 }

@@ -38,7 +38,8 @@ impl<'a> Comparison<'a> {
         let size = old.id.page_count.max(new.id.page_count) as usize + 1;
         let hash = |image: &Image, number: u32| image.entry(number).map(|entry| entry.hash);
         let mut dirty = vec![false; size];
-        let mut compare = |number: u32| dirty[number as usize] = hash(old, number) != hash(new, number);
+        let mut compare =
+            |number: u32| dirty[number as usize] = hash(old, number) != hash(new, number);
         if old.id.base == new.id.base {
             old.top.entries.iter().chain(&new.top.entries).for_each(|entry| compare(entry.number));
             (old.id.page_count.min(new.id.page_count) + 1..size as u32).for_each(compare);
@@ -70,14 +71,17 @@ impl<'a> Comparison<'a> {
 
     /// Whether the tree at `root` in the old image is the tree at `root` in the new one.
     pub fn is_same_tree(&self, old_root: u32, new_root: u32) -> Result<bool> {
-        Ok(old_root == new_root && !self.old.tree(old_root)?.pages().any(|page| self.dirty[page as usize]))
+        Ok(old_root == new_root
+            && !self.old.tree(old_root)?.pages().any(|page| self.dirty[page as usize]))
     }
 
     fn unclean(&self, old_root: u32, new_root: u32) -> Result<[Unclean; 2]> {
         let trees = [self.old.tree(old_root)?, self.new.tree(new_root)?];
         Ok([0, 1].map(|side| {
             let mut clean = vec![false; self.dirty.len()];
-            trees[1 - side].pages().for_each(|page| clean[page as usize] = !self.dirty[page as usize]);
+            trees[1 - side]
+                .pages()
+                .for_each(|page| clean[page as usize] = !self.dirty[page as usize]);
             let pages = trees[side].pages().filter(|&page| !clean[page as usize]).collect();
             Unclean { tree: Arc::clone(&trees[side]), pages }
         }))
@@ -103,7 +107,8 @@ impl<'a> Comparison<'a> {
             return Ok(Vec::new());
         }
         let [old, new] = self.unclean(old_root, new_root)?;
-        let (mut old, mut new) = (RowCursor::new(self, self.old, old), RowCursor::new(self, self.new, new));
+        let (mut old, mut new) =
+            (RowCursor::new(self, self.old, old), RowCursor::new(self, self.new, new));
         let mut changed = Vec::new();
         loop {
             let rows = [old.peek()?, new.peek()?];
@@ -132,14 +137,19 @@ impl<'a> Comparison<'a> {
         }
         let mut balance = HashMap::<Vec<u8>, i64>::new();
         for (number, present) in numbers {
-            let read = |image: &Image, side: usize| present[side].then(|| image.page(number)).transpose();
+            let read =
+                |image: &Image, side: usize| present[side].then(|| image.page(number)).transpose();
             let bytes = [read(self.old, 0)?, read(self.new, 1)?];
             let parse = |side: usize| {
-                bytes[side].as_ref().map_or(Ok(Vec::new()), |bytes| sides[side].tree.cells(number, bytes))
+                bytes[side]
+                    .as_ref()
+                    .map_or(Ok(Vec::new()), |bytes| sides[side].tree.cells(number, bytes))
             };
             let (old, new) = (parse(0)?, parse(1)?);
             // Most of a changed page is as it was; only the middle needs counting.
-            let same = |(a, b): &(&super::page::Cell<'_>, &_)| a == b && !self.overflow_differs(a.overflow);
+            let same = |(a, b): &(&super::page::Cell<'_>, &_)| {
+                a == b && !self.overflow_differs(a.overflow)
+            };
             let prefix = old.iter().zip(&new).take_while(same).count();
             let (old, new) = (&old[prefix..], &new[prefix..]);
             let suffix = old.iter().rev().zip(new.iter().rev()).take_while(same).count();
@@ -176,7 +186,11 @@ struct RowCursor<'a> {
 }
 
 impl<'a> RowCursor<'a> {
-    fn new(comparison: &'a Comparison<'a>, image: &'a Image, Unclean { tree, pages }: Unclean) -> Self {
+    fn new(
+        comparison: &'a Comparison<'a>,
+        image: &'a Image,
+        Unclean { tree, pages }: Unclean,
+    ) -> Self {
         Self { comparison, image, tree, pages: pages.into_iter(), rows: Vec::new(), highest: None }
     }
 
@@ -188,8 +202,9 @@ impl<'a> RowCursor<'a> {
                 if self.highest.replace(cell.rowid) >= Some(cell.rowid) {
                     return Err(malformed(number));
                 }
-                let digest = (!self.comparison.overflow_differs(cell.overflow))
-                    .then(|| (self.image.store().hash(cell.local), cell.payload_size, cell.overflow));
+                let digest = (!self.comparison.overflow_differs(cell.overflow)).then(|| {
+                    (self.image.store().hash(cell.local), cell.payload_size, cell.overflow)
+                });
                 self.rows.push(StoredRow { rowid: cell.rowid, digest });
             }
             self.rows.reverse();

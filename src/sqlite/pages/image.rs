@@ -91,7 +91,9 @@ impl Image {
             }
             let (mut layer, first_slot) = (Layer::default(), pack.reserve(changed.len()));
             pack.write(first_slot, &bytes)?;
-            for ((slot, (number, hash)), page) in (first_slot..).zip(changed).zip(bytes.chunks(page_size)) {
+            for ((slot, (number, hash)), page) in
+                (first_slot..).zip(changed).zip(bytes.chunks(page_size))
+            {
                 pack.describe(&mut layer, number, slot, hash, &page[..usable_size]);
             }
             task.advance((end - start).into());
@@ -107,7 +109,11 @@ impl Image {
         previous.with_changes(&changes, page_count)
     }
 
-    pub(super) fn with_changes(self: &Arc<Self>, changes: &Layer, page_count: u32) -> Result<Arc<Self>> {
+    pub(super) fn with_changes(
+        self: &Arc<Self>,
+        changes: &Layer,
+        page_count: u32,
+    ) -> Result<Arc<Self>> {
         if changes.entries.is_empty() && page_count == self.id.page_count {
             return Ok(Arc::clone(self));
         }
@@ -116,7 +122,12 @@ impl Image {
         let base_size = self.base.entries.len();
         let cut_off = base_size.saturating_sub(page_count as usize);
         Ok(if top.entries.len() + cut_off > base_size / TOP_SHARE {
-            Self::new(&self.store, id, self.base.covered_by(&top, page_count)?.into(), Arc::default())
+            Self::new(
+                &self.store,
+                id,
+                self.base.covered_by(&top, page_count)?.into(),
+                Arc::default(),
+            )
         } else {
             Self::new(&self.store, id, Arc::clone(&self.base), top.into())
         })
@@ -142,11 +153,13 @@ impl Image {
     }
 
     pub(super) fn entry(&self, number: u32) -> Option<&Entry> {
-        (number <= self.id.page_count).then(|| self.top.get(number).or_else(|| self.base.get(number)))?
+        (number <= self.id.page_count)
+            .then(|| self.top.get(number).or_else(|| self.base.get(number)))?
     }
 
     fn existing_entry(&self, number: u32) -> Result<&Entry> {
-        let missing = || Error::corrupt_database(format!("page {number} is used but does not exist"));
+        let missing =
+            || Error::corrupt_database(format!("page {number} is used but does not exist"));
         self.entry(number).ok_or_else(missing)
     }
 

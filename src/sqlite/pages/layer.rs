@@ -46,9 +46,12 @@ impl Layer {
     pub fn covered_by(&self, newer: &Self, page_count: u32) -> Result<Self> {
         let shows = |number: u32| newer.get(number).is_none();
         let entries = self.entries.iter().filter(|entry| shows(entry.number)).chain(&newer.entries);
-        let overflows = self.overflows.iter().filter(|(page, _)| shows(*page)).chain(&newer.overflows);
-        let mut entries: Vec<_> = entries.filter(|entry| entry.number <= page_count).copied().collect();
-        let mut overflows: Vec<_> = overflows.filter(|(page, _)| *page <= page_count).copied().collect();
+        let overflows =
+            self.overflows.iter().filter(|(page, _)| shows(*page)).chain(&newer.overflows);
+        let mut entries: Vec<_> =
+            entries.filter(|entry| entry.number <= page_count).copied().collect();
+        let mut overflows: Vec<_> =
+            overflows.filter(|(page, _)| *page <= page_count).copied().collect();
         entries.sort_by_key(|entry| entry.number);
         overflows.sort();
         let id = if entries.is_empty() { 0 } else { crate::random_id()? };
@@ -60,18 +63,30 @@ impl Layer {
         body.extend((self.entries.len() as u32).to_le_bytes());
         for entry in &self.entries {
             body.extend(entry.hash);
-            body.extend([entry.number, entry.pack, entry.slot, entry.next].map(u32::to_le_bytes).as_flattened());
+            body.extend(
+                [entry.number, entry.pack, entry.slot, entry.next]
+                    .map(u32::to_le_bytes)
+                    .as_flattened(),
+            );
         }
-        body.extend(self.overflows.iter().flat_map(|&(page, first)| [page, first]).flat_map(u32::to_le_bytes));
+        body.extend(
+            self.overflows
+                .iter()
+                .flat_map(|&(page, first)| [page, first])
+                .flat_map(u32::to_le_bytes),
+        );
         FORMAT.seal(&body)
     }
 
     pub fn decode(id: u64, bytes: &[u8], path: &Path) -> Result<Self> {
-        let word = |bytes: &[u8], position: usize| u32::from_le_bytes(bytes.as_chunks().0[position]);
+        let word =
+            |bytes: &[u8], position: usize| u32::from_le_bytes(bytes.as_chunks().0[position]);
         let (entries, overflows) = FORMAT
             .unseal(bytes, path)?
             .split_first_chunk()
-            .and_then(|(count, rest)| rest.split_at_checked(u32::from_le_bytes(*count) as usize * ENTRY_BYTES))
+            .and_then(|(count, rest)| {
+                rest.split_at_checked(u32::from_le_bytes(*count) as usize * ENTRY_BYTES)
+            })
             .ok_or_else(|| Error::damaged_store(format!("{} is cut short", path.display())))?;
         let entries = entries.as_chunks::<ENTRY_BYTES>().0.iter().map(|bytes| Entry {
             hash: bytes.as_chunks().0[0],
@@ -80,7 +95,8 @@ impl Layer {
             slot: word(bytes, 6),
             next: word(bytes, 7),
         });
-        let overflows = overflows.as_chunks::<8>().0.iter().map(|bytes| (word(bytes, 0), word(bytes, 1)));
+        let overflows =
+            overflows.as_chunks::<8>().0.iter().map(|bytes| (word(bytes, 0), word(bytes, 1)));
         Ok(Self { id, entries: entries.collect(), overflows: overflows.collect() })
     }
 }

@@ -88,12 +88,22 @@ impl<'a> Page<'a> {
         let usable = self.bytes.len() as u64;
         let most = if self.is_table() { usable - 35 } else { (usable - 12) * 64 / 255 - 23 };
         if payload_size <= most {
-            return Some(Cell { rowid, payload_size, local: rest.get(..payload_size as usize)?, overflow: None });
+            return Some(Cell {
+                rowid,
+                payload_size,
+                local: rest.get(..payload_size as usize)?,
+                overflow: None,
+            });
         }
         let least = (usable - 12) * 32 / 255 - 23;
         let fitted = least + (payload_size - least) % (usable - 4);
         let size = if fitted <= most { fitted } else { least } as usize;
-        Some(Cell { rowid, payload_size, local: rest.get(..size)?, overflow: Some(u32_at(rest, size)?) })
+        Some(Cell {
+            rowid,
+            payload_size,
+            local: rest.get(..size)?,
+            overflow: Some(u32_at(rest, size)?),
+        })
     }
 }
 
@@ -112,7 +122,9 @@ pub fn decode_record(payload: &[u8]) -> Option<Vec<Value>> {
             1..=6 => {
                 let bytes = take([1, 2, 3, 4, 6, 8][serial - 1])?;
                 let sign = i64::from(bytes[0].cast_signed());
-                Value::Integer(bytes[1..].iter().fold(sign, |sum, &byte| sum << 8 | i64::from(byte)))
+                Value::Integer(
+                    bytes[1..].iter().fold(sign, |sum, &byte| sum << 8 | i64::from(byte)),
+                )
             }
             7 => Value::Real(u64::from_be_bytes(take(8)?.try_into().ok()?)),
             8 | 9 => Value::Integer(serial as i64 - 8),

@@ -68,7 +68,8 @@ impl Store {
     }
 
     pub(super) fn pack_path(&self, pack: u32) -> PathBuf {
-        let prefix = if lock(&self.unsaved_packs).contains(&pack) { durable::TEMP_PREFIX } else { "" };
+        let prefix =
+            if lock(&self.unsaved_packs).contains(&pack) { durable::TEMP_PREFIX } else { "" };
         self.folder.join(format!("{prefix}{pack:08x}.pack"))
     }
 
@@ -103,11 +104,15 @@ impl Store {
 
     /// Fills `page`, and checks it against its hash.
     pub(super) fn read(&self, entry: &Entry, page: &mut [u8]) -> Result<()> {
-        let read = self.pack(entry.pack)?.read_exact_at(page, u64::from(entry.slot) * page.len() as u64);
+        let read =
+            self.pack(entry.pack)?.read_exact_at(page, u64::from(entry.slot) * page.len() as u64);
         read.map_err(|error| unreadable(&self.pack_path(entry.pack), &error))?;
         if self.hash(page) != entry.hash {
             let (slot, path) = (entry.slot, self.pack_path(entry.pack));
-            return Err(Error::damaged_store(format!("page {slot} of {} is damaged", path.display())));
+            return Err(Error::damaged_store(format!(
+                "page {slot} of {} is damaged",
+                path.display()
+            )));
         }
         Ok(())
     }
@@ -183,7 +188,14 @@ impl NewPack {
     }
 
     /// Lists a page that is in `slot`. `usable` is the page without its reserved bytes.
-    pub fn describe(&self, layer: &mut Layer, number: u32, slot: u32, hash: PageHash, usable: &[u8]) {
+    pub fn describe(
+        &self,
+        layer: &mut Layer,
+        number: u32,
+        slot: u32,
+        hash: PageHash,
+        usable: &[u8],
+    ) {
         let next = u32_at(usable, 0).unwrap_or(0);
         layer.entries.push(Entry { number, hash, pack: self.id, slot, next });
         // A free or overflow page may parse by chance. That only makes it look changed more often.
