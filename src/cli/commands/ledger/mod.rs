@@ -74,7 +74,8 @@ pub struct Actor {
     agent: String,
 }
 
-/// For what an operator may do without being an agent.
+// For what an operator may do without being an agent. A doc comment on a flattened group would
+// replace the help of each command that uses it.
 #[derive(clap::Args)]
 pub struct OptionalActor {
     /// The acting agent, if it is one
