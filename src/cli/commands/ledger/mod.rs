@@ -74,8 +74,7 @@ pub struct Actor {
     agent: String,
 }
 
-// For what an operator may do without being an agent. A doc comment on a flattened group would
-// replace the help of each command that uses it.
+/// For what an operator may do without being an agent.
 #[derive(clap::Args)]
 pub struct OptionalActor {
     /// The acting agent, if it is one
