@@ -7,6 +7,8 @@ pub mod clock;
 pub mod content;
 pub mod durable;
 pub mod error;
+pub mod ledger;
+pub mod mcp;
 pub mod merge;
 pub mod operation;
 pub mod plan;
