@@ -5,8 +5,8 @@
 set -euo pipefail
 FOREMERGE=$(realpath -s "$(command -v "${FOREMERGE:-foremerge}")") ||
   { echo "FAIL: foremerge is not installed" >&2; exit 1; }
-# shellcheck source-path=SCRIPTDIR source=ledger-lib.sh
-source "$(dirname "$0")/ledger-lib.sh"
+# shellcheck source-path=SCRIPTDIR source=lib.sh
+source "$(dirname "$0")/lib.sh"
 locate sqlite3 >/dev/null
 
 fm() { "$FOREMERGE" --json "$@"; }

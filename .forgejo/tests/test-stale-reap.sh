@@ -2,8 +2,8 @@
 # `work reap` on the real clock: each gate, the dry run, and what a reap leaves behind.
 # shellcheck disable=SC2016 # The quoted `$names` are jq's.
 set -euo pipefail
-# shellcheck source-path=SCRIPTDIR source=ledger-lib.sh
-source "$(dirname "$0")/ledger-lib.sh"
+# shellcheck source-path=SCRIPTDIR source=lib.sh
+source "$(dirname "$0")/lib.sh"
 
 fp work reap | expect "without a ledger there is nothing to do" '.ledger_exists == false'
 test ! -e .git/forkpress

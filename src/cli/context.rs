@@ -1,12 +1,13 @@
 //! Where a command runs, and as whom.
 
+use std::ffi::CString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use forkpress::error::IoContext;
-use forkpress::project::Layout;
-use forkpress::{Error, Result};
-use rustix::process::{Gid, Uid, geteuid};
+use forkpress::project::{Access, Layout, Project, not_initialized};
+use forkpress::{Error, Result, workflow};
+use nix::unistd::{self, Gid, Uid, User};
 
 use super::report::Output;
 
@@ -30,25 +31,47 @@ impl Context {
         }
         Ok(layout)
     }
+
+    fn layout(&self) -> Result<Layout> {
+        self.find_layout()?.ok_or_else(not_initialized)
+    }
+
+    pub fn project_to_read(&self) -> Result<Project> {
+        workflow::open_for_reading(self.layout()?)
+    }
+
+    pub fn project_to_change(&self, dry_run: bool) -> Result<Project> {
+        Project::open(self.layout()?, if dry_run { Access::Settled } else { Access::Write })
+    }
 }
 
 /// Root becomes the owner of `path`, so that it leaves nothing that the site cannot use and follows
 /// no planted link with root's rights. Anyone else must be the owner.
-///
-/// Credentials are per thread here, so this must run before any thread is started.
 pub fn become_owner_of(path: &Path) -> Result<()> {
-    let metadata = path.metadata().at("inspect", path)?;
-    let (owner, group) = (Uid::from_raw(metadata.uid()), Gid::from_raw(metadata.gid()));
-    if owner == geteuid() {
+    become_owner_if_root(path)?;
+    let owner = path.metadata().at("inspect", path)?.uid();
+    if owner == Uid::effective().as_raw() {
         return Ok(());
     }
-    if !geteuid().is_root() {
-        let (path, owner) = (path.display(), owner.as_raw());
-        return Err(Error::failed("WRONG_OWNER", format!("{path} belongs to user {owner}"))
-            .hint("run forkpress as that user, or as root"));
+    Err(Error::failed("WRONG_OWNER", format!("{} belongs to user {owner}", path.display()))
+        .hint("run forkpress as that user, or as root"))
+}
+
+pub fn become_owner_if_root(path: &Path) -> Result<()> {
+    let metadata = path.metadata().at("inspect", path)?;
+    let owner = Uid::from_raw(metadata.uid());
+    if !Uid::effective().is_root() || owner.is_root() {
+        return Ok(());
     }
-    rustix::thread::set_thread_groups(&[group])
-        .and_then(|()| rustix::thread::set_thread_res_gid(group, group, group))
-        .and_then(|()| rustix::thread::set_thread_res_uid(owner, owner, owner))
-        .at("become the owner of", path)
+    let switch = || {
+        // The owner's other groups often include the web server's.
+        let account = User::from_uid(owner)?;
+        let group = account.as_ref().map_or(Gid::from_raw(metadata.gid()), |account| account.gid);
+        match account.and_then(|account| CString::new(account.name).ok()) {
+            Some(name) => unistd::initgroups(&name, group)?,
+            None => unistd::setgroups(&[group])?,
+        }
+        unistd::setgid(group).and_then(|()| unistd::setuid(owner))
+    };
+    switch().at("become the owner of", path)
 }

@@ -1,8 +1,10 @@
 //! Text for a terminal. Everything passes through [`printable`], so users' text cannot drive it.
 
 use std::fmt::{Display, Write};
+use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
+use similar::{ChangeTag, TextDiff};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -10,6 +12,8 @@ pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const NOTICE: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
+
+const DIFF_LINES: usize = 60;
 
 #[derive(Default)]
 pub struct Text(String);
@@ -59,6 +63,32 @@ impl Text {
         self
     }
 
+    /// The lines in which two texts differ, each after `prefix`, with one line around them.
+    pub fn difference(&mut self, prefix: &str, old: &str, new: &str) -> &mut Self {
+        let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
+        let groups = diff.grouped_ops(1);
+        let changes: Vec<_> =
+            groups.iter().flatten().flat_map(|op| diff.iter_changes(op)).collect();
+        for change in changes.iter().take(DIFF_LINES) {
+            let style = match change.tag() {
+                ChangeTag::Delete => BAD,
+                ChangeTag::Insert => GOOD,
+                ChangeTag::Equal => DIM,
+            };
+            self.styled(
+                style,
+                format_args!("{prefix}{} {}", change.tag(), change.value().trim_end_matches('\n')),
+            );
+        }
+        if changes.len() > DIFF_LINES {
+            self.styled(
+                DIM,
+                format_args!("{prefix}  and {} more lines", changes.len() - DIFF_LINES),
+            );
+        }
+        self
+    }
+
     /// The text with its colour codes, which `anstream` strips where they are not wanted.
     pub fn as_ansi(&self) -> &str {
         &self.0
@@ -81,4 +111,8 @@ fn printable(text: impl Display) -> String {
 /// "1 file", "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn time(time: jiff::Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%SZ").to_string()
 }

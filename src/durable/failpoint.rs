@@ -16,6 +16,7 @@ pub const STEPS: &[&str] = &[
     "metadata-commit",
     "git-ref-update",
     "branch-list-update",
+    "changeset-commit",
     "cleanup",
     "crash-recovery-restore",
     "branch-birth",
@@ -56,22 +57,28 @@ struct Armed {
     action: Action,
 }
 
-static ARMED: OnceLock<Armed> = OnceLock::new();
+static ARMED: OnceLock<Vec<Armed>> = OnceLock::new();
 
 pub fn names() -> impl Iterator<Item = String> {
     STEPS.iter().flat_map(|step| [format!("before-{step}"), format!("after-{step}")])
 }
 
-/// Arms `NAME` or `NAME@N` for this process: it fires once, at its Nth hit.
-pub fn arm(spec: &str, action: Action) -> Result<()> {
-    let (name, nth) = spec.split_once('@').unwrap_or((spec, "1"));
-    let nth = nth.parse().ok().filter(|nth| *nth > 0);
-    let Some(nth) = nth.filter(|_| names().any(|known| known == name)) else {
-        let known = names().collect::<Vec<_>>().join(", ");
-        return Err(Error::usage(format!("unknown failpoint `{spec}`"))
-            .hint(format!("use NAME or NAME@N, with N from 1 and one of: {known}")));
+/// Arms a comma-separated list of `NAME` or `NAME@N` for this process. Each fires once, at its
+/// Nth hit.
+pub fn arm(specs: &str, action: Action) -> Result<()> {
+    let parse = |spec: &str| {
+        let (name, nth) = spec.split_once('@').unwrap_or((spec, "1"));
+        let nth = nth.parse().ok().filter(|nth| *nth > 0 && names().any(|known| known == name));
+        nth.map(|nth| Armed { name: name.into(), nth, hits: AtomicU64::new(0), action }).ok_or_else(
+            || {
+                let known = names().collect::<Vec<_>>().join(", ");
+                Error::usage(format!("unknown failpoint `{spec}`"))
+                    .hint(format!("use NAME or NAME@N, with N from 1 and one of: {known}"))
+            },
+        )
     };
-    ARMED.get_or_init(|| Armed { name: name.into(), nth, hits: AtomicU64::new(0), action });
+    let armed = specs.split(',').map(parse).collect::<Result<_>>()?;
+    ARMED.get_or_init(|| armed);
     Ok(())
 }
 
@@ -93,13 +100,16 @@ pub fn after(step: &str) -> Result<()> {
 
 fn hit(prefix: &str, step: &str) -> Result<()> {
     debug_assert!(STEPS.contains(&step), "{step} is not listed in STEPS");
-    let Some(armed) = ARMED.get().filter(|armed| armed.name.strip_prefix(prefix) == Some(step))
+    let named = ARMED
+        .get()
+        .into_iter()
+        .flatten()
+        .filter(|armed| armed.name.strip_prefix(prefix) == Some(step));
+    let Some(armed) =
+        named.filter(|armed| armed.hits.fetch_add(1, Ordering::Relaxed) + 1 == armed.nth).last()
     else {
         return Ok(());
     };
-    if armed.hits.fetch_add(1, Ordering::Relaxed) + 1 != armed.nth {
-        return Ok(());
-    }
     match armed.action {
         Action::Error => Err(Error::failed("FAILPOINT", format!("failpoint {} fired", armed.name))
             .hint("unset FORKPRESS_TEST_FAILPOINT")),

@@ -1,7 +1,5 @@
 //! The ledger's tools, under foremerge's names.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Session, Tool};
@@ -9,14 +7,6 @@ use crate::Result;
 use crate::ledger::{
     AcceptChangeSet, AgentView, DEFAULT_LIMIT, Page, RegisterAgent, ValidateChangeSet, Validation,
 };
-
-macro_rules! arguments {
-    ($($name:ident { $($(#[$meta:meta])* $field:ident: $type:ty),* })*) => {$(
-        #[derive(Deserialize, JsonSchema)]
-        #[serde(deny_unknown_fields)]
-        struct $name { $($(#[$meta])* $field: $type),* }
-    )*};
-}
 
 arguments! {
     Limit { limit: Option<usize> }

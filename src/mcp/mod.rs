@@ -2,6 +2,15 @@
 //!
 //! Reaping, releasing a ChangeSet and overriding a gate are an operator's, and are not offered.
 
+macro_rules! arguments {
+    ($($name:ident { $($(#[$meta:meta])* $field:ident: $type:ty),* })*) => {$(
+        #[derive(serde::Deserialize, schemars::JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        struct $name { $($(#[$meta])* $field: $type),* }
+    )*};
+}
+
+mod branch_tools;
 mod ledger_tools;
 mod session;
 mod tool;
@@ -34,7 +43,8 @@ pub struct Server {
 impl Server {
     /// `checks` are the shell commands that clients may run, by name. They cannot name others.
     pub fn new(home: Home, checks: BTreeMap<String, String>) -> Self {
-        let tools = ledger_tools::all().into_iter().map(Arc::new).collect();
+        let for_sites = home.layout().map(|_| branch_tools::all()).into_iter().flatten();
+        let tools = ledger_tools::all().into_iter().chain(for_sites).map(Arc::new).collect();
         Self { session: Arc::new(Session::new(home, checks)), tools }
     }
 

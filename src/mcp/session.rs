@@ -9,7 +9,7 @@ use crate::ledger::{Home, KeepAlive, Ledger};
 use crate::{Error, Result};
 
 pub struct Session {
-    home: Home,
+    pub home: Home,
     checks: BTreeMap<String, String>,
     agents: Mutex<HashMap<String, KeepAlive>>,
     /// Set when the connection has closed, to end the checks that still run.

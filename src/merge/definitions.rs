@@ -120,7 +120,7 @@ fn has_new_values(attempt: &Attempt<'_>, side: Side, table: &str, column: &str) 
 
 /// As sets. Constraints have no reliable names, so if both sides replaced the same one, whatever
 /// they put in its place must agree.
-fn merge_constraints<'t>([base, source, target]: [&'t [Clause]; 3]) -> Option<Vec<&'t Clause>> {
+fn merge_constraints([base, source, target]: [&[Clause]; 3]) -> Option<Vec<&Clause>> {
     let adds_alone = |own: &[Clause], other: &[Clause]| {
         own.iter().any(|c| !base.contains(c) && !other.contains(c))
     };

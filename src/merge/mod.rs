@@ -197,9 +197,10 @@ pub fn changes(setting: Setting<'_>, old: &State, new: &State) -> Result<Changes
     let rulings = Rulings::new(&[], &|_| None);
     let attempt = Attempt::new(&request, &wordpress, &rulings, [old, new, old]);
     let mut ids = Ids::new(request.bands.clone());
-    let draft = attempt.draft(&mut ids)?;
-    if !draft.has_work {
-        return Ok(Changes { step: Step::default(), files: Vec::new(), has_work: false });
+    let mut draft = attempt.draft(&mut ids)?;
+    for table in draft.tables.values_mut() {
+        table.rows.retain(|_, rows| table.rules.is_work(&rows.target, &rows.result));
     }
-    Ok(Changes { step: draft.differences(&attempt, &mut ids)?, files: draft.files, has_work: true })
+    let step = draft.differences(&attempt, &mut ids)?;
+    Ok(Changes { step, files: draft.files, has_work: draft.has_work })
 }

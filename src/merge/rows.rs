@@ -145,8 +145,7 @@ impl RowMerger<'_> {
         let [base, source, target] =
             [&raw.base, &raw.source, &raw.target].map(|rows| self.urls.replace_in(rows));
         let versions = [&*base, &source, &target];
-        self.has_work =
-            self.has_work || treatment == Treatment::Merge && rules.is_work(&base, &source);
+        self.has_work = self.has_work || rules.is_work(&base, &source);
 
         let place = Place::Row(rules.name.clone(), identity.into());
         let take = |side: Side| side.pick(&*source, &raw.target).to_vec();

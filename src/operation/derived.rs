@@ -7,6 +7,7 @@ use super::workspace::Workspace;
 use crate::Result;
 use crate::durable::{self, failpoint};
 use crate::error::{IoContext, unless_missing};
+use crate::ledger::{Home, Ledger};
 use crate::project::{Operation, Project, Status};
 
 /// A file with what it should hold, or `None` if it should not exist.
@@ -63,6 +64,14 @@ pub fn finish(project: &Project, journal: &Journal, status: Status) -> Result<Ve
         let [refs, list] = updates(project)?;
         failpoint::around("git-ref-update", || write(&refs))?;
         failpoint::around("branch-list-update", || write(&list))?;
+    }
+    if let (Status::Completed, Some(source), Some(fingerprint)) =
+        (status, &run.source, &run.changeset)
+    {
+        let ledger = Ledger::open(&Home::site(project.layout.clone(), project.config.clone()))?;
+        failpoint::around("changeset-commit", || {
+            ledger.commit_merged(source, run.id, fingerprint)
+        })?;
     }
     workspace.clean_up(journal, status)
 }

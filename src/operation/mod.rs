@@ -100,6 +100,7 @@ impl<'a> Preparation<'a> {
             _ => write(),
         };
         drop(live);
+        published.sort_by(|a, b| a.path.cmp(&b.path));
         let recorded = written.and_then(|warnings| Ok([warnings, self.record(&journal)?].concat()));
         self.conclude(journal, recorded, &published)
     }

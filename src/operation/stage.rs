@@ -1,6 +1,6 @@
 //! Builds new files where no web server serves them, on the mount that they are bound for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map};
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::rc::Rc;
@@ -74,12 +74,12 @@ pub fn prepare(
                 return Err(std::io::ErrorKind::PermissionDenied).at("write to", home.path());
             }
             let mount = home.mount()?;
-            if !stages.contains_key(&mount) {
+            if let hash_map::Entry::Vacant(slot) = stages.entry(mount) {
                 let outermost =
                     chain.iter().find(|(_, folder)| folder.mount().is_ok_and(|its| its == mount));
                 let (path, folder) =
                     outermost.map_or((parent, home), |(path, folder)| (*path, folder));
-                stages.insert(mount, Rc::new(workspace.stage_for(site.branch, path, folder)?));
+                slot.insert(Rc::new(workspace.stage_for(site.branch, path, folder)?));
             }
             // A file belongs to whoever had the one that it replaces, or else has its folder.
             let owner =

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Ancestry, Branch, Operation, Record, RollbackFailure, Run, Snapshot, Status};
-use crate::plan::Decision;
+use crate::plan::{Alias, Decision};
 use crate::{Error, ErrorKind, Result, clock};
 
 const FORMAT: u32 = 1;
@@ -34,6 +34,9 @@ const SCHEMA: &str = "
     CREATE INDEX resolutions_by_conflict ON resolutions (conflict);
     CREATE TABLE rollback_failures (body TEXT NOT NULL) STRICT;
 ";
+
+/// A merge that renamed something: its snapshot, that one's parents, and how.
+type Renaming = (i64, Vec<i64>, Vec<Alias>);
 
 pub struct Metadata {
     pub(super) connection: Connection,
@@ -152,8 +155,8 @@ impl Metadata {
         Ok(Ancestry::new(edges.concat()))
     }
 
-    /// Each merge that renamed something, oldest first: its snapshot, that one's parents, and how.
-    pub fn aliases(&self) -> Result<Vec<(i64, Vec<i64>, Vec<crate::plan::Alias>)>> {
+    /// Oldest first.
+    pub fn aliases(&self) -> Result<Vec<Renaming>> {
         self.select("SELECT aliases FROM snapshots WHERE aliases IS NOT NULL ORDER BY id", [])
     }
 
@@ -189,6 +192,7 @@ impl Metadata {
             after: None,
             merged: None,
             undoes: None,
+            changeset: None,
             error: None,
         })
     }

@@ -86,6 +86,8 @@ pub struct Run {
     pub merged: Option<i64>,
     /// The merge that an undo takes back.
     pub undoes: Option<i64>,
+    /// The fingerprint of the source's ChangeSet, which completing the run commits.
+    pub changeset: Option<String>,
     pub error: Option<String>,
 }
 

@@ -76,9 +76,13 @@ impl Log {
     /// Whether a frame belongs to this round of the log. A writer leaves the salt zero in frames
     /// whose checksums it has put off until it commits.
     fn is_current(&self, frame: u64) -> bool {
-        let mut salt = [0; 8];
-        self.file.read_exact_at(&mut salt, self.offset(frame) + 8).is_ok()
-            && (salt == [0; 8] || salt == self.header.salt.map(u32::to_ne_bytes).as_flattened())
+        let salt_at = |offset| {
+            let mut salt = [0; 8];
+            self.file.read_exact_at(&mut salt, offset).ok().map(|()| salt)
+        };
+        // The wal-index learns a new log's salt only at its first commit, so the file's counts.
+        salt_at(self.offset(frame) + 8)
+            .is_some_and(|salt| salt == [0; 8] || Some(salt) == salt_at(16))
     }
 
     /// The size of the database at the last commit in the log, if there is one.

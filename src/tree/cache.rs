@@ -76,5 +76,5 @@ pub(super) fn is_settled(stat: &Stat, now: SystemTime) -> bool {
 }
 
 pub(super) fn has_fine_times(stat: &Stat) -> bool {
-    stat.st_ctime_nsec % 1_000_000 != 0
+    i128::from(stat.st_ctime_nsec) % 1_000_000 != 0
 }

@@ -10,7 +10,7 @@ use crate::project::{
     Bands, Branch, BranchChange, Operation, Project, Record, Run, StoredConflict,
 };
 use crate::tree::{Entry, FileChange, path};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How often to plan again when files keep changing underfoot.
 const MAX_PLANS: usize = 5;
@@ -39,6 +39,9 @@ pub struct MergeReport {
     pub status: MergeStatus,
     pub source: Option<String>,
     pub target: String,
+    /// The merge that an undo takes back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<i64>,
     pub changes: Totals,
     pub conflicts: Vec<StoredConflict>,
     /// How many conflicts a choice settled.
@@ -46,6 +49,23 @@ pub struct MergeReport {
     /// How many things were settled without a person. `merge-audit` lists them.
     pub decisions: usize,
     pub warnings: Vec<String>,
+}
+
+impl MergeReport {
+    /// The error that its conflicts amount to, if it has any.
+    pub fn error(&self) -> Option<Error> {
+        let message = match self.conflicts.len() {
+            0 => return None,
+            1 => format!("1 conflict; {} is unchanged", self.target),
+            count => format!("{count} conflicts; {} is unchanged", self.target),
+        };
+        let review = match self.run {
+            Some(_) => "see the values and the choices with `forkpress branch conflicts`",
+            None => "run it without `--dry-run` to record them for review",
+        };
+        let hint = format!("{review}, or settle them all with `--on-conflict source|target`");
+        Some(Error::new(ErrorKind::Conflicts, "MERGE_CONFLICTS", message).hint(hint))
+    }
 }
 
 pub struct Change<'a> {
@@ -188,6 +208,7 @@ impl Change<'_> {
             status,
             source: self.run.source.clone(),
             target: self.run.target.clone(),
+            undoes: self.run.undoes,
             changes: outcome.plan.totals(),
             conflicts: Vec::new(),
             resolved: outcome.settled.len(),

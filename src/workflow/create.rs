@@ -4,8 +4,8 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::Done;
 use super::capture::{Capture, Recorder, save_cache};
+use super::{BranchInfo, Done, branch_info};
 use crate::durable::{self, Folder, Ownership};
 use crate::error::IoContext;
 use crate::merge::{self, State};
@@ -17,8 +17,21 @@ use crate::sqlite::{Database, Live, Scratch, witness};
 use crate::tree::path;
 use crate::{Error, Result, verify};
 
+#[derive(Debug, serde::Serialize)]
+pub struct Created {
+    pub run: i64,
+    #[serde(flatten)]
+    pub branch: BranchInfo,
+    pub warnings: Vec<String>,
+}
+
 /// Copies `from` to a new branch with ID bands of its own.
-pub fn create(project: &Project, name: &str, from: &str) -> Result<Done> {
+pub fn create(project: &Project, name: &str, from: &str) -> Result<Created> {
+    let Done { run, branch, warnings } = copy(project, name, from)?;
+    Ok(Created { run, branch: branch_info(project, project.branch(&branch)?)?, warnings })
+}
+
+fn copy(project: &Project, name: &str, from: &str) -> Result<Done> {
     check_branch_name(name)?;
     if let Some(run) = operation::clear_way(project, Operation::Create, name)? {
         return Ok(Done { run, branch: name.into(), warnings: Vec::new() });

@@ -6,7 +6,7 @@ use super::base::History;
 use super::capture::{Capture, main_url, setting, stored_state};
 use crate::Result;
 use crate::merge::wordpress::WordPress;
-use crate::merge::{self, Mode};
+use crate::merge::{self, Changes, Mode, State};
 use crate::plan::{Action, RowChange, Step};
 use crate::project::{MAIN, Project};
 use crate::sqlite::{Layout, Object, Row};
@@ -42,7 +42,9 @@ pub struct RowDiff {
 #[derive(Debug, Serialize)]
 pub struct CellDiff {
     pub column: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub before: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<String>,
 }
 
@@ -61,31 +63,59 @@ fn verb(had: bool, has: bool) -> &'static str {
     }
 }
 
+impl Diff {
+    pub fn is_empty(&self) -> bool {
+        self.schema.is_empty() && self.rows.is_empty() && self.files.is_empty()
+    }
+
+    /// Leaves only the names of the columns that changed.
+    pub fn drop_values(&mut self) {
+        for cell in self.rows.iter_mut().flat_map(|row| &mut row.cells) {
+            (cell.before, cell.after) = (None, None);
+        }
+    }
+}
+
+pub(super) struct Comparison {
+    pub old: State,
+    against: String,
+    pub changes: Changes,
+}
+
+impl Comparison {
+    pub fn of(project: &Project, new: &Capture, other: Option<Capture>) -> Result<Self> {
+        let home = main_url(project, &other.iter().chain([new]).collect::<Vec<_>>())?;
+        let (setting, metadata) = (setting(project, &home), project.metadata()?);
+        let (old, against) = match other {
+            Some(other) => (other.state, other.branch.name),
+            None if new.branch.name == MAIN => {
+                (stored_state(project, new.branch.head)?, "its last snapshot".into())
+            }
+            None => {
+                let parent =
+                    new.branch.parent.as_ref().map_or(Ok(None), |name| metadata.branch(name))?;
+                let parent = parent.map_or_else(|| project.branch(MAIN), Ok)?;
+                let base =
+                    History::load(project, setting)?.base(&[new.branch.head], &[parent.head])?;
+                (base.state, format!("what it has in common with {}", parent.name))
+            }
+        };
+        Ok(Self { changes: merge::changes(setting, &old, &new.state)?, old, against })
+    }
+
+    pub fn wordpress<'a>(&self, project: &'a Project, new: &Capture) -> WordPress<'a> {
+        WordPress::detect(setting(project, &None), Mode::Merge, [&self.old, &new.state, &self.old])
+    }
+}
+
 /// With `other`, how `name` differs from it now. Without, what merging `name` into the branch that
 /// it came from would bring; for `main`, what changed since its last snapshot.
 pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> {
     let new = Capture::of(project, name)?;
     let other = other.map(|other| Capture::of(project, other)).transpose()?;
-    let home = main_url(project, &other.iter().chain([&new]).collect::<Vec<_>>())?;
-    let setting = setting(project, &home);
-    let (old, against) = match other {
-        Some(other) => (other.state, other.branch.name),
-        None if new.branch.name == MAIN => {
-            (stored_state(project, new.branch.head)?, "its last snapshot".into())
-        }
-        None => {
-            let parent = new
-                .branch
-                .parent
-                .as_ref()
-                .map_or(Ok(None), |parent| project.metadata()?.branch(parent))?;
-            let parent = parent.map_or_else(|| project.branch(MAIN), Ok)?;
-            let base = History::load(project, setting)?.base(&[new.branch.head], &[parent.head])?;
-            (base.state, format!("what it has in common with {}", parent.name))
-        }
-    };
-    let changes = merge::changes(setting, &old, &new.state)?;
-    let wordpress = WordPress::detect(setting, Mode::Merge, [&old, &new.state, &old]);
+    let comparison = Comparison::of(project, &new, other)?;
+    let wordpress = comparison.wordpress(project, &new);
+    let Comparison { old, against, changes } = comparison;
     let mut rows = Vec::new();
     for change in &changes.step.tables {
         let rules = wordpress.rules(&change.table, &old.database);

@@ -3,11 +3,12 @@ use std::os::unix::fs::MetadataExt;
 use super::base::History;
 use super::capture::{Capture, main_url, setting};
 use super::change::{Change, MergeOptions, MergeReport};
+use super::changeset;
 use crate::merge::{Mode, Request, State};
 use crate::plan::{Action, Plan};
 use crate::project::{Operation, Project};
 use crate::sqlite::sql::quote;
-use crate::{Error, Result, operation};
+use crate::{Error, ErrorKind, Result, operation};
 
 /// A source that lost more than this many files or rows, and over half, is probably broken.
 const SUSPICIOUS_LOSS: usize = 1000;
@@ -32,13 +33,22 @@ pub fn merge(
     let setting = setting(project, &home);
     let base =
         History::load(project, setting)?.base(&[source.branch.head], &[target.branch.head])?;
-    let run = project.metadata()?.new_run(
+    let mut run = project.metadata()?.new_run(
         Operation::Merge,
         Some(&source.branch.name),
         &target.branch.name,
     )?;
+    let mut warnings = Vec::new();
+    match changeset::check(project, &source) {
+        Ok(fingerprint) => run.changeset = fingerprint,
+        // The ledger is advice among agents. Its damage must not keep a site from being merged.
+        Err(error) if error.kind == ErrorKind::Damaged => {
+            warnings.push(format!("the ledger was not consulted: {error}"))
+        }
+        Err(error) => return Err(error),
+    }
     let target_name = run.target.clone();
-    Change { project, run, options, source: Some(&source) }.carry_out(
+    let mut report = Change { project, run, options, source: Some(&source) }.carry_out(
         target,
         &|target, planning| {
             let outcome = Request {
@@ -55,7 +65,9 @@ pub fn merge(
             }
             Ok(outcome)
         },
-    )
+    )?;
+    report.warnings.extend(warnings);
+    Ok(report)
 }
 
 /// The source and the target, which must be two sound branches.
@@ -108,10 +120,13 @@ fn refuse_mass_loss(project: &Project, plan: &Plan, base: &State, source: &Captu
             .filter(|change| change.after.as_ref().is_some_and(|entry| !entry.is_folder()))
             .count())
     };
-    let measures: [(_, _, &dyn Fn(&State) -> Result<usize>); 2] =
-        [("rows", rows_in_doubt, &rows), ("files", files_in_doubt, &files)];
-    for (noun, _, measure) in measures.into_iter().filter(|(_, in_doubt, _)| *in_doubt) {
-        let (had, has) = (measure(base)?, measure(&source.state)?);
+    let sizes = [
+        ("rows", rows_in_doubt.then(|| [base, &source.state].map(rows))),
+        ("files", files_in_doubt.then(|| [base, &source.state].map(files))),
+    ];
+    for (noun, sizes) in sizes {
+        let Some([had, has]) = sizes else { continue };
+        let (had, has) = (had?, has?);
         if had.saturating_sub(has) > SUSPICIOUS_LOSS.max(had / 2) {
             let name = &source.branch.name;
             return Err(Error::failed(

@@ -3,6 +3,7 @@
 mod base;
 mod capture;
 mod change;
+mod changeset;
 mod create;
 mod delete;
 mod diff;
@@ -15,7 +16,8 @@ mod resolve;
 mod undo;
 
 pub use change::{MergeOptions, MergeReport, MergeStatus};
-pub use create::create;
+pub use changeset::with_branches;
+pub use create::{Created, create};
 pub use delete::delete;
 pub use diff::{CellDiff, Diff, FileDiff, RowDiff, SchemaDiff, diff};
 pub use gc::{GcReport, gc};

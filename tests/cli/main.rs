@@ -1,5 +1,6 @@
 //! Runs the real binary, as users do. One test binary keeps linking quick.
 #![allow(clippy::disallowed_methods)]
 
+mod branch;
 mod ledger;
 mod support;

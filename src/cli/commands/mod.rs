@@ -1,8 +1,13 @@
 //! One file per command: its arguments, the library call, and its text.
 
+mod branch;
 mod completions;
 mod config_check;
+mod demo;
+mod gc;
+mod init;
 mod ledger;
+mod status;
 
 use clap::Subcommand;
 use forkpress::Result;
@@ -11,6 +16,17 @@ use super::{Context, Report};
 
 #[derive(Subcommand)]
 pub enum Command {
+    Demo(demo::Args),
+    Init(init::Args),
+    Status(status::Args),
+    /// Create, compare, merge and review branches
+    #[command(subcommand)]
+    Branch(branch::Command),
+    /// The same as `branch merge`
+    Merge(branch::merge::Args),
+    /// The same as `branch recover-crash`
+    RecoverCrash(branch::recover_crash::Args),
+    Gc(gc::Args),
     #[command(flatten)]
     Ledger(ledger::Command),
     /// Work with the config file
@@ -27,6 +43,13 @@ pub enum ConfigCommand {
 impl Command {
     pub fn run(self, context: &Context) -> Result<Report> {
         match self {
+            Self::Demo(args) => args.run(context),
+            Self::Init(args) => args.run(context),
+            Self::Status(args) => args.run(context),
+            Self::Branch(command) => command.run(context),
+            Self::Merge(args) => args.run(context),
+            Self::RecoverCrash(args) => args.run(context),
+            Self::Gc(args) => args.run(context),
             Self::Ledger(command) => command.run(context),
             Self::Config(ConfigCommand::Check(args)) => args.run(context),
             Self::Completions(args) => args.run(),

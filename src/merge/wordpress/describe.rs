@@ -4,6 +4,7 @@ use bstr::ByteSlice;
 
 use super::TableRules;
 use super::site::Kind;
+use crate::plan::RowChange;
 use crate::sqlite::{Row, Value};
 
 const MAX_CHARS: usize = 60;
@@ -16,7 +17,36 @@ fn short(text: impl std::fmt::Display) -> String {
     }
 }
 
+/// What a change is about, in the terms in which agents announce their work.
+pub enum Topic {
+    Post(i64),
+    Option(String),
+    Table,
+}
+
 impl TableRules<'_> {
+    /// `None` for a change that only follows from another.
+    pub fn topic(&self, change: &RowChange) -> Option<Topic> {
+        if let (Some(before), Some(after)) = (&change.before, &change.after)
+            && !self.is_edit(before, after)
+        {
+            return None;
+        }
+        let row = change.rows().last()?;
+        let post = |column| self.layout.integer(row, column).map_or(Topic::Table, Topic::Post);
+        Some(match self.known.filter(|known| known.blog.is_none()).map(|known| known.kind) {
+            Some(Kind::Driver) => return None,
+            Some(Kind::Options) => Topic::Option(self.value_name(row).as_bstr().to_string()),
+            Some(Kind::Posts) if self.layout.text(row, "post_type") == b"revision" => {
+                post("post_parent")
+            }
+            Some(kind @ (Kind::Posts | Kind::PostMeta | Kind::Relationships)) => {
+                post(kind.id_column())
+            }
+            _ => Topic::Table,
+        })
+    }
+
     /// Whether the row is only a part of something, or only bookkeeping.
     pub fn is_minor(&self, row: &Row) -> bool {
         self.kind().is_some_and(|kind| match kind {

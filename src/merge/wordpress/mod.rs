@@ -18,6 +18,7 @@ mod widgets;
 
 use std::collections::BTreeMap;
 
+pub use describe::Topic;
 pub use rules::{Role, TableRules};
 pub use site::{Kind, Known, band_twin, home_url};
 pub use treatment::Treatment;

@@ -151,7 +151,7 @@ impl<'t, 'a> Things<'t, 'a> {
                             .map(|file| (Place::Path(file), post.clone())),
                     ),
                     [menu, item] if is_menu_item(tables, item) => {
-                        drop(edges.insert((item.clone(), menu.clone())))
+                        edges.insert((item.clone(), menu.clone()));
                     }
                     _ => {}
                 }

@@ -178,11 +178,10 @@ impl TableRules<'_> {
 
     /// Whether a change is more than what visiting the site and its dashboard leaves behind.
     pub fn is_work(&self, base: &[Row], source: &[Row]) -> bool {
-        let (Some(row), false) =
-            (source.first().or(base.first()), self.meaning(base) == self.meaning(source))
-        else {
+        let Some(row) = source.first().or(base.first()) else { return false };
+        if self.treatment(row) != Treatment::Merge || self.meaning(base) == self.meaning(source) {
             return false;
-        };
+        }
         let text = |row, column| self.layout.text(row, column);
         match (self.kind(), self.known) {
             (Some(Kind::Options), _) if self.value_name(row) == b"cron" => {
@@ -195,8 +194,9 @@ impl TableRules<'_> {
                 !base.is_empty() || first_value(self.value_name(row)) != Some(self.value(row))
             }
             (Some(Kind::Posts), _) => {
-                !base.iter().chain(source).all(|row| text(row, "post_status") == b"auto-draft")
-                    && !(base.is_empty() && self.is_fallback_navigation(row))
+                let is_unwritten = |row| text(row, "post_status") == b"auto-draft";
+                let is_fallback = base.is_empty() && self.is_fallback_navigation(row);
+                !is_fallback && !base.iter().chain(source).all(is_unwritten)
             }
             (Some(kind @ (Kind::PostMeta | Kind::Relationships)), Some(known)) => {
                 let select =

@@ -7,9 +7,9 @@ mod conflicts;
 mod events;
 mod intent;
 mod mcp;
+pub mod overview;
 mod reap;
 mod show;
-mod status;
 mod work;
 
 use std::sync::Arc;
@@ -28,7 +28,6 @@ use crate::cli::{Context, Report};
 
 #[derive(Subcommand)]
 pub enum Command {
-    Status(status::Args),
     /// Register agents, and keep them alive
     #[command(subcommand)]
     Agent(agent::Command),
@@ -53,7 +52,6 @@ pub enum Command {
 impl Command {
     pub fn run(self, context: &Context) -> Result<Report> {
         match self {
-            Self::Status(args) => args.run(context),
             Self::Agent(command) => command.run(context),
             Self::Intent(command) => command.run(context),
             Self::Work(command) => command.run(context),
@@ -86,7 +84,7 @@ pub struct OptionalActor {
 pub struct Limit {
     /// The most entries to show in a list
     #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT)]
-    limit: usize,
+    pub limit: usize,
 }
 
 /// A result, with the warnings that go to stderr.
@@ -98,7 +96,7 @@ struct Warned<T> {
 }
 
 fn find_home(context: &Context) -> Result<Option<Home>> {
-    Home::find(&context.directory, become_owner_of)
+    Ok(Home::find(&context.directory, become_owner_of)?.map(forkpress::workflow::with_branches))
 }
 
 fn home(context: &Context) -> Result<Home> {
@@ -112,7 +110,7 @@ fn home(context: &Context) -> Result<Home> {
     })
 }
 
-fn open(context: &Context) -> Result<Ledger> {
+pub fn open(context: &Context) -> Result<Ledger> {
     Ledger::open(&home(context)?)
 }
 

@@ -1,37 +1,14 @@
-use forkpress::Result;
+//! The ledger's part of `status`.
+
 use forkpress::ledger::Status;
-use serde::Serialize;
 
-use super::{Limit, open, show};
+use super::show;
 use crate::cli::text::{BOLD, DIM, NOTICE, Text, count};
-use crate::cli::{Context, Report};
-
-/// Show who is working on what
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    limit: Limit,
-}
-
-#[derive(Serialize)]
-struct Data {
-    #[serde(flatten)]
-    ledger: Status,
-}
-
-impl Args {
-    pub fn run(self, context: &Context) -> Result<Report> {
-        let ledger = open(context)?.status(self.limit.limit)?;
-        let mut text = Text::default();
-        describe_ledger(&mut text, &ledger);
-        Report::new(Data { ledger }, text)
-    }
-}
 
 /// A screen shows only this much of each list; the other commands show the rest.
 const ROWS: usize = 20;
 
-fn describe_ledger(text: &mut Text, status: &Status) {
+pub fn describe(text: &mut Text, status: &Status) {
     if status.agent_count == 0 {
         text.line("No agents; `forkpress agent register --name NAME` adds one.");
         return;

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the ledger's scripts. Leaves the shell in a throwaway Git repository.
+# Sourced by the scripts here. Leaves the shell in a throwaway Git repository.
 
 # Prints the full path of a program, or fails the test.
 locate() {

@@ -1,0 +1,26 @@
+use forkpress::project::MAIN;
+use forkpress::{Result, workflow};
+
+use crate::cli::text::Text;
+use crate::cli::{Context, Report};
+
+/// Copy a branch to a new folder that can be edited and merged back
+#[derive(clap::Args)]
+pub struct Args {
+    /// 1 to 63 of A-Z, a-z, 0-9, _ and -
+    name: String,
+    /// The branch to copy
+    #[arg(long, default_value = MAIN, value_name = "BRANCH")]
+    from: String,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        let created = workflow::create(&context.project_to_change(false)?, &self.name, &self.from)?;
+        let text = Text::of(format_args!(
+            "Created {} from {} at {}",
+            self.name, self.from, created.branch.path
+        ));
+        Report::new(created, text)
+    }
+}

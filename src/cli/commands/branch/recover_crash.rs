@@ -1,0 +1,103 @@
+use forkpress::operation::{self, Pending, Recovery};
+use forkpress::project::{Status, name_of};
+use forkpress::{Error, Result};
+use serde_json::json;
+
+use crate::cli::text::{GOOD, NOTICE, Text};
+use crate::cli::{Context, Report};
+
+/// Report an interrupted operation, or settle it. What the site wrote since is kept
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("way").multiple(true)))]
+pub struct Args {
+    /// Only this run
+    #[arg(long, value_name = "ID")]
+    run: Option<i64>,
+    /// Take the run's rows back out
+    #[arg(long, group = "way")]
+    restore_target_db: bool,
+    /// Take the run's files back out
+    #[arg(long, group = "way")]
+    restore_files: bool,
+    /// Complete the run
+    #[arg(long, group = "way", conflicts_with_all = ["restore_target_db", "restore_files", "auto"])]
+    finish: bool,
+    /// Complete the run if its database commit happened, and take it back if not
+    #[arg(long, group = "way", conflicts_with_all = ["restore_target_db", "restore_files"])]
+    auto: bool,
+    /// Where later writes overlap the run, keep them and save what is skipped. Alone, implies --auto
+    #[arg(long)]
+    keep_live: bool,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        let Self {
+            run, restore_target_db: restore_database, restore_files, finish, keep_live, ..
+        } = self;
+        let is_directed = restore_database || restore_files || finish;
+        let auto = self.auto || keep_live && !is_directed;
+        let project = context.project_to_change(false)?;
+        let mut warnings =
+            Vec::from_iter(operation::tidy(&project).err().map(|error| error.message));
+        let recovery = Recovery { run, restore_database, restore_files, finish, auto, keep_live };
+        let (settled, failure) = match (is_directed || auto)
+            .then(|| operation::recover(&project, &recovery))
+            .transpose()
+        {
+            Ok(settled) => (settled.unwrap_or_default(), None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
+
+        let mut text = Text::default();
+        for done in &settled {
+            let (style, how) = match done.status {
+                Status::Completed => (GOOD, "Finished"),
+                Status::Pending => (NOTICE, "Could not yet settle"),
+                _ => (GOOD, "Took back"),
+            };
+            text.labelled(
+                style,
+                how,
+                format_args!(" run {} ({} on {}).", done.run, name_of(done.operation), done.target),
+            );
+            for overlap in &done.overlaps {
+                text.line(format_args!("  written since: {overlap}"));
+            }
+            warnings.extend_from_slice(&done.warnings);
+        }
+        let pending = operation::pending(&project)?;
+        if pending.is_empty() {
+            text.line("Nothing is pending.");
+        } else {
+            table(&mut text, &pending);
+        }
+        let overlaps: Vec<_> = settled
+            .iter()
+            .filter(|done| done.status == Status::Pending)
+            .flat_map(|done| done.overlaps.clone())
+            .collect();
+        let error = operation::pending_error(&pending).map(|error| match failure {
+            Some(failure) => failure,
+            None if overlaps.is_empty() => error,
+            None => Error {
+                code: "LATER_WRITES",
+                message: format!("{error}; later writes overlap it: {}", overlaps.join("; ")),
+                ..error
+            }
+            .hint("add `--keep-live` to keep those writes, or go the other way"),
+        });
+        Ok(Report::new(
+            json!({"pending": pending, "settled": settled, "warnings": warnings}),
+            text,
+        )?
+        .with_error(error))
+    }
+}
+
+pub fn table(text: &mut Text, pending: &[Pending]) {
+    let row = |p: &Pending| {
+        [p.run.to_string(), name_of(p.operation), p.target.clone(), p.checkpoint.into()]
+    };
+    text.table(["PENDING", "OPERATION", "TARGET", "CHECKPOINT"], pending.iter().map(row));
+}

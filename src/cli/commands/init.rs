@@ -1,0 +1,37 @@
+use std::path::PathBuf;
+
+use forkpress::Result;
+use forkpress::project::{Layout, MAIN};
+use forkpress::workflow::{self, InitOptions};
+use serde_json::json;
+
+use crate::cli::context::become_owner_if_root;
+use crate::cli::text::{DIM, Text};
+use crate::cli::{Context, Report};
+
+/// Make a project here, from a copy of a site or from the `main` folder that is already here
+#[derive(clap::Args)]
+pub struct Args {
+    /// The site to copy to `main`
+    #[arg(long, value_name = "SITE")]
+    from: Option<PathBuf>,
+    /// The database's path inside the site [default: wp-content/database/.ht.sqlite]
+    #[arg(long, value_name = "PATH")]
+    database: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        let root = &context.directory;
+        let layout = Layout::new(root);
+        become_owner_if_root(if layout.state().exists() { layout.state() } else { root })?;
+        let options =
+            InitOptions { from: self.from.map(|site| root.join(site)), database: self.database };
+        let done = workflow::init(root, &options)?;
+        let path = layout.branch(MAIN);
+        let mut text = Text::of(format_args!("Made a project with main at {}", path.display()));
+        text.styled(DIM, "Next: forkpress branch create NAME");
+        let data = json!({"run": done.run, "branch": done.branch, "path": path.to_string_lossy(), "warnings": done.warnings});
+        Report::new(data, text)
+    }
+}

@@ -1,0 +1,85 @@
+//! The branch tools. An agent can make a branch and rehearse its merge; merging is an operator's.
+
+use serde_json::json;
+
+use super::{Session, Tool};
+use crate::Result;
+use crate::project::{Access, MAIN, Project, not_initialized};
+use crate::workflow::{self, MergeOptions};
+
+arguments! {
+    Create {
+        name: String,
+        /// By default, main.
+        from: Option<String>
+    }
+    Diff {
+        name: String,
+        /// A branch to compare with, in place of what `name` has in common with its parent.
+        other: Option<String>,
+        /// Include each changed cell's values.
+        values: Option<bool>
+    }
+    Merge {
+        source: String,
+        /// By default, main.
+        target: Option<String>
+    }
+    Nothing {}
+}
+
+fn project(session: &Session, access: Access) -> Result<Project> {
+    Project::open(session.home.layout().ok_or_else(not_initialized)?.clone(), access)
+}
+
+pub fn all() -> Vec<Tool> {
+    let create = Tool::new(
+        "create_branch",
+        "Copy the site to a new branch, and return its folder.",
+        |s, a: Create| {
+            workflow::create(
+                &project(s, Access::Write)?,
+                &a.name,
+                a.from.as_deref().unwrap_or(MAIN),
+            )
+        },
+    );
+    let reading = [
+        Tool::new("list_branches", "The site's branches and their folders.", |s, _: Nothing| {
+            Ok(json!({"branches": workflow::branches(&project(s, Access::Read)?)?}))
+        }),
+        Tool::new(
+            "diff_branch",
+            "The rows, schema and files that a branch has changed.",
+            |s, a: Diff| {
+                let mut diff =
+                    workflow::diff(&project(s, Access::Read)?, &a.name, a.other.as_deref())?;
+                if a.values != Some(true) {
+                    diff.drop_values();
+                }
+                Ok(diff)
+            },
+        ),
+        Tool::new(
+            "dry_run_merge",
+            "What a merge would write, or its conflicts. Changes nothing.",
+            |s, a: Merge| {
+                let options = MergeOptions { dry_run: true, ..MergeOptions::default() };
+                workflow::merge(
+                    &project(s, Access::Settled)?,
+                    &a.source,
+                    a.target.as_deref().unwrap_or(MAIN),
+                    options,
+                )
+            },
+        ),
+        Tool::new(
+            "list_merge_conflicts",
+            "The conflicts that have stopped merges, with their values.",
+            |s, _: Nothing| {
+                Ok(json!({"conflicts": project(s, Access::Read)?.metadata()?.open_conflicts()?}))
+            },
+        ),
+    ];
+    [create].into_iter().chain(reading.map(Tool::read_only)).collect()
+}
