@@ -7,6 +7,7 @@ pub mod clock;
 pub mod content;
 pub mod durable;
 pub mod error;
+pub mod git_program;
 pub mod ledger;
 pub mod mcp;
 pub mod merge;
