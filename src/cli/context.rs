@@ -41,6 +41,7 @@ impl Context {
     }
 
     pub fn project_to_change(&self, dry_run: bool) -> Result<Project> {
+        super::signals::stop_at_safe_point()?;
         Project::open(self.layout()?, if dry_run { Access::Settled } else { Access::Write })
     }
 }

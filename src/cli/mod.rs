@@ -5,6 +5,8 @@ mod context;
 mod logging;
 mod progress_bar;
 mod report;
+mod signals;
+mod systemd;
 mod text;
 
 use std::ffi::OsString;
@@ -67,10 +69,11 @@ pub fn main() -> ExitCode {
     } else {
         Output::Text
     };
-    logging::init(cli.verbose);
+    logging::init(cli.verbose, cli.directory.as_deref().unwrap_or(".".as_ref()));
     if output == Output::Text && cli.verbose == 0 {
         progress_bar::install();
     }
+    systemd::report_progress();
     output.print(run(cli, output))
 }
 

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::text::{BAD, NOTICE, Text};
+use super::text::{BAD, NOTICE, Text, printable};
+use super::{logging, systemd};
 
 /// A command's result, in both forms. It may carry an error too, as a merge with conflicts does.
 #[derive(Default)]
@@ -29,6 +30,24 @@ impl Report {
     pub fn with_error(self, error: Option<Error>) -> Self {
         Self { error, ..self }
     }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let Warnings { warnings } = serde_json::from_str(self.data.get()).unwrap_or_default();
+        warnings.into_iter().filter_map(|warning| warning.as_str().map(String::from))
+    }
+
+    /// Puts the outcome in the journal, where it has a priority and fields, as stderr's lines do not.
+    fn log(&self, output: Output) {
+        self.warnings().for_each(|warning| tracing::warn!("{}", printable(warning)));
+        match (&self.error, self.text.last_line()) {
+            (Some(Error { code, message, hint, .. }), _) => {
+                let hint = hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+                tracing::error!(code, "{}", printable(format_args!("{message}{hint}")));
+            }
+            (None, Some(summary)) if output != Output::Text => tracing::info!("{summary}"),
+            (None, _) => {}
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -47,6 +66,12 @@ impl Output {
     pub fn print(self, result: Result<Report>) -> ExitCode {
         let report = result.unwrap_or_else(|error| Report::default().with_error(Some(error)));
         let code = report.error.as_ref().map_or(0, |error| error.kind.exit_code());
+        let outcome =
+            report.error.as_ref().map(Error::to_string).or_else(|| report.text.last_line());
+        outcome.iter().for_each(|line| systemd::status(line));
+        if logging::uses_journal() {
+            report.log(self);
+        }
         // The work is done by now, so the exit code stands even if nobody reads the output.
         let _ = if self == Self::Json { print_json(report) } else { self.print_text(&report) };
         ExitCode::from(code)
@@ -62,12 +87,12 @@ impl Output {
 
     fn print_text(self, report: &Report) -> io::Result<()> {
         let shown = self.show(&report.text);
+        if logging::uses_journal() {
+            return shown;
+        }
         let mut trouble = Text::default();
-        let Warnings { warnings } = serde_json::from_str(report.data.get()).unwrap_or_default();
-        for warning in warnings {
-            if let Some(warning) = warning.as_str() {
-                trouble.labelled(NOTICE, "warning: ", warning);
-            }
+        for warning in report.warnings() {
+            trouble.labelled(NOTICE, "warning: ", warning);
         }
         if let Some(error) = &report.error {
             trouble.labelled(BAD.bold(), "error: ", &error.message);

@@ -89,6 +89,11 @@ impl Text {
         self
     }
 
+    /// Without colours. Commands end with their summary.
+    pub fn last_line(&self) -> Option<String> {
+        self.0.lines().next_back().map(|line| anstream::adapter::strip_str(line).to_string())
+    }
+
     /// The text with its colour codes, which `anstream` strips where they are not wanted.
     pub fn as_ansi(&self) -> &str {
         &self.0
@@ -96,7 +101,7 @@ impl Text {
 }
 
 /// Spells out control characters and direction overrides.
-fn printable(text: impl Display) -> String {
+pub fn printable(text: impl Display) -> String {
     let mut shown = String::new();
     for c in text.to_string().chars() {
         if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {

@@ -34,6 +34,8 @@ pub enum Action {
     Error,
     Exit,
     Kill,
+    /// Sends SIGTERM, and carries on for as long as that allows.
+    Term,
 }
 
 impl FromStr for Action {
@@ -44,8 +46,9 @@ impl FromStr for Action {
             "error" => Ok(Self::Error),
             "exit" => Ok(Self::Exit),
             "kill" => Ok(Self::Kill),
+            "term" => Ok(Self::Term),
             _ => Err(Error::usage(format!("unknown failpoint action `{text}`"))
-                .hint("use error, exit or kill")),
+                .hint("use error, exit, kill or term")),
         }
     }
 }
@@ -114,6 +117,12 @@ fn hit(prefix: &str, step: &str) -> Result<()> {
         Action::Error => Err(Error::failed("FAILPOINT", format!("failpoint {} fired", armed.name))
             .hint("unset FORKPRESS_TEST_FAILPOINT")),
         Action::Exit => std::process::exit(EXIT_CODE),
+        Action::Term => {
+            let _ = kill_process(getpid(), Signal::TERM);
+            // Gives the thread that acts on the signal its turn.
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            Ok(())
+        }
         Action::Kill => {
             let _ = kill_process(getpid(), Signal::KILL);
             std::process::abort()

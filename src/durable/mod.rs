@@ -7,10 +7,12 @@ pub mod failpoint;
 mod folder;
 mod fs;
 mod lock;
+mod safe_point;
 mod sealed;
 
 pub use batch::Batch;
 pub use folder::{Folder, Ownership};
 pub use fs::*;
 pub use lock::Lock;
+pub use safe_point::{SafePoint, Unbroken};
 pub use sealed::Format;

@@ -14,6 +14,8 @@ use crate::{Error, Result};
 /// The stored name of a repository's main worktree. Linked ones go by Git's own names for them,
 /// which hold when a worktree moves.
 pub(super) const MAIN_WORKTREE: &str = ".";
+const STATE: &str = "forkpress";
+const CONFIG: &str = "config.toml";
 
 #[derive(Clone)]
 pub struct Home {
@@ -46,15 +48,28 @@ impl Home {
         enter(&git_dir)?;
         let repository = Repository::open(&git_dir)?;
         let common_dir = common_dir(&repository)?;
-        let state = common_dir.join("forkpress");
+        let state = common_dir.join(STATE);
         Ok(Some(Self {
             place: Place::Repository { common_dir, workdir: repository.workdir().map(tidy) },
-            config: Config::load(&state.join("config.toml"))?,
+            config: Config::load(&state.join(CONFIG))?,
             branches: None,
             directory: directory.into(),
             here: Some(Arc::new(Mutex::new(repository))),
             database: state.join("ledger.sqlite"),
         }))
+    }
+
+    /// The config file that [`Self::find`] would read. It may be missing, or invalid.
+    pub fn config_path(
+        directory: &Path,
+        enter: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<Option<PathBuf>> {
+        if let Some(layout) = Layout::find(directory) {
+            return enter(layout.state()).map(|()| Some(layout.config()));
+        }
+        let Some(git_dir) = git_dir_around(directory)? else { return Ok(None) };
+        enter(&git_dir)?;
+        Ok(Some(common_dir(&Repository::open(&git_dir)?)?.join(STATE).join(CONFIG)))
     }
 
     pub fn site(layout: Layout, config: Config) -> Self {

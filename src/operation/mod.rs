@@ -19,7 +19,7 @@ pub use journal::{Direction, Journal};
 pub use pending::{Pending, clear_way, pending, pending_error, tidy, unsettled};
 pub use recover::{Recovery, Settled, recover, rollback_failures};
 
-use crate::durable::{self, failpoint};
+use crate::durable::{self, Unbroken, failpoint};
 use crate::plan::Step;
 use crate::project::{Operation, Project, Record, Status};
 use crate::sqlite::witness::{self, Witness};
@@ -39,14 +39,22 @@ pub struct Preparation<'a> {
     staged: Staged,
     pub witness: Witness,
     is_journaled: bool,
+    /// From the journal on, a request to stop waits for the outcome.
+    unbroken: Option<Unbroken>,
 }
 
 impl<'a> Preparation<'a> {
     pub fn begin(project: &'a Project, run: i64) -> Result<Self> {
         let witness = Witness { run, token: crate::random_id()?.cast_signed() };
         let workspace = Workspace::new(project, run);
-        let preparation =
-            Self { project, workspace, staged: Staged::default(), witness, is_journaled: false };
+        let preparation = Self {
+            project,
+            workspace,
+            staged: Staged::default(),
+            witness,
+            is_journaled: false,
+            unbroken: None,
+        };
         durable::create_private_dir(preparation.workspace.path())?;
         Ok(preparation)
     }
@@ -67,6 +75,7 @@ impl<'a> Preparation<'a> {
     fn journal(&mut self, record: Record, previous_witness: Option<Witness>) -> Result<Journal> {
         let journal =
             Journal::new(record, self.witness, previous_witness, self.staged.changes.clone());
+        self.unbroken = Some(Unbroken::begin());
         failpoint::around("journal-write", || journal.save(&self.workspace))?;
         self.is_journaled = true;
         tracing::info!(run = journal.record.run.id, "the journal is on disk");

@@ -12,11 +12,11 @@ use super::pending::unsettled;
 use super::site::Site;
 use super::workspace::Workspace;
 use super::{Direction, Journal, database, derived, publish, stage};
-use crate::durable::{self, Folder, Ownership, failpoint};
+use crate::durable::{self, Folder, Ownership, Unbroken, failpoint};
 use crate::error::{IoContext, unless_missing};
 use crate::merge::{self, Mode, Request, Setting, State};
 use crate::plan::{Choice, Conflict, Side, Step};
-use crate::project::{Operation, Project, RollbackFailure, Status, StoredConflict};
+use crate::project::{Operation, Project, RollbackFailure, Status, StoredConflict, name_of};
 use crate::sqlite::witness;
 use crate::tree::{Entry, FileChange, path};
 use crate::{Error, ErrorKind, Result, clock};
@@ -59,6 +59,7 @@ pub(super) fn has_committed(project: &Project, journal: &Journal) -> Result<bool
 }
 
 pub fn recover(project: &Project, recovery: &Recovery) -> Result<Vec<Settled>> {
+    let _unbroken = Unbroken::begin();
     let mut settled = Vec::new();
     for journal in unsettled(project)?
         .into_iter()
@@ -69,7 +70,10 @@ pub fn recover(project: &Project, recovery: &Recovery) -> Result<Vec<Settled>> {
         let moved =
             Mover::new(project, journal, recovery).and_then(|mover| mover.settle(&files, None));
         // Whatever went wrong, the run is still pending, and that is what the exit code must say.
-        settled.push(moved.map_err(|error| Error { kind: ErrorKind::Pending, ..error })?);
+        let moved = moved.map_err(|error| Error { kind: ErrorKind::Pending, ..error })?;
+        let (run, status) = (moved.run, name_of(moved.status));
+        tracing::info!(run, branch = moved.target, status, "after recovery, run {run} is {status}");
+        settled.push(moved);
     }
     Ok(settled)
 }

@@ -4,6 +4,7 @@ mod base;
 mod capture;
 mod change;
 mod changeset;
+mod configure;
 mod create;
 mod delete;
 mod diff;
@@ -17,6 +18,7 @@ mod undo;
 
 pub use change::{MergeOptions, MergeReport, MergeStatus};
 pub use changeset::with_branches;
+pub use configure::NewConfig;
 pub use create::{Created, create};
 pub use delete::delete;
 pub use diff::{CellDiff, Diff, FileDiff, RowDiff, SchemaDiff, diff};

@@ -2,5 +2,6 @@
 #![allow(clippy::disallowed_methods)]
 
 mod branch;
+mod fleet;
 mod ledger;
 mod support;

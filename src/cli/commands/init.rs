@@ -22,6 +22,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
+        crate::cli::signals::stop_at_safe_point()?;
         let root = &context.directory;
         let layout = Layout::new(root);
         become_owner_if_root(if layout.state().exists() { layout.state() } else { root })?;

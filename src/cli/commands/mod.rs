@@ -3,10 +3,12 @@
 mod branch;
 mod completions;
 mod config_check;
+mod config_install;
 mod demo;
 mod gc;
 mod init;
 mod ledger;
+mod man_pages;
 mod status;
 
 use clap::Subcommand;
@@ -33,11 +35,13 @@ pub enum Command {
     #[command(subcommand)]
     Config(ConfigCommand),
     Completions(completions::Args),
+    ManPages(man_pages::Args),
 }
 
 #[derive(Subcommand)]
 pub enum ConfigCommand {
     Check(config_check::Args),
+    Install(config_install::Args),
 }
 
 impl Command {
@@ -52,7 +56,9 @@ impl Command {
             Self::Gc(args) => args.run(context),
             Self::Ledger(command) => command.run(context),
             Self::Config(ConfigCommand::Check(args)) => args.run(context),
+            Self::Config(ConfigCommand::Install(args)) => args.run(context),
             Self::Completions(args) => args.run(),
+            Self::ManPages(args) => args.run(context),
         }
     }
 }

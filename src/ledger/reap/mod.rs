@@ -115,7 +115,12 @@ impl ReapReport {
                 ledger.refresh()?;
                 for &number in page {
                     match self.unless_held(ledger.inspect(number)?) {
-                        Some(candidate) if self.dry_run => self.reaped.push(candidate.reaped()),
+                        Some(candidate) if self.dry_run => {
+                            let reaped = candidate.reaped();
+                            let (intent, agent) = (&reaped.intent_id, &reaped.agent_id);
+                            tracing::info!(intent, agent, "would reap {intent}");
+                            self.reaped.push(reaped);
+                        }
                         Some(_) => doomed.push(number),
                         None => {}
                     }
@@ -127,7 +132,7 @@ impl ReapReport {
                 let done = self.reaped.len();
                 db.write(|| self.take_turn(ledger, &mut doomed))?;
                 for Reaped { intent_id, agent_id, .. } in &self.reaped[done..] {
-                    tracing::info!(intent = intent_id, agent = agent_id, "reaped");
+                    tracing::info!(intent = intent_id, agent = agent_id, "reaped {intent_id}");
                 }
                 std::thread::sleep(PAUSE);
             }

@@ -6,7 +6,8 @@ use forkpress::ledger::{
     ValidateChangeSet,
 };
 
-use super::{Actor, OptionalActor, Warned, json_argument, open, show, stop_on_signal};
+use super::{Actor, OptionalActor, Warned, json_argument, open, show};
+use crate::cli::signals::stop_on_signal;
 use crate::cli::text::{GOOD, Text, count};
 use crate::cli::{Context, Report};
 
@@ -124,7 +125,7 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<Report> {
         let ledger = open(context)?;
         let changeset = match self {
-            Self::Validate(args) => return args.run(context, &ledger),
+            Self::Validate(args) => return args.run(&ledger),
             Self::Publish(args) => ledger.publish_changeset(&args.request()?),
             Self::Show { id } => ledger.changeset(&id),
             Self::Accept {
@@ -187,14 +188,14 @@ impl Publish {
 }
 
 impl Validate {
-    fn run(self, context: &Context, ledger: &Ledger) -> Result<Report> {
+    fn run(self, ledger: &Ledger) -> Result<Report> {
         let validation = ledger.validate(&ValidateChangeSet {
             changeset_id: self.target.id,
             agent_id: self.target.actor.agent,
             command: self.command,
             worktree: self.worktree,
             timeout_seconds: self.timeout_seconds,
-            stop: stop_on_signal(context)?,
+            stop: stop_on_signal()?,
         })?;
         let mut text = Text::default();
         for line in validation.stdout.lines().chain(validation.stderr.lines()) {

@@ -25,6 +25,7 @@ fn check(text: &str) -> Result<(String, String), &'static str> {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
+        crate::cli::signals::stop_at_safe_point()?;
         let server = Server::new(home(context)?, self.checks.into_iter().collect());
         server.serve_stdio(self.actor.agent.as_deref())?;
         Ok(Report::default())

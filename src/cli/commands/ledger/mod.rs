@@ -12,16 +12,11 @@ mod reap;
 mod show;
 mod work;
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-
 use clap::Subcommand;
-use forkpress::error::IoContext;
 use forkpress::ledger::{DEFAULT_LIMIT, Home, Ledger, ScopeSpec};
 use forkpress::{Error, Result};
 use serde::Serialize;
 use serde_json::Value;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::cli::context::become_owner_of;
 use crate::cli::{Context, Report};
@@ -123,15 +118,4 @@ fn json_argument(flag: &str, text: Option<String>) -> Result<Option<Value>> {
         Error::failed("INVALID_INPUT", format!("`{flag}` is not JSON: {error}"))
             .hint(r#"write an object, as in '{"key": 1}'"#)
     })
-}
-
-/// A flag that the first SIGINT or SIGTERM sets. The second ends the process.
-fn stop_on_signal(context: &Context) -> Result<Arc<AtomicBool>> {
-    let stop = Arc::<AtomicBool>::default();
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, stop.clone())
-            .and_then(|_| signal_hook::flag::register(signal, stop.clone()))
-            .at("catch signals in", &context.directory)?;
-    }
-    Ok(stop)
 }

@@ -4,8 +4,9 @@ use forkpress::Result;
 use forkpress::ledger::{DEFAULT_LIMIT, Home, Ledger, ReapOptions, ReapReport};
 use forkpress::project::{Config, Layout};
 
-use super::{Warned, find_home, show, stop_on_signal};
+use super::{Warned, find_home, show};
 use crate::cli::context::become_owner_of;
+use crate::cli::signals::stop_on_signal;
 use crate::cli::text::{BOLD, Text, count};
 use crate::cli::{Context, Report};
 
@@ -56,7 +57,7 @@ impl Args {
             dry_run: self.dry_run,
             stale_after: self.stale_seconds.or(self.stale_after),
             wake_grace: self.wake_grace,
-            stop: stop_on_signal(context)?,
+            stop: stop_on_signal()?,
         };
         let report = match self.foremerge {
             true => home.reap_foremerge(&options)?,

@@ -1,0 +1,44 @@
+//! Replaces a project's config in one step, for hosts whose config is generated.
+
+use std::path::Path;
+
+use crate::error::{IoContext, unless_missing};
+use crate::project::{Config, Layout, MAIN};
+use crate::{Error, Result, durable};
+
+/// A config file that has passed its checks.
+pub struct NewConfig {
+    bytes: Vec<u8>,
+    config: Config,
+}
+
+impl NewConfig {
+    pub fn read(file: &Path) -> Result<Self> {
+        let bytes = std::fs::read(file).at("read", file)?;
+        let config = Config::parse(&bytes).map_err(|error| error.about(file.display()))?;
+        Ok(Self { bytes, config })
+    }
+
+    /// Returns whether `path` held anything else.
+    pub fn install(&self, path: &Path, site: Option<&Layout>) -> Result<bool> {
+        let old = unless_missing(std::fs::read(path)).at("read", path)?;
+        if old.as_ref() == Some(&self.bytes) {
+            return Ok(false);
+        }
+        // Generated settings easily leave out a `database` that `init` was given.
+        if let Some(database) = site.map(|site| site.branch(MAIN).join(&self.config.database))
+            && !database.exists()
+        {
+            let message = format!(
+                "with this config the database is {}, which is missing",
+                database.display()
+            );
+            return Err(Error::failed("INVALID_CONFIG", message).hint("set `database` in it"));
+        }
+        path.parent().into_iter().try_for_each(durable::create_private_dir)?;
+        if let Some(old) = old {
+            durable::write(&path.with_added_extension("previous"), &old, durable::PRIVATE)?;
+        }
+        durable::write(path, &self.bytes, durable::PRIVATE).map(|()| true)
+    }
+}
