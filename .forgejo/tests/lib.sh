@@ -51,3 +51,24 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch" || exit
 git init -q -b main
 git commit -q --allow-empty -m start
+
+# small_project: a project in the current folder, with a branch `work` that has a row and a file.
+small_project() {
+  locate sqlite3 >/dev/null
+  mkdir -p main/wp-content/database
+  echo old >main/index.php
+  sql main 'PRAGMA journal_mode = WAL; CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT);
+    INSERT INTO notes (body) VALUES (1);' >/dev/null
+  fp init >/dev/null
+  fp branch create work >/dev/null
+  sql work "INSERT INTO notes (body) VALUES ('work')"
+  echo new >work/index.php
+}
+
+sql() { sqlite3 "$1/wp-content/database/.ht.sqlite" "$2"; }
+
+# same WHAT EXPECTED ACTUAL
+same() {
+  [[ $2 == "$3" ]] || { printf 'FAIL: %s: expected "%s", got "%s"\n' "$1" "$2" "$3" >&2; return 1; }
+  echo "ok: $1"
+}
