@@ -115,7 +115,8 @@ impl From<rusqlite::Error> for Error {
                 Self::new(ErrorKind::Locked, "LOCKED", "another process holds the database's lock")
                     .hint("try again when it has finished, or raise `lock_timeout` in the config")
             }
-            Some(Code::DiskFull) => {
+            // SQLite reports a wal-index that has no room to grow as an I/O error.
+            code if code == Some(Code::DiskFull) || extended == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => {
                 Self::failed("DISK_FULL", "the disk is full").hint(DISK_FULL_HINT)
             }
             Some(Code::DatabaseCorrupt) => Self::corrupt_database(error),
@@ -133,6 +134,11 @@ impl From<rusqlite::Error> for Error {
 
 impl From<git2::Error> for Error {
     fn from(error: git2::Error) -> Self {
+        // libgit2 passes on the text of an `errno`, and not its number.
+        if error.message().contains("No space left") {
+            return Self::failed("DISK_FULL", format!("Git: {}", error.message()))
+                .hint(DISK_FULL_HINT);
+        }
         Self::failed("GIT_ERROR", format!("Git: {}", error.message()))
             .hint("check the disk's space, then run `forkpress integrity check`")
     }

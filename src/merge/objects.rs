@@ -10,7 +10,7 @@ use super::tables::TableMerge;
 use crate::Result;
 use crate::plan::{Action, Conflict, Decision, Place, Side, Step};
 use crate::sqlite::sql::{self, quote};
-use crate::sqlite::{Database, Object, ObjectKind, Value};
+use crate::sqlite::{Database, Object, ObjectKind, Scratch, Value};
 
 pub struct Objects {
     pub dropped: Vec<Object>,
@@ -187,10 +187,11 @@ fn fault(database: &Database, object: &Object) -> Result<Option<String>> {
             }
         }
     };
-    // The statement is compiled, with its triggers, and never run.
-    database.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, true)?;
-    let error = database.connection.prepare(&statement).err();
-    database.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+    // The statement is compiled, with its triggers, and never run. A read-only connection
+    // would not even load them.
+    let scratch = Scratch::of(database)?;
+    scratch.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, true)?;
+    let error = scratch.connection.prepare(&statement).err();
     // The site's driver defines functions that this connection does not have.
     Ok(error.map(|error| error.to_string()).filter(|error| !error.contains("no such function")))
 }

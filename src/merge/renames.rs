@@ -111,7 +111,7 @@ impl Added {
         found.next().filter(|_| found.next().is_none()).map(|(new, _)| new)
     }
 
-    /// The one new file that has most of the old one's lines.
+    /// The new file that has most of the old one's lines, unless two have as many.
     fn similar(
         &self,
         attempt: &Attempt<'_>,
@@ -131,20 +131,20 @@ impl Added {
                 || path::split(new).0 == folder
                 || path::split(new).1 == name
         };
-        let mut found = None;
+        let mut scores = Vec::new();
         for (new, candidate) in self.0.values().flatten().filter(|(new, _)| is_near(new)) {
             if candidate.size > 2 * content.size || content.size > 2 * candidate.size {
                 continue;
             }
             let new_lines = lines(&attempt.trees.read(candidate)?.unwrap_or_default());
             let shared = old_lines.intersection(&new_lines).count();
-            if shared > 0
-                && shared * 100 >= SIMILAR * old_lines.len().max(new_lines.len())
-                && found.replace(new).is_some()
-            {
-                return Ok(None);
-            }
+            let percent = shared * 100 / old_lines.len().max(new_lines.len()).max(1);
+            scores.extend((percent >= SIMILAR).then_some((percent, new)));
         }
-        Ok(found)
+        scores.sort();
+        Ok(match scores[..] {
+            [.., (second, _), (best, _)] if second == best => None,
+            _ => scores.last().map(|(_, new)| *new),
+        })
     }
 }

@@ -125,9 +125,10 @@ pub fn query_rows(
     parameters: &[Value],
 ) -> Result<Vec<Vec<Value>>> {
     let mut statement = connection.prepare_cached(sql)?;
-    let width = statement.column_count();
     let rows = statement.query_map(rusqlite::params_from_iter(parameters), |row| {
-        (0..width).map(|column| row.get_ref(column).map(Value::from)).collect()
+        (0..row.as_ref().column_count())
+            .map(|column| row.get_ref(column).map(Value::from))
+            .collect()
     })?;
     Ok(rows.collect::<Result<_, _>>()?)
 }

@@ -1,2 +1,11 @@
+mod ancestry;
+mod changesets;
 mod commands;
 mod crashes;
+mod files;
+mod laws;
+mod links;
+mod live;
+mod rows;
+mod schema;
+mod volatile;

@@ -137,6 +137,14 @@ impl Project {
         self.path(path).symlink_metadata().is_ok()
     }
 
+    /// The size of everything in `.forkpress`.
+    pub fn stored_bytes(&self) -> u64 {
+        let state = self.path(".forkpress");
+        let sizes =
+            super::files(&state).into_keys().map(|path| state.join(path).metadata().unwrap());
+        sizes.filter(fs::Metadata::is_file).map(|metadata| metadata.len()).sum()
+    }
+
     pub fn configure(&self, toml: &str) {
         self.write(".forkpress/config.toml", toml);
     }

@@ -1,0 +1,186 @@
+//! Any branch into any other, more than once; reset, undo and gc.
+
+use crate::support::Project;
+
+const CELLS: &str =
+    "CREATE TABLE t (k TEXT PRIMARY KEY, v); INSERT INTO t VALUES ('x', 0), ('y', 0)";
+
+impl Project {
+    fn set(&self, branch: &str, key: &str, value: u32) {
+        self.sql(branch, &format!("UPDATE t SET v = {value} WHERE k = '{key}'"));
+        self.write(&format!("{branch}/{key}"), value.to_string());
+    }
+
+    /// The values of x and y, which the rows and the files must agree on.
+    #[track_caller]
+    fn values(&self, branch: &str) -> String {
+        let rows = self.select(branch, "SELECT v FROM t ORDER BY k").concat();
+        let file = |key| {
+            std::fs::read_to_string(self.path(&format!("{branch}/{key}"))).unwrap_or("0".into())
+        };
+        assert_eq!(rows, file("x") + &file("y"));
+        rows
+    }
+
+    fn collect_everything(&self) {
+        self.configure("retention = '0s'");
+        self.ok("gc");
+    }
+}
+
+#[test]
+fn a_second_target_gets_what_the_first_merge_carried() {
+    let project = Project::branched(CELLS);
+    project.ok("branch create other");
+    project.set("work", "x", 1);
+    project.merge();
+    project.set("work", "y", 2);
+    project.collect_everything();
+    project.ok("merge work --into other");
+    project.set("other", "x", 3);
+    project.ok("merge other --into main");
+    assert_eq!(project.values("main"), "32");
+    assert_eq!(project.merge()["status"], "up_to_date");
+}
+
+#[test]
+fn a_change_that_the_target_reverted_does_not_come_back() {
+    let project = Project::branched(CELLS);
+    project.set("work", "x", 1);
+    project.merge();
+    project.set("main", "x", 0);
+    project.set("work", "y", 2);
+    project.merge();
+    assert_eq!(project.values("main"), "02");
+}
+
+/// `a` and `b` have each merged both `work` and `other`.
+fn criss_cross(work: (&str, u32), other: (&str, u32), flags: &str) -> Project {
+    let project = Project::branched(CELLS);
+    project.ok("branch create other");
+    project.set("work", work.0, work.1);
+    project.set("other", other.0, other.1);
+    for (branch, from, merged) in [("a", "work", "other"), ("b", "other", "work")] {
+        project.ok(&format!("branch create {branch} --from {from}"));
+        project.ok(&format!("merge {merged} --into {branch} {flags}"));
+    }
+    project.ok("branch delete work");
+    project.ok("branch delete other");
+    project.collect_everything();
+    project
+}
+
+#[test]
+fn with_several_bases_what_one_of_them_changed_is_the_base() {
+    let project = criss_cross(("x", 1), ("y", 1), "");
+    project.set("a", "x", 0);
+    project.set("b", "y", 2);
+    project.ok("merge a --into b");
+    assert_eq!(project.values("b"), "02");
+}
+
+#[test]
+fn where_the_bases_disagree_and_the_sides_differ_nothing_is_guessed() {
+    for (source, target) in [("a", "b"), ("b", "a")] {
+        let project = criss_cross(("x", 1), ("x", 2), "--on-conflict target");
+        assert_eq!(
+            project.run(&format!("merge {source} --into {target}")).data(3)["conflicts"]
+                .as_array()
+                .unwrap()
+                .len(),
+            2
+        );
+        project.ok(&format!("merge {source} --into {target} --on-conflict source"));
+        assert_eq!(project.values(target), project.values(source));
+    }
+}
+
+#[test]
+fn reset_makes_from_the_only_parent() {
+    let project = Project::branched(CELLS);
+    project.ok("branch create other");
+    project.set("other", "x", 1);
+    project.ok("merge other --into work");
+    project.set("work", "y", 2);
+    project.run("branch reset work --from main").error(1, "UNMERGED_WORK");
+    project.run("branch reset main --from work").error(1, "PROTECTED_BRANCH");
+    project.ok("branch reset work --from main --force");
+    assert_eq!(project.values("work"), "00");
+    project.ok("merge other --into work");
+    assert_eq!(project.values("work"), "10");
+}
+
+#[test]
+fn delete_refuses_main_and_work_that_is_nowhere_else() {
+    let project = Project::branched(CELLS);
+    project.run("branch delete main --force").error(1, "PROTECTED_BRANCH");
+    project.set("main", "y", 1);
+    project.ok("merge main --into work");
+    project.set("work", "x", 1);
+    project.run("branch delete work").error(1, "UNMERGED_WORK");
+    project.merge();
+    project.ok("branch delete work");
+    assert!(!project.has("work"));
+    project.ok("branch create work");
+    project.remove("work");
+    project.run("branch delete work").error(1, "DATABASE_MISSING");
+    project.ok("branch delete work --force");
+}
+
+#[test]
+fn an_undone_merge_can_be_made_again_and_merging_back_keeps_the_work() {
+    for synced_first in [false, true] {
+        let project = Project::branched(CELLS);
+        project.set("work", "x", 1);
+        let run = project.merge()["run"].take();
+        project.set("main", "y", 2);
+        if synced_first {
+            project.ok("merge main --into work");
+        }
+        project.ok("branch create bystander");
+        project.ok(&format!("branch undo --run {run}"));
+        assert_eq!(project.values("main"), "02");
+        project.collect_everything();
+        project.ok("merge main --into bystander");
+        assert_eq!(project.values("bystander"), "02");
+        project.ok("merge main --into work");
+        assert_eq!(project.values("work"), "12");
+        project.merge();
+        assert_eq!(project.values("main"), "12");
+    }
+}
+
+#[test]
+fn gc_gives_the_space_back_and_keeps_what_is_pending() {
+    let project = Project::branched("CREATE TABLE t (k INTEGER PRIMARY KEY, v)");
+    for round in 0..6 {
+        project.sql("work", "REPLACE INTO t VALUES (1, randomblob(300000))");
+        project.write(
+            "work/file",
+            hex::encode(project.select("work", "SELECT hex(substr(v, 1, 50000)) FROM t").concat()),
+        );
+        if round < 5 {
+            project.merge();
+        }
+    }
+    let (old, full) = (project.state("main"), project.stored_bytes());
+    assert_eq!(project.ok("gc")["snapshots_dropped"], 0);
+    project.kill_at("merge work --into main", "before-metadata-commit");
+    project.configure("retention = '0s'");
+    let promised = project.ok("gc --dry-run")["bytes_freed"].as_u64().unwrap();
+    project.kill_at("gc", "after-prune@3");
+    project.ok("gc");
+    project.ok("recover-crash --restore-target-db --restore-files");
+    assert_eq!(project.state("main"), old);
+    project.merge();
+    project.ok("branch delete work");
+    project.ok("gc");
+    assert!(
+        promised > full / 2 && project.stored_bytes() < full / 4,
+        "{promised} {full} {}",
+        project.stored_bytes()
+    );
+    project.ok("branch create again");
+    assert_eq!(project.state("again"), project.state("main"));
+    project.run("branch undo").error(1, "CANNOT_UNDO");
+}

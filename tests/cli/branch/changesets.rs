@@ -1,0 +1,85 @@
+//! A branch's diff is its intent's ChangeSet.
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, WORDPRESS};
+
+fn id(value: &Value) -> &str {
+    value["id"].as_str().unwrap()
+}
+
+/// A project whose branch has a published ChangeSet.
+fn published() -> (Project, Value) {
+    let project = Project::branched(WORDPRESS);
+    let agent = project.ok("agent register --name a");
+    let scopes = format!("--agent {} --scope post:2 --scope file:theme/", id(&agent));
+    let intent = project.ok(&format!("intent publish {scopes} --task t --summary s --branch work"))
+        ["intent"]
+        .take();
+    project.ok(&format!("work claim {scopes} --intent {}", id(&intent)));
+    project.sql(
+        "work",
+        "UPDATE wp_posts SET post_title = 'New' WHERE ID = 2; INSERT INTO wp_postmeta VALUES (NULL, 2, 'k', 'v');
+         UPDATE wp_options SET option_value = 'New' WHERE option_name = 'blogname'",
+    );
+    project.write("work/theme/style.css", "new");
+    let changeset = project.ok(&format!(
+        "changeset publish --agent {} --intent {} --summary s",
+        id(&agent),
+        id(&intent)
+    ));
+    (project, changeset)
+}
+
+fn status(project: &Project, changeset: &Value) -> Value {
+    project.ok(&format!("changeset show {}", id(changeset)))["status"].take()
+}
+
+#[test]
+fn it_reports_what_was_not_declared_and_a_merge_commits_it() {
+    let (project, changeset) = published();
+    assert_eq!(
+        (&changeset["files"], &changeset["undeclared"]),
+        (&json!(["theme/style.css"]), &json!(["option:blogname"]))
+    );
+    project.merge();
+    assert_eq!(status(&project, &changeset), "COMMITTED");
+    assert_eq!(project.ok("events audit")["valid"], true);
+}
+
+#[test]
+fn acceptance_pins_the_work_but_not_what_a_visit_writes() {
+    let (project, changeset) = published();
+    project.ok(&format!("changeset validate {} -- true", id(&changeset)));
+    project.ok(&format!("changeset accept {}", id(&changeset)));
+    project.write("work/theme/style.css", "newer");
+    project.run("merge work --into main").error(1, "STALE_CHANGESET");
+    project.write("work/theme/style.css", "new");
+    project.sql("work", "INSERT INTO wp_options VALUES (NULL, '_transient_x', '', ''); INSERT INTO wp_posts (post_status) VALUES ('auto-draft')");
+    project.merge();
+    assert_eq!(status(&project, &changeset), "COMMITTED");
+}
+
+#[test]
+fn it_is_committed_exactly_when_a_killed_merge_ends_up_completed() {
+    for (failpoint, expected) in [
+        ("before-target-db-commit", "PROVISIONAL"),
+        ("after-target-db-commit", "COMMITTED"),
+        ("before-changeset-commit", "COMMITTED"),
+        ("after-changeset-commit", "COMMITTED"),
+    ] {
+        let (project, changeset) = published();
+        project.kill_at("merge work --into main", failpoint);
+        project.ok("recover-crash --auto");
+        assert_eq!(status(&project, &changeset), expected, "{failpoint}");
+    }
+}
+
+#[test]
+fn a_merge_without_an_intent_makes_no_ledger() {
+    let project = Project::branched(WORDPRESS);
+    project.write("work/new", "");
+    project.merge();
+    project.ok("status");
+    assert!(!project.has(".forkpress/ledger.sqlite"));
+}
