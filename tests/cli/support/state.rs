@@ -51,8 +51,7 @@ impl SiteState {
             &format!("SELECT name FROM sqlite_schema WHERE type = 'table' AND {own}"),
         ) {
             let mut statement = connection.prepare(&format!("SELECT * FROM `{table}`")).unwrap();
-            let names: Vec<String> =
-                statement.column_names().into_iter().map(String::from).collect();
+            let names: Vec<String> = statement.column_names().map(String::from).collect();
             let row = |row: &rusqlite::Row<'_>| {
                 let cell = |(at, name)| {
                     format!(
