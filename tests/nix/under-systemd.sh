@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# Runs inside with-systemd.sh, against the units that machine.nix renders.
+# shellcheck disable=SC2016 # The quoted `$names` are jq's, or part of a path.
+set -euo pipefail
+# shellcheck source-path=SCRIPTDIR source=../../.forgejo/tests/lib.sh
+source /mnt/clone/.forgejo/tests/lib.sh
+trap '(($? == 0)) || journalctl -n 40 >&2' EXIT
+
+SHOP='/srv/50% $hop' INFRA=/home/site/infra METRICS='/var/lib/forkpress metrics'
+DATABASE=wp-content/database/.ht.sqlite
+as_site() { setpriv --reuid site --regid site --init-groups "$@"; }
+shop() { fp -C "$SHOP" "$@"; }
+infra() { fp -C "$INFRA" "$@"; }
+sql() { as_site sqlite3 "$SHOP/$1/$DATABASE" "$2"; }
+property() { systemctl show -P "$2" "forkpress-$1.service"; }
+
+holds() {
+  "${@:2}" || { echo "FAIL: $1" >&2; return 1; }
+  echo "ok: $1"
+}
+eventually() {
+  for _ in {1..300}; do "$@" && return; sleep 0.2; done
+  return 1
+}
+# logged JQ-FILTER MATCH...: some entry of the journal with those fields passes the filter.
+logged() { journalctl -q -o json "${@:2}" | jq -es "any($1)" >/dev/null; }
+fails() { ! "$@" 2>/dev/null; }
+
+# `main` is a link to a docroot elsewhere, with the web server's group, as on a real host.
+groupadd web
+useradd --create-home --groups web site
+install -d -o site -g site "$SHOP"
+install -d -o site -g web -m 2770 /srv/docroot{,/wp-content{,/database}}
+as_site ln -s /srv/docroot "$SHOP/main"
+as_site git init -q "$INFRA"
+sql main 'PRAGMA journal_mode = WAL; CREATE TABLE stock (id INTEGER PRIMARY KEY, n); INSERT INTO stock VALUES (1, 1)' >/dev/null
+shop init >/dev/null
+shop branch create work >/dev/null
+sql work 'UPDATE stock SET n = 2'
+as_site mkdir "$SHOP/work/plugin"
+as_site touch "$SHOP/work/plugin/new.php"
+FORKPRESS_TEST_FAILPOINT=after-target-db-commit FORKPRESS_TEST_FAILPOINT_ACTION=kill \
+  fails shop merge work --into main
+refused "the killed merge is pending" 4 RECOVERY_PENDING shop recover-crash
+run=$(shop recover-crash | jq -er '.data.pending[0].run' || true)
+
+printf '%s\n' '[Service]' Type=oneshot RemainAfterExit=yes \
+  'ExecStart=/usr/bin/test -f /srv/docroot/plugin/new.php' >/run/units/php.service
+printf '%s\n' '[Service]' Type=oneshot 'ExecStart=/usr/bin/touch /run/alert-%i' >/run/units/alert@.service
+systemctl daemon-reload
+systemd-tmpfiles --create /run/units/tmpfiles.conf
+
+holds "PHP starts after the merge's files are in place" systemctl start php.service multi-user.target
+shop recover-crash | expect "the boot unit settled the merge" '.pending == []'
+holds "its rows are there" test "$(sql main 'SELECT n FROM stock')" = 2
+holds "its files have the web server's group" test "$(stat -c %U:%G /srv/docroot/plugin/new.php)" = site:web
+holds "the journal has the run, the project and the user" eventually logged \
+  ".FORKPRESS_STATUS == \"completed\" and ._UID == \"$(id -u site)\"" "FORKPRESS_RUN=$run" "FORKPRESS_PROJECT=$SHOP"
+holds "the unit's status is the outcome" test "$(property recover-shop StatusText)" = "Nothing is pending."
+shop config check | expect "the settings are installed" '.config.retention == "7days"'
+
+abandon() { announce "$1" "$("$1" agent register --name gone | jq -er .data.id)" abandoned file:a=add; }
+stale=$(abandon shop) spared=$(abandon infra)
+systemctl start timers.target
+holds "the timer reaps a stale intent" eventually logged \
+  '.MESSAGE | startswith("reaped")' "FORKPRESS_INTENT=$stale" "FORKPRESS_PROJECT=$SHOP"
+shop intent show "$stale" | expect "it is discarded" '.intent.status == "DISCARDED"'
+holds "a dry run reports, with the threshold of its settings" eventually logged \
+  '.MESSAGE | startswith("would reap")' "FORKPRESS_INTENT=$spared" "FORKPRESS_PROJECT=$INFRA"
+infra intent show "$spared" | expect "and reaps nothing" '.intent.status == "INTENT"'
+
+holds "gc and the audits pass" systemctl start forkpress-{gc-shop,audit-{quick,full}-{shop,infra}}.service
+for job in reap audit-quick audit-full; do
+  holds "anyone can read the metrics of $job" eventually \
+    setpriv --reuid nobody --regid nogroup --clear-groups grep -qs '^forkpress_' "$METRICS/forkpress-$job-shop.prom"
+done
+holds "nothing has failed so far" fails compgen -G '/run/alert-*'
+
+# A reader of the store keeps gc waiting.
+exec {reader}<"$SHOP/.forkpress/store.lock"
+flock --shared "$reader"
+systemctl start --no-block forkpress-gc-shop.service
+eventually fails flock -n "$SHOP/.forkpress/project.lock" true
+systemctl stop forkpress-gc-shop.service
+holds "a job that is stopped has not failed" test "$(property gc-shop Result)" = success
+exec {reader}<&-
+
+find "$SHOP/.forkpress/snapshots" -type f -size +3k -exec truncate -s 100 {} +
+holds "an audit that finds damage fails its unit" fails systemctl start forkpress-audit-full-shop.service
+holds "with exit code 5" test "$(property audit-full-shop ExecMainStatus)" = 5
+holds "the finding is in the journal, as an error" eventually logged \
+  '.FORKPRESS_FINDING and .PRIORITY == "3"' "FORKPRESS_PROJECT=$SHOP"
+holds "onFailure is started" eventually test -e /run/alert-forkpress-audit-full-shop.service
