@@ -15,5 +15,6 @@ exec {lock}>"$TOOLS/lock"
 flock "$lock"
 
 for installer in .ci/tools/*.sh; do bash "$installer"; done
+# `--examples` selects the dependencies' features that `cargo test` does, so they are compiled once.
 cargo build --locked --bins --examples
 for name; do bash ".forgejo/tests/test-$name.sh" {lock}>&-; done

@@ -29,7 +29,7 @@ jobs:
     runs-on: forkpress
     steps:
       - uses: actions/checkout@v4
-      - run: bash .forgejo/scripts/run-tests.sh merge
+      - run: bash .forgejo/scripts/run-tests.sh merge install
 
   recover-crash:
     needs: scope
@@ -37,7 +37,7 @@ jobs:
     runs-on: forkpress
     steps:
       - uses: actions/checkout@v4
-      - run: bash .forgejo/scripts/run-tests.sh recover-crash
+      - run: bash .forgejo/scripts/run-tests.sh recover-crash full-disk
 
   stale-reap:
     needs: scope
