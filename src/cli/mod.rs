@@ -3,6 +3,7 @@
 mod commands;
 mod context;
 mod logging;
+mod metrics_file;
 mod progress_bar;
 mod report;
 mod text;

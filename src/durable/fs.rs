@@ -59,6 +59,18 @@ pub fn append(path: &Path, bytes: &[u8]) -> Result<()> {
     sync_dir(parent(path))
 }
 
+/// Writes each run of bytes at its offset, in place. The file is created if it is missing.
+pub fn patch(path: &Path, runs: impl Iterator<Item = Result<(u64, Vec<u8>)>>) -> Result<()> {
+    let mut options = OpenOptions::new();
+    let file = options.write(true).create(true).mode(PRIVATE).open(path).at("open", path)?;
+    for run in runs {
+        let (offset, bytes) = run?;
+        std::os::unix::fs::FileExt::write_all_at(&file, &bytes, offset).at("write", path)?;
+    }
+    file.sync_all().at("sync", path)?;
+    sync_dir(parent(path))
+}
+
 /// Creates a folder that only its owner can enter, and any missing parents. It may exist.
 pub fn create_private_dir(path: &Path) -> Result<()> {
     if path.is_dir() {

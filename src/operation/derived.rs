@@ -30,8 +30,12 @@ fn updates(project: &Project) -> Result<[Vec<Update>; 2]> {
     Ok([refs, Vec::from_iter((!is_current).then_some((path, Some(list))))])
 }
 
+pub fn stale_files(project: &Project) -> Result<Vec<Update>> {
+    Ok(updates(project)?.concat())
+}
+
 pub fn is_stale(project: &Project) -> Result<bool> {
-    Ok(updates(project)?.iter().any(|updates| !updates.is_empty()))
+    Ok(!stale_files(project)?.is_empty())
 }
 
 fn write(updates: &[Update]) -> Result<()> {
@@ -42,7 +46,7 @@ fn write(updates: &[Update]) -> Result<()> {
 }
 
 pub fn refresh(project: &Project) -> Result<()> {
-    write(&updates(project)?.concat())
+    write(&stale_files(project)?)
 }
 
 /// All that is left to do once a run's status is recorded.

@@ -14,10 +14,12 @@ mod workspace;
 
 use std::path::PathBuf;
 
-pub use derived::{is_stale, refresh};
+pub use derived::{is_stale, refresh, stale_files};
 pub use journal::{Direction, Journal};
 pub use pending::{Pending, clear_way, pending, pending_error, tidy, unsettled};
 pub use recover::{Recovery, Settled, recover, rollback_failures};
+
+pub use site::entry_now;
 
 use crate::durable::{self, failpoint};
 use crate::plan::Step;
@@ -90,7 +92,7 @@ impl<'a> Preparation<'a> {
             let warnings = publish::run(&site, &self.staged, &mut published)?;
             match committed.recheck(project, &run.target).and_then(|()| site.verify(&published)) {
                 Err(error) if error.kind == ErrorKind::Damaged => {
-                    project.mark_dirty(&run.target, &error.message).and(Err(error))
+                    project.mark_dirty(&run.target, &error.message, None).and(Err(error))
                 }
                 checked => checked.map(|()| warnings),
             }

@@ -45,6 +45,11 @@ pub fn entry_in(folder: &Folder, name: &[u8], follow: bool) -> Result<Option<Ent
     })
 }
 
+/// What is at `path` in a branch now.
+pub fn entry_now(project: &Project, branch: &str, path: &[u8]) -> Result<Option<Entry>> {
+    Site::open(project, branch)?.entry(path)
+}
+
 impl<'a> Site<'a> {
     pub fn open(project: &'a Project, branch: &'a str) -> Result<Self> {
         let root = project.layout.branch(branch);

@@ -1,6 +1,7 @@
 //! What an operation will write, each change with its before and after, and what stops it.
 
 mod apply;
+mod between;
 mod conflict;
 
 use std::collections::BTreeMap;

@@ -73,6 +73,12 @@ impl Metadata {
         Connection::open(path).and_then(|connection| connection.execute_batch(&script)).map_err(own)
     }
 
+    pub(super) fn in_memory() -> Result<Self> {
+        let connection = Connection::open_in_memory()?;
+        connection.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {FORMAT};"))?;
+        Ok(Self { connection })
+    }
+
     pub fn open(path: &Path, timeout: Duration) -> Result<Self> {
         if !path.exists() {
             return Err(damaged(format_args!("{} is missing", path.display())));

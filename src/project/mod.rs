@@ -3,11 +3,13 @@
 mod ancestry;
 mod bands;
 pub mod config;
+mod dirty;
 mod layout;
 mod metadata;
 mod records;
 mod review;
 mod rules;
+mod wreck;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,13 +18,15 @@ use std::time::Duration;
 pub use ancestry::Ancestry;
 pub use bands::{Band, Bands};
 pub use config::Config;
+pub use dirty::{DirtyMark, Evidence, WrongWrite};
 pub use layout::Layout;
 pub use metadata::Metadata;
 pub use records::*;
 pub use review::{Resolution, StoredConflict};
+pub use wreck::beside;
 
 use crate::durable::{self, Lock};
-use crate::error::{IoContext, unless_missing};
+
 use crate::sqlite::pages::{Image, Store};
 use crate::sqlite::{Database, Live};
 use crate::tree::{Keeping, Trees};
@@ -137,25 +141,6 @@ impl Project {
 
     pub fn cache_path(&self, branch: &str) -> PathBuf {
         self.layout.caches().join(branch)
-    }
-
-    /// Why the branch is marked as damaged, if it is.
-    pub fn dirty_mark(&self, branch: &str) -> Result<Option<String>> {
-        let path = self.layout.dirty_marks().join(branch);
-        let reason = unless_missing(std::fs::read(&path)).at("read", &path)?;
-        Ok(reason.map(|bytes| String::from_utf8_lossy(&bytes).into()))
-    }
-
-    pub fn mark_dirty(&self, branch: &str, reason: &str) -> Result<()> {
-        durable::create_private_dir(&self.layout.dirty_marks())?;
-        durable::write(&self.layout.dirty_marks().join(branch), reason.as_bytes(), durable::PRIVATE)
-    }
-
-    pub fn refuse_dirty(&self, branch: &str) -> Result<()> {
-        self.dirty_mark(branch)?.map_or(Ok(()), |reason| {
-            Err(Error::new(ErrorKind::Damaged, "BRANCH_DIRTY", format!("{branch} is marked as damaged: {reason}"))
-                .hint(format!("run `forkpress integrity repair`, or mend it and run `forkpress integrity check {branch} --full`")))
-        })
     }
 }
 

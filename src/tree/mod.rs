@@ -9,6 +9,7 @@ mod file;
 pub mod path;
 mod scope;
 mod store;
+mod survey;
 mod walk;
 
 pub use cache::StatCache;
@@ -16,4 +17,5 @@ pub use entry::{Content, Entry, FileChange, ObjectId, TreeId};
 pub use file::{copy_contents, hash_file};
 pub use scope::{STAGE_PREFIX, Scope};
 pub use store::{Keeping, Trees};
+pub use survey::{FileSurvey, ObjectSurvey};
 pub use walk::{Links, Scan, Walk};

@@ -47,6 +47,10 @@ pub struct Trees {
 }
 
 impl ObjectId {
+    pub(super) fn of_blob(bytes: &[u8]) -> Result<Self> {
+        Self::of(Oid::hash_object(ObjectType::Blob, bytes)?)
+    }
+
     fn of(oid: Oid) -> Result<Self> {
         Ok(Self(oid.as_bytes().try_into().map_err(Error::internal)?))
     }
@@ -233,9 +237,7 @@ impl Trees {
                 waiting.extend(item.subtree);
                 found.extend(match &item.entry {
                     Entry::File { content, .. } => content.blob,
-                    Entry::Link { target } => {
-                        Some(ObjectId::of(Oid::hash_object(ObjectType::Blob, target)?)?)
-                    }
+                    Entry::Link { target } => Some(ObjectId::of_blob(target)?),
                     Entry::Folder { .. } => None,
                 });
             }

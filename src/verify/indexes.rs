@@ -96,12 +96,10 @@ fn as_stored(value: Value) -> Value {
     }
 }
 
-/// For a tree with nothing to be compared to, SQLite's own check of the whole table.
+/// For a tree with nothing to be compared to.
 fn check_whole(database: &Database, table: &Table) -> Result<()> {
-    match database.value(&format!("PRAGMA integrity_check({})", quote(&table.name)), &[])? {
-        Some(verdict) if verdict != Value::text("ok") => {
-            Err(mismatch(format!("{}: {verdict}", table.name)))
-        }
-        _ => Ok(()),
+    match super::agreement::problems(database, table)?.first() {
+        Some(problem) => Err(mismatch(format!("{}: {problem}", table.name))),
+        None => Ok(()),
     }
 }

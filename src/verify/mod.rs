@@ -3,9 +3,18 @@
 //! Every table is compared, written or not. Only pages proven identical go undecoded. Nothing here
 //! is shared with the code that writes.
 
+mod agreement;
+#[cfg(test)]
+mod fixture;
 mod indexes;
+mod soundness;
+mod wrong_rows;
 
 use std::collections::BTreeMap;
+
+use soundness::verdicts;
+pub use soundness::{Depth, Inspection, blame, examine, still_sound, summary};
+pub use wrong_rows::wrong_rows;
 
 use crate::plan::{Action, Step, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
@@ -17,6 +26,12 @@ pub fn mismatch(detail: impl std::fmt::Display) -> Error {
         .hint("run `forkpress integrity check --full`")
 }
 
+/// Whether an error from reading a site's database means that the database is damaged or gone.
+pub fn is_damage(error: &Error) -> bool {
+    matches!(error.code, "CORRUPT_DATABASE" | "NOT_A_DATABASE" | "DATABASE_MISSING")
+        || error.code == "SQLITE" && error.message.ends_with("unsupported file format")
+}
+
 /// Proves that two databases hold the same schema, rows and counters.
 pub fn same(expected: &Database, actual: &Database) -> Result<()> {
     reconcile(expected, actual, &Step::default())
@@ -24,12 +39,21 @@ pub fn same(expected: &Database, actual: &Database) -> Result<()> {
 
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn reconcile(before: &Database, after: &Database, step: &Step) -> Result<()> {
+    reconcile_with(&Differ::new(before, after), step)
+}
+
+/// The same proof from every row of both states, read by plain SQL, without the page diff.
+pub fn reconcile_by_scan(before: &Database, after: &Database, step: &Step) -> Result<()> {
+    reconcile_with(&Differ::scanning(before, after), step)
+}
+
+fn reconcile_with(differ: &Differ<'_>, step: &Step) -> Result<()> {
+    let (before, after) = (differ.old, differ.new);
     let check = || {
         check_schema(before, after, step)?;
-        let differ = Differ::new(before, after);
         for (name, table) in &after.schema.tables {
-            check_rows(&differ, table, step.table(name))?;
-            indexes::check(&differ, table)?;
+            check_rows(differ, table, step.table(name))?;
+            indexes::check(differ, table)?;
         }
         check_counters(before, after, step)
     };

@@ -58,7 +58,11 @@ pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
     );
     let pages = Garbage::find(
         &project.pages,
-        &kept.iter().map(|snapshot| snapshot.image).collect::<Vec<_>>(),
+        &kept
+            .iter()
+            .map(|snapshot| snapshot.image)
+            .chain(project.marked_images()?)
+            .collect::<Vec<_>>(),
     )?;
     let bytes_freed = pages.bytes + files.iter().map(|path| size(path)).sum::<Result<u64>>()?;
 

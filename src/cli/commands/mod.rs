@@ -6,6 +6,7 @@ mod config_check;
 mod demo;
 mod gc;
 mod init;
+mod integrity;
 mod ledger;
 mod status;
 
@@ -26,6 +27,9 @@ pub enum Command {
     Merge(branch::merge::Args),
     /// The same as `branch recover-crash`
     RecoverCrash(branch::recover_crash::Args),
+    /// Find damage, and repair it
+    #[command(subcommand)]
+    Integrity(integrity::Command),
     Gc(gc::Args),
     #[command(flatten)]
     Ledger(ledger::Command),
@@ -49,6 +53,7 @@ impl Command {
             Self::Branch(command) => command.run(context),
             Self::Merge(args) => args.run(context),
             Self::RecoverCrash(args) => args.run(context),
+            Self::Integrity(command) => command.run(context),
             Self::Gc(args) => args.run(context),
             Self::Ledger(command) => command.run(context),
             Self::Config(ConfigCommand::Check(args)) => args.run(context),

@@ -8,9 +8,12 @@ mod layer;
 mod overlay;
 mod page;
 mod store;
+mod survey;
 
 pub use compact::Garbage;
 pub use compare::Comparison;
 pub use image::{Image, ImageId};
 pub(super) use overlay::Overlay;
+pub use page::Fields;
 pub use store::Store;
+pub use survey::{PageSurvey, Stretch};

@@ -1,6 +1,8 @@
 //! Parses b-tree pages and records ("Database File Format" in SQLite's manual).
 //! Any bytes may come in, so every access is checked, and malformed input gives `None`.
 
+use rusqlite::types::ValueRef;
+
 use crate::sqlite::Value;
 
 const INDEX_INTERIOR: u8 = 2;
@@ -75,6 +77,15 @@ impl<'a> Page<'a> {
         self.offsets().chain([8]).map(|offset| u32_at(self.bytes, offset)).collect()
     }
 
+    /// A table page's keys: its rows' in a leaf, and otherwise the highest of each child but the last.
+    pub fn rowids(self) -> Option<Vec<i64>> {
+        let key = |offset: usize| match self.kind {
+            TABLE_LEAF => Some(self.cell(offset)?.rowid),
+            _ => Some(varint(&mut self.bytes.get(offset + 4..)?)?.cast_signed()),
+        };
+        self.offsets().map(key).collect()
+    }
+
     /// The cells that carry a payload, in key order. A table's interior pages have none.
     pub fn cells(self) -> impl Iterator<Item = Option<Cell<'a>>> {
         let count = if self.kind == TABLE_INTERIOR { 0 } else { self.pointers.len() };
@@ -107,33 +118,72 @@ impl<'a> Page<'a> {
     }
 }
 
-/// The values in a whole payload.
-pub fn decode_record(payload: &[u8]) -> Option<Vec<Value>> {
-    let mut rest = payload;
-    let header_size = usize::try_from(varint(&mut rest)?).ok()?;
-    let (header, mut body) = payload.split_at_checked(header_size)?;
-    let mut header = header.get(payload.len() - rest.len()..)?;
-    let mut values = Vec::new();
-    while !header.is_empty() {
-        let serial = usize::try_from(varint(&mut header)?).ok()?;
-        let mut take = |size: usize| body.split_off(..size);
-        values.push(match serial {
-            0 => Value::Null,
+/// The values in a whole payload, up to the first that is malformed.
+pub struct Fields<'a> {
+    header: &'a [u8],
+    body: &'a [u8],
+    is_malformed: bool,
+}
+
+impl<'a> Fields<'a> {
+    pub fn of(payload: &'a [u8]) -> Self {
+        let split = || {
+            let mut rest = payload;
+            let header_size = usize::try_from(varint(&mut rest)?).ok()?;
+            let (header, body) = payload.split_at_checked(header_size)?;
+            Some((header.get(payload.len() - rest.len()..)?, body))
+        };
+        let parts = split();
+        let (header, body) = parts.unwrap_or_default();
+        Self { header, body, is_malformed: parts.is_none() }
+    }
+
+    /// Once all values are read: whether they were well formed, and took up the whole payload.
+    pub fn is_whole(&self) -> bool {
+        !self.is_malformed && self.body.is_empty()
+    }
+
+    #[inline]
+    fn decode(&mut self) -> Option<ValueRef<'a>> {
+        let serial = usize::try_from(varint(&mut self.header)?).ok()?;
+        let mut take = |size: usize| self.body.split_off(..size);
+        Some(match serial {
+            0 => ValueRef::Null,
             1..=6 => {
                 let bytes = take([1, 2, 3, 4, 6, 8][serial - 1])?;
                 let sign = i64::from(bytes[0].cast_signed());
-                Value::Integer(
+                ValueRef::Integer(
                     bytes[1..].iter().fold(sign, |sum, &byte| sum << 8 | i64::from(byte)),
                 )
             }
-            7 => Value::Real(u64::from_be_bytes(take(8)?.try_into().ok()?)),
-            8 | 9 => Value::Integer(serial as i64 - 8),
+            7 => ValueRef::Real(f64::from_be_bytes(take(8)?.try_into().ok()?)),
+            8 | 9 => ValueRef::Integer(serial as i64 - 8),
             10 | 11 => return None,
-            _ if serial % 2 == 0 => Value::Blob(take((serial - 12) / 2)?.into()),
-            _ => Value::Text(take((serial - 13) / 2)?.into()),
-        });
+            _ if serial % 2 == 0 => ValueRef::Blob(take((serial - 12) / 2)?),
+            _ => ValueRef::Text(take((serial - 13) / 2)?),
+        })
     }
-    Some(values)
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = ValueRef<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<ValueRef<'a>> {
+        if self.header.is_empty() {
+            return None;
+        }
+        let value = self.decode();
+        self.is_malformed |= value.is_none();
+        value
+    }
+}
+
+/// The values in a whole payload.
+pub fn decode_record(payload: &[u8]) -> Option<Vec<Value>> {
+    let mut fields = Fields::of(payload);
+    let values = fields.by_ref().map(Value::from).collect();
+    (!fields.is_malformed).then_some(values)
 }
 
 #[cfg(test)]

@@ -44,8 +44,7 @@ pub(super) struct NewPack {
 
 impl Store {
     pub fn create(folder: &Path) -> Result<()> {
-        let mut key = [0; DEFAULT_SECRET_LENGTH];
-        getrandom::fill(&mut key).map_err(Error::internal)?;
+        let key = random_key()?;
         durable::create_private_dir(folder)?;
         durable::write(&folder.join("key"), &KEY_FORMAT.seal(&key), durable::PRIVATE)
     }
@@ -53,13 +52,40 @@ impl Store {
     pub fn open(folder: &Path) -> Result<Arc<Self>> {
         let path = folder.join("key");
         let key = KEY_FORMAT.unseal(&read_stored(&path)?, &path)?.try_into();
-        Ok(Arc::new(Self {
-            folder: folder.into(),
-            key: key.map_err(|_| Error::damaged_store(format!("{} is damaged", path.display())))?,
-            open_packs: Mutex::default(),
-            unsaved_packs: Mutex::default(),
-            saved_layers: Mutex::default(),
-        }))
+        let key =
+            key.map_err(|_| Error::damaged_store(format!("{} is damaged", path.display())))?;
+        Ok(Self::with_key(folder, key))
+    }
+
+    /// For a store whose key is lost. It can take new pages in, and no stored one matches its hash.
+    pub fn keyless(folder: &Path) -> Result<Arc<Self>> {
+        durable::create_private_dir(folder)?;
+        Ok(Self::with_key(folder, random_key()?))
+    }
+
+    fn with_key(folder: &Path, key: [u8; DEFAULT_SECRET_LENGTH]) -> Arc<Self> {
+        let (open_packs, unsaved_packs, saved_layers) = Default::default();
+        Arc::new(Self { folder: folder.into(), key, open_packs, unsaved_packs, saved_layers })
+    }
+
+    /// Fails unless the image's layers are whole and its packs are long enough. No page is read.
+    pub fn expect_present(&self, image: super::ImageId) -> Result<()> {
+        let mut ends = HashMap::new();
+        for layer in [self.read_layer(image.base)?, self.read_layer(image.top)?] {
+            for run in layer.entries.chunk_by(|a, b| a.pack == b.pack && a.slot < b.slot) {
+                let (last, end) = (run[run.len() - 1].slot, ends.entry(run[0].pack).or_insert(0));
+                *end = (u64::from(last) + 1).max(*end);
+            }
+        }
+        for (pack, end) in std::collections::BTreeMap::from_iter(ends) {
+            let path = self.pack_path(pack);
+            if path.metadata().map_err(|error| unreadable(&path, &error))?.len()
+                < end * image.page_size as u64
+            {
+                return Err(Error::damaged_store(format!("{} is cut short", path.display())));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn hash(&self, bytes: &[u8]) -> PageHash {
@@ -202,6 +228,11 @@ impl NewPack {
         let cells = Page::parse(usable).into_iter().flat_map(Page::cells).flatten();
         layer.overflows.extend(cells.filter_map(|cell| Some((number, cell.overflow?))));
     }
+}
+
+fn random_key() -> Result<[u8; DEFAULT_SECRET_LENGTH]> {
+    let mut key = [0; DEFAULT_SECRET_LENGTH];
+    getrandom::fill(&mut key).map(|()| key).map_err(Error::internal)
 }
 
 fn read_stored(path: &Path) -> Result<Vec<u8>> {

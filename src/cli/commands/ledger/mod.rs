@@ -89,17 +89,17 @@ pub struct Limit {
 
 /// A result, with the warnings that go to stderr.
 #[derive(Serialize)]
-struct Warned<T> {
+pub struct Warned<T> {
     #[serde(flatten)]
-    result: T,
-    warnings: Vec<String>,
+    pub result: T,
+    pub warnings: Vec<String>,
 }
 
 fn find_home(context: &Context) -> Result<Option<Home>> {
     Ok(Home::find(&context.directory, become_owner_of)?.map(forkpress::workflow::with_branches))
 }
 
-fn home(context: &Context) -> Result<Home> {
+pub fn home(context: &Context) -> Result<Home> {
     find_home(context)?.ok_or_else(|| {
         let directory = context.directory.display();
         Error::failed(

@@ -1,11 +1,13 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use forkpress::Result;
+use forkpress::audit::metrics::Metrics;
 use forkpress::ledger::{DEFAULT_LIMIT, Home, Ledger, ReapOptions, ReapReport};
 use forkpress::project::{Config, Layout};
 
 use super::{Warned, find_home, show, stop_on_signal};
 use crate::cli::context::become_owner_of;
+use crate::cli::metrics_file::MetricsFile;
 use crate::cli::text::{BOLD, Text, count};
 use crate::cli::{Context, Report};
 
@@ -30,6 +32,8 @@ pub struct Args {
     /// Reap the repository's foremerge ledger instead, in place
     #[arg(long)]
     foremerge: bool,
+    #[command(flatten)]
+    metrics: MetricsFile,
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -38,7 +42,18 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let mut warnings = Vec::new();
+        let (start, mut warnings) = (Instant::now(), Vec::new());
+        let reaped = self.reap(context, &mut warnings);
+        let ledger = if self.foremerge { "foremerge" } else { "forkpress" };
+        warnings.extend(self.metrics.write(context, &[("ledger", ledger)], |labels| {
+            Metrics::of_reap(labels, reaped.as_ref().ok(), start.elapsed())
+        }));
+        let report = reaped?;
+        let text = describe(&report);
+        Report::new(Warned { result: report, warnings }, text)
+    }
+
+    fn reap(&self, context: &Context, warnings: &mut Vec<String>) -> Result<ReapReport> {
         let found = find_home(context)?;
         let is_project = found.is_some();
         // foremerge also keeps ledgers in plain folders.
@@ -65,8 +80,7 @@ impl Args {
         if report.interrupted {
             warnings.push("stopped by a signal; the next run reaps the rest".into());
         }
-        let text = describe(&report);
-        Report::new(Warned { result: report, warnings }, text)
+        Ok(report)
     }
 }
 

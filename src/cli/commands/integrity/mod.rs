@@ -1,0 +1,21 @@
+//! Audits and repairs.
+
+mod check;
+
+use clap::Subcommand;
+use forkpress::Result;
+
+use crate::cli::{Context, Report};
+
+#[derive(Subcommand)]
+pub enum Command {
+    Check(check::Args),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        match self {
+            Self::Check(args) => args.run(context),
+        }
+    }
+}

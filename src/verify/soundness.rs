@@ -1,0 +1,132 @@
+//! Whether a database is sound in itself, whatever it is meant to hold.
+
+use std::sync::Arc;
+
+use super::{agreement, indexes, is_damage};
+use crate::project::Project;
+use crate::sqlite::diff::Differ;
+use crate::sqlite::pages::Image;
+use crate::sqlite::{Database, Value};
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Depth {
+    /// Pages, records and column constraints.
+    Quick,
+    /// Also every row against every index.
+    Full,
+}
+
+/// The complaints of one of SQLite's checks.
+pub(super) fn verdicts(database: &Database, pragma: &str) -> Result<Vec<String>> {
+    let said = match database.query(pragma, &[]) {
+        Err(error) if error.code == "CORRUPT_DATABASE" => return Ok(vec![error.message]),
+        said => said?.concat().iter().map(Value::to_string).collect::<Vec<_>>(),
+    };
+    let lines = said.iter().flat_map(|text| text.lines());
+    Ok(lines.filter(|line| *line != "ok" && !line.starts_with("***")).map(String::from).collect())
+}
+
+/// All that is wrong with a state of a database.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn examine(image: &Arc<Image>, depth: Depth) -> Result<Vec<String>> {
+    let open = || Database::open(Arc::clone(image));
+    let rows = || {
+        let (database, mut problems) = (open()?, Vec::new());
+        for table in database.schema.tables.values().filter(|_| depth == Depth::Full) {
+            problems.extend(agreement::problems(&database, table)?);
+        }
+        Ok::<_, Error>(problems)
+    };
+    let (pages, rows) = rayon::join(|| verdicts(&open()?, "PRAGMA quick_check"), rows);
+    let (mut problems, mut seen) = ([pages?, rows?].concat(), std::collections::HashSet::new());
+    problems.retain(|problem| seen.insert(problem.clone()));
+    Ok(problems)
+}
+
+/// Fails unless the indexes changed as the rows did. It costs what changed, and given that
+/// `earlier` was sound, shows that `later` is.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn still_sound(earlier: &Database, later: &Database) -> Result<()> {
+    let differ = Differ::new(earlier, later);
+    for table in later.schema.tables.values() {
+        match indexes::check(&differ, table) {
+            // An index may need a function or a collation that only the site has.
+            Err(error) if error.code == "SQLITE" => {}
+            checked => checked?,
+        }
+    }
+    Ok(())
+}
+
+/// A branch's database as it is now.
+pub enum Inspection<T> {
+    Sound(Database, T),
+    Damaged(Vec<String>),
+}
+
+impl<T> Inspection<T> {
+    /// Examines a snapshot, so that the site is held up for no longer than one pass over its pages.
+    /// `beside` reads the same state meanwhile.
+    pub fn of(
+        project: &Project,
+        branch: &str,
+        depth: Depth,
+        beside: impl Fn(&Database) -> T,
+    ) -> Result<Self> {
+        let read = |previous: Option<&Arc<Image>>| -> Result<Self> {
+            let database = project.live_database(branch)?.snapshot(&project.pages, previous)?;
+            let (image, mut problems) = (&database.image, Ok(Vec::new()));
+            let seen = rayon::in_place_scope(|scope| {
+                scope.spawn(|_| problems = examine(image, depth));
+                beside(&database)
+            });
+            let problems = problems?;
+            Ok(if problems.is_empty() {
+                Self::Sound(database, seen)
+            } else {
+                Self::Damaged(problems)
+            })
+        };
+        let head = || {
+            let head = project.metadata()?.snapshot(project.branch(branch)?.head)?;
+            Image::load(&project.pages, head.image)
+        };
+        match read(head().ok().as_ref()) {
+            Ok(sound @ Self::Sound(..)) => return Ok(sound),
+            Err(error) if error.kind == ErrorKind::Locked => return Err(error),
+            _ => {}
+        }
+        // The second reading shares no page with the store, so that only the site can be at fault.
+        match read(None) {
+            Err(error) if is_damage(&error) => Ok(Self::Damaged(vec![error.message])),
+            second => second,
+        }
+    }
+}
+
+/// One line for a list of problems.
+pub fn summary(problems: &[String]) -> String {
+    const SHOWN: usize = 3;
+    let more = problems.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1));
+    problems.iter().take(SHOWN).cloned().chain(more).collect::<Vec<_>>().join("; ")
+}
+
+/// Passes on an error from work on `branches`. If it speaks of damage, each of them whose database
+/// is in fact damaged is marked as dirty.
+pub fn blame(project: &Project, branches: &[&str], mut error: Error) -> Error {
+    if !matches!(error.code, "CORRUPT_DATABASE" | "VERIFICATION_FAILED") {
+        return error;
+    }
+    for branch in branches {
+        if let Ok(Inspection::Damaged(problems)) =
+            Inspection::of(project, branch, Depth::Full, |_| ())
+            && project.mark_dirty(branch, &summary(&problems), None).is_ok()
+        {
+            let message = format!("{error}. {branch} is now marked as damaged");
+            error = Error::new(ErrorKind::Damaged, error.code, message)
+                .hint("see what can be mended with `forkpress integrity repair --dry-run`");
+        }
+    }
+    error
+}

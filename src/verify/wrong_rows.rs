@@ -1,0 +1,69 @@
+//! The rows that a failed reconciliation found wrong.
+//!
+//! To any later check they look like ordinary edits, so the dirty mark keeps the evidence, and a
+//! row counts as damaged for as long as it stays as it was found.
+
+use std::collections::BTreeSet;
+
+use crate::Result;
+use crate::plan::{Action, RowChange, Step, TableChange};
+use crate::project::{Project, WrongWrite};
+use crate::sqlite::diff::{Differ, Reader, RowDiff};
+use crate::sqlite::pages::Image;
+use crate::sqlite::sql::quote;
+use crate::sqlite::{Database, Object, Table};
+
+/// The step that puts back, in `now`, whatever is still as the wrong write left it.
+pub fn wrong_rows(project: &Project, write: &WrongWrite, now: &Database) -> Result<Step> {
+    let open = |id| Database::open(Image::load(&project.pages, id)?);
+    let (sound, expected, found) = (open(write.before)?, open(write.expected)?, open(write.found)?);
+    let mut step = Step::default();
+    for (name, table) in &sound.schema.tables {
+        let [planned, left, current] = [&expected, &found, now].map(|at| at.schema.table(name));
+        if planned != left && current == left && current != Some(table) {
+            step.tables.push(TableChange::replace(&sound, table)?);
+        } else if current == Some(table) {
+            let rows = mend_rows(table, [&sound, &expected, &found, now])?;
+            step.tables.extend((!rows.is_empty()).then(|| TableChange::edit(table, rows)));
+        }
+    }
+    for (key, object) in &sound.schema.objects {
+        let [planned, left, current] =
+            [&expected, &found, now].map(|at| at.schema.objects.get(key));
+        let is_replaced = |object: &Object| {
+            step.table(&object.table).is_some_and(|change| change.action == Action::Replace)
+        };
+        if is_replaced(object) || planned != left && current == left && current != Some(object) {
+            step.dropped_objects.extend(current.cloned());
+            step.created_objects.push(object.clone());
+        }
+    }
+    Ok(step)
+}
+
+fn mend_rows(
+    table: &Table,
+    [sound, expected, found, now]: [&Database; 4],
+) -> Result<Vec<RowChange>> {
+    let layout = table.layout();
+    let wrong = Differ::new(expected, found).rows(&table.name, &layout)?;
+    let place = |row: crate::sqlite::Row| match layout.key_of(&row.cells) {
+        Some(key) => (table.key.iter().map(String::as_str).collect::<Vec<_>>(), key),
+        None => (layout.names().collect(), row.cells),
+    };
+    let places: BTreeSet<_> = wrong.removed.into_iter().chain(wrong.added).map(place).collect();
+    let (mut removed, mut added) = (Vec::new(), Vec::new());
+    for (columns, values) in places {
+        let term = |(at, column): (usize, &&str)| {
+            format!("{0} IS ?{1} AND {0} IS ?{1} COLLATE BINARY", quote(column), at + 1)
+        };
+        let condition = columns.iter().enumerate().map(term).collect::<Vec<_>>().join(" AND ");
+        let read = |state| Reader::new(state, &table.name, &layout)?.matching(&condition, &values);
+        let current = read(now)?;
+        if read(found).map_or(true, |found| found == current) {
+            removed.extend(current);
+            added.extend(read(sound)?);
+        }
+    }
+    Ok(RowDiff::cancelled(removed, added).into())
+}
