@@ -203,7 +203,11 @@ let
       );
       wants = services (lib.optional (hasSettings && key != "settings") "settings");
       restartIfChanged = false;
-      unitConfig.RequiresMountsFor = map quote writable;
+      unitConfig = {
+        RequiresMountsFor = map quote writable;
+        # A short interval would count as a restart loop.
+        StartLimitIntervalSec = 0;
+      };
       serviceConfig =
         import ./hardening.nix
         // {

@@ -6,8 +6,8 @@ use forkpress::{Error, Result};
 
 use crate::cli::commands::ledger::{self, Warned};
 use crate::cli::metrics_file::MetricsFile;
-use crate::cli::text::{BAD, BOLD, DIM, GOOD, NOTICE, Text, count};
-use crate::cli::{Context, Report};
+use crate::cli::text::{BAD, BOLD, DIM, GOOD, NOTICE, Text, count, printable};
+use crate::cli::{Context, Report, logging};
 
 /// Look for damage in the sites, the snapshots, the metadata and the ledger
 ///
@@ -36,9 +36,21 @@ impl Args {
         });
         let (result, mut text) = (checked?, Text::default());
         describe(&mut text, &result);
+        if logging::uses_journal() {
+            result.findings.iter().for_each(log);
+        }
         let error = result.error();
         Ok(Report::new(Warned { result, warnings: Vec::from_iter(warning) }, text)?
             .with_error(error))
+    }
+}
+
+fn log(found: &audit::Finding) {
+    let audit::Finding { kind: finding, subject, branch, message, remedy, .. } = found;
+    let line = printable(format_args!("{subject}: {message}; {remedy}"));
+    match found.severity {
+        Severity::Error => tracing::error!(finding, subject, branch, "{line}"),
+        Severity::Warning => tracing::warn!(finding, subject, branch, "{line}"),
     }
 }
 
