@@ -17,6 +17,12 @@ in
       metricsDirectory = "/var/lib/forkpress metrics";
       onFailure = [ "alert@%n.service" ];
     };
+    tools = {
+      kind = "foremerge";
+      path = "/home/site/tools";
+      user = "site";
+      reap = eager;
+    };
     infra = {
       kind = "repository";
       path = "/home/site/infra";

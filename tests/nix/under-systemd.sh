@@ -6,11 +6,12 @@ set -euo pipefail
 source /mnt/clone/.forgejo/tests/lib.sh
 trap '(($? == 0)) || journalctl -n 40 >&2' EXIT
 
-SHOP='/srv/50% $hop' INFRA=/home/site/infra METRICS='/var/lib/forkpress metrics'
+SHOP='/srv/50% $hop' INFRA=/home/site/infra TOOLS=/home/site/tools METRICS='/var/lib/forkpress metrics'
 DATABASE=wp-content/database/.ht.sqlite
 as_site() { setpriv --reuid site --regid site --init-groups "$@"; }
 shop() { fp -C "$SHOP" "$@"; }
 infra() { fp -C "$INFRA" "$@"; }
+tools() { (cd "$TOOLS" && as_site /mnt/foremerge --json "$@"); }
 sql() { as_site sqlite3 "$SHOP/$1/$DATABASE" "$2"; }
 property() { systemctl show -P "$2" "forkpress-$1.service"; }
 
@@ -33,6 +34,8 @@ install -d -o site -g site "$SHOP"
 install -d -o site -g web -m 2770 /srv/docroot{,/wp-content{,/database}}
 as_site ln -s /srv/docroot "$SHOP/main"
 as_site git init -q "$INFRA"
+as_site git init -q "$TOOLS"
+as_site git -C "$TOOLS" commit -q --allow-empty -m start
 sql main 'PRAGMA journal_mode = WAL; CREATE TABLE stock (id INTEGER PRIMARY KEY, n); INSERT INTO stock VALUES (1, 1)' >/dev/null
 shop init >/dev/null
 shop branch create work >/dev/null
@@ -60,11 +63,13 @@ holds "the unit's status is the outcome" test "$(property recover-shop StatusTex
 shop config check | expect "the settings are installed" '.config.retention == "7days"'
 
 abandon() { announce "$1" "$("$1" agent register --name gone | jq -er .data.id)" abandoned file:a=add; }
-stale=$(abandon shop) spared=$(abandon infra)
+stale=$(abandon shop) spared=$(abandon infra) foreign=$(abandon tools)
 systemctl start timers.target
 holds "the timer reaps a stale intent" eventually logged \
   '.MESSAGE | startswith("reaped")' "FORKPRESS_INTENT=$stale" "FORKPRESS_PROJECT=$SHOP"
 shop intent show "$stale" | expect "it is discarded" '.intent.status == "DISCARDED"'
+holds "and one in foremerge's ledger" eventually logged '.MESSAGE | startswith("reaped")' "FORKPRESS_INTENT=$foreign"
+tools work query --status DISCARDED | expect "foremerge agrees" 'length == 1'
 holds "a dry run reports, with the threshold of its settings" eventually logged \
   '.MESSAGE | startswith("would reap")' "FORKPRESS_INTENT=$spared" "FORKPRESS_PROJECT=$INFRA"
 infra intent show "$spared" | expect "and reaps nothing" '.intent.status == "INTENT"'
