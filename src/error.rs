@@ -134,11 +134,6 @@ impl From<rusqlite::Error> for Error {
 
 impl From<git2::Error> for Error {
     fn from(error: git2::Error) -> Self {
-        // libgit2 passes on the text of an `errno`, and not its number.
-        if error.message().contains("No space left") {
-            return Self::failed("DISK_FULL", format!("Git: {}", error.message()))
-                .hint(DISK_FULL_HINT);
-        }
         Self::failed("GIT_ERROR", format!("Git: {}", error.message()))
             .hint("check the disk's space, then run `forkpress integrity check`")
     }

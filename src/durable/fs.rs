@@ -38,8 +38,8 @@ pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     sync_dir(parent(path))
 }
 
-/// Like [`write`] without the syncs, for caches that carry their own checksum.
-pub fn write_cache(path: &Path, bytes: &[u8]) -> Result<()> {
+/// Like [`write`] without the syncs, for files that carry a checksum or are synced in a batch.
+pub fn write_unsynced(path: &Path, bytes: &[u8]) -> Result<()> {
     let file = filled_temp(path, bytes, PRIVATE)?;
     file.persist(path).map(drop).map_err(|error| error.error).at("replace", path)
 }

@@ -86,7 +86,7 @@ impl Project {
             durable::create_private_dir(&folder)?;
         }
         Metadata::create(&layout.metadata())?;
-        Self::assemble(layout, config, lock, Access::Write, Keeping::Fresh)
+        Self::assemble(layout, config, lock, Access::Write, Keeping::New)
     }
 
     fn assemble(

@@ -42,7 +42,7 @@ impl StatCache {
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        durable::write_cache(path, &FORMAT.encode(self)?)
+        durable::write_unsynced(path, &FORMAT.encode(self)?)
     }
 
     pub(super) fn folder(&self, name: &[u8]) -> Option<&Self> {

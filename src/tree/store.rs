@@ -1,16 +1,17 @@
 //! The bare Git repository. Bytes go in and out as they are: no filter or ignore rule applies.
 //!
-//! libgit2 writes loose objects without syncing them; the caller syncs [`Trees::unsynced`] once
+//! Loose objects are written without a sync; the caller syncs [`Trees::unsynced`] once
 //! before it records a tree. A crash can so leave a torn object that nothing refers to, which is
 //! why an object that already exists is read back before it is trusted.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use bstr::ByteSlice;
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
 use git2::{ObjectType, Odb, Oid, Repository, RepositoryInitOptions};
 
 use super::entry::Item;
@@ -31,8 +32,6 @@ pub enum Keeping {
     /// New listings stay in memory, and files are only hashed. For commands that just look.
     Nothing,
     New,
-    /// Like `New`, for a repository that was just made and so has no torn objects.
-    Fresh,
 }
 
 pub struct Trees {
@@ -60,7 +59,7 @@ impl Trees {
             path,
             options.bare(true).external_template(false).initial_head("main")?,
         )?;
-        durable::write_cache(&path.join("config"), GIT_CONFIG.as_bytes())
+        durable::write_unsynced(&path.join("config"), GIT_CONFIG.as_bytes())
     }
 
     pub fn new(path: &Path, scope: Scope, keeping: Keeping) -> Self {
@@ -89,23 +88,24 @@ impl Trees {
     }
 
     fn put(&self, kind: ObjectType, bytes: &[u8]) -> Result<ObjectId> {
-        if self.keeping == Keeping::Fresh {
-            return self.with_objects(|objects| ObjectId::of(objects.write(kind, bytes)?));
-        }
         let id = ObjectId::of(Oid::hash_object(kind, bytes)?)?;
         if self.keeping == Keeping::Nothing {
             lock(&self.in_memory).insert(id, bytes.into());
             return Ok(id);
         }
         let path = self.object_path(id);
-        if path.exists() && self.get(id).is_err() {
-            durable::remove(&path)?;
+        if !path.exists() || self.get(id).is_err() {
+            // libgit2 would write the same file, with a compressor that takes five times as long.
+            let mut deflater = ZlibEncoder::new(Vec::new(), Compression::fast());
+            let header = format!("{kind} {}\0", bytes.len());
+            let object = deflater
+                .write_all(header.as_bytes())
+                .and_then(|()| deflater.write_all(bytes))
+                .and_then(|()| deflater.finish());
+            durable::create_dirs(path.parent().unwrap_or(&self.path))?;
+            durable::write_unsynced(&path, &object.at("write", &path)?)?;
         }
-        self.with_objects(|objects| Ok(objects.write(kind, bytes)?))?;
-        // It is absent only if `git gc` has packed it.
-        if path.exists() {
-            path.ancestors().take(3).for_each(|path| self.unsynced.add(path));
-        }
+        path.ancestors().take(3).for_each(|path| self.unsynced.add(path));
         Ok(id)
     }
 
@@ -248,10 +248,8 @@ impl Trees {
         let kept: HashSet<_> = kept.iter().map(|id| self.object_path(*id)).collect();
         let mut garbage = Vec::new();
         for path in durable::list(&self.path.join("objects"))? {
-            match path.file_name().map(|name| name.as_encoded_bytes()) {
-                Some([_, _]) => garbage.extend(durable::list(&path)?),
-                Some(name) if name.starts_with_str("tmp_") => garbage.push(path),
-                _ => {}
+            if path.file_name().is_some_and(|name| name.len() == 2) {
+                garbage.extend(durable::list(&path)?);
             }
         }
         garbage.retain(|path| !kept.contains(path));

@@ -1,0 +1,135 @@
+//! A real WordPress site, filled with generated rows, and edits to it.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use fastrand::Rng;
+use rusqlite::Connection;
+
+use crate::measure::{DATABASE, shell};
+
+pub const MAKE_SITE: &str = r#"bash "$REPOSITORY/tests/wordpress/make-site.sh" site"#;
+
+/// `$BENCH_SEED`, or a fresh one.
+pub fn seed() -> u64 {
+    static SEED: LazyLock<u64> = LazyLock::new(|| {
+        std::env::var("BENCH_SEED")
+            .map_or_else(|_| fastrand::u32(..).into(), |seed| seed.parse().unwrap())
+    });
+    *SEED
+}
+
+pub fn words(random: &mut Rng, bytes: usize) -> String {
+    let letter = |_| if random.u8(..6) == 0 { ' ' } else { random.lowercase() };
+    (0..bytes).map(letter).collect()
+}
+
+/// Each post brings 8 meta rows, a comment with one meta row and a term; every other post has a
+/// second comment.
+const ROWS_PER_POST: f64 = 12.5;
+const FIRST_POST: usize = 100;
+
+pub struct Content {
+    random: Rng,
+    posts: usize,
+    edited: HashSet<usize>,
+    next_id: usize,
+}
+
+impl Content {
+    /// Makes `folder/site`, with about `rows` rows of 500 bytes.
+    pub fn site(folder: &Path, rows: usize) -> Self {
+        shell(folder, MAKE_SITE);
+        let posts = (rows as f64 / ROWS_PER_POST) as usize;
+        let mut content =
+            Self { random: Rng::with_seed(seed()), posts, edited: HashSet::new(), next_id: 0 };
+        let connection = Connection::open(folder.join("site").join(DATABASE)).unwrap();
+        connection.execute_batch("PRAGMA cache_size = -200000; BEGIN").unwrap();
+        for post in FIRST_POST..FIRST_POST + posts {
+            let mut script = content.post(post);
+            for key in 0..8 {
+                script += &content.meta(post * 8 + key, post, key);
+            }
+            for id in post * 2..=post * 2 + post % 2 {
+                script += &content.comment(id, post);
+            }
+            script += &format!(
+                "INSERT INTO wp_commentmeta VALUES ({post}, {post} * 2, 'rating', '5'); INSERT INTO wp_term_relationships VALUES ({post}, 1, 0);"
+            );
+            connection.execute_batch(&script).unwrap();
+        }
+        connection.execute_batch("COMMIT").unwrap();
+        content
+    }
+
+    fn text(&mut self, sizes: std::ops::Range<usize>) -> String {
+        let size = self.random.usize(sizes);
+        words(&mut self.random, size)
+    }
+
+    fn post(&mut self, id: usize) -> String {
+        let (content, title, day) =
+            (self.text(300..5500), self.text(10..60), self.random.u32(..3000));
+        format!(
+            "INSERT INTO wp_posts (ID, post_author, post_date, post_content, post_title, post_excerpt, post_name, to_ping, pinged, post_content_filtered)
+             VALUES ({id}, 1, datetime('2018-01-01', '+{day} days'), '{content}', '{title}', '', 'post-{id}', '', '', '');"
+        )
+    }
+
+    fn meta(&mut self, id: usize, post: usize, key: usize) -> String {
+        format!(
+            "INSERT INTO wp_postmeta VALUES ({id}, {post}, 'field_{key}', '{}');",
+            self.text(1..220)
+        )
+    }
+
+    fn comment(&mut self, id: usize, post: usize) -> String {
+        format!(
+            "INSERT INTO wp_comments (comment_ID, comment_post_ID, comment_author, comment_author_email, comment_content)
+             VALUES ({id}, {post}, 'visitor', 'v{id}@example.invalid', '{}');",
+            self.text(50..600)
+        )
+    }
+
+    /// Half updates, 35% inserts and 15% deletes, scattered evenly, as one transaction. Each is to
+    /// a post of the side's own, so that replaying both sides' edits is the right merge.
+    pub fn edits(&mut self, count: usize, side: usize) -> String {
+        // As from a new band, so that the target has to move to another after each merge.
+        self.next_id = (self.next_id / 1_000_000 + 3) * 1_000_000;
+        let mut script = String::from("BEGIN;");
+        for _ in 0..count {
+            let (post, meta) = loop {
+                let post = FIRST_POST + self.random.usize(..self.posts / 2) * 2 + side;
+                let meta = post * 8 + self.random.usize(..8);
+                if self.edited.insert(meta) {
+                    break (post, meta);
+                }
+            };
+            self.next_id += 1;
+            script += &match self.random.u8(..100) {
+                0..5 => format!(
+                    "UPDATE wp_posts SET post_content = '{}' WHERE ID = {post};",
+                    self.text(300..5500)
+                ),
+                5..15 => format!(
+                    "UPDATE wp_comments SET comment_content = '{}' WHERE comment_ID = {post} * 2;",
+                    self.text(50..600)
+                ),
+                15..50 => format!(
+                    "UPDATE wp_postmeta SET meta_value = '{}' WHERE meta_id = {meta};",
+                    self.text(1..220)
+                ),
+                50..54 => self.post(self.next_id),
+                54..60 => self.comment(self.next_id, post),
+                60..85 => self.meta(self.next_id, post, self.next_id),
+                _ => format!("DELETE FROM wp_postmeta WHERE meta_id = {meta};"),
+            };
+        }
+        script + "COMMIT;"
+    }
+}
+
+pub fn run_sql(database: &Path, script: &str) {
+    Connection::open(database).unwrap().execute_batch(script).unwrap();
+}
