@@ -61,7 +61,9 @@ def dolt_edit() -> None:
 def dolt_merge() -> None:
     importlib.import_module("doltlite")
     importlib.import_module("sqlite3")
-    timed(lambda: connect_dolt().execute("SELECT dolt_merge('work')").connection.close())
+    timed(
+        lambda: connect_dolt().execute("SELECT dolt_merge('work')").connection.close()
+    )
 
 
 def session_merge() -> None:

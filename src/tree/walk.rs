@@ -193,7 +193,7 @@ impl Walker<'_> {
         };
         let (items, stamps): (Vec<_>, _) =
             found.par_iter().map(read).filter_map(Result::transpose).collect::<Result<_>>()?;
-        place.copy.iter().try_for_each(|copy| copy.set_ownership(Ownership::of(&own)))?;
+        place.copy.iter().try_for_each(|copy| copy.set_ownership(&place.folder.ownership()?))?;
         if !place.tracked {
             return Ok(None);
         }
@@ -307,7 +307,7 @@ impl Walker<'_> {
             Some((content, _)) if held_still()? => content,
             _ => self.take_in(&copy, &copy_path, found, previous)?,
         };
-        Ownership::of(&found.stat).apply(&copy, &copy_path)?;
+        Ownership::of(&found.stat, &path).apply(&copy, &copy_path)?;
         let modified = file.metadata().and_then(|metadata| metadata.modified());
         modified.and_then(|time| copy.set_modified(time)).at("write", &copy_path)?;
         let stat = rustix::fs::fstat(&copy).at("inspect", &copy_path)?;

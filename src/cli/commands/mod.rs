@@ -3,10 +3,13 @@
 mod branch;
 mod completions;
 mod config_check;
+mod config_install;
 mod demo;
 mod gc;
 mod init;
+mod integrity;
 mod ledger;
+mod man_pages;
 mod status;
 
 use clap::Subcommand;
@@ -26,6 +29,9 @@ pub enum Command {
     Merge(branch::merge::Args),
     /// The same as `branch recover-crash`
     RecoverCrash(branch::recover_crash::Args),
+    /// Find damage, and repair it
+    #[command(subcommand)]
+    Integrity(integrity::Command),
     Gc(gc::Args),
     #[command(flatten)]
     Ledger(ledger::Command),
@@ -33,11 +39,13 @@ pub enum Command {
     #[command(subcommand)]
     Config(ConfigCommand),
     Completions(completions::Args),
+    ManPages(man_pages::Args),
 }
 
 #[derive(Subcommand)]
 pub enum ConfigCommand {
     Check(config_check::Args),
+    Install(config_install::Args),
 }
 
 impl Command {
@@ -49,10 +57,13 @@ impl Command {
             Self::Branch(command) => command.run(context),
             Self::Merge(args) => args.run(context),
             Self::RecoverCrash(args) => args.run(context),
+            Self::Integrity(command) => command.run(context),
             Self::Gc(args) => args.run(context),
             Self::Ledger(command) => command.run(context),
             Self::Config(ConfigCommand::Check(args)) => args.run(context),
+            Self::Config(ConfigCommand::Install(args)) => args.run(context),
             Self::Completions(args) => args.run(),
+            Self::ManPages(args) => args.run(context),
         }
     }
 }
