@@ -7,12 +7,14 @@ pub mod failpoint;
 mod folder;
 mod fs;
 mod lock;
+mod ownership;
 mod safe_point;
 mod sealed;
 
 pub use batch::Batch;
-pub use folder::{Folder, Ownership};
+pub use folder::Folder;
 pub use fs::*;
 pub use lock::Lock;
+pub use ownership::Ownership;
 pub use safe_point::{SafePoint, Unbroken};
 pub use sealed::Format;

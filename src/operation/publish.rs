@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::site::{Site, changed_meanwhile, entry_in};
 use super::stage::{Staged, Unit, makes_folder};
 use crate::Result;
-use crate::durable::{Batch, Folder, Ownership, failpoint};
+use crate::durable::{Batch, Folder, failpoint};
 use crate::tree::{Entry, FileChange, path};
 
 /// Adds each change to `done` as it takes effect. Returns warnings.
@@ -47,7 +47,7 @@ pub fn run(site: &Site<'_>, staged: &Staged, done: &mut Vec<FileChange>) -> Resu
                 && (mode & 0o700 != 0o700 || !makes_folder(change))
                 && let Some(folder) = site.folder(&change.path)?
             {
-                folder.set_ownership(Ownership { mode, ..Ownership::of(&folder.own_stat()?) })?;
+                folder.set_ownership(&folder.ownership()?.with_mode(mode))?;
                 touched.insert(folder.path().to_owned());
             }
         }

@@ -119,3 +119,30 @@ fn an_open_connection_keeps_its_agents_alive_and_no_others() {
     client.close();
     eventually(|| fleet.doomed().len() == 2);
 }
+
+#[test]
+fn an_agent_makes_a_branch_and_rehearses_its_merge_but_cannot_merge() {
+    let project = crate::support::Project::branched(crate::support::WORDPRESS);
+    let client = Client::connect(project.command("mcp"));
+    let created = client.ok("create_branch", json!({"name": "draft"}));
+    assert_eq!(created["path"], project.path("draft").to_str().unwrap());
+    client.refused("create_branch", json!({"name": "../x"}), "INVALID_BRANCH_NAME");
+    project.sql("draft", "UPDATE wp_posts SET post_title = 'Theirs' WHERE ID = 2");
+    let diff = client.ok("diff_branch", json!({"name": "draft", "values": true}));
+    assert_eq!(
+        diff["rows"][0]["cells"],
+        json!([{"column": "post_title", "before": "About", "after": "Theirs"}])
+    );
+    assert_eq!(client.ok("dry_run_merge", json!({"source": "draft"}))["status"], "dry_run");
+
+    project.sql("main", "UPDATE wp_posts SET post_title = 'Ours' WHERE ID = 2");
+    assert_eq!(client.ok("dry_run_merge", json!({"source": "draft"}))["status"], "conflicts");
+    project.run("merge draft --into main").error(3, "MERGE_CONFLICTS");
+    assert_eq!(
+        client.ok("list_merge_conflicts", json!({}))["conflicts"][0]["type"],
+        "cell-conflict"
+    );
+    assert_eq!(client.ok("list_branches", json!({}))["branches"].as_array().unwrap().len(), 3);
+    assert_eq!(client.call("merge", json!({})), None);
+    client.close();
+}
