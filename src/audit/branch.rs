@@ -110,9 +110,7 @@ impl Audit<'_> {
             }
         };
         if let Some((run, write)) = evidence.and_then(|it| Some((it.run, it.database?))) {
-            let step = verify::wrong_rows(project, &write, &database)?;
-            let tables = step.tables.iter().map(|change| &change.table.name);
-            for table in tables.chain(step.created_objects.iter().map(|object| &object.name)) {
+            for table in verify::wrong_rows(project, &write, &database)?.names() {
                 let message = format!("it still has what run {run} found wrong after writing");
                 self.findings.push(Finding::error(
                     "rows_wrong",

@@ -21,7 +21,7 @@ pub mod wordpress;
 
 use std::path::PathBuf;
 
-pub use counters::fresh_bands;
+pub use counters::{follow_rows, fresh_bands};
 pub use rehearsal::rehearse_exactly;
 
 use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Side, Step};

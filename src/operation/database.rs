@@ -3,9 +3,12 @@
 //! `expected` is the plan carried out on a scratch copy and reconciled there, outside the lock.
 //! So the site only has to be shown equal to it, which for most pages their hashes do.
 
+use std::cell::OnceCell;
+
 use crate::durable::failpoint;
 use crate::plan::{self, Step};
 use crate::project::Project;
+use crate::sqlite::pages::Image;
 use crate::sqlite::witness::{self, Witness};
 use crate::sqlite::{Database, Live};
 use crate::{Error, Result, verify};
@@ -15,6 +18,8 @@ pub struct Committed<'a> {
     version: i64,
     expected: &'a Database,
     witness: Option<Witness>,
+    /// What the second reading found, if nobody else had written.
+    found: OnceCell<Database>,
 }
 
 /// `live` holds the write lock. Its commit is the commit point of the whole operation.
@@ -34,17 +39,26 @@ pub fn write<'a>(
         }
     }
     witness::write(live.connection(), witness)?;
+    #[cfg(test)]
+    verify::controls::inject(verify::controls::Moment::AfterWrite, live);
     verify::same(expected, &live.uncommitted(&expected.image)?)?;
     let version = live.version()?;
     failpoint::around("target-db-commit", || live.commit())?;
-    Ok(Committed { live, version, expected, witness })
+    Ok(Committed { live, version, expected, witness, found: OnceCell::new() })
 }
 
 impl Committed<'_> {
+    /// The expected state and the one that was found, if [`Self::recheck`] compared them.
+    pub fn compared(&self) -> Option<[&Image; 2]> {
+        Some([&self.expected.image, &self.found.get()?.image])
+    }
+
     /// Reads the database again through a new connection. Once anyone else has written to it, a
-    /// difference is no sign of damage, and only the witness can be checked.
+    /// difference is no sign of damage: then it must have the witness, and be sound.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn recheck(&self, project: &Project, branch: &str) -> Result<()> {
+        #[cfg(test)]
+        verify::controls::inject(verify::controls::Moment::AfterFiles, self.live);
         let is_as_left = || Ok::<_, Error>(self.live.version()? == self.version);
         let read = || {
             let fresh = project.live_database(branch)?;
@@ -53,16 +67,15 @@ impl Committed<'_> {
                     "the database does not have the committed transaction",
                 ));
             }
-            is_as_left()?
-                .then(|| fresh.snapshot(&project.pages, Some(&self.expected.image)))
-                .transpose()
+            fresh.snapshot(&project.pages, Some(&self.expected.image))
         };
         match read() {
-            Ok(Some(now)) if is_as_left()? => verify::same(self.expected, &now),
+            Ok(now) if is_as_left()? => verify::same(self.expected, self.found.get_or_init(|| now)),
+            Ok(now) => verify::still_sound(self.expected, &now),
             Err(error) if matches!(error.code, "CORRUPT_DATABASE" | "NOT_A_DATABASE") => {
                 Err(verify::mismatch(error))
             }
-            other => other.map(drop),
+            Err(error) => Err(error),
         }
     }
 }

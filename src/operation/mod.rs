@@ -5,9 +5,11 @@
 mod database;
 mod derived;
 mod journal;
+mod overwrite;
 mod pending;
 mod publish;
 mod recover;
+mod second_look;
 mod site;
 mod stage;
 mod workspace;
@@ -16,6 +18,7 @@ use std::path::PathBuf;
 
 pub use derived::{is_stale, refresh, stale_files};
 pub use journal::{Direction, Journal};
+pub use overwrite::Replacement;
 pub use pending::{Pending, clear_way, pending, pending_error, tidy, unsettled};
 pub use recover::{Recovery, Settled, recover, rollback_failures};
 pub use site::entry_now;
@@ -26,7 +29,7 @@ use crate::project::{Operation, Project, Record, Status};
 use crate::sqlite::witness::{self, Witness};
 use crate::sqlite::{Database, Live};
 use crate::tree::FileChange;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result, verify};
 use site::Site;
 use stage::Staged;
 use workspace::Workspace;
@@ -96,14 +99,12 @@ impl<'a> Preparation<'a> {
         let mut published = Vec::new();
         let mut write = || {
             let site = Site::open(project, &run.target)?;
+            if let Ok([before, after]) = journal.snapshots() {
+                verify::reconcile_files(&project.trees, [before.tree, after.tree], &journal.files)?;
+            }
             let committed = database::write(&live, steps, expected, Some(self.witness))?;
             let warnings = publish::run(&site, &self.staged, &mut published)?;
-            match committed.recheck(project, &run.target).and_then(|()| site.verify(&published)) {
-                Err(error) if error.kind == ErrorKind::Damaged => {
-                    project.mark_dirty(&run.target, &error.message, None).and(Err(error))
-                }
-                checked => checked.map(|()| warnings),
-            }
+            second_look::take(&site, &journal, &committed, &journal.files).map(|()| warnings)
         };
         let written = match run.operation {
             Operation::Reset => failpoint::around("branch-reset", write),
@@ -113,6 +114,19 @@ impl<'a> Preparation<'a> {
         published.sort_by(|a, b| a.path.cmp(&b.path));
         let recorded = written.and_then(|warnings| Ok([warnings, self.record(&journal)?].concat()));
         self.conclude(journal, recorded, &published)
+    }
+
+    /// Puts a sound database in the place of a damaged one. See [`Replacement::write`].
+    pub fn overwrite(
+        mut self,
+        new: &Replacement,
+        damaged: Option<Live>,
+        record: Record,
+    ) -> Result<Vec<String>> {
+        let journal = self.journal(record, None)?;
+        let written = new.write(self.project, &journal.record.run.target, damaged);
+        let recorded = written.and_then(|()| self.record(&journal));
+        self.conclude(journal, recorded, &[])
     }
 
     /// Records a branch and only then shows its folder, so that none is ever seen without its base.

@@ -11,7 +11,7 @@ use super::journal::write_json;
 use super::pending::unsettled;
 use super::site::Site;
 use super::workspace::Workspace;
-use super::{Direction, Journal, database, derived, publish, stage};
+use super::{Direction, Journal, database, derived, publish, second_look, stage};
 use crate::durable::{self, Folder, Ownership, Unbroken, failpoint};
 use crate::error::{IoContext, unless_missing};
 use crate::merge::{self, Mode, Request, Setting, State};
@@ -19,7 +19,7 @@ use crate::plan::{Choice, Conflict, Side, Step};
 use crate::project::{Operation, Project, RollbackFailure, Status, StoredConflict, name_of};
 use crate::sqlite::witness;
 use crate::tree::{Entry, FileChange, path};
-use crate::{Error, ErrorKind, Result, clock};
+use crate::{Error, ErrorKind, Result, clock, verify};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Recovery {
@@ -51,6 +51,11 @@ pub(super) fn has_committed(project: &Project, journal: &Journal) -> Result<bool
     Ok(match run.operation {
         Operation::Init | Operation::Create => !has_site,
         Operation::Delete => has_site,
+        // Until a repair commits, the database may not even open.
+        Operation::Repair => project
+            .live_database(&run.target)
+            .and_then(|live| witness::read(live.connection()))
+            .is_ok_and(|found| found == Some(journal.witness)),
         _ => {
             witness::read(project.live_database(&run.target)?.connection())?
                 == Some(journal.witness)
@@ -66,9 +71,10 @@ pub fn recover(project: &Project, recovery: &Recovery) -> Result<Vec<Settled>> {
         .rev()
         .filter(|journal| recovery.run.is_none_or(|run| run == journal.record.run.id))
     {
-        let files = journal.files.clone();
-        let moved =
-            Mover::new(project, journal, recovery).and_then(|mover| mover.settle(&files, None));
+        let (files, target) = (journal.files.clone(), journal.record.run.target.clone());
+        let moved = Mover::new(project, journal, recovery)
+            .and_then(|mover| mover.settle(&files, None))
+            .map_err(|error| verify::blame(project, &[&target], error));
         // Whatever went wrong, the run is still pending, and that is what the exit code must say.
         let moved = moved.map_err(|error| Error { kind: ErrorKind::Pending, ..error })?;
         let (run, status) = (moved.run, name_of(moved.status));
@@ -87,7 +93,10 @@ pub(super) fn take_back(
     cause: Error,
 ) -> Error {
     let run = journal.record.run.id;
-    let recovery = Recovery { restore_database: true, restore_files: true, ..Recovery::default() };
+    // What was found damaged is in the way too. It stays, with the dirty mark, for a repair.
+    let keep_live = cause.kind == ErrorKind::Damaged;
+    let recovery =
+        Recovery { restore_database: true, restore_files: true, keep_live, ..Recovery::default() };
     let error = match Mover::new(project, journal, &recovery)
         .and_then(|mover| mover.settle(files, Some(&cause)))
     {
@@ -136,7 +145,17 @@ struct Mover<'a> {
 impl<'a> Mover<'a> {
     fn new(project: &'a Project, journal: Journal, recovery: &'a Recovery) -> Result<Self> {
         let committed = has_committed(project, &journal)?;
+        let run = &journal.record.run;
+        // A run on a branch that was found damaged must never count as completed.
+        let is_spoiled = !matches!(
+            run.operation,
+            Operation::Init | Operation::Create | Operation::Delete | Operation::Repair
+        ) && project.dirty_mark(&run.target)?.is_some();
+        if is_spoiled && recovery.finish {
+            project.refuse_dirty(&run.target)?;
+        }
         let direction = match journal.direction {
+            _ if is_spoiled || run.operation == Operation::Repair && !committed => Direction::Back,
             Some(direction) if recovery.auto => direction,
             _ if recovery.finish || recovery.auto && committed => Direction::Forward,
             _ => Direction::Back,
@@ -172,6 +191,8 @@ impl<'a> Mover<'a> {
             Operation::Init | Operation::Create | Operation::Delete => {
                 self.move_folder(run.operation).map(|()| true)?
             }
+            // Damage is never put back.
+            Operation::Repair if !self.is_forward() => true,
             // Files are published only after the commit.
             _ if !has_written && !self.is_forward() => true,
             _ => self.move_contents(files)?,
@@ -270,7 +291,15 @@ impl<'a> Mover<'a> {
             } else {
                 self.journal.previous_witness
             };
-            database::write(live, &steps, &expected, witness)?.recheck(project, &target)?;
+            second_look::take(
+                &site,
+                &self.journal,
+                &database::write(live, &steps, &expected, witness)?,
+                &[],
+            )?;
+        }
+        if rows_are_done && self.is_forward() {
+            second_look::take_late(&site, &self.journal)?;
         }
         if let Some(staged) = &staged {
             let mut published = Vec::new();

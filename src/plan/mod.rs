@@ -73,6 +73,12 @@ impl Step {
             && self.counters.is_empty()
     }
 
+    /// The tables that it writes, and the objects that it creates.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        let tables = self.tables.iter().map(|change| &change.table.name);
+        tables.chain(self.created_objects.iter().map(|object| &object.name))
+    }
+
     pub fn table(&self, name: &str) -> Option<&TableChange> {
         self.tables.iter().find(|change| change.table.name.eq_ignore_ascii_case(name))
     }

@@ -290,6 +290,7 @@ impl Metadata {
         }
         match run.operation {
             Operation::Merge | Operation::Undo => self.close_conflicts(run),
+            Operation::Repair => Ok(()),
             _ => self.execute(
                 "UPDATE conflicts SET open = 0 WHERE open AND ? IN (origin, target)",
                 [&run.target],

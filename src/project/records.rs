@@ -49,6 +49,7 @@ pub enum Operation {
     Undo,
     Reset,
     Delete,
+    Repair,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -39,6 +39,11 @@ impl Project {
         Ok((Self { layout, config, pages, trees, access, metadata, _lock: lock }, faults))
     }
 
+    /// For a dry run: goes on as if `rebuilt` had been put in place.
+    pub fn assume_metadata(&mut self, rebuilt: Metadata) {
+        self.metadata = Ok(rebuilt);
+    }
+
     /// Puts `rebuilt` in the place of the metadata, and the old files in `keep_in`. With the project
     /// lock held and readers shut out, no other process has them open.
     pub fn replace_metadata(&mut self, rebuilt: &Metadata, keep_in: &Path) -> Result<()> {

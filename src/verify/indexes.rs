@@ -31,6 +31,9 @@ pub fn check(differ: &Differ<'_>, table: &Table) -> Result<()> {
             Some(rows) => rows,
             empty => empty.insert(pages.changed_rows(old.root, new.root)?),
         };
+        if is_much_of(differ.new, table, rows.len())? {
+            return check_whole(differ.new, table);
+        }
         let entries = pages.changed_entries(old_root, new_root)?;
         check_entries(differ, table, rowid, &index, rows, entries)?;
     }
@@ -96,8 +99,20 @@ fn as_stored(value: Value) -> Value {
     }
 }
 
-/// For a tree with nothing to be compared to.
-fn check_whole(database: &Database, table: &Table) -> Result<()> {
+fn is_much_of(database: &Database, table: &Table, changed: usize) -> Result<bool> {
+    /// Searching for one row's entries costs about as much as reading this many rows in order.
+    const SEARCH_COST: usize = 16;
+    const FEW: usize = 1000;
+    if changed <= FEW {
+        return Ok(false);
+    }
+    let count = format!("SELECT count(*) < ? FROM {}", quote(&table.name));
+    let limit = Value::Integer((changed * SEARCH_COST) as i64);
+    Ok(database.value(&count, &[limit])? == Some(Value::Integer(1)))
+}
+
+/// For a tree with nothing to be compared to, or with little in common with it.
+pub fn check_whole(database: &Database, table: &Table) -> Result<()> {
     match super::agreement::problems(database, table)?.first() {
         Some(problem) => Err(mismatch(format!("{}: {problem}", table.name))),
         None => Ok(()),

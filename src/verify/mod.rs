@@ -5,6 +5,8 @@
 
 mod agreement;
 #[cfg(test)]
+pub(crate) mod controls;
+#[cfg(test)]
 mod fixture;
 mod indexes;
 mod soundness;
@@ -13,12 +15,13 @@ mod wrong_rows;
 use std::collections::BTreeMap;
 
 use soundness::verdicts;
-pub use soundness::{Depth, Inspection, blame, examine, still_sound, summary};
+pub use soundness::{Depth, Inspection, blame, examine, still_sound, summary, suspect_pages};
 pub use wrong_rows::wrong_rows;
 
 use crate::plan::{Action, Step, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
 use crate::sqlite::{Database, Row, Table};
+use crate::tree::{FileChange, TreeId, Trees};
 use crate::{Error, ErrorKind, Result};
 
 pub fn mismatch(detail: impl std::fmt::Display) -> Error {
@@ -35,6 +38,21 @@ pub fn is_damage(error: &Error) -> bool {
 /// Proves that two databases hold the same schema, rows and counters.
 pub fn same(expected: &Database, actual: &Database) -> Result<()> {
     reconcile(expected, actual, &Step::default())
+}
+
+/// Proves that `after` differs from `before` by exactly `changes`, in any order.
+pub fn reconcile_files(
+    trees: &Trees,
+    [before, after]: [TreeId; 2],
+    changes: &[FileChange],
+) -> Result<()> {
+    let actual = trees.diff(Some(before), Some(after))?;
+    let [actual, planned] = [&actual[..], changes].map(|changes| {
+        let real = changes.iter().filter(|change| change.before != change.after);
+        real.map(|change| (change.path.clone(), change.after.clone())).collect::<BTreeMap<_, _>>()
+    });
+    first_difference(&actual, &planned)
+        .map_or(Ok(()), |path| Err(mismatch(format!("{path} is not as planned"))))
 }
 
 #[tracing::instrument(level = "debug", skip_all)]

@@ -1,9 +1,10 @@
 //! Whether a database is sound in itself, whatever it is meant to hold.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{agreement, indexes, is_damage};
-use crate::project::Project;
+use crate::project::{Access, Project};
 use crate::sqlite::diff::Differ;
 use crate::sqlite::pages::Image;
 use crate::sqlite::{Database, Value};
@@ -19,12 +20,27 @@ pub enum Depth {
 
 /// The complaints of one of SQLite's checks.
 pub(super) fn verdicts(database: &Database, pragma: &str) -> Result<Vec<String>> {
-    let said = match database.query(pragma, &[]) {
-        Err(error) if error.code == "CORRUPT_DATABASE" => return Ok(vec![error.message]),
-        said => said?.concat().iter().map(Value::to_string).collect::<Vec<_>>(),
+    let read = || {
+        let mut statement = database.connection.prepare(pragma)?;
+        let said = statement.query_map([], |row| Ok(Value::from(row.get_ref(0)?).to_string()))?;
+        Ok::<_, Error>(said.map(|said| Ok(said?)).collect::<Vec<_>>())
     };
+    // The check itself may trip over damage, after it has reported some.
+    let or_trip = |said: Result<String>| match said {
+        Err(error) if error.code == "CORRUPT_DATABASE" => Ok(error.message),
+        said => said,
+    };
+    let said = read().unwrap_or_else(|error| vec![Err(error)]);
+    let said = said.into_iter().map(or_trip).collect::<Result<Vec<_>>>()?;
     let lines = said.iter().flat_map(|text| text.lines());
     Ok(lines.filter(|line| *line != "ok" && !line.starts_with("***")).map(String::from).collect())
+}
+
+/// The pages that SQLite has a complaint about.
+pub fn suspect_pages(database: &Database) -> Result<HashSet<u32>> {
+    let complaints = verdicts(database, "PRAGMA quick_check(1000000)")?;
+    let numbers = complaints.iter().flat_map(|complaint| complaint.split(" page ").skip(1));
+    Ok(numbers.filter_map(|rest| rest.split([' ', ':']).next()?.parse().ok()).collect())
 }
 
 /// All that is wrong with a state of a database.
@@ -39,7 +55,7 @@ pub fn examine(image: &Arc<Image>, depth: Depth) -> Result<Vec<String>> {
         Ok::<_, Error>(problems)
     };
     let (pages, rows) = rayon::join(|| verdicts(&open()?, "PRAGMA quick_check"), rows);
-    let (mut problems, mut seen) = ([pages?, rows?].concat(), std::collections::HashSet::new());
+    let (mut problems, mut seen) = ([pages?, rows?].concat(), HashSet::new());
     problems.retain(|problem| seen.insert(problem.clone()));
     Ok(problems)
 }
@@ -48,9 +64,13 @@ pub fn examine(image: &Arc<Image>, depth: Depth) -> Result<Vec<String>> {
 /// `earlier` was sound, shows that `later` is.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn still_sound(earlier: &Database, later: &Database) -> Result<()> {
+    if later.image.is_identical_to(&earlier.image) {
+        return Ok(());
+    }
     let differ = Differ::new(earlier, later);
     for table in later.schema.tables.values() {
-        match indexes::check(&differ, table) {
+        // The site may have done anything that SQLite allows, so only the whole table can convict.
+        match indexes::check(&differ, table).or_else(|_| indexes::check_whole(later, table)) {
             // An index may need a function or a collation that only the site has.
             Err(error) if error.code == "SQLITE" => {}
             checked => checked?,
@@ -113,9 +133,11 @@ pub fn summary(problems: &[String]) -> String {
 }
 
 /// Passes on an error from work on `branches`. If it speaks of damage, each of them whose database
-/// is in fact damaged is marked as dirty.
+/// is in fact damaged is marked as dirty, unless the command is one that changes nothing.
 pub fn blame(project: &Project, branches: &[&str], mut error: Error) -> Error {
-    if !matches!(error.code, "CORRUPT_DATABASE" | "VERIFICATION_FAILED") {
+    if project.access != Access::Write
+        || !matches!(error.code, "CORRUPT_DATABASE" | "VERIFICATION_FAILED")
+    {
         return error;
     }
     for branch in branches {

@@ -9,11 +9,11 @@ use crate::durable::Batch;
 use crate::error::IoContext;
 use crate::merge::wordpress::home_url;
 use crate::merge::{Setting, State};
-use crate::project::{Access, Branch, MAIN, Project, Record, Snapshot};
-use crate::sqlite::pages::Image;
-use crate::sqlite::{Live, witness};
-use crate::tree::{Links, Scan, StatCache, Walk, path};
-use crate::{Error, Result};
+use crate::project::{Access, Branch, MAIN, Project, Record, Run, Snapshot};
+
+use crate::sqlite::{Database, Live, witness};
+use crate::tree::{Links, ObjectId, Scan, StatCache, TreeId, Walk, path};
+use crate::{Error, Result, verify};
 
 pub struct Capture {
     pub branch: Branch,
@@ -45,7 +45,7 @@ impl Capture {
         }
         let version = live.version()?;
         let database =
-            live.snapshot(&project.pages, Some(&Image::load(&project.pages, head.image)?))?;
+            sound_snapshot(project, &branch.name, &live, &project.stored_database(&head)?)?;
         let links = if copy_to.is_some() { Links::Adopt } else { Links::Known(&head.followed) };
         let cache = StatCache::load(&project.cache_path(&branch.name));
         let mut scan =
@@ -75,6 +75,22 @@ impl Capture {
     pub fn save_cache(&self, project: &Project) {
         save_cache(project, &self.branch.name, &self.scan.cache);
     }
+}
+
+/// The state of a branch's database. If it may come to be recorded, it is first shown to be as sound
+/// as `earlier`, so that no snapshot certifies damage that came from elsewhere.
+pub fn sound_snapshot(
+    project: &Project,
+    branch: &str,
+    live: &Live,
+    earlier: &Database,
+) -> Result<Database> {
+    let now = live.snapshot(&project.pages, Some(&earlier.image));
+    if project.access == Access::Read {
+        return now;
+    }
+    let checked = now.and_then(|now| verify::still_sound(earlier, &now).map(|()| now));
+    checked.map_err(|error| verify::blame(project, &[branch], error))
 }
 
 pub fn save_cache(project: &Project, branch: &str, cache: &StatCache) {
@@ -123,6 +139,18 @@ pub fn setting<'a>(project: &'a Project, home: &'a Option<BString>) -> Setting<'
     }
 }
 
+/// The commit of snapshot `id`. The same arguments always give the same one.
+pub fn put_commit(
+    project: &Project,
+    tree: TreeId,
+    id: i64,
+    branch: &str,
+    run: &Run,
+) -> Result<ObjectId> {
+    let message = format!("Snapshot {id} of {branch}, by run {}", run.id);
+    project.trees.put_commit(tree, &message, run.started_at)
+}
+
 /// Builds a run's record, and stores the snapshots that it names.
 pub struct Recorder<'a> {
     project: &'a Project,
@@ -150,11 +178,7 @@ impl<'a> Recorder<'a> {
     ) -> Result<&mut Snapshot> {
         let (id, run) = (self.next_id, &self.record.run);
         self.next_id += 1;
-        let commit = self.project.trees.put_commit(
-            state.tree,
-            &format!("Snapshot {id} of {branch}, by run {}", run.id),
-            run.started_at,
-        )?;
+        let commit = put_commit(self.project, state.tree, id, branch, run)?;
         let image = state.database.image.save(&self.batch)?;
         let snapshot = Snapshot {
             id,

@@ -85,7 +85,14 @@ pub struct Planning<'a> {
 type Planner<'a> = dyn Fn(&State, Planning<'_>) -> Result<Outcome> + 'a;
 
 impl Change<'_> {
-    pub fn carry_out(&self, mut target: Capture, planner: &Planner<'_>) -> Result<MergeReport> {
+    pub fn carry_out(&self, target: Capture, planner: &Planner<'_>) -> Result<MergeReport> {
+        let source = self.source.map(|source| source.branch.name.as_str());
+        let branches: Vec<_> = source.into_iter().chain([self.run.target.as_str()]).collect();
+        self.plan_and_write(target, planner)
+            .map_err(|error| crate::verify::blame(self.project, &branches, error))
+    }
+
+    fn plan_and_write(&self, mut target: Capture, planner: &Planner<'_>) -> Result<MergeReport> {
         let (project, metadata) = (self.project, self.project.metadata()?);
         let choices = metadata.choices(&self.run)?;
         // A blanket choice is about disagreements. It never gives up one of two unrelated things.
@@ -134,8 +141,12 @@ impl Change<'_> {
             if target.live.version()? != target.version {
                 tracing::info!("the target was written meanwhile; planning again under its lock");
                 target.version = target.live.version()?;
-                target.state.database =
-                    target.live.snapshot(&project.pages, Some(&target.state.database.image))?;
+                target.state.database = super::capture::sound_snapshot(
+                    project,
+                    &target.branch.name,
+                    &target.live,
+                    &target.state.database,
+                )?;
                 let staged = std::mem::replace(&mut outcome, plan(&target)?).plan.files;
                 if outcome.plan.files != staged
                     || !outcome.conflicts.is_empty()

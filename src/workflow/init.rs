@@ -11,8 +11,9 @@ use crate::operation::{self, Preparation};
 use crate::project::{
     Access, Branch, BranchChange, Config, Layout, MAIN, Operation, Project, Record,
 };
-use crate::sqlite::{Database, Live, Value};
+use crate::sqlite::Live;
 use crate::tree::{Links, Walk};
+use crate::verify::{self, Depth};
 use crate::{Error, Result};
 
 #[derive(Debug, Default)]
@@ -151,7 +152,12 @@ fn populate(project: &Project, site: &Path, copy: bool) -> Result<Done> {
     let live = Live::open(&site.join(&project.config.database), project.config.lock_timeout)?;
     let database = live.snapshot(&project.pages, None)?;
     // Only pages that change are parsed later, so this is the one look at all of them.
-    let image = std::sync::Arc::clone(&database.image);
+    let image = &database.image;
+    // An index may need a function or a collation that only the site has.
+    let examine = || match verify::examine(image, Depth::Full) {
+        Err(error) if error.code == "SQLITE" => verify::examine(image, Depth::Quick),
+        problems => problems,
+    };
     let walk = Walk {
         trees: &project.trees,
         root: site,
@@ -159,14 +165,12 @@ fn populate(project: &Project, site: &Path, copy: bool) -> Result<Done> {
         links: Links::Adopt,
         copy_to: copy_to.as_deref(),
     };
-    let (checked, scan) =
-        rayon::join(|| Database::open(image)?.value("PRAGMA quick_check(1)", &[]), || walk.run());
-    if let Some(verdict) = checked
-        .map_err(|error| error.about(live.path().display()))?
-        .filter(|verdict| *verdict != Value::text("ok"))
-    {
-        return Err(Error::corrupt_database(verdict.to_string().replace('\n', " "))
-            .about(live.path().display()));
+    let (problems, scan) = rayon::join(examine, || walk.run());
+    let problems = problems.map_err(|error| error.about(live.path().display()))?;
+    if !problems.is_empty() {
+        return Err(
+            Error::corrupt_database(verify::summary(&problems)).about(live.path().display())
+        );
     }
     let mut scan = scan?;
     let mut warnings = Vec::new();

@@ -3,5 +3,6 @@
 
 mod branch;
 mod fleet;
+mod integrity;
 mod ledger;
 mod support;

@@ -17,6 +17,7 @@ const MAX_DEPTH: usize = 20;
 
 /// A part of a table's tree.
 pub struct Stretch {
+    pub page: u32,
     /// The rowids that belong in it.
     pub span: RangeInclusive<i64>,
     /// Those that it has. `None` if its page is damaged.
@@ -24,6 +25,11 @@ pub struct Stretch {
 }
 
 impl Image {
+    pub fn is_wal(&self) -> Result<bool> {
+        const WRITE_VERSION: usize = 18;
+        Ok(self.page(1)?[WRITE_VERSION] == 2)
+    }
+
     /// Passes each record of an index to `visit`, in the order of the tree, until that fails.
     pub fn each_entry(&self, root: u32, visit: &mut impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         self.entries_below(root, 0, visit)
@@ -73,8 +79,8 @@ impl Image {
                     let children = children.into_iter().enumerate().rev();
                     waiting.extend(children.map(|(at, child)| (child, span_of(at))));
                 }
-                (None, rowids) => found.push(Stretch { span, rowids }),
-                _ => found.push(Stretch { span, rowids: None }),
+                (None, rowids) => found.push(Stretch { page: number, span, rowids }),
+                _ => found.push(Stretch { page: number, span, rowids: None }),
             }
         }
         found

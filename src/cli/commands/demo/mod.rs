@@ -109,6 +109,14 @@ impl Demo<'_> {
         self.run("branch history", 0)?;
 
         self.heading(
+            "A page of main's database is wiped. The check finds it, and repair restores its rows.",
+        );
+        main.lose_a_page()?;
+        self.run("integrity check", 5)?;
+        self.run("integrity repair", 0)?;
+        self.describe(&main)?;
+
+        self.heading(
             "An agent announces work and falls silent. Three hours later, the reaper clears it.",
         );
         let agent = self.ask("agent register --name doomed-agent")?["id"]

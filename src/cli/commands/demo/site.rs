@@ -83,6 +83,15 @@ impl Site {
         )
     }
 
+    /// What a failing disk might do to the posts. Nobody has the database open.
+    pub fn lose_a_page(&self) -> Result<()> {
+        let select = "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'wp_posts'";
+        let place = |row: &rusqlite::Row<'_>| Ok((row.get::<_, u32>(0)?, row.get::<_, u32>(1)?));
+        let (page, size) = self.connect()?.query_row(select, [], place)?;
+        let zeros = (u64::from((page - 1) * size), vec![0; size as usize]);
+        durable::patch(&self.0.join(Config::default().database), [Ok(zeros)].into_iter())
+    }
+
     /// What is in the site now, read without forkpress.
     pub fn facts(&self) -> Result<Vec<String>> {
         let connection = self.connect()?;

@@ -1,0 +1,66 @@
+//! The reconciliation after the file phase. What it finds is in place already, so it marks the
+//! branch as dirty and keeps the evidence.
+
+use super::Journal;
+use super::database::Committed;
+use super::site::Site;
+use crate::durable::Batch;
+use crate::project::{Evidence, WrongWrite};
+use crate::sqlite::pages::Image;
+use crate::tree::{Entry, FileChange};
+use crate::{ErrorKind, Result, verify};
+
+pub fn take(
+    site: &Site<'_>,
+    journal: &Journal,
+    committed: &Committed<'_>,
+    files: &[FileChange],
+) -> Result<()> {
+    // A folder stays if files have been put in it meanwhile.
+    let may_stay = |change: &&FileChange| {
+        change.after.is_none() && change.before.as_ref().is_some_and(Entry::is_folder)
+    };
+    let planned: Vec<_> = files.iter().filter(|change| !may_stay(change)).cloned().collect();
+    let checked = committed.recheck(site.project, site.branch).and_then(|()| site.verify(&planned));
+    match checked {
+        Err(error) if error.kind == ErrorKind::Damaged => {
+            // The mark matters more than its evidence, for which the disk may have no room.
+            let evidence = evidence(site, journal, committed, &planned).ok();
+            site.project.mark_dirty(site.branch, &error.message, evidence).and(Err(error))
+        }
+        checked => checked,
+    }
+}
+
+fn evidence(
+    site: &Site<'_>,
+    journal: &Journal,
+    committed: &Committed<'_>,
+    planned: &[FileChange],
+) -> Result<Evidence> {
+    let mut evidence = Evidence { run: journal.record.run.id, database: None, files: Vec::new() };
+    for change in planned.iter().filter(|change| site.verify(std::slice::from_ref(change)).is_err())
+    {
+        let (found, sound) = (site.entry(&change.path)?, change.before.clone());
+        let mend = FileChange { path: change.path.clone(), before: found, after: sound };
+        evidence.files.extend((mend.before != mend.after).then_some(mend));
+    }
+    if let (Some([expected, found]), Ok([before, _])) = (committed.compared(), journal.snapshots())
+    {
+        let batch = Batch::default();
+        let (expected, found) = (expected.save(&batch)?, found.save(&batch)?);
+        batch.sync()?;
+        evidence.database = Some(WrongWrite { before: before.image, expected, found });
+    }
+    Ok(evidence)
+}
+
+/// For a run that was killed after its commit. Whatever differs from its result may have been
+/// written since, so the database can only be shown to be sound.
+pub fn take_late(site: &Site<'_>, journal: &Journal) -> Result<()> {
+    let (project, Ok([_, after])) = (site.project, journal.snapshots()) else { return Ok(()) };
+    let live = project.live_database(site.branch)?;
+    let result = Image::load(&project.pages, after.image)?;
+    let now = live.snapshot(&project.pages, Some(&result))?;
+    verify::still_sound(&crate::sqlite::Database::open(result)?, &now)
+}
