@@ -25,7 +25,7 @@ pub(super) fn check(project: &Project) -> Vec<Finding> {
 }
 
 /// Whether a run has been started and not cleaned up after. Until then, what is derived lags.
-pub(super) fn is_in_flux(project: &Project) -> Result<bool> {
+pub fn is_in_flux(project: &Project) -> Result<bool> {
     let runs = durable::list(&project.layout.operations())?;
     Ok(runs.iter().any(|run| run.join("journal.json").exists()))
 }

@@ -1,7 +1,7 @@
 //! The rows that a failed reconciliation found wrong.
 //!
 //! To any later check they look like ordinary edits, so the dirty mark keeps the evidence, and a
-//! row counts as damaged for as long as it stays as it was found.
+//! value counts as damaged for as long as it stays as it was found.
 
 use std::collections::BTreeSet;
 
@@ -60,10 +60,25 @@ fn mend_rows(
         let condition = columns.iter().enumerate().map(term).collect::<Vec<_>>().join(" AND ");
         let read = |state| Reader::new(state, &table.name, &layout)?.matching(&condition, &values);
         let current = read(now)?;
-        if read(found).map_or(true, |found| found == current) {
-            removed.extend(current);
-            added.extend(read(sound)?);
-        }
+        // Where the damage keeps the row from being read, it is taken to be as it is now.
+        let left = read(found).unwrap_or_else(|_| current.clone());
+        let earlier = read(sound)?;
+        let mended = match (&current[..], &left[..], &read(expected)?[..]) {
+            _ if current == left => earlier,
+            // Going back, or the site, has written other cells of it since.
+            ([row], [left], [planned]) => {
+                let (mut row, right) = (row.clone(), earlier.first().unwrap_or(planned));
+                for (at, cell) in row.cells.iter_mut().enumerate() {
+                    if *cell == left.cells[at] && *cell != planned.cells[at] {
+                        cell.clone_from(&right.cells[at]);
+                    }
+                }
+                vec![row]
+            }
+            _ => continue,
+        };
+        removed.extend(current);
+        added.extend(mended);
     }
     Ok(RowDiff::cancelled(removed, added).into())
 }

@@ -13,6 +13,7 @@ pub fn mend(project: &mut Project, report: &mut RepairReport) -> Result<()> {
     let mut stale = [records::leftovers(project)?, records::derived(project)?].concat();
     // The journal of a run that only lacks its clean-up must be in the history first.
     if !report.dry_run
+        && records::is_in_flux(project)?
         && let Err(error) = operation::tidy(project)
         && error.kind != ErrorKind::Damaged
     {
