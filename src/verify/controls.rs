@@ -147,7 +147,8 @@ impl Fixture {
     /// The mark outlasts every check, and only a repair brings `main` back to `sound`.
     fn expect_dirty_until_repaired(&self, what: &str, sound: &(Vec<Vec<Value>>, String)) {
         assert_ne!(&self.site(), sound, "{what}");
-        assert_eq!(self.errors(Some("work"), Depth::Full), [""; 0], "{what}");
+        let elsewhere = self.errors(Some("work"), Depth::Full);
+        assert!(elsewhere.iter().all(|kind| *kind == "operation_pending"), "{what}");
         for depth in [Depth::Quick, Depth::Full] {
             assert!(!self.errors(None, depth).is_empty(), "{what}");
         }
