@@ -53,7 +53,7 @@ jobs:
     runs-on: forkpress
     steps:
       - uses: actions/checkout@v4
-      - run: bash .forgejo/scripts/run-tests.sh integrity
+      - run: bash .forgejo/scripts/run-tests.sh integrity scaling
 
   wordpress:
     needs: scope

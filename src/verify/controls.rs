@@ -152,7 +152,8 @@ impl Fixture {
         for depth in [Depth::Quick, Depth::Full] {
             assert!(!self.errors(None, depth).is_empty(), "{what}");
         }
-        assert_eq!(self.merge().unwrap_err().code, "BRANCH_DIRTY", "{what}");
+        let refusal = self.merge().unwrap_err().code;
+        assert!(matches!(refusal, "BRANCH_DIRTY" | "RECOVERY_PENDING"), "{what}: {refusal}");
         workflow::gc(&self.open(), false).unwrap();
 
         let report = workflow::repair(&self.layout, false).unwrap();

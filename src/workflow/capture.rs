@@ -35,7 +35,9 @@ impl Capture {
         let branch = project.branch(name)?;
         let (head, root) =
             (project.metadata()?.snapshot(branch.head)?, project.layout.branch(&branch.name));
-        let live = project.live_database(&branch.name)?;
+        let live = project
+            .live_database(&branch.name)
+            .map_err(|error| verify::blame(project, &[&branch.name], error))?;
         let linked_database = database_link(project, &root, &live)?;
         if let Some(link) = linked_database.iter().find(|link| {
             !head.followed.contains(*link) && !project.trees.scope.linked.contains(link)

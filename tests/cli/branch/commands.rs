@@ -158,7 +158,9 @@ fn a_bad_database_is_named_and_nothing_changes() {
             let mut bytes = std::fs::read(&path).unwrap();
             spoil(&mut bytes);
             std::fs::write(&path, &bytes).unwrap();
-            let message = project.run("merge work --into main").error(1, code);
+            // Damage in a database also marks its branch as dirty.
+            let exit = if code == "CORRUPT_DATABASE" { 5 } else { 1 };
+            let message = project.run("merge work --into main").error(exit, code);
             assert!(message.contains(&format!("{spoilt}/{DATABASE}")), "{message}");
             assert!(
                 project.state(other) == before
