@@ -2,14 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
-use rustix::fs::{self as sys, AtFlags, Gid, Mode, OFlags, RenameFlags, Stat, StatxFlags, Uid};
+use rustix::fs::{self as sys, AtFlags, Mode, OFlags, RenameFlags, Stat, StatxFlags};
 use rustix::io::Errno;
 
+use super::Ownership;
 use crate::Result;
 use crate::error::{IoContext, unless_missing};
 
@@ -17,31 +17,6 @@ use crate::error::{IoContext, unless_missing};
 pub struct Folder {
     file: File,
     path: PathBuf,
-}
-
-/// Who a new file should belong to, and its permission bits.
-#[derive(Clone, Copy)]
-pub struct Ownership {
-    pub user: u32,
-    pub group: u32,
-    pub mode: u32,
-}
-
-impl Ownership {
-    pub fn of(stat: &Stat) -> Self {
-        Self { user: stat.st_uid, group: stat.st_gid, mode: stat.st_mode & 0o7777 }
-    }
-
-    /// Only root can give a file away; anyone else sets the group, if a member of it.
-    pub fn apply(self, file: impl AsFd, path: &Path) -> Result<()> {
-        let (user, group) = (Uid::from_raw(self.user), Gid::from_raw(self.group));
-        let changed = sys::fchown(&file, Some(user), Some(group))
-            .or_else(|_| sys::fchown(&file, None, Some(group)));
-        if !matches!(changed, Err(Errno::PERM | Errno::INVAL)) {
-            changed.at("set the owner of", path)?;
-        }
-        sys::fchmod(&file, Mode::from_raw_mode(self.mode)).at("set the mode of", path)
-    }
 }
 
 const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC);
@@ -138,7 +113,11 @@ impl Folder {
         sys::symlinkat(target, &self.file, name).at("create", &self.path_of(name))
     }
 
-    pub fn set_ownership(&self, ownership: Ownership) -> Result<()> {
+    pub fn ownership(&self) -> Result<Ownership> {
+        Ok(Ownership::of(&self.own_stat()?, &self.path))
+    }
+
+    pub fn set_ownership(&self, ownership: &Ownership) -> Result<()> {
         ownership.apply(&self.file, &self.path)
     }
 

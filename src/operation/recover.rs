@@ -12,7 +12,7 @@ use super::pending::unsettled;
 use super::site::Site;
 use super::workspace::Workspace;
 use super::{Direction, Journal, database, derived, publish, second_look, stage};
-use crate::durable::{self, Folder, Ownership, Unbroken, failpoint};
+use crate::durable::{self, Folder, Unbroken, failpoint};
 use crate::error::{IoContext, unless_missing};
 use crate::merge::{self, Mode, Request, Setting, State};
 use crate::plan::{Choice, Conflict, Side, Step};
@@ -358,8 +358,7 @@ impl<'a> Mover<'a> {
         for change in &self.skipped_files {
             let content = change.after.as_ref().and_then(Entry::content);
             if let Some(content) = content.filter(|content| !folder.join(content.hex()).exists()) {
-                let private =
-                    Ownership { mode: durable::PRIVATE, ..Ownership::of(&saved.own_stat()?) };
+                let private = &saved.ownership()?.with_mode(durable::PRIVATE);
                 stage::write_file(
                     &self.project.trees,
                     &saved,

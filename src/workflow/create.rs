@@ -1,5 +1,4 @@
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -109,12 +108,13 @@ pub(super) fn export_database(
     site: &Path,
 ) -> Result<()> {
     let (folder, name) = path::split(&project.trees.scope.database);
-    let (folder, metadata) =
-        (Folder::open(&path::below(site, folder))?, original.metadata().at("inspect", original)?);
+    let (folder, stat) = (
+        Folder::open(&path::below(site, folder))?,
+        rustix::fs::stat(original).at("inspect", original)?,
+    );
     let (file, path) = (folder.create_file(name)?, folder.path_of(name));
     database.image.export(&file, &path)?;
-    Ownership { user: metadata.uid(), group: metadata.gid(), mode: metadata.mode() & 0o777 }
-        .apply(&file, &path)?;
+    Ownership::of(&stat, original).apply(&file, &path)?;
     drop(file);
     let written = Live::open(&path, project.config.lock_timeout)?
         .snapshot(&project.pages, Some(&database.image))?;
