@@ -3,7 +3,6 @@
 //! SQL cannot be trusted to write a damaged tree, and a file that others may have open is never
 //! renamed over. SQLite's backup copies pages under the usual locks, so a running site sees a commit.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,8 +11,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::site::changed_meanwhile;
-use crate::durable::{self, Ownership, failpoint};
-use crate::error::IoContext;
+use crate::durable::{self, Folder, failpoint};
+
 use crate::project::Project;
 use crate::sqlite::{Database, Live, witness};
 use crate::verify::{self, Depth, Inspection};
@@ -110,9 +109,8 @@ fn data_version(connection: &Connection) -> Result<i64> {
 fn connect(path: &Path, timeout: Duration) -> Result<Connection> {
     if path.symlink_metadata().is_err() {
         let folder = path.parent().unwrap_or(path);
-        let like = folder.metadata().at("inspect", folder)?;
-        let ownership =
-            Ownership { user: like.uid(), group: like.gid(), mode: like.mode() & 0o666 };
+        let like = Folder::open(folder)?;
+        let ownership = like.ownership()?.inherited().with_mode(like.own_stat()?.st_mode & 0o666);
         ownership.apply(durable::create_new(path)?, path)?;
         durable::sync_dir(folder)?;
     }

@@ -56,11 +56,11 @@ impl<'a> ObjectSurvey<'a> {
     }
 }
 
-/// Files that nothing has written to since they were last read.
+/// The files that a stat cache remembers.
 #[derive(Default)]
 pub struct FileSurvey {
     pub files: u64,
-    /// Those whose bytes differ all the same, each as the change that puts it right.
+    /// Those whose bytes changed though nothing wrote to them, each as the change that puts it right.
     pub decayed: Vec<FileChange>,
     pub unreadable: Vec<Error>,
 }
@@ -93,9 +93,9 @@ impl FileSurvey {
             };
             is_untouched().then(|| found.map(|found| (found != *content).then(|| mend(found))))
         };
-        let mut survey = Self::default();
+        let files = remembered.iter().filter(|(_, entry, _)| entry.content().is_some()).count();
+        let mut survey = Self { files: files as u64, ..Self::default() };
         for verdict in remembered.par_iter().filter_map(read).collect::<Vec<_>>() {
-            survey.files += 1;
             match verdict {
                 Ok(change) => survey.decayed.extend(change),
                 Err(error) => survey.unreadable.push(error),

@@ -1,6 +1,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -70,6 +71,27 @@ fn a_lost_page_comes_from_the_snapshot_and_the_loss_is_named() {
     assert_eq!(project.select("main", "SELECT seq FROM sqlite_sequence"), ["601"]);
     project.sql("work", "UPDATE items SET body = 'merged' WHERE id = 3");
     assert_eq!(project.merge()["changes"]["rows"], 1);
+}
+
+#[test]
+fn no_write_that_the_site_makes_during_a_repair_is_lost() {
+    for mode in ["wal", "delete"] {
+        let project = Project::branched(&format!(
+            "PRAGMA journal_mode = {mode}; {ITEMS} CREATE TABLE orders (n)"
+        ));
+        project.bypass_index("main", "UPDATE items SET name = 'x' WHERE id = 300");
+        let (site, mut orders) = (project.connect("main"), 0);
+        site.busy_timeout(Duration::from_secs(60)).unwrap();
+        std::thread::scope(|scope| {
+            let repair = scope.spawn(|| project.ok("integrity repair"));
+            while !repair.is_finished() {
+                orders += site.execute("INSERT INTO orders VALUES (1)", []).unwrap();
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            assert_eq!(kinds(&repair.join().unwrap()["repairs"]), ["database_rebuilt"]);
+        });
+        assert_eq!(project.state("main").rows["orders"].len(), orders);
+    }
 }
 
 #[test]
