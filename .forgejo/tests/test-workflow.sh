@@ -7,11 +7,6 @@ checkout=$(realpath "$(dirname "$0")/../..")
 source "$(dirname "$0")/lib.sh"
 locate act >/dev/null
 
-same() {
-  [[ $2 == "$3" ]] || { printf 'FAIL: %s\n  wanted: %s\n  got:    %s\n' "$1" "$3" "$2" >&2; return 1; }
-  echo "ok: $1"
-}
-
 mkdir clone home
 cd clone
 git init -q -b main
@@ -32,17 +27,17 @@ hosts() { bash .forgejo/scripts/scope.sh "${1-HEAD~}" | sed -n 's/^hosts=//p'; }
 all=$(jq -c keys nix/inventory.json)
 
 change 'nix/hosts/web/ein "Café".nix'
-same "a host's file affects that host" "$(hosts)" '["web"]'
+same "a host's file affects that host" '["web"]' "$(hosts)"
 git mv nix/hosts/web/ein* nix/hosts/vpn/ && commit
-same "a moved file affects both hosts" "$(hosts)" '["vpn","web"]'
+same "a moved file affects both hosts" '["vpn","web"]' "$(hosts)"
 for shared in src/lib.rs nix/module/units.nix patches/new.patch nix/hosts/unlisted/default.nix; do
   change "$shared"
-  same "$shared affects every host" "$(hosts)" "$all"
+  same "$shared affects every host" "$all" "$(hosts)"
 done
 change docs/fleet.md
-same "the docs affect none" "$(hosts)" '[]'
+same "the docs affect none" '[]' "$(hosts)"
 for base in '' 0000000000000000000000000000000000000000 1234567890123456789012345678901234567890; do
-  same "the missing base '$base' affects every host" "$(hosts "$base")" "$all"
+  same "the missing base '$base' affects every host" "$all" "$(hosts "$base")"
 done
 
 # push BASE: prints the required status, and then the jobs that ran.
@@ -57,18 +52,17 @@ push() {
   { jq -rR 'fromjson? | select(.jobID == "required").jobResult // empty' "$scratch/act.log"; sort "$scratch/ran"; } | xargs
 }
 
-same "a change to the docs passes without a job" "$(push "$(git rev-parse HEAD~)")" success
+same "a change to the docs passes without a job" success "$(push "$(git rev-parse HEAD~)")"
 change nix/hosts/vpn/default.nix
 base=$(git rev-parse HEAD~)
-same "a change to one host runs only its jobs" "$(push "$base")" "success module patches stale-reap"
-same "a first push runs them all" "$(push 0000000000000000000000000000000000000000)" \
-  "success git integrity merge module patches recover-crash stale-reap wordpress"
+same "a change to one host runs only its jobs" "success module patches stale-reap" "$(push "$base")"
+same "a first push runs them all" "success git integrity merge module patches recover-crash stale-reap wordpress" \
+  "$(push 0000000000000000000000000000000000000000)"
 touch "$scratch/break-patches"
-same "a failed job fails the required status" "$(push "$base")" "failure module patches stale-reap"
+same "a failed job fails the required status" "failure module patches stale-reap" "$(push "$base")"
 
 verdict() { NEEDS=$1 bash .forgejo/scripts/verdict.sh 2>&1 && echo passed; }
-same "a failed scope job fails it" "$(verdict '{"scope": {"result": "failure"}, "git": {"result": "skipped"}}')" \
-  "scope: failure"
-same "so does a feature that no job tested" \
-  "$(verdict '{"scope": {"result": "success", "outputs": {"features": "[\"git\", \"gti\"]"}}, "git": {"result": "skipped"}}')" \
-  $'git: skipped\ngti: no such job'
+same "a failed scope job fails it" "scope: failure" \
+  "$(verdict '{"scope": {"result": "failure"}, "git": {"result": "skipped"}}')"
+same "so does a feature that no job tested" $'git: skipped\ngti: no such job' \
+  "$(verdict '{"scope": {"result": "success", "outputs": {"features": "[\"git\", \"gti\"]"}}, "git": {"result": "skipped"}}')"

@@ -29,7 +29,7 @@ jobs:
     runs-on: forkpress
     steps:
       - uses: actions/checkout@v4
-      - run: bash .forgejo/scripts/run-tests.sh merge install users
+      - run: bash .forgejo/scripts/run-tests.sh merge users install
 
   recover-crash:
     needs: scope

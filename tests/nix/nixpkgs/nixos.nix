@@ -82,7 +82,7 @@ let
     unit:
     section "Service" unit.serviceConfig
     ++ [
-      "Environment=PATH=${lib.concatStringsSep ":" (map (p: "${p}/bin") unit.path ++ [ "/none" ])}"
+      "Environment=PATH=${lib.concatStringsSep ":" (map (p: "${p}/bin") unit.path ++ [ "/usr/bin" ])}"
     ];
   timer = unit: section "Timer" unit.timerConfig;
 
