@@ -24,6 +24,7 @@ pub const STEPS: &[&str] = &[
     "branch-reset",
     "branch-delete",
     "init-publish",
+    "driver-resolution",
     "prune",
 ];
 

@@ -152,3 +152,13 @@ pub fn move_file(from: &Path, to: &Path) -> Result<()> {
 pub fn make_private(folder: &Path) -> Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o700)).at("set the mode of", folder)
 }
+
+/// Copies a file with its mode. Not synced.
+pub fn copy_unsynced(from: &Path, to: &Path) -> Result<()> {
+    fs::copy(from, to).map(drop).at("create", to)
+}
+
+/// Gives a file, or a symlink itself, a second name. Not synced.
+pub fn link_unsynced(from: &Path, to: &Path) -> Result<()> {
+    fs::hard_link(from, to).at("create", to)
+}

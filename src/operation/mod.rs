@@ -18,6 +18,7 @@ pub use derived::{is_stale, refresh};
 pub use journal::{Direction, Journal};
 pub use pending::{Pending, clear_way, pending, pending_error, tidy, unsettled};
 pub use recover::{Recovery, Settled, recover, rollback_failures};
+pub(crate) use stage::write_file;
 
 use crate::durable::{self, failpoint};
 use crate::plan::Step;

@@ -106,6 +106,8 @@ pub fn tidy(project: &Project) -> Result<Vec<Run>> {
     let layout = &project.layout;
     let mut litter =
         [durable::list_temps(layout.state())?, durable::list_temps(&layout.caches())?].concat();
+    // A killed merge's validator may still be writing there, which must hold nothing up.
+    let _ = durable::remove(&layout.candidates());
     // Commands that only read make temporary packs too.
     let no_readers = Lock::exclusive(&layout.store_lock(), Duration::ZERO);
     if no_readers.is_ok() {

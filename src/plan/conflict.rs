@@ -56,6 +56,8 @@ pub enum Place {
     Cell(String, Vec<Value>, String),
     /// A path and all below it.
     Path(BString),
+    /// What a validator objects to: a type, a plugin and an object. It can only be accepted.
+    Finding(String, String, String),
 }
 
 /// Something of the source's that has another ID or name in the target. Later merges between the
@@ -179,6 +181,7 @@ impl Conflict {
                 format!("cell:{table}:{}:{column}", shortened(values(key)))
             }
             Place::Path(path) => format!("file:{}", path.escape_ascii()),
+            Place::Finding(kind, plugin, object) => shortened(format!("{kind}:{plugin:?}:{object:?}")),
         }
     }
 
@@ -188,7 +191,15 @@ impl Conflict {
         blake3::hash(&facts).to_hex()[..32].into()
     }
 
+    /// The type that a validator gave it, if it is a validator's.
+    pub fn finding_type(&self) -> Option<&str> {
+        if let Place::Finding(kind, ..) = &self.about { Some(kind) } else { None }
+    }
+
     pub fn choices(&self) -> Vec<&'static str> {
+        if self.finding_type().is_some() {
+            return vec!["source"];
+        }
         let optional = [("both", !self.both.is_empty()), ("value", self.allows_value)];
         let allowed = optional.into_iter().filter(|(_, allowed)| *allowed).map(|(name, _)| name);
         ["source", "target"].into_iter().chain(allowed).collect()

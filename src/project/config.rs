@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use super::rules::{Names, Rules};
+pub use super::rules::{Hooks, Names, Rules};
 use crate::error::{IoContext, unless_missing};
 use crate::tree::Scope;
 use crate::tree::path::from_path;
@@ -33,6 +33,7 @@ pub struct Config {
     pub files: Files,
     pub environment: Environment,
     pub rules: Rules,
+    pub hooks: Hooks,
     pub ledger: Ledger,
 }
 
@@ -79,6 +80,7 @@ impl Default for Config {
             files: Files::default(),
             environment: Environment::default(),
             rules: Rules::default(),
+            hooks: Hooks::default(),
             ledger: Ledger::default(),
         }
     }
@@ -158,6 +160,9 @@ impl Config {
         }
         if self.lock_timeout.max(self.queue_timeout) > DAY {
             return Err(invalid("`lock_timeout` and `queue_timeout` must be a day or less"));
+        }
+        if self.hooks.timeout.is_zero() || self.hooks.timeout > DAY {
+            return Err(invalid("`hooks.timeout` must be over zero, and a day or less"));
         }
         normalize("database", &mut self.database)?;
         let lists = [

@@ -62,6 +62,11 @@ impl Layout {
         self.state.join("operations")
     }
 
+    /// Scratch sites for validators. Without the project lock's holder, all are litter.
+    pub fn candidates(&self) -> PathBuf {
+        self.state.join("candidates")
+    }
+
     /// The journals of settled runs, from which the metadata can be rebuilt.
     pub fn history(&self) -> PathBuf {
         self.state.join("history")

@@ -51,6 +51,13 @@ pub enum Operation {
     Delete,
 }
 
+impl Operation {
+    /// Whether it writes into a branch that stays.
+    pub fn changes_a_site(self) -> bool {
+        !matches!(self, Self::Init | Self::Create | Self::Delete)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {

@@ -61,7 +61,7 @@ impl StoredConflict {
         Self {
             id: None,
             key: conflict.key(),
-            kind: conflict.kind.into(),
+            kind: conflict.finding_type().unwrap_or(conflict.kind).into(),
             subject: conflict.subject.clone(),
             reason: conflict.reason.clone(),
             run: None,

@@ -1,6 +1,8 @@
-//! The `[rules]` section of the config: what plugins' data means.
+//! The `[rules]` and `[hooks]` sections of the config: what plugins' data means, and who checks it.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +49,37 @@ pub struct References {
     pub columns: BTreeMap<String, String>,
     pub meta: BTreeMap<String, String>,
     pub options: BTreeMap<String, String>,
+}
+
+/// Programs that a merge runs. Relative paths start from the project's folder.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hooks {
+    pub validators: Vec<PathBuf>,
+    /// A command and its arguments.
+    pub after_merge: Vec<String>,
+    /// What runs a `.php` file.
+    pub php: String,
+    /// Their `PATH`.
+    pub path: String,
+    /// For each run of one program.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    /// By the `plugin` of the findings that each mends.
+    pub drivers: BTreeMap<String, PathBuf>,
+}
+
+impl Default for Hooks {
+    fn default() -> Self {
+        Self {
+            validators: Vec::new(),
+            after_merge: Vec::new(),
+            php: "php".into(),
+            path: "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin".into(),
+            timeout: Duration::from_secs(60),
+            drivers: BTreeMap::new(),
+        }
+    }
 }
 
 #[cfg(test)]

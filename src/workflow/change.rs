@@ -80,6 +80,13 @@ pub struct Change<'a> {
 pub struct Planning<'a> {
     pub bands: Bands,
     pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
+    /// The target's write lock is held, so nothing slow may be done.
+    pub is_locked: bool,
+}
+
+/// A planner's answer when it cannot plan while the target is locked.
+pub fn needs_unlocking() -> Error {
+    Error::failed("STATE_RACE", "the plan keeps changing with the target").hint("try again")
 }
 
 type Planner<'a> = dyn Fn(&State, Planning<'_>) -> Result<Outcome> + 'a;
@@ -88,9 +95,10 @@ impl Change<'_> {
     pub fn carry_out(&self, mut target: Capture, planner: &Planner<'_>) -> Result<MergeReport> {
         let (project, metadata) = (self.project, self.project.metadata()?);
         let choices = metadata.choices(&self.run)?;
-        // A blanket choice is about disagreements. It never gives up one of two unrelated things.
+        // A blanket choice is about disagreements. It never gives up one of two unrelated things,
+        // nor overrules a validator.
         let blanket = |conflict: &Conflict| {
-            self.options.on_conflict.map(|side| {
+            self.options.on_conflict.filter(|_| conflict.finding_type().is_none()).map(|side| {
                 if conflict.both.is_empty() { Choice::Side(side) } else { Choice::Both }
             })
         };
@@ -105,12 +113,12 @@ impl Change<'_> {
             tops: metadata.band_tops()?,
             own: target.branch.bands.clone(),
         };
-        let plan = |target: &Capture| {
-            let outcome = planner(&target.state, Planning { bands: bands.clone(), choose })?;
+        let plan = |target: &Capture, is_locked| {
+            let outcome = planner(&target.state, Planning { bands: bands.clone(), choose, is_locked })?;
             self.refuse_unsafe_links(target, &outcome.plan.files).map(|()| outcome)
         };
 
-        let (mut outcome, mut plans) = (plan(&target)?, 1);
+        let (mut outcome, mut plans) = (plan(&target, false)?, 1);
         loop {
             if let Some(report) = self.without_writing(&outcome)? {
                 return Ok(report);
@@ -119,7 +127,7 @@ impl Change<'_> {
             match preparation.stage(&target.branch.name, &outcome.plan.files) {
                 Err(error) if error.code == "STATE_RACE" && plans < MAX_PLANS => {
                     target = Capture::of(project, &target.branch.name)?;
-                    (outcome, plans) = (plan(&target)?, plans + 1);
+                    (outcome, plans) = (plan(&target, false)?, plans + 1);
                     continue;
                 }
                 staged => staged?,
@@ -136,20 +144,24 @@ impl Change<'_> {
                 target.version = target.live.version()?;
                 target.state.database =
                     target.live.snapshot(&project.pages, Some(&target.state.database.image))?;
-                let staged = std::mem::replace(&mut outcome, plan(&target)?).plan.files;
-                if outcome.plan.files != staged
-                    || !outcome.conflicts.is_empty()
-                    || !self.has_something_to_do(&outcome)
-                {
+                let replanned = match plan(&target, true) {
+                    Err(error) if error.code == "STATE_RACE" => None,
+                    replanned => Some(replanned?),
+                };
+                let is_ready = replanned.as_ref().is_some_and(|new| {
+                    new.plan.files == outcome.plan.files
+                        && new.conflicts.is_empty()
+                        && self.has_something_to_do(new)
+                });
+                if !is_ready {
                     target.live.unlock()?;
                     plans += 1;
                     if plans > 2 * MAX_PLANS {
-                        return Err(Error::failed(
-                            "STATE_RACE",
-                            "the plan keeps changing with the target",
-                        )
-                        .hint("try again"));
+                        return Err(needs_unlocking());
                     }
+                }
+                outcome = replanned.map_or_else(|| plan(&target, false), Ok)?;
+                if !is_ready {
                     continue;
                 }
                 record = self.record(&target, &outcome)?;
@@ -162,6 +174,7 @@ impl Change<'_> {
                 &outcome.result.database,
                 record,
             )?);
+            report.warnings.extend(super::after_merge(project, self.run.id, &self.run.target));
             return Ok(report);
         }
     }

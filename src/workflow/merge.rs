@@ -1,9 +1,11 @@
+use std::cell::RefCell;
 use std::os::unix::fs::MetadataExt;
 
 use super::base::History;
 use super::capture::{Capture, main_url, setting};
 use super::change::{Change, MergeOptions, MergeReport};
 use super::changeset;
+use super::hooks::Validation;
 use crate::merge::{Mode, Request, State};
 use crate::plan::{Action, Plan};
 use crate::project::{Operation, Project};
@@ -48,6 +50,7 @@ pub fn merge(
         Err(error) => return Err(error),
     }
     let target_name = run.target.clone();
+    let validation = RefCell::new(Validation::new(project, setting, &run, &target.scan.followed));
     let mut report = Change { project, run, options, source: Some(&source) }.carry_out(
         target,
         &|target, planning| {
@@ -55,7 +58,7 @@ pub fn merge(
                 names: [&source.branch.name, &target_name],
                 disputed: &base.disputed,
                 earlier: &base.earlier,
-                bands: planning.bands,
+                bands: planning.bands.clone(),
                 choose: planning.choose,
                 ..Request::new(setting, Mode::Merge, [&base.state, &source.state, target])
             }
@@ -63,7 +66,7 @@ pub fn merge(
             if !options.force {
                 refuse_mass_loss(project, &outcome.plan, &base.state, &source)?;
             }
-            Ok(outcome)
+            validation.borrow_mut().judge(outcome, [&base.state, &source.state, target], &planning)
         },
     )?;
     report.warnings.extend(warnings);

@@ -4,3 +4,4 @@
 mod branch;
 mod ledger;
 mod support;
+mod wordpress;

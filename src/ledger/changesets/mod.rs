@@ -4,7 +4,6 @@ mod accept;
 mod branch;
 pub(super) mod git;
 mod publish;
-mod run;
 mod validate;
 
 use std::path::PathBuf;

@@ -1,6 +1,7 @@
 //! Runs a check against a ChangeSet. The result counts only if the work did not move meanwhile.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -9,13 +10,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::run::run;
 use super::{ChangeSet, ChangeSetStatus, UNACCEPTED};
 use crate::ledger::store::new_id;
 use crate::ledger::{Ledger, input};
-use crate::{Error, Result, clock};
+use crate::{Error, Result, child, clock};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
+const KEPT_BYTES: usize = 16 << 10;
 
 #[derive(Debug, Default)]
 pub struct ValidateChangeSet {
@@ -73,7 +74,12 @@ impl Ledger {
         };
         let folder = self.check_current(&changeset, worktree.as_deref())?;
         let run_at = clock::now();
-        let outcome = run(&request.command, &folder, limit, &request.stop)?;
+        let [program, arguments @ ..] = &request.command[..] else {
+            return Err(input::invalid("there is no command to run", "give it after `--`"));
+        };
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(folder);
+        let outcome = child::run(&mut command, limit, KEPT_BYTES, &request.stop)?;
         let passed = outcome.exit_code == Some(0) && !outcome.timed_out;
         if passed {
             self.check_current(&changeset, worktree.as_deref()).map_err(|error| {
@@ -87,8 +93,8 @@ impl Ledger {
             passed,
             exit_code: outcome.exit_code,
             timed_out: outcome.timed_out,
-            stdout: outcome.stdout,
-            stderr: outcome.stderr,
+            stdout: String::from_utf8_lossy(&outcome.stdout).into(),
+            stderr: String::from_utf8_lossy(&outcome.stderr).into(),
             duration_ms: outcome.duration.as_millis() as u64,
             fingerprint: changeset.fingerprint,
             run_at,

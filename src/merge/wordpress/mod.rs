@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 
 pub use describe::Topic;
 pub use rules::{Role, TableRules};
-pub use site::{Kind, Known, band_twin, home_url};
+pub use site::{Kind, Known, active_plugins, band_twin, home_url};
 pub use treatment::Treatment;
 pub use urls::PreviewUrls;
 

@@ -35,6 +35,8 @@ pub struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Answer {
+    /// Also `accept`, for a validator's finding
+    #[value(alias = "accept")]
     Source,
     Target,
     Both,

@@ -65,6 +65,9 @@ impl Args {
                 text.line(format_args!("  written since: {overlap}"));
             }
             warnings.extend_from_slice(&done.warnings);
+            if done.status != Status::Pending && done.operation.changes_a_site() {
+                warnings.extend(forkpress::workflow::after_merge(&project, done.run, &done.target));
+            }
         }
         let pending = operation::pending(&project)?;
         if pending.is_empty() {

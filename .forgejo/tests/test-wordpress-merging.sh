@@ -1,0 +1,178 @@
+#!/usr/bin/env bash
+# Real WordPress makes the changes and judges the merges. Arguments name the sections to run.
+set -euo pipefail
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+suite=$here/../../tests/wordpress
+# shellcheck source=.forgejo/tests/lib.sh
+source "$here/lib.sh"
+locate php >/dev/null
+locate sqlite3 >/dev/null
+
+DATABASE=wp-content/database/.ht.sqlite
+DRIVER=wp-content/plugins/sqlite-database-integration
+PREVIEW=http://127.0.0.1:8081
+wp() { php "${WP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/forkpress-wordpress}/wp-cli.phar" --allow-root --quiet --path="$1" "${@:2}"; }
+play() { php "$suite/merging/run.php" "$@"; }
+
+# site DRIVER: leaves the shell in a new folder, with a fresh site in main.
+site() {
+  if [[ ! -d $scratch/$1 ]]; then
+    WP_DRIVER=$1 bash "$suite/make-site.sh" "$scratch/$1" >/dev/null
+    # Only browsers read these, and they are most of the bytes.
+    rm -r "$scratch/$1"/wp-content/themes/twentytwenty{three,four}
+    find "$scratch/$1" -type f \( -name '*.js' -o -name '*.woff2' -o -name '*.webp' -o -name '*-rtl*.css' \) -exec truncate -s 0 {} +
+  fi
+  cd "$(mktemp -d -p "$scratch")"
+  cp -a "$scratch/$1" main
+}
+
+# reinstall PREFIX COMMAND
+reinstall() {
+  rm main/$DATABASE*
+  wp main config set table_prefix "$1"
+  wp main core "$2" --url=http://127.0.0.1:8080 --title=Test --admin_user=admin --admin_password=password \
+    --admin_email=admin@example.test --skip-email
+  wp main option update permalink_structure '/%postname%/'
+}
+
+branch() {
+  fp init >/dev/null
+  printf '[rules]\ncounter_options = ["downloads"]\n' >>.forkpress/config.toml
+  fp branch create work >/dev/null
+}
+
+# diverge GROUP [COMMAND]: the command runs once there are two sides.
+diverge() {
+  play main "$1" base
+  branch
+  "${@:2}"
+  WP_PREVIEW_URL=$PREVIEW play work "$1" source
+  play main "$1" target
+}
+
+# agree [MERGE-FLAG...]
+agree() {
+  fp merge work --into main "$@" | expect "the work merges" '.status == "completed"'
+  play main agreeing merged
+  fp merge main --into work | expect "main merges back" '.conflicts == []'
+  play work agreeing merged
+  fp branch diff work main | expect "both are the same site" '.rows + .files + .schema == []'
+}
+
+dispute() {
+  local choice conflicts id
+  for choice in source target; do
+    conflicts=$(fp merge work --into main --dry-run | jq -c '.data.conflicts | map(del(.details))') || true
+    play main disputing conflicts "$conflicts"
+    cp -a . "../$choice"
+    (
+      cd "../$choice"
+      for id in $(fp merge work --into main | jq '.data.conflicts[].id'); do
+        fp branch merge-resolve conflict "$id" --choice $choice >/dev/null
+      done
+      fp merge work --into main | expect "choosing the $choice settles everything" '.status == "completed"'
+      play main disputing as-$choice
+    )
+    rm -r "../$choice"
+  done
+}
+
+section_agreeing() {
+  site ast
+  diverge agreeing
+  agree
+}
+
+section_disputing() {
+  site ast
+  diverge disputing
+  dispute
+}
+
+# As if each table had been through the driver's ALTER TABLE.
+lose_bands() {
+  sqlite3 work/$DATABASE "ATTACH 'main/$DATABASE' AS live;
+    UPDATE sqlite_sequence AS own SET seq = coalesce((SELECT seq FROM live.sqlite_sequence WHERE name = own.name), 0)"
+}
+
+section_prefix_without_bands() {
+  site ast
+  reinstall Site7_ install
+  diverge agreeing lose_bands
+  agree --on-conflict target
+}
+
+section_multisite() {
+  site ast
+  reinstall wp_ multisite-install
+  wp main site create --slug=shop
+  export SITE_PATH=/shop/
+  # A network's sites have their addresses in the database, whatever wp-config.php says.
+  PREVIEW='' diverge agreeing
+  wp work site create --slug=news
+  wp main site create --slug=jobs
+  agree
+  [[ $(wp main site list --field=path | sort | xargs) == '/ /jobs/ /news/ /shop/' ]]
+  [[ $(wp main --url=127.0.0.1:8080/news/ post list --field=post_name) == hello-world ]]
+}
+
+section_legacy() {
+  site legacy
+  diverge agreeing
+  agree
+}
+
+upgrade_driver() {
+  rm -r "${1:?}/$DRIVER"
+  cp -a "$scratch/ast/$DRIVER" "$1/$DRIVER"
+  cp "$scratch/ast/wp-content/db.php" "$1/wp-content/"
+}
+
+section_mixed_drivers() {
+  site ast
+  site legacy
+  diverge agreeing upgrade_driver work
+  agree
+}
+
+section_browsing() {
+  local side port server
+  site ast
+  branch
+  for side in work main; do
+    port=$(php -r 'echo explode(":", stream_socket_get_name(stream_socket_server("tcp://127.0.0.1:0"), false))[1];')
+    WP_PREVIEW_URL=http://127.0.0.1:$port php -d opcache.enable_cli=1 -S "127.0.0.1:$port" -t $side 2>server.log &
+    server=$!
+    until grep -q started server.log; do kill -0 $server && sleep 0.05; done
+    php "$suite/merging/browse.php" "http://127.0.0.1:$port" || { kill $server && false; }
+    kill $server
+  done
+  fp branch diff work | expect "a branch that was only browsed has no changes" '.rows + .files + .schema == []'
+  fp merge work --into main | expect "and nothing to merge" '.status == "up_to_date"'
+
+  wp work post create --post_title=Promo --post_status=publish
+  wp work option update blogname Promoted
+  fp merge work --into main | expect "browsing causes no conflict" '.status == "completed"'
+  [[ $(wp main post list --post_type=wp_navigation,wp_global_styles --format=count) == 2 ]]
+  wp main comment create --comment_post_ID=1 --comment_content=Since
+  fp branch undo | expect "the merge is undone" '.status == "completed"'
+  [[ $(wp main eval 'echo get_option("blogname"), wp_count_posts()->publish, get_comments_number(1);') == 'Test Site12' ]]
+}
+
+section_validators() {
+  site ast
+  cp "$suite"/merging/forkpress-merge-{validator,driver}.php main/wp-content/plugins/akismet/
+  wp main plugin activate akismet
+  branch
+  printf '[hooks]\nphp = "%s"\n' "$(locate php)" >>.forkpress/config.toml
+  wp work post create --post_title=Unpriced --post_status=publish --post_excerpt=product
+  fp merge work --into main | expect "a driver that loads WordPress mends a finding" '.status == "completed"'
+  [[ $(wp main post list --meta_key=price --field=post_title) == Unpriced ]]
+}
+
+(($#)) || set -- agreeing disputing prefix_without_bands multisite legacy mixed_drivers browsing validators
+for section; do
+  echo "-- $section ($SECONDS s in)"
+  ("section_$section")
+  rm -rf "$scratch"/tmp.*
+done
