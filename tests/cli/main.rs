@@ -2,6 +2,7 @@
 #![allow(clippy::disallowed_methods)]
 
 mod branch;
+mod fleet;
 mod ledger;
 mod support;
 mod wordpress;
