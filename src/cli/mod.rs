@@ -2,6 +2,7 @@
 
 mod commands;
 mod context;
+mod difference;
 mod logging;
 mod progress_bar;
 mod report;

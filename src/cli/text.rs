@@ -1,10 +1,8 @@
 //! Text for a terminal. Everything passes through [`printable`], so users' text cannot drive it.
 
 use std::fmt::{Display, Write};
-use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use similar::{ChangeTag, TextDiff};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -12,8 +10,6 @@ pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const NOTICE: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
-
-const DIFF_LINES: usize = 60;
 
 #[derive(Default)]
 pub struct Text(String);
@@ -59,32 +55,6 @@ impl Text {
             let padded = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
             let style = if number == 0 { BOLD } else { PLAIN };
             self.styled(style, padded.collect::<String>().trim_end());
-        }
-        self
-    }
-
-    /// The lines in which two texts differ, each after `prefix`, with one line around them.
-    pub fn difference(&mut self, prefix: &str, old: &str, new: &str) -> &mut Self {
-        let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
-        let groups = diff.grouped_ops(1);
-        let changes: Vec<_> =
-            groups.iter().flatten().flat_map(|op| diff.iter_changes(op)).collect();
-        for change in changes.iter().take(DIFF_LINES) {
-            let style = match change.tag() {
-                ChangeTag::Delete => BAD,
-                ChangeTag::Insert => GOOD,
-                ChangeTag::Equal => DIM,
-            };
-            self.styled(
-                style,
-                format_args!("{prefix}{} {}", change.tag(), change.value().trim_end_matches('\n')),
-            );
-        }
-        if changes.len() > DIFF_LINES {
-            self.styled(
-                DIM,
-                format_args!("{prefix}  and {} more lines", changes.len() - DIFF_LINES),
-            );
         }
         self
     }

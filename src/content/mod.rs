@@ -13,6 +13,7 @@ mod html;
 pub mod json;
 mod lines;
 mod order;
+mod outline;
 pub mod php;
 mod post;
 mod references;
@@ -25,6 +26,7 @@ mod tree;
 
 pub use cron::merge_cron;
 pub use lines::merge_lines;
+pub use outline::outline;
 pub use post::merge_post_content;
 pub use references::{Reference, ReferenceKind, references, rewrite_references};
 pub use rewrite::{replace_url, rewrite_strings};

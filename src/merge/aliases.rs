@@ -11,8 +11,14 @@ use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, Row, Schema, Table, Value};
 use crate::tree::FileChange;
 
-pub fn explain(alias: &Alias) -> Decision {
+/// `was_chosen` if it comes from keeping both sides of a conflict.
+pub fn explain(alias: &Alias, was_chosen: bool) -> Decision {
     let decision = match alias {
+        Alias::Id { table, from, to } if !was_chosen => Decision::new(
+            "unified",
+            format!("row {from} of {table}"),
+            format!("it is the target's row {to}, and what refers to it follows"),
+        ),
         Alias::Id { table, from, to } => Decision::new(
             "renumbered",
             format!("row {from} of {table}"),
@@ -36,7 +42,7 @@ pub fn explain(alias: &Alias) -> Decision {
             format!("the name was taken, so it is now {to}"),
         ),
     };
-    Decision { needs_attention: matches!(alias, Alias::Id { .. } | Alias::Slug { .. }), ..decision }
+    Decision { needs_attention: was_chosen, ..decision }
 }
 
 /// The aliases whose thing the base has. Where it has not, the old ID means something else.

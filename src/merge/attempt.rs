@@ -122,10 +122,11 @@ impl<'a> Attempt<'a> {
                 has_work |= table.has_work;
             }
             let paths = files::merge(self, &mut findings)?;
-            has_work |= paths.has_work();
+            has_work |= paths.has_work(&self.trees.scope);
             self.wordpress.review(self, &mut tables, &paths, &mut findings)?;
             files = paths.changes();
         }
+        self.wordpress.gather_sites(self, &mut findings)?;
         Ok(Draft { tables, objects, stale_search: shadows.stale, files, findings, has_work })
     }
 }

@@ -8,7 +8,7 @@ use super::attempt::{Attempt, Findings};
 use super::renames;
 use super::rulings::Likeness;
 use crate::plan::{Choice, Conflict, Decision, Place, Side};
-use crate::tree::{Content, Entry, FileChange, path};
+use crate::tree::{Content, Entry, FileChange, Scope, path};
 use crate::{Result, content};
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub struct PathVersions {
     pub target: Option<Entry>,
     /// What the target has here. `target` differs from it where a rename was followed.
     stored: Option<Entry>,
-    result: Option<Entry>,
+    pub result: Option<Entry>,
 }
 
 impl PathVersions {
@@ -39,8 +39,8 @@ impl PathVersions {
 pub struct Paths(pub BTreeMap<BString, PathVersions>);
 
 impl Paths {
-    pub fn has_work(&self) -> bool {
-        self.0.values().any(|versions| versions.source != versions.base)
+    pub fn has_work(&self, scope: &Scope) -> bool {
+        self.0.iter().any(|(path, v)| v.source != v.base && !is_new_media_folder(scope, path, [&v.base, &v.source]))
     }
 
     pub fn changes(self) -> Vec<FileChange> {
@@ -62,6 +62,11 @@ impl Paths {
             })
         })
     }
+}
+
+/// WordPress makes each month's folder as soon as anyone opens the dashboard.
+pub fn is_new_media_folder(scope: &Scope, path: &[u8], [before, after]: [&Option<Entry>; 2]) -> bool {
+    before.is_none() && after.as_ref().is_some_and(Entry::is_folder) && scope.is_hash_only(path)
 }
 
 pub fn ruling<'a>(attempt: &Attempt<'a>, path: &[u8]) -> Option<&'a Choice> {

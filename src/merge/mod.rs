@@ -144,7 +144,8 @@ impl<'a> Request<'a> {
             let is_final = draft.is_final();
             let Draft { findings, has_work, .. } = draft;
             let mut new_aliases = findings.aliases;
-            let progressed = if new_aliases.is_empty() {
+            let were_chosen = new_aliases.is_empty();
+            let progressed = if were_chosen {
                 rulings.settle(findings.conflicts, findings.rulings, &mut new_aliases)
             } else {
                 true
@@ -152,7 +153,7 @@ impl<'a> Request<'a> {
             decisions.extend(findings.lasting_decisions);
             if !new_aliases.is_empty() {
                 (source, _) = aliases::apply(&wordpress, &source, &base, &new_aliases)?;
-                decisions.extend(new_aliases.iter().map(aliases::explain));
+                decisions.extend(new_aliases.iter().map(|alias| aliases::explain(alias, were_chosen)));
                 made.append(&mut new_aliases);
             } else if is_final || !progressed {
                 let (result, last_steps) =
@@ -202,5 +203,7 @@ pub fn changes(setting: Setting<'_>, old: &State, new: &State) -> Result<Changes
         table.rows.retain(|_, rows| table.rules.is_work(&rows.target, &rows.result));
     }
     let step = draft.differences(&attempt, &mut ids)?;
+    let scope = &setting.trees.scope;
+    draft.files.retain(|file| !files::is_new_media_folder(scope, &file.path, [&file.before, &file.after]));
     Ok(Changes { step, files: draft.files, has_work: draft.has_work })
 }

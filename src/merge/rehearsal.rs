@@ -3,8 +3,8 @@
 use super::attempt::{Attempt, Draft};
 use super::counters::{self, Ids};
 use super::rows::show;
-use super::wordpress::PreviewUrls;
-use super::{State, foreign_keys, objects, tables, virtual_tables};
+use super::wordpress::{PreviewUrls, redescribe};
+use super::{Mode, State, foreign_keys, objects, tables, virtual_tables};
 use crate::plan::{self, Action, Conflict, Place, Refusal, Side, Step};
 use crate::sqlite::{Database, Scratch};
 use crate::{Error, Result, verify};
@@ -77,6 +77,10 @@ pub fn run(
     let derived =
         attempt.wordpress.derive(attempt, &draft.tables, &database, &mut draft.findings)?;
     take(&mut database, derived)?;
+    if attempt.mode == Mode::Merge {
+        let described = redescribe(attempt, &database, &mut draft.findings)?;
+        take(&mut database, described)?;
+    }
     let rebuilt = virtual_tables::rebuild(&database, &draft.stale_search)?;
     take(&mut database, rebuilt)?;
     let moved = counters::reband(attempt, &database, &mut ids.bands)?;

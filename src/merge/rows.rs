@@ -108,11 +108,12 @@ pub fn group(
     groups.into_iter().map(|(identity, diffs)| (identity, versions(diffs))).collect()
 }
 
-/// One line for each cell.
+/// One line for each cell that is not NULL.
 pub fn show(layout: &Layout, rows: &[Row]) -> Option<BString> {
     let line =
         |(name, value): (&str, &Value)| [name.as_bytes(), b": ", &value.bytes(), b"\n"].concat();
-    let lines = rows.iter().flat_map(|row| layout.names().zip(&row.cells).flat_map(line));
+    let cells = rows.iter().flat_map(|row| layout.names().zip(&row.cells));
+    let lines = cells.filter(|(_, value)| **value != Value::Null).flat_map(line);
     (!rows.is_empty()).then(|| lines.collect())
 }
 
@@ -224,7 +225,7 @@ impl RowMerger<'_> {
     fn whole_conflict(
         &mut self,
         place: Place,
-        versions @ [base, source, target]: [&[Row]; 3],
+        versions: [&[Row]; 3],
     ) -> Result<Conflict> {
         let (attempt, rules) = (self.attempt, self.rules);
         let sample = versions.iter().rev().find_map(|rows| rows.first());
@@ -254,10 +255,9 @@ impl RowMerger<'_> {
             _ => "row-conflict",
         };
         let subject = sample.map(|row| rules.describe(row)).unwrap_or_default();
-        let shown =
-            [base, source, target].map(|rows| show(&rules.layout, &rules.without_noise(rows)));
+        let (what, shown) = rules.shown(versions);
         let mut conflict =
-            Conflict { both, ..Conflict::new(kind, place, subject, reason).showing("row", shown) };
+            Conflict { both, ..Conflict::new(kind, place, subject, reason).showing(what, shown) };
         sample.into_iter().for_each(|row| rules.tie_to_schema(&mut conflict, row));
         Ok(conflict)
     }

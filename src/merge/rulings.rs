@@ -168,7 +168,7 @@ impl<'a> Rulings<'a> {
                 Some(choice) => {
                     conflict.reason +=
                         &format!("; choosing {} would not make that valid", choice.name());
-                    open.push(conflict);
+                    open.push(Conflict { blocked: Some(choice.name()), ..conflict });
                 }
                 None => open.push(conflict),
             }

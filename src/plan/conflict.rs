@@ -116,6 +116,10 @@ pub struct Conflict {
     /// What keeping both does to the source. Empty if both cannot be kept.
     pub both: Vec<Alias>,
     pub allows_value: bool,
+    /// What choosing the source and the target does, where that is not plain.
+    pub effects: Option<[String; 2]>,
+    /// A choice that was tried, and cannot be carried out.
+    pub blocked: Option<&'static str>,
 }
 
 impl Conflict {
@@ -136,7 +140,17 @@ impl Conflict {
             last_resort: Vec::new(),
             both: Vec::new(),
             allows_value: false,
+            effects: None,
+            blocked: None,
         }
+    }
+
+    /// Says what choosing `side` does, and what choosing the other does.
+    #[must_use]
+    pub fn with_effects(self, side: Side, own: impl Into<String>, other: impl Into<String>) -> Self {
+        let mut effects = [own.into(), other.into()];
+        effects.rotate_left(side.pick(0, 1));
+        Self { effects: Some(effects), ..self }
     }
 
     /// Adds the values in the base, the source and the target.
@@ -158,7 +172,12 @@ impl Conflict {
             && !self.reason.contains(&other.reason)
             && self.details.len() < 4
         {
-            self.reason = format!("{}; {}", self.reason, other.reason);
+            // "deleted in main, used by A in work" and "deleted in main, used by B in work"
+            let shared = self.reason.split_inclusive(", ").next().unwrap_or_default();
+            self.reason = match other.reason.strip_prefix(shared) {
+                Some(rest) => format!("{}, {rest}", self.reason),
+                None => format!("{}; {}", self.reason, other.reason),
+            };
         }
         self.allows_value = false;
         self.both.append(&mut other.both);
@@ -202,7 +221,8 @@ impl Conflict {
         }
         let optional = [("both", !self.both.is_empty()), ("value", self.allows_value)];
         let allowed = optional.into_iter().filter(|(_, allowed)| *allowed).map(|(name, _)| name);
-        ["source", "target"].into_iter().chain(allowed).collect()
+        let all = ["source", "target"].into_iter().chain(allowed);
+        all.filter(|name| self.blocked != Some(name) || *name == "value").collect()
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A conflict is the same one, with the same id and choice, for as long as its values stay the same.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use bstr::BString;
 use jiff::Timestamp;
@@ -32,6 +32,8 @@ pub struct StoredConflict {
     pub target: String,
     pub open: bool,
     pub choices: Vec<String>,
+    /// What a choice does, where that is not plain.
+    pub effects: BTreeMap<String, String>,
     /// The choice that was recorded for it, if any.
     pub choice: Option<String>,
     pub details: Vec<Detail<String>>,
@@ -69,6 +71,7 @@ impl StoredConflict {
             target: run.target.clone(),
             open: true,
             choices: conflict.choices().into_iter().map(String::from).collect(),
+            effects: ["source", "target"].map(String::from).into_iter().zip(conflict.effects.iter().flatten().cloned()).collect(),
             choice: None,
             details: conflict.details.iter().take(MAX_DETAILS).map(detail).collect(),
         }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::base::History;
 use super::capture::{Capture, main_url, setting, stored_state};
 use crate::Result;
-use crate::merge::wordpress::WordPress;
+use crate::merge::wordpress::{Part, WordPress};
 use crate::merge::{self, Changes, Mode, State};
 use crate::plan::{Action, RowChange, Step};
 use crate::project::{MAIN, Project};
@@ -36,6 +36,9 @@ pub struct RowDiff {
     pub subject: String,
     /// It is only a part of something, as meta and revisions are.
     pub minor: bool,
+    /// That thing, and what the row is to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
     pub cells: Vec<CellDiff>,
 }
 
@@ -132,6 +135,7 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
                     .collect(),
                 subject: rules.describe(sample),
                 minor: rules.is_minor(sample),
+                part: rules.part(sample),
                 cells: cells(&rules.layout, row),
             });
         }

@@ -90,6 +90,11 @@ pub fn string(content: &[u8]) -> Node<'static> {
     Node::leaf(Format::Php, encode_string(content))
 }
 
+/// A value that is already serialized, to be written as it stands.
+pub fn verbatim(serialized: Vec<u8>) -> Node<'static> {
+    Node::leaf(Format::Php, serialized)
+}
+
 /// An empty array.
 pub fn array<'a>() -> Collection<'a> {
     Collection::new(Shape::PhpArray)

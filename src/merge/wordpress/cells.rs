@@ -40,7 +40,7 @@ impl TableRules<'_> {
         for position in
             ["post_content", "description"].iter().filter_map(|name| self.layout.position(name))
         {
-            base.cells[position] = Value::text("");
+            base.cells[position] = Value::text(self.first_content(source).unwrap_or_default());
         }
         base
     }
@@ -75,6 +75,13 @@ impl TableRules<'_> {
                     && self.layout.position("column_key") == Some(position) =>
             {
                 Some((later(position), "the stronger key stands"))
+            }
+            _ if self.kind() == Some(Kind::Options) && self.layout.position("option_name") == Some(position) => {
+                Some((Side::Target, "WordPress ignores its case"))
+            }
+            // Both add an option, or save it, with whatever WordPress then thinks best.
+            _ if self.kind() == Some(Kind::Options) && self.layout.position("autoload") == Some(position) => {
+                Some((Side::Target, "it only affects speed"))
             }
             Role::Derived => Some((Side::Target, "it follows from other data")),
             // Until a draft has a date of its own, every save moves `post_date`.

@@ -2,9 +2,11 @@
 
 use bstr::ByteSlice;
 
-use super::TableRules;
-use super::site::Kind;
+use super::site::{Kind, Known};
+use super::{TableRules, WordPress};
 use crate::plan::RowChange;
+use crate::sqlite::diff::Reader;
+use crate::sqlite::sql::match_all;
 use crate::sqlite::{Row, Value};
 
 const MAX_CHARS: usize = 60;
@@ -17,11 +19,49 @@ fn short(text: impl std::fmt::Display) -> String {
     }
 }
 
+/// What the dashboard calls a post type or a taxonomy.
+fn noun(name: &[u8]) -> String {
+    short(match name {
+        b"" => "post",
+        b"post_tag" => "tag",
+        b"nav_menu" => "menu",
+        b"nav_menu_item" => "menu item",
+        b"custom_css" => "custom CSS",
+        b"wp_block" => "pattern",
+        b"wp_global_styles" => "styles",
+        b"wp_navigation" => "navigation",
+        b"wp_template" => "template",
+        b"wp_template_part" => "template part",
+        _ => return short(name.as_bstr()),
+    })
+}
+
 /// What a change is about, in the terms in which agents announce their work.
 pub enum Topic {
     Post(i64),
     Option(String),
     Table,
+}
+
+/// A row that is only a part of something: that thing, and what the row is to it.
+#[derive(Debug, serde::Serialize)]
+pub struct Part {
+    pub whole: String,
+    pub role: String,
+}
+
+impl WordPress<'_> {
+    /// Describes the row with this ID, as the first state that has it has it.
+    pub(super) fn describe(&self, name: &str, id: i64) -> String {
+        let described = self.databases.iter().find_map(|database| {
+            let table = database.schema.table(name).filter(|table| table.keyed_by_rowid)?;
+            let (rules, layout) = (self.rules(table, database), table.layout());
+            let reader = Reader::new(database, name, &layout).ok()?;
+            let row = reader.matching(&match_all(&table.key), &[Value::Integer(id)]).ok()?.pop()?;
+            Some(rules.describe(&row))
+        });
+        described.unwrap_or_else(|| format!("row {id} of {name}"))
+    }
 }
 
 impl TableRules<'_> {
@@ -61,6 +101,24 @@ impl TableRules<'_> {
         })
     }
 
+    fn referent(&self, known: &Known, row: &Row, column: &str, kind: Kind) -> String {
+        self.wordpress.describe(known.table(kind), self.layout.integer(row, column).unwrap_or(0))
+    }
+
+    pub fn part(&self, row: &Row) -> Option<Part> {
+        let known = self.known?;
+        let whole = |column, kind| self.referent(known, row, column, kind);
+        let (whole, role) = match known.kind {
+            Kind::Posts if self.layout.text(row, "post_type") == b"revision" => {
+                (whole("post_parent", Kind::Posts), "revisions".into())
+            }
+            Kind::Relationships => (whole("object_id", Kind::Posts), whole("term_taxonomy_id", Kind::TermTaxonomy)),
+            Kind::TermTaxonomy => (whole("term_id", Kind::Terms), "details".into()),
+            kind => (whole(kind.id_column(), kind.object()?), format!("meta {}", short(self.value_name(row).as_bstr()))),
+        };
+        Some(Part { whole, role })
+    }
+
     /// `page "About" (12)`, `option blogname`, `row 7 of wp_orders`
     pub fn describe(&self, row: &Row) -> String {
         let text = |column| self.layout.text(row, column).as_bstr();
@@ -76,28 +134,21 @@ impl TableRules<'_> {
         let described = match kind {
             Kind::Options => format!("option {name}"),
             Kind::SiteMeta => format!("network option {name}"),
-            Kind::Posts => {
-                let noun = if text("post_type").is_empty() {
-                    "post".into()
-                } else {
-                    short(text("post_type"))
-                };
-                format!("{noun} \"{}\" ({id})", short(text("post_title")))
-            }
+            Kind::Posts if text("post_title").is_empty() => format!("{} {id}", noun(text("post_type"))),
+            Kind::Posts => format!("{} \"{}\" ({id})", noun(text("post_type")), short(text("post_title"))),
             Kind::Comments => format!("comment {id} by {}", short(text("comment_author"))),
-            Kind::Terms => format!("term \"{}\" ({id})", short(text("name"))),
-            Kind::TermTaxonomy => format!(
-                "{} {}",
-                short(text("taxonomy")),
-                self.layout.cell(row, "term_id").unwrap_or(id)
-            ),
-            Kind::Relationships => format!(
-                "term {} on post {id}",
-                self.layout.cell(row, "term_taxonomy_id").unwrap_or(id)
-            ),
+            Kind::Terms => {
+                let taxonomy = id.as_integer().and_then(|id| self.wordpress.taxonomy(known, id));
+                let noun = taxonomy.map_or("term".into(), |taxonomy| noun(&taxonomy.bytes()));
+                format!("{noun} \"{}\" ({id})", short(text("name")))
+            }
+            Kind::TermTaxonomy => return self.referent(known, row, "term_id", Kind::Terms),
             Kind::Users => format!("user {} ({id})", short(text("user_login"))),
             Kind::Blogs => format!("site {}{} ({id})", short(text("domain")), short(text("path"))),
-            _ => format!("meta {name} of {} {id}", kind.id_column().trim_end_matches("_id")),
+            _ => {
+                let joint = if kind == Kind::Relationships { "on" } else { "of" };
+                return self.part(row).map_or(name, |part| format!("{} {joint} {}", part.role, part.whole));
+            }
         };
         known
             .blog

@@ -1,14 +1,68 @@
 //! The SQLite driver describes the schema in tables of its own, and trusts them over the real one:
 //! it drops a column that they lack. So their rows go wherever the DDL that they describe goes.
 
+use std::collections::BTreeSet;
+
 use bstr::ByteSlice;
 
 use super::TableRules;
 use super::site::Kind;
-use crate::plan::{Conflict, Place};
-use crate::sqlite::{ObjectKind, Row};
+use crate::Result;
+use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::rows::Versions;
+use crate::plan::{Conflict, Decision, Place, Step, TableChange};
+use crate::sqlite::diff::{Differ, RowDiff};
+use crate::sqlite::{Database, ObjectKind, Row, Scratch};
 
 pub(super) const COLUMNS: &str = "_wp_sqlite_mysql_information_schema_columns";
+pub(super) const TABLES: &str = "_wp_sqlite_mysql_information_schema_tables";
+pub(super) const VARIABLES: &str = "_wp_sqlite_global_variables";
+/// All that the legacy driver keeps.
+const TYPES: &str = "_mysql_data_types_cache";
+
+/// Where one side still ran the legacy driver, the newer one's description misses what that side
+/// did to the schema. Those tables are struck from it, and its version is lowered, whereupon the
+/// driver describes them anew as it does when it is first installed. It looks for their MySQL
+/// types where the legacy driver keeps them, so any that only it knew are copied there.
+pub(in crate::merge) fn redescribe(attempt: &Attempt<'_>, merged: &Database, findings: &mut Findings) -> Result<Step> {
+    let has = |database: &Database, table| database.schema.table(table).is_some();
+    let [base, source, target] = attempt.databases();
+    let legacy = [source, target].into_iter().find(|side| !has(side, TABLES));
+    let is_mixed = [TABLES, COLUMNS, VARIABLES, TYPES].iter().all(|table| has(merged, table));
+    let Some(legacy) = legacy.filter(|_| is_mixed) else { return Ok(Step::default()) };
+    let names: BTreeSet<_> = base.schema.tables.keys().chain(legacy.schema.tables.keys()).collect();
+    let scratch = Scratch::of(merged)?;
+    for name in names {
+        let [old, new] = [base, legacy].map(|database| {
+            let objects = database.schema.objects.values().filter(|object| object.table == *name);
+            (database.schema.table(name), objects.collect::<Vec<_>>())
+        });
+        if old == new || name.starts_with("_wp_sqlite_") {
+            continue;
+        }
+        let statements = [
+            format!(
+                "INSERT INTO {TYPES} (\"table\", column_or_index, mysql_type) SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE \
+                 FROM {COLUMNS} WHERE lower(TABLE_NAME) = ?1 AND lower(COLUMN_NAME) NOT IN \
+                 (SELECT lower(trim(column_or_index, '`')) FROM {TYPES} WHERE lower(\"table\") = ?1)"
+            ),
+            format!("UPDATE {VARIABLES} SET value = '0.0.0' WHERE name = '_wp_sqlite_driver_version' AND ?1 NOTNULL"),
+            // Of a table that is gone, the driver removes the rest of the description only if it finds this.
+            format!("DELETE FROM {TABLES} WHERE lower(TABLE_NAME) = ?1 AND ?1 IN (SELECT lower(name) FROM sqlite_schema)"),
+        ];
+        statements.iter().try_for_each(|sql| scratch.connection.execute(sql, [name]).map(drop))?;
+        let why = "it was changed under the legacy SQLite driver; the newer one will describe it anew";
+        findings.decisions.push(Decision::new("driver-upgrade", format!("table {name}"), why));
+    }
+    let edited = scratch.finish()?;
+    let mut step = Step::default();
+    for table in [TABLES, VARIABLES, TYPES].iter().filter_map(|name| merged.schema.table(name)) {
+        let RowDiff { removed, added } = Differ::new(merged, &edited).rows(&table.name, &table.layout())?;
+        let rows = Versions { target: removed, result: added, ..Versions::default() }.changes(&table.layout());
+        step.tables.extend((!rows.is_empty()).then(|| TableChange::edit(table, rows)));
+    }
+    Ok(step)
+}
 
 impl TableRules<'_> {
     /// The parts of the schema that a bookkeeping row describes, from the widest to the narrowest.

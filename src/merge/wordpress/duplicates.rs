@@ -53,14 +53,7 @@ impl TableRules<'_> {
                 vec![claim("duplicate-slug", "post_name", scope)]
             }
             Some((Kind::Terms, known)) => {
-                let select = format!(
-                    "SELECT taxonomy FROM {} WHERE term_id = ?",
-                    known.quoted(Kind::TermTaxonomy)
-                );
-                let taxonomy = self
-                    .layout
-                    .integer(row, "term_id")
-                    .and_then(|id| self.wordpress.look_up(&select, id));
+                let taxonomy = self.layout.integer(row, "term_id").and_then(|id| self.wordpress.taxonomy(known, id));
                 vec![taxonomy.and_then(|taxonomy| claim("duplicate-slug", "slug", vec![taxonomy]))]
             }
             Some((Kind::Users, _)) => vec![
@@ -163,8 +156,13 @@ fn report(
         }
     };
     (conflict.places, conflict.both) = (holders.map(narrow).into(), both);
-    let shown = |row| Some(format!("{}: {value}", rules.describe(row)).into());
-    findings.conflicts.push(conflict.showing(*column, [None, shown(theirs), shown(ours)]));
+    let [source, target] = [(holders[1], ours), (holders[0], theirs)].map(|((_, versions), row)| {
+        let fate = if versions.base.is_empty() { "drop" } else { "take back the change to" };
+        format!("{fate} {}", rules.describe(row))
+    });
+    let shown = |row| Some(format!("{value}, for {}", rules.describe(row)).into());
+    let conflict = conflict.showing(*column, [None, shown(theirs), shown(ours)]);
+    findings.conflicts.push(conflict.with_effects(Side::Source, source, target));
     Ok(())
 }
 

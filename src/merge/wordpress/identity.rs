@@ -143,7 +143,7 @@ pub fn unify_posts(
         let is_live = !matches!(layout.text(row, "post_status"), b"trash" | b"auto-draft");
         if !is_live
             || !ONE_PER_THEME.contains(&layout.text(row, "post_type"))
-                && !rules.is_fallback_navigation(row)
+                && rules.first_content(row).is_none()
         {
             return Ok(None);
         }

@@ -1,12 +1,14 @@
 //! All that the merge knows about WordPress. The rules switch on where its tables are found,
 //! under any prefix and for each site of a network; other tables get only the config's rules.
 
+mod activation;
 mod cells;
 mod derived;
 mod describe;
 mod driver;
 mod duplicates;
 mod identity;
+mod network;
 mod references;
 mod rules;
 mod site;
@@ -18,7 +20,8 @@ mod widgets;
 
 use std::collections::BTreeMap;
 
-pub use describe::Topic;
+pub use describe::{Part, Topic};
+pub(super) use driver::redescribe;
 pub use rules::{Role, TableRules};
 pub use site::{Kind, Known, active_plugins, band_twin, home_url};
 pub use treatment::Treatment;
@@ -85,6 +88,11 @@ impl<'a> WordPress<'a> {
             .find_map(|database| database.value(sql, &[Value::Integer(id)]).ok()?)
     }
 
+    fn taxonomy(&self, site: &Known, term: i64) -> Option<Value> {
+        let select = format!("SELECT taxonomy FROM {} WHERE term_id = ?", site.quoted(Kind::TermTaxonomy));
+        self.look_up(&select, term)
+    }
+
     /// Before rows are merged: finds what both sides made that is one thing.
     pub(super) fn identify(
         &self,
@@ -120,6 +128,7 @@ impl<'a> WordPress<'a> {
         }
         if self.mode != Mode::Reset {
             duplicates::find(attempt, tables, findings)?;
+            activation::review(attempt, tables, paths, findings);
             things::review(attempt, tables, findings);
         }
         Ok(())

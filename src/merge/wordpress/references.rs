@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use md5::{Digest, Md5};
+
 use super::TableRules;
 use super::site::{Kind, Known};
 use crate::content::{self, Node, ReferenceKind, php};
@@ -63,6 +65,9 @@ const VALUES: &[(Kind, &str, &str, Kind, Bond)] = &[
     (Kind::Options, "widget_media_gallery", "*.ids.*", Kind::Posts, Needs),
     (Kind::Options, "widget_nav_menu", "*.nav_menu", Kind::Terms, Needs),
 ];
+
+/// Their one argument is a post's ID.
+const POST_EVENTS: [&str; 3] = ["publish_future_post", "importer_scheduled_cleanup", "upgrader_scheduled_cleanup"];
 
 const MARKUP_OPTIONS: [&[u8]; 3] = [b"widget_block", b"widget_text", b"widget_custom_html"];
 
@@ -129,6 +134,8 @@ impl TableRules<'_> {
             }
         }
 
+        changed.extend(self.rewritten_names(known, row, visit));
+
         let markup = match kind {
             Kind::Posts => self.layout.position("post_content"),
             _ => value.filter(|_| kind == Kind::Options && MARKUP_OPTIONS.contains(&name)),
@@ -155,6 +162,28 @@ impl TableRules<'_> {
             changed.extend(new.map(|new| (position, Value::text(new))));
         }
         changed
+    }
+
+    /// Text that is made from a post's ID: a revision's slug, a GUID, and an event's arguments.
+    fn rewritten_names(&self, known: &Known, row: &Row, visit: &mut Visitor<'_>) -> Option<(usize, Value)> {
+        let mut post = |id, position| visit(Reference { table: known.table(Kind::Posts), id, bond: Weak, position });
+        if known.kind == Kind::Options && self.value_name(row) == b"cron" {
+            let position = self.value_position()?;
+            let cron = rewrite_events(self.value(row), &mut |id| post(id, position))?;
+            return Some((position, Value::text(cron)));
+        }
+        let (column, id) = match self.layout.text(row, "post_type") {
+            _ if known.kind != Kind::Posts => return None,
+            b"revision" => ("post_name", self.layout.integer(row, "post_parent")?),
+            _ => ("guid", self.layout.integer(row, "ID")?),
+        };
+        let position = self.layout.position(column)?;
+        let (new, text) = (post(id, position)?, self.layout.text(row, column));
+        let renamed = match text.strip_prefix(format!("{id}-").as_bytes()) {
+            Some(rest) => [format!("{new}-").as_bytes(), rest].concat(),
+            None => [text.strip_suffix(format!("={id}").as_bytes())?, format!("={new}").as_bytes()].concat(),
+        };
+        Some((position, Value::text(renamed)))
     }
 
     /// Whether a menu item points at a post or a term is in another of its meta rows.
@@ -196,6 +225,27 @@ fn rewrite_value(
         })
     })
     .map(Value::text)
+}
+
+/// An event is filed under the MD5 of its arguments, by which WordPress finds and cancels it.
+fn rewrite_events(cron: &[u8], map: &mut dyn FnMut(i64) -> Option<i64>) -> Option<Vec<u8>> {
+    let mut rewritten: Option<Vec<u8>> = None;
+    for hook in POST_EVENTS {
+        let new = rewrite_serialized(rewritten.as_deref().unwrap_or(cron), &format!("*.{hook}"), &mut |events| {
+            let (mut renamed, mut is_changed) = (php::array(), false);
+            for (_, event) in events.entries() {
+                let mut event = event.clone();
+                let id = event.get_mut("args")?.get_mut(0)?;
+                if let Some(new) = id.as_int().and_then(&mut *map) {
+                    (*id, is_changed) = (php::int(new), true);
+                }
+                renamed.set(hex::encode(Md5::digest(event.get("args")?.to_bytes())), event);
+            }
+            is_changed.then(|| php::verbatim(Node::from(renamed).to_bytes()))
+        });
+        rewritten = new.or(rewritten);
+    }
+    rewritten
 }
 
 fn rewrite_widget_texts(

@@ -1,8 +1,11 @@
 //! What the rows of one table mean: how they are identified, and what each column is for.
 
+use bstr::BString;
+
 use super::site::{Kind, Known};
 use super::{PreviewUrls, WordPress};
 use crate::Result;
+use crate::merge::rows::show;
 use crate::plan::Side;
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, Layout, ObjectKind, Row, Table, Value};
@@ -155,17 +158,15 @@ impl TableRules<'_> {
             && !self.references.iter().any(|(position, _)| self.layout.key == [*position])
     }
 
-    /// The rows without their surrogate IDs.
-    pub fn without_noise(&self, rows: &[Row]) -> Vec<Row> {
-        let blank = |(cell, role): (&Value, &Role)| {
-            if *role == Role::Surrogate { Value::Null } else { cell.clone() }
+    /// What to call three versions of a row, and each as text.
+    pub fn shown(&self, versions: [&[Row]; 3]) -> (String, [Option<BString>; 3]) {
+        let Some(position) = self.value_position() else {
+            return ("row".into(), versions.map(|rows| show(&self.layout, rows)));
         };
-        rows.iter()
-            .map(|row| Row {
-                rowid: None,
-                cells: row.cells.iter().zip(&self.roles).map(blank).collect(),
-            })
-            .collect()
+        let values = |rows: &[Row]| {
+            (!rows.is_empty()).then(|| bstr::join("\n", rows.iter().map(|row| row.cells[position].bytes())).into())
+        };
+        ("value".into(), versions.map(values))
     }
 
     /// Equal for rows that say the same.

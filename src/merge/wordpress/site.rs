@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bstr::BString;
 
 use crate::Result;
-use crate::content::{Key, php};
+use crate::content::php;
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Schema, Value};
 
@@ -198,10 +198,7 @@ pub fn active_plugins(database: &Database) -> Result<Vec<BString>> {
             _ => None,
         };
         let Some(list) = list.as_ref().and_then(|list| php::parse(list)) else { continue };
-        plugins.extend(list.entries().filter_map(|(key, value)| match key {
-            Key::Name(name) => Some(name.to_vec().into()),
-            Key::Int(_) => Some(value.as_bytes()?.to_vec().into()),
-        }));
+        plugins.extend(super::activation::plugins(&list).map(|(_, file)| file));
     }
     Ok(plugins)
 }

@@ -7,11 +7,9 @@ use super::references::Bond;
 use super::site::Kind;
 use super::{Tables, Treatment, uploads};
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::rows::{Versions, show};
+use crate::merge::rows::Versions;
 use crate::merge::tables::TableMerge;
 use crate::plan::{Conflict, Decision, Place, Side};
-use crate::sqlite::diff::Reader;
-use crate::sqlite::sql::match_all;
 use crate::sqlite::{Row, Value};
 
 fn thing(table: &str, id: i64) -> Place {
@@ -195,13 +193,8 @@ impl<'t, 'a> Things<'t, 'a> {
         if let Some((merge, versions)) = versions(self.tables, place) {
             return versions.rows().next().map(|row| merge.rules.describe(row));
         }
-        let Place::Row(name, key) = place else { return None };
-        let database = &self.attempt.target.database;
-        let table = database.schema.table(name).filter(|table| table.keyed_by_rowid)?;
-        let rules = self.attempt.wordpress.rules(table, database);
-        let rows = Reader::new(database, name, &rules.layout)
-            .and_then(|reader| reader.matching(&match_all(&table.key), key));
-        rows.ok()?.first().map(|row| rules.describe(row))
+        let Place::Row(table, key) = place else { return None };
+        Some(self.attempt.wordpress.describe(table, key.first()?.as_integer()?))
     }
 
     /// Makes a conflict about the existence of `whole`.
@@ -210,6 +203,9 @@ impl<'t, 'a> Things<'t, 'a> {
             versions(self.tables, &whole).and_then(|(_, versions)| keeper(versions))
         {
             conflict.reason = self.attempt.contrast(keeper.other(), "deleted", other_side);
+            let mut effects = ["keep it, whole", "delete it, with what belongs to it or needs it"];
+            effects.rotate_left(keeper.pick(0, 1));
+            conflict.effects = Some(effects.map(String::from));
         }
         conflict.subject = self.describe(&whole).unwrap_or_default();
         conflict.places.extend(Self::reach(&self.parts, &whole));
@@ -237,11 +233,26 @@ impl<'t, 'a> Things<'t, 'a> {
             && let Some(subject) = self.describe(object)
         {
             let meta = std::mem::replace(&mut conflict.subject, subject);
-            let meta = meta.rsplit_once(" of ").map_or(meta.as_str(), |(name, _)| name);
+            let meta = meta.strip_suffix(&format!(" of {}", conflict.subject)).unwrap_or(&meta);
             conflict.reason =
                 format!("{meta} {}", conflict.reason.trim_start_matches("meta_value "));
             conflict.details.iter_mut().for_each(|detail| detail.what = meta.into());
             conflict.about = object.clone();
+        } else if conflict.kind == "trash-conflict" {
+            // Comments, revisions and meta that came meanwhile are kept either way.
+            let parts = self.parts.get(&conflict.about).into_iter().flatten();
+            let is_mark = |merge: &TableMerge<'_>, row: &Row| {
+                let name = merge.rules.value_name(row);
+                name.starts_with(b"_wp_trash_meta_") || name == b"_wp_desired_post_slug"
+            };
+            for part in parts {
+                let (Some((merge, own)), Place::Row(table, key)) = (versions(self.tables, part), part) else { continue };
+                if own.rows().any(|row| is_mark(merge, row)) {
+                    conflict.places.push(part.clone());
+                } else if own.rows().any(|row| merge.rules.layout.text(row, "comment_approved") == b"post-trashed") {
+                    conflict.places.push(Place::Cell(table.clone(), key.clone(), "comment_approved".into()));
+                }
+            }
         } else {
             let rows = conflict.places.iter().filter(|place| matches!(place, Place::Row(..)));
             let parts: Vec<_> = rows.flat_map(|row| Self::reach(&self.parts, row)).collect();
@@ -254,13 +265,16 @@ impl<'t, 'a> Things<'t, 'a> {
         let mut conflict = Conflict::new("deleted-reference", referrer.clone(), String::new(), "");
         conflict.places =
             cell.map_or_else(|| Self::reach(&self.parts, &referrer), |cell| vec![cell]);
-        let user = self.describe(&referrer).unwrap_or_default();
+        let mut user = self.describe(&referrer).unwrap_or_default();
+        let whole = self.deleted_whole(&referent).unwrap_or(referent);
         if let Some((merge, own)) = versions(self.tables, &referrer) {
-            let shown = [&own.base, &own.source, &own.target]
-                .map(|rows| show(&merge.rules.layout, &merge.rules.without_noise(rows)));
+            if let Some(part) = own.rows().next().and_then(|row| merge.rules.part(row)) {
+                let is_own = Some(&part.whole) == self.describe(&whole).as_ref();
+                user = if is_own { part.role } else { part.whole };
+            }
+            let (_, shown) = merge.rules.shown([&own.base, &own.source, &own.target]);
             conflict = conflict.showing(&user, shown);
         }
-        let whole = self.deleted_whole(&referent).unwrap_or(referent);
         self.about_existence(&mut conflict, whole, &format!("used by {user}"));
         conflict
     }

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use super::site::Kind;
 use super::{Mode, TableRules};
-use crate::content::{Key, php};
+use crate::content::{Key, json, php};
 use crate::project::config::Names;
 use crate::sqlite::{Row, Value};
 
@@ -22,6 +22,8 @@ pub enum Treatment {
 pub(super) const CACHE: Treatment = Treatment::Keep("cache");
 const ENVIRONMENT: Treatment = Treatment::Keep("environment");
 const VOLATILE: Treatment = Treatment::Keep("volatile");
+
+const THEME: &str = "wp_theme";
 
 const CACHE_OPTIONS: &[&str] = &["_transient_*", "_site_transient_*", "rewrite_rules"];
 /// WordPress keeps these here when `wp-config.php` lacks them. Replacing one ends every login.
@@ -90,7 +92,7 @@ const CORE_EVENTS: &[&str] = &[
     "wp_version_check",
     "wp_update_*",
     "wp_scheduled_*",
-    "wp_privacy_delete_old_export_files",
+    "wp_privacy_*",
     "wp_site_health_scheduled_check",
     "wp_delete_temp_updater_backups",
     "wp_https_detection",
@@ -156,7 +158,7 @@ impl TableRules<'_> {
                 () if is_in(SOFT_META, name) => Treatment::Soft,
                 () => Treatment::Merge,
             },
-            Some(Kind::Driver) if self.name == "_wp_sqlite_global_variables" => Treatment::Soft,
+            Some(Kind::Driver) if self.name == super::driver::VARIABLES => Treatment::Soft,
             _ => Treatment::Merge,
         }
     }
@@ -195,25 +197,40 @@ impl TableRules<'_> {
             }
             (Some(Kind::Posts), _) => {
                 let is_unwritten = |row| text(row, "post_status") == b"auto-draft";
-                let is_fallback = base.is_empty() && self.is_fallback_navigation(row);
+                let is_fallback = base.is_empty() && self.is_as_made(row);
                 !is_fallback && !base.iter().chain(source).all(is_unwritten)
             }
             (Some(kind @ (Kind::PostMeta | Kind::Relationships)), Some(known)) => {
-                let select =
-                    format!("SELECT post_status FROM {} WHERE ID = ?", known.quoted(Kind::Posts));
+                let select = format!("SELECT post_status FROM {} WHERE ID = ?", known.quoted(Kind::Posts));
                 let post = self.layout.integer(row, kind.id_column());
-                post.and_then(|id| self.wordpress.look_up(&select, id))
-                    != Some(Value::text("auto-draft"))
+                let term = self.layout.integer(row, "term_taxonomy_id").filter(|_| base.is_empty());
+                let taxonomy = format!("SELECT taxonomy FROM {} WHERE term_taxonomy_id = ?", known.quoted(Kind::TermTaxonomy));
+                post.and_then(|id| self.wordpress.look_up(&select, id)) != Some(Value::text("auto-draft"))
+                    && term.and_then(|id| self.wordpress.look_up(&taxonomy, id)) != Some(Value::text(THEME))
+            }
+            // Whatever is filed under a theme is a post, and counts as that.
+            (Some(Kind::Terms | Kind::TermTaxonomy), Some(known)) => {
+                let is_recount = matches!((base, source), ([old], [new]) if !self.is_edit(old, new));
+                let taxonomy = || self.wordpress.taxonomy(known, self.layout.integer(row, "term_id")?);
+                !(is_recount || base.is_empty()) || taxonomy() != Some(Value::text(THEME))
             }
             _ => true,
         }
     }
 
-    /// The menu that a block theme makes for itself on the first visit.
-    pub(super) fn is_fallback_navigation(&self, row: &Row) -> bool {
-        self.layout.text(row, "post_type") == b"wp_navigation"
-            && self.layout.text(row, "post_name") == b"navigation"
-            && self.layout.text(row, "post_content").trim() == b"<!-- wp:page-list /-->"
+    /// What the menu that a block theme makes on the first visit holds at first, if `row` is that.
+    pub(super) fn first_content(&self, row: &Row) -> Option<&'static [u8]> {
+        let text = |column| self.layout.text(row, column);
+        (text("post_type") == b"wp_navigation" && text("post_name") == b"navigation").then_some(b"<!-- wp:page-list /-->")
+    }
+
+    /// Whether nobody has yet written anything in a post that WordPress made for itself.
+    fn is_as_made(&self, row: &Row) -> bool {
+        let content = self.layout.text(row, "post_content");
+        let is_marker = |key: &Key<'_>| ["version", "isGlobalStylesUserThemeJSON"].map(Key::from).contains(key);
+        self.first_content(row) == Some(content.trim())
+            || self.layout.text(row, "post_type") == b"wp_global_styles"
+                && json::parse(content).is_some_and(|styles| styles.entries().all(|(key, _)| is_marker(key)))
     }
 }
 

@@ -18,7 +18,7 @@ use crate::tree::path;
 
 const CONTENT: &str = "wp-content/";
 
-fn folder(known: &Known) -> BString {
+pub(super) fn folder(known: &Known) -> BString {
     known
         .blog
         .as_ref()

@@ -50,7 +50,7 @@ return array(
 		'base'      => fn() => publish( 'Pattern', array( 'post_type' => 'wp_block', 'post_content' => 'Reused' ) ) && publish( 'User', array( 'post_type' => 'page' ) ),
 		'source'    => fn() => wp_delete_post( id( 'Pattern' ), true ),
 		'target'    => fn() => rewrite( 'User', 'Text', '<!-- wp:block {"ref":' . id( 'Pattern' ) . '} /-->' ),
-		'conflicts' => array( 'deleted-reference wp_block "Pattern"' ),
+		'conflicts' => array( 'deleted-reference pattern "Pattern"' ),
 	) + $judged( fn() => do_blocks( post( 'User' )->post_content ), 'Text', 'Reused' ),
 	'a deleted page that is now the front page' => array(
 		'base'      => fn() => publish( 'Welcome', array( 'post_type' => 'page' ) ),
@@ -74,7 +74,7 @@ return array(
 		'base'      => fn() => wp_create_nav_menu( 'Footer' ) && add_menu_item( 'Footer', 'post_type', 'page', publish( 'Terms', array( 'post_type' => 'page' ) ) ),
 		'source'    => fn() => add_menu_item( 'Footer', 'post_type', 'page', publish( 'Jobs', array( 'post_type' => 'page' ) ) ),
 		'target'    => fn() => wp_delete_nav_menu( 'Footer' ),
-		'conflicts' => array( 'deleted-reference nav_menu "Footer"' ),
+		'conflicts' => array( 'deleted-reference menu "Footer"' ),
 	) + $judged( fn() => array( menu( 'Footer' ), count( column( "SELECT ID FROM @posts WHERE post_type = 'nav_menu_item'" ) ), count( titled( 'Jobs' ) ) ), array( array( 'Terms', 'Jobs' ), 2, 1 ), array( array(), 0, 1 ) ),
 	'one new slug' => array(
 		'source'    => fn() => publish( 'Launch day', array( 'post_name' => 'launch' ) ),
@@ -113,7 +113,7 @@ return array(
 	'one template part, written twice' => array(
 		'source'    => fn() => save_part( 'header', 'Ours' ),
 		'target'    => fn() => save_part( 'header', 'Theirs' ),
-		'conflicts' => array( 'cell-conflict wp_template_part "Header"' ),
+		'conflicts' => array( 'cell-conflict template part "Header"' ),
 	) + $judged( fn() => array( part( 'header' ), count( titled( 'Header' ) ) ), array( paragraphs( 'Ours' ), 1 ), array( paragraphs( 'Theirs' ), 1 ) ),
 	'a plugin that one side deleted and the other switched on' => array(
 		'base'      => fn() => put( 'plugins/spare/spare.php', "<?php\n/* Plugin Name: Spare */\n" ),

@@ -3,6 +3,7 @@ use forkpress::plan::Detail;
 use forkpress::project::StoredConflict;
 use serde_json::json;
 
+use crate::cli::difference::{self, is_one_line};
 use crate::cli::text::{BOLD, DIM, Text};
 use crate::cli::{Context, Report};
 
@@ -15,6 +16,9 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     run: Option<i64>,
 }
+
+/// The JSON form has more.
+const SHOWN_DETAILS: usize = 8;
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
@@ -32,42 +36,67 @@ impl Args {
         conflicts.iter().for_each(|conflict| describe(&mut text, conflict));
         if conflicts.is_empty() {
             text.line("No open conflicts.");
+        } else {
+            text.styled(DIM, "Add `--apply` to the last choice to go on, and `--note TEXT` to say why.");
         }
         Report::new(json!({"conflicts": conflicts}), text)
     }
 }
 
 fn describe(text: &mut Text, conflict: &StoredConflict) {
-    let StoredConflict { subject, reason, source, target, .. } = conflict;
+    let StoredConflict { subject, reason, target, details, .. } = conflict;
     let id = conflict.id.unwrap_or_default();
+    let source = if conflict.source.starts_with("undo:") { "the undo" } else { &conflict.source };
+    let is_finding = conflict.kind.starts_with("plugin-");
     text.labelled(BOLD, format_args!("Conflict {id}: {subject}"), format_args!(": {reason}"));
-    for Detail { what, base, source: theirs, target: ours } in &conflict.details {
-        for (side, name, value) in [("source", source, theirs), ("target", target, ours)] {
-            let note = match (base, value) {
-                (None, None) => continue,
-                (_, None) => "deleted".into(),
-                _ if base == value => "as in the base".into(),
-                _ => format!("from the {}", if base.is_some() { "base" } else { "start" }),
-            };
-            text.styled(DIM, format_args!("  {what}, {side} ({name}), {note}:"));
-            if let Some(value) = value {
-                text.difference("    ", base.as_deref().unwrap_or_default(), value);
+    for detail in details.iter().take(SHOWN_DETAILS) {
+        match (detail.what.as_str(), &detail.source) {
+            ("finding", _) if is_finding => {}
+            (what, Some(value)) if is_finding && what != "value" => {
+                text.line(format_args!("  {what}: {}", value.split_whitespace().collect::<Vec<_>>().join(" ")));
             }
+            _ => compare(text, detail, [source, target]),
         }
     }
+    if details.len() > SHOWN_DETAILS {
+        text.styled(DIM, "  and more; see `--json`");
+    }
     for choice in &conflict.choices {
-        let (flag, effect) = match choice.as_str() {
+        let (flag, usual) = match choice.as_str() {
             "value" => ("--value-file FILE".into(), "use the bytes in FILE".into()),
             "both" => ("--choice both".into(), format!("keep both, renaming {source}'s")),
+            _ if is_finding => ("--choice accept".into(), "merge all the same".into()),
             side => (
                 format!("--choice {side}"),
                 format!("as in {}", if side == "source" { source } else { target }),
             ),
         };
+        let effect = conflict.effects.get(choice).map_or(String::new(), |effect| format!(": {effect}"));
         let mark = if conflict.choice.as_ref() == Some(choice) { " (chosen)" } else { "" };
         text.line(format_args!(
-            "  forkpress branch merge-resolve conflict {id} {flag:17}  # {effect}{mark}"
+            "  forkpress branch merge-resolve conflict {id} {flag:17}  # {usual}{effect}{mark}"
         ));
     }
     text.line("");
+}
+
+/// Short values stand one above the other. Of long ones, what each side did to the base is shown.
+fn compare(text: &mut Text, detail: &Detail<String>, names: [&str; 2]) {
+    let Detail { what, base, source, target } = detail;
+    let width = names.iter().map(|name| name.len()).fold("base".len(), usize::max);
+    text.styled(DIM, format_args!("  {what}"));
+    let is_short = [base, source, target].into_iter().flatten().all(|value| is_one_line(value));
+    if let Some(base) = base.as_ref().filter(|_| is_short) {
+        text.line(format_args!("    {:width$}  {base}", "base"));
+    }
+    for (name, value) in names.into_iter().zip([source, target]) {
+        let label = format!("    {name:width$}  ");
+        match value {
+            None if base.is_none() => {}
+            None => drop(text.line(format_args!("{label}(deleted)"))),
+            Some(value) if is_short => drop(text.line(format_args!("{label}{value}"))),
+            _ if value == base => drop(text.line(format_args!("{label}(unchanged)"))),
+            Some(value) => difference::show(text, &label, base.as_deref(), value),
+        }
+    }
 }

@@ -1,11 +1,12 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anstyle::Style;
 use forkpress::Result;
-use forkpress::workflow::{self, Diff, FileDiff, RowDiff};
+use forkpress::content::outline;
+use forkpress::workflow::{self, CellDiff, Diff, FileDiff, RowDiff};
 
 use crate::cli::text::{BAD, BOLD, DIM, GOOD, NOTICE, Text, count};
-use crate::cli::{Context, Report};
+use crate::cli::{Context, Report, difference};
 
 /// Show what a branch has changed
 #[derive(clap::Args)]
@@ -23,6 +24,9 @@ pub struct Args {
 
 /// The summary lists this many of each kind.
 const SHOWN: usize = 100;
+const SHOWN_ASPECTS: usize = 6;
+/// They change along with others.
+const FOLLOWERS: [&str; 3] = ["post_modified", "post_modified_gmt", "option_id"];
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
@@ -72,21 +76,51 @@ fn bundle(file: &FileDiff) -> (String, String) {
     (name, parts[..depth].join("/"))
 }
 
+/// By subject: what became of each thing, and which of its columns, keys and parts changed.
+fn things(diff: &Diff) -> BTreeMap<&str, (&str, BTreeSet<String>)> {
+    let mut things = BTreeMap::<_, (_, BTreeSet<_>)>::new();
+    for row in diff.rows.iter().filter(|row| !row.minor || row.part.is_some()) {
+        let subject = row.part.as_ref().map_or(&row.subject, |part| &part.whole);
+        let (change, aspects) = things.entry(subject.as_str()).or_insert(("changed", BTreeSet::new()));
+        match &row.part {
+            Some(part) => aspects.extend([part.role.clone()]),
+            None => {
+                *change = row.change;
+                aspects.extend(row.cells.iter().filter(|_| row.change == "changed").flat_map(cell_aspects));
+            }
+        }
+    }
+    things
+}
+
+/// A column's name. For an option: the keys that changed, the members of a list, or the new value.
+fn cell_aspects(cell: &CellDiff) -> Vec<String> {
+    if cell.column != "option_value" {
+        return Vec::from_iter((!FOLLOWERS.contains(&cell.column.as_str())).then(|| cell.column.clone()));
+    }
+    let values = [&cell.before, &cell.after].map(|value| value.as_deref().unwrap_or_default());
+    let [old, new] = values.map(|value| outline(value.as_bytes()).unwrap_or_default());
+    if old.is_empty() && new.is_empty() {
+        return Vec::from_iter(values.iter().all(|value| difference::is_one_line(value)).then(|| format!("{:?} → {:?}", values[0], values[1])));
+    }
+    let [old, new] = [&old, &new].map(|text| text.lines().collect::<BTreeSet<_>>());
+    let aspect = |line: &&str| match line.strip_prefix("[]: ") {
+        Some(member) => format!("{}{member}", if new.contains(line) { '+' } else { '-' }),
+        None => line.split(['.', ':', '[']).next().unwrap_or_default().into(),
+    };
+    old.symmetric_difference(&new).map(aspect).filter(|name| !name.is_empty()).collect()
+}
+
 fn summary(text: &mut Text, diff: &Diff) {
-    let major: Vec<_> = diff.rows.iter().filter(|row| !row.minor).collect();
-    let shown: Vec<_> = if major.is_empty() { diff.rows.iter().collect() } else { major };
-    for row in shown.iter().take(SHOWN) {
-        let columns: Vec<_> = row.cells.iter().map(|cell| cell.column.as_str()).collect();
-        let is_plain = row.change != "changed" || columns == ["option_value"];
-        line(
-            text,
-            row.change,
-            if is_plain {
-                row.subject.clone()
-            } else {
-                format!("{}: {}", row.subject, columns.join(", "))
-            },
-        );
+    let things = things(diff);
+    for (subject, (change, aspects)) in things.iter().take(SHOWN) {
+        let mut named: Vec<_> = aspects.iter().take(SHOWN_ASPECTS).map(String::as_str).collect();
+        named.extend((aspects.len() > SHOWN_ASPECTS).then_some("…"));
+        if *change != "changed" || named.is_empty() {
+            line(text, change, subject);
+        } else {
+            line(text, change, format_args!("{subject}: {}", named.join(", ")));
+        }
     }
     let mut bundles = BTreeMap::<_, Vec<_>>::new();
     diff.files.iter().for_each(|file| bundles.entry(bundle(file)).or_default().push(file));
@@ -102,13 +136,13 @@ fn summary(text: &mut Text, diff: &Diff) {
         }
     }
     let (rows, paths) =
-        (diff.rows.len() - shown.len().min(SHOWN), bundles.len().saturating_sub(SHOWN));
+        (things.len().saturating_sub(SHOWN), bundles.len().saturating_sub(SHOWN));
     if rows + paths > 0 {
         let paths =
             if paths > 0 { format!(" and {}", count(paths, "path")) } else { String::new() };
         text.styled(
             DIM,
-            format_args!("  and {}{paths}; `--rows` lists everything", count(rows, "more row")),
+            format_args!("  and {}{paths}; `--rows` lists everything", count(rows, "more thing")),
         );
     }
 }
@@ -130,9 +164,8 @@ fn everything(text: &mut Text, diff: &Diff) {
     for RowDiff { change, subject, cells, .. } in &diff.rows {
         line(text, change, subject);
         for cell in cells {
-            let [before, after] =
-                [&cell.before, &cell.after].map(|value| value.as_deref().unwrap_or_default());
-            text.difference(&format!("      {}: ", cell.column), before, after);
+            let prefix = format!("      {}: ", cell.column);
+            difference::show(text, &prefix, cell.before.as_deref(), cell.after.as_deref().unwrap_or_default());
         }
     }
     diff.files.iter().for_each(|file| line(text, file.change, &file.path));

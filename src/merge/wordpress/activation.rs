@@ -1,0 +1,83 @@
+//! Options name plugins and themes by their folders, so one side may switch on what the other deleted.
+
+use bstr::{BString, ByteSlice};
+
+use super::{TableRules, Tables};
+use crate::content::{Key, Node, php};
+use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::files::{Paths, ruling};
+use crate::plan::{Conflict, Place, Side};
+use crate::sqlite::{Row, Value};
+use crate::tree::path;
+
+const THEME_OPTIONS: [&str; 3] = ["template", "stylesheet", "current_theme"];
+
+/// A site lists its plugins' main files as values, and a network as keys.
+pub(super) fn plugins<'n>(list: &'n Node<'n>) -> impl Iterator<Item = (&'n Key<'n>, BString)> {
+    list.entries().filter_map(|(key, value)| match key {
+        Key::Name(name) => Some((key, name.to_vec().into())),
+        Key::Int(_) => Some((key, value.as_bytes()?.to_vec().into())),
+    })
+}
+
+/// The noun, and the paths below its folder in `wp-content`, of what an option switches on.
+fn switched_on(rules: &TableRules<'_>, row: &Row) -> (&'static str, Vec<BString>) {
+    match rules.value_name(row) {
+        b"template" | b"stylesheet" => ("theme", vec![rules.value(row).into()]),
+        b"active_plugins" | b"active_sitewide_plugins" => {
+            let list = php::parse(rules.value(row));
+            ("plugin", list.iter().flat_map(plugins).map(|(_, file)| file).collect())
+        }
+        _ => ("", Vec::new()),
+    }
+}
+
+fn switch_off(rules: &TableRules<'_>, row: &mut Row, plugin: &BString) -> Option<()> {
+    let original = php::parse(rules.value(row))?;
+    let (key, _) = plugins(&original).find(|(_, file)| file == plugin)?;
+    let mut list = original.as_collection()?.clone();
+    list.remove(key.clone());
+    if key.as_int().is_some() {
+        list.reindex();
+    }
+    let value = Value::text(Node::from(list).to_bytes());
+    row.cells[rules.value_position()?] = value;
+    Some(())
+}
+
+pub fn review(attempt: &Attempt<'_>, tables: &mut Tables<'_>, paths: &Paths, findings: &mut Findings) {
+    for merge in tables.values_mut().filter(|merge| merge.rules.kind().is_some_and(|kind| kind.holds_options())) {
+        let rules = &merge.rules;
+        for versions in merge.rows.values_mut() {
+            let Some((noun, names)) = versions.result.first().map(|row| switched_on(rules, row)) else { continue };
+            for name in names {
+                let home = format!("wp-content/{noun}s");
+                let Some(deleter) = paths.deleter(&path::join(home.as_bytes(), &name)) else { continue };
+                if versions.side(deleter).iter().any(|row| switched_on(rules, row).1.contains(&name)) {
+                    continue;
+                }
+                let short = name.split_str("/").next().unwrap_or_default().as_bstr();
+                let folder = path::join(home.as_bytes(), short);
+                if noun == "plugin" && ruling(attempt, &folder).is_some() {
+                    switch_off(rules, &mut versions.result[0], &name);
+                    continue;
+                }
+                let (subject, reason) = (format!("{noun} {short}"), attempt.contrast(deleter, "deleted", "activated"));
+                let mut conflict = Conflict::new("deleted-reference", Place::Path(folder), subject, reason)
+                    .with_effects(deleter, "delete it, and do not activate it", "keep it, and activate it");
+                let options = THEME_OPTIONS.iter().filter(|_| noun == "theme");
+                conflict.places.extend(options.map(|name| Place::Row(rules.name.clone(), vec![Value::text(name)])));
+                findings.conflicts.push(conflict);
+            }
+        }
+    }
+}
+
+impl Paths {
+    /// The one side that deleted a path that the result lacks.
+    fn deleter(&self, path: &BString) -> Option<Side> {
+        let versions = self.0.get(path).filter(|versions| versions.result.is_none())?;
+        let lacks = |side: &Side| versions.side(*side).is_none() && versions.side(side.other()).is_some();
+        [Side::Source, Side::Target].into_iter().find(lacks)
+    }
+}

@@ -1,0 +1,119 @@
+//! Results that SQLite would take and WordPress would not.
+
+use serde_json::json;
+
+use super::{diverged, meta, php, publish, set};
+use crate::support::{Project, WORDPRESS};
+
+const COMMENT: &str = "INSERT INTO wp_comments (comment_post_ID) VALUES (2); UPDATE wp_posts SET comment_count = comment_count + 1 WHERE ID = 2;";
+const DELETE: &str = "DELETE FROM wp_posts WHERE ID = 2; DELETE FROM wp_postmeta WHERE post_id = 2; DELETE FROM wp_comments;";
+
+#[test]
+fn comments_are_counted_again() {
+    let project = diverged("", COMMENT, COMMENT);
+    project.merge();
+    assert_eq!(project.select("main", "SELECT comment_count FROM wp_posts"), ["0", "2"]);
+}
+
+#[test]
+fn a_duplicate_slug_login_or_address_is_a_conflict() {
+    for (choice, slugs) in [("source", &["launch|work"][..]), ("target", &["launch|main"]), ("both", &["launch|main", "launch-2|work"])] {
+        let launch = |side| format!("INSERT INTO wp_posts (post_name, post_title) VALUES ('launch', '{side}')");
+        let project = diverged("", &launch("work"), &launch("main"));
+        project.settle("duplicate-slug", choice);
+        assert_eq!(project.select("main", "SELECT post_name, post_title FROM wp_posts WHERE ID > 2"), slugs);
+        project.converges();
+    }
+    let user = |login, mail| format!("INSERT INTO wp_users (user_login, user_email) VALUES ('{login}', '{mail}')");
+    assert_eq!(diverged("", &user("Sam", "a"), &user("sam", "b")).conflicts(), ["duplicate-login"]);
+    assert_eq!(diverged("", &user("a", "desk"), &user("b", "desk")).conflicts(), ["duplicate-email"]);
+}
+
+#[test]
+fn what_was_already_broken_is_no_conflict() {
+    let edit = |id| format!("UPDATE wp_posts SET post_excerpt = 'x' WHERE ID = {id};");
+    diverged(&(publish("hello") + &meta(1, "_thumbnail_id", "99")), &edit(1), &edit(3)).merge();
+    diverged("", &(meta(1, "_thumbnail_id", "2") + DELETE + &publish("twin") + &publish("twin")), &edit(1)).merge();
+}
+
+#[test]
+fn trash_against_an_edit_is_a_conflict_that_loses_no_comment() {
+    let trash = "UPDATE wp_posts SET post_status = 'trash' WHERE ID = 2; UPDATE wp_comments SET comment_approved = 'post-trashed';".to_owned()
+        + &meta(2, "_wp_trash_meta_status", "publish");
+    let edit = format!("UPDATE wp_posts SET post_content = 'Better' WHERE ID = 2; {COMMENT}");
+    for (choice, expected) in [("source", "trash|1|post-trashed,1"), ("target", "publish|0|1,1")] {
+        let project = diverged(COMMENT, &trash, &edit);
+        project.settle("trash-conflict", choice);
+        let facts = "SELECT post_status, (SELECT count(*) FROM wp_postmeta), (SELECT group_concat(comment_approved) FROM wp_comments) FROM wp_posts WHERE ID = 2";
+        assert_eq!(project.select("main", facts), [expected]);
+    }
+}
+
+#[test]
+fn a_new_reference_to_something_deleted_is_one_conflict_and_leaves_no_orphan() {
+    let references = [
+        COMMENT.into(),
+        meta(2, "new", "x"),
+        meta(1, "_thumbnail_id", "2"),
+        set("page_on_front", "2"),
+        set("theme_mods_x", &php(&json!({"custom_logo": 2}))),
+        "UPDATE wp_posts SET post_parent = 2 WHERE ID = 1;".into(),
+        r#"UPDATE wp_posts SET post_content = '<!-- wp:block {"ref":2} /-->' WHERE ID = 1;"#.into(),
+    ];
+    let base = meta(2, "old", "x");
+    for reference in &references {
+        assert_eq!(diverged(&base, DELETE, reference).conflicts(), ["deleted-reference"], "{reference}");
+    }
+    for choice in ["source", "target"] {
+        let project = diverged(&base, DELETE, &references.concat());
+        let chosen = project.state(if choice == "source" { "work" } else { "main" });
+        project.settle("deleted-reference", choice);
+        assert_eq!(project.state("main"), chosen);
+    }
+}
+
+#[test]
+fn switching_on_what_the_other_side_deleted_is_a_conflict() {
+    let cases = [
+        ("plugins/a/a.php", "active_plugins", php(&json!(["a/a.php", "b.php"])), php(&json!(["b.php"]))),
+        ("themes/a/style.css", "stylesheet", "a".into(), String::new()),
+    ];
+    for (file, option, activated, without) in cases {
+        for (choice, expected) in [("source", &activated), ("target", &without)] {
+            let (project, file) = (Project::site(WORDPRESS), format!("main/wp-content/{file}"));
+            project.write(&file, "");
+            let project = project.init_and_branch();
+            project.sql("work", &set(option, &activated));
+            std::fs::remove_dir_all(project.path(&file).parent().unwrap()).unwrap();
+            project.settle("deleted-reference", choice);
+            assert_eq!((&project.option("main", option), project.has(&file)), (expected, choice == "source"));
+        }
+    }
+}
+
+#[test]
+fn the_rules_hold_under_any_prefix() {
+    let prefixed = |sql: &str| sql.replace("wp_", "Blog7_");
+    let project = Project::branched(&prefixed(WORDPRESS));
+    project.sql("work", &prefixed(&(DELETE.to_owned() + &set("_transient_a", "1"))));
+    project.sql("main", &prefixed(&(COMMENT.to_owned() + &set("_transient_a", "2"))));
+    assert_eq!(project.conflicts(), ["deleted-reference"]);
+}
+
+#[test]
+fn a_deleted_site_of_a_network_is_one_conflict() {
+    let site: String = WORDPRESS.split_inclusive(';').filter(|sql| !sql.contains("wp_user")).collect();
+    let base = site.replace("wp_", "wp_2_")
+        + "CREATE TABLE wp_blogs (blog_id INTEGER PRIMARY KEY AUTOINCREMENT, domain, path);
+           INSERT INTO wp_blogs VALUES (1, 'site.example', '/'), (2, 'site.example', '/shop/');
+           INSERT INTO wp_usermeta VALUES (NULL, 1, 'wp_2_capabilities', 'x');";
+    let tables = ["options", "posts", "postmeta", "comments", "terms", "term_taxonomy", "term_relationships"];
+    let delete = tables.map(|table| format!("DROP TABLE wp_2_{table};")).concat()
+        + "DELETE FROM wp_blogs WHERE blog_id = 2; DELETE FROM wp_usermeta";
+    for (choice, branch) in [("source", "work"), ("target", "main")] {
+        let project = diverged(&base, &COMMENT.replace("wp_", "wp_2_"), &delete);
+        let chosen = project.state(branch);
+        project.settle("row-target-deleted", choice);
+        assert_eq!(project.state("main"), chosen);
+    }
+}
