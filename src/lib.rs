@@ -4,6 +4,7 @@
 //! before it in `docs/architecture.md`.
 
 mod child;
+pub mod audit;
 pub mod clock;
 pub mod content;
 pub mod durable;

@@ -42,7 +42,10 @@ pub fn show(text: &mut Text, prefix: &str, old: Option<&str>, new: &str) {
             ChangeTag::Insert => GOOD,
             ChangeTag::Equal => DIM,
         };
-        text.styled(style, format_args!("{prefix}{tag} {}", clipped(line.trim_end_matches('\n'), twin)));
+        text.styled(
+            style,
+            format_args!("{prefix}{tag} {}", clipped(line.trim_end_matches('\n'), twin)),
+        );
     }
     if lines.len() > MAX_LINES {
         text.styled(DIM, format_args!("{prefix}  and {} more lines", lines.len() - MAX_LINES));
@@ -54,6 +57,7 @@ fn clipped(line: &str, twin: &str) -> String {
     let length = line.chars().count();
     let shared = line.chars().zip(twin.chars()).take_while(|(a, b)| a == b).count();
     let start = if length > MAX_CHARS { shared.saturating_sub(LEAD_CHARS) } else { 0 };
-    let [before, after] = [start > 0, start + MAX_CHARS < length].map(|cut| if cut { "…" } else { "" });
+    let [before, after] =
+        [start > 0, start + MAX_CHARS < length].map(|cut| if cut { "…" } else { "" });
     format!("{before}{}{after}", line.chars().skip(start).take(MAX_CHARS).collect::<String>())
 }

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 pub use describe::{Part, Topic};
 pub(super) use driver::redescribe;
 pub use rules::{Role, TableRules};
-pub use site::{Kind, Known, active_plugins, band_twin, home_url};
+pub use site::{Kind, Known, active_plugins, band_twin, home_url, recognize};
 pub use treatment::Treatment;
 pub use urls::PreviewUrls;
 

@@ -15,9 +15,8 @@ fn paragraph(branch: usize, rounds: usize) -> String {
 /// Everyone edits the same page, option and post, and makes the same tag and the same file name.
 fn edit(project: &Project, name: &str, branch: usize, round: usize) {
     let slug = format!("{name}-{round}");
-    let [old, new] = [round, round + 1].map(|count| {
-        (paragraph(branch, count), php(&json!(name)) + &php(&json!(count)))
-    });
+    let [old, new] = [round, round + 1]
+        .map(|count| (paragraph(branch, count), php(&json!(name)) + &php(&json!(count))));
     let sql = publish(&slug)
         + &tag(&format!("round-{round}"))
         + &format!(
@@ -42,7 +41,10 @@ fn ten_branches_end_identical_and_nothing_is_lost() {
     let page = |rounds| (0..BRANCHES).map(|branch| paragraph(branch, rounds)).collect::<String>();
     let turns = |rounds: usize| php(&names.iter().map(|name| (name.clone(), rounds)).collect());
     let options = set("turns", &turns(0)) + &set("edits", "0");
-    let project = Project::site(&format!("{WORDPRESS}{options} UPDATE wp_posts SET post_content = '{}' WHERE ID = 2", page(0)));
+    let project = Project::site(&format!(
+        "{WORDPRESS}{options} UPDATE wp_posts SET post_content = '{}' WHERE ID = 2",
+        page(0)
+    ));
     project.ok("init");
     project.configure("[rules]\ncounter_options = ['edits']");
     for name in &names {
@@ -54,7 +56,8 @@ fn ten_branches_end_identical_and_nothing_is_lost() {
         let mut merges = Vec::new();
         for (branch, name) in names.iter().enumerate() {
             edit(&project, name, branch, round);
-            merges.extend([format!("merge {name} --into main"), format!("merge main --into {name}")]);
+            merges
+                .extend([format!("merge {name} --into main"), format!("merge main --into {name}")]);
         }
         random.shuffle(&mut merges);
         merges.iter().for_each(|merge| drop(project.ok(merge)));
@@ -66,12 +69,19 @@ fn ten_branches_end_identical_and_nothing_is_lost() {
 
     let (total, main) = (BRANCHES * ROUNDS, |sql| project.select("main", sql));
     assert_eq!(main("SELECT post_content FROM wp_posts WHERE ID = 2"), [page(ROUNDS)]);
-    assert_eq!(["turns", "edits"].map(|name| project.option("main", name)), [turns(ROUNDS), total.to_string()]);
-    assert_eq!(main("SELECT count(*), comment_count FROM wp_comments, wp_posts WHERE ID = 1"), [format!("{total}|{total}")]);
+    assert_eq!(
+        ["turns", "edits"].map(|name| project.option("main", name)),
+        [turns(ROUNDS), total.to_string()]
+    );
+    assert_eq!(
+        main("SELECT count(*), comment_count FROM wp_comments, wp_posts WHERE ID = 1"),
+        [format!("{total}|{total}")]
+    );
     let tags = "SELECT count(*), count FROM wp_term_taxonomy JOIN wp_term_relationships USING (term_taxonomy_id)
         JOIN wp_posts ON ID = object_id WHERE taxonomy = 'post_tag' GROUP BY term_id";
     assert_eq!(main(tags), vec![format!("{BRANCHES}|{BRANCHES}"); ROUNDS]);
-    let uploads = main("SELECT post_title, meta_value FROM wp_posts JOIN wp_postmeta ON post_id = ID");
+    let uploads =
+        main("SELECT post_title, meta_value FROM wp_posts JOIN wp_postmeta ON post_id = ID");
     assert_eq!(uploads.len(), total);
     for (slug, file) in uploads.iter().filter_map(|upload| upload.split_once('|')) {
         assert_eq!(project.read(&format!("main/wp-content/uploads/{file}")), slug);

@@ -11,7 +11,8 @@ use crate::support::{Answer, Project, WORDPRESS, select};
 
 const MERGE: &str = "merge work --into main";
 const EDIT: &str = "UPDATE wp_posts SET post_title = 'Sale' WHERE ID = 1";
-const FINDING: &str = r#"[{"plugin":"shop","object":"cart","reason":"no price list","type":"plugin-shop"}]"#;
+const FINDING: &str =
+    r#"[{"plugin":"shop","object":"cart","reason":"no price list","type":"plugin-shop"}]"#;
 const APPLIED: &str = r#"{"status":"applied","result":{}}"#;
 const VALIDATOR: &str = "wp-content/mu-plugins/shop.forkpress-merge-validator.php";
 const DRIVER: &str = "wp-content/mu-plugins/shop.forkpress-merge-driver.php";
@@ -62,12 +63,16 @@ fn merge_answering(project: &Project, mut reply: impl FnMut(&Call) -> &'static s
             let text = project.read("asked");
             std::fs::remove_file(project.path("asked")).unwrap();
             let pairs = text.lines().filter_map(|line| line.split_once('='));
-            project.write("replying", reply(&Call(pairs.map(|(k, v)| (k.into(), v.into())).collect())));
+            project.write(
+                "replying",
+                reply(&Call(pairs.map(|(k, v)| (k.into(), v.into())).collect())),
+            );
             std::fs::rename(project.path("replying"), project.path("reply")).unwrap();
         }
     }
     let output = child.wait_with_output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
     Answer { code: output.status.code().unwrap(), stdout, stderr }
 }
 
@@ -92,7 +97,8 @@ fn a_validator_sees_four_scratch_sites_and_cannot_write_through_them() {
             let database = call.open(&format!("{view}_DB"));
             assert_eq!(select(&database, "SELECT post_title FROM wp_posts"), titles, "{view}");
             let root = std::path::Path::new(call.get(&format!("{view}_ROOT")));
-            let has = ["wp-content/uploads/new.txt", "live.txt"].map(|file| root.join(file).exists());
+            let has =
+                ["wp-content/uploads/new.txt", "live.txt"].map(|file| root.join(file).exists());
             assert_eq!(has, files, "{view}");
             database.execute_batch("DELETE FROM wp_posts").unwrap();
             std::fs::write(root.join("wp-content/uploads/old.txt"), "spoiled").unwrap();
@@ -137,7 +143,10 @@ fn validators_are_found_in_active_plugins_and_in_the_config() {
     }
     let project = project.init_and_branch();
     project.configure("[hooks]\nphp = 'sh'\nvalidators = ['checks/forkpress-merge-validator.php']");
-    project.sql("work", "UPDATE wp_options SET option_value = 'a:0:{}' WHERE option_name = 'active_plugins'");
+    project.sql(
+        "work",
+        "UPDATE wp_options SET option_value = 'a:0:{}' WHERE option_name = 'active_plugins'",
+    );
     assert_eq!(project.conflicts(), ["plugin-shop"; 5]);
     assert!(!project.text("branch conflicts").stdout.contains("inactive"));
 }
@@ -149,7 +158,10 @@ fn a_finding_blocks_until_a_person_accepts_it() {
     project.run(&format!("{MERGE} --on-conflict source")).error(3, "MERGE_CONFLICTS");
     project.run("branch merge-resolve conflict 1 --choice target").error(1, "INVALID_CHOICE");
     assert!(project.text("branch conflicts").stdout.contains("conflict 1 --choice accept"));
-    assert_eq!(project.ok("branch merge-resolve conflict 1 --choice accept --apply")["resolved"], 1);
+    assert_eq!(
+        project.ok("branch merge-resolve conflict 1 --choice accept --apply")["resolved"],
+        1
+    );
 }
 
 #[test]
@@ -193,7 +205,9 @@ fn a_driver_that_goes_wrong_leaves_no_trace() {
         r#"echo '{"status":"applied"}'"#.into(),
         r#"echo '{"status":"validated","result":1}'"#.into(),
         format!("echo 'echo []' >{VALIDATOR}; echo '{APPLIED}'"),
-        format!(r#"echo 'echo []' >"$FORKPRESS_MERGE_TARGET_BEFORE_ROOT/{VALIDATOR}"; echo '{APPLIED}'"#),
+        format!(
+            r#"echo 'echo []' >"$FORKPRESS_MERGE_TARGET_BEFORE_ROOT/{VALIDATOR}"; echo '{APPLIED}'"#
+        ),
         format!(r#"echo junk >"$FORKPRESS_MERGE_TARGET_DB"; echo '{APPLIED}'"#),
     ];
     let project = hooked(&wants_prices(), None);
@@ -212,7 +226,9 @@ fn a_driver_that_goes_wrong_leaves_no_trace() {
         project.write(&format!("main/{DRIVER}"), format!("{edit} {ending}"));
         check(&|| drop(project.run(MERGE).error(1, "DRIVER_FAILED")));
     }
-    for script in [format!(r#"{edit} echo '{{"status":"failed"}}'"#), format!("touch x; echo '{APPLIED}'")] {
+    for script in
+        [format!(r#"{edit} echo '{{"status":"failed"}}'"#), format!("touch x; echo '{APPLIED}'")]
+    {
         project.write(&format!("main/{DRIVER}"), script);
         check(&|| assert_eq!(project.conflicts(), ["plugin-shop"]));
     }
@@ -243,12 +259,16 @@ fn a_drivers_rows_join_the_plan_of_a_site_that_never_holds_still() {
             candidate.execute_batch(repair).unwrap();
             return APPLIED;
         }
-        let is_mended = !select(&candidate, "SELECT 1 FROM wp_posts WHERE post_title = 'Prices'").is_empty();
+        let is_mended =
+            !select(&candidate, "SELECT 1 FROM wp_posts WHERE post_title = 'Prices'").is_empty();
         if is_mended { "[]" } else { FINDING }
     });
     answer.data(0);
     let titles = || project.select("main", "SELECT post_title, count(*) FROM wp_posts GROUP BY 1");
-    assert_eq!((titles(), visits), (["About|1", "Prices|1", "Sale!|1", "Visit|6"].map(String::from).into(), 6));
+    assert_eq!(
+        (titles(), visits),
+        (["About|1", "Prices|1", "Sale!|1", "Visit|6"].map(String::from).into(), 6)
+    );
     assert!(project.text("branch merge-audit --records decisions").stdout.contains("mended it"));
     project.ok("branch undo");
     assert_eq!(titles(), ["About|1", "Hello|1", "Visit|6"]);
@@ -259,7 +279,11 @@ fn what_the_site_writes_during_validation_is_judged_too() {
     let project = hooked(REMOTE, None);
     let answer = merge_answering(&project, |call| {
         project.sql("main", "DELETE FROM wp_posts WHERE ID = 2");
-        if select(&call.open("TARGET_DB"), "SELECT ID FROM wp_posts").len() == 2 { "[]" } else { FINDING }
+        if select(&call.open("TARGET_DB"), "SELECT ID FROM wp_posts").len() == 2 {
+            "[]"
+        } else {
+            FINDING
+        }
     });
     answer.error(3, "MERGE_CONFLICTS");
 }

@@ -13,12 +13,15 @@ fn meta_is_known_by_its_object_and_key() {
     let project = diverged(
         &(meta(1, "a", "old") + &meta(1, "list", "flour")),
         &(readd + &meta(1, "list", "salt") + &meta(1, "same", "yes")),
-        &(meta(1, "list", "yeast") + &meta(1, "same", "yes") + "UPDATE wp_postmeta SET meta_value = 'new' WHERE meta_key = 'a'"),
+        &(meta(1, "list", "yeast")
+            + &meta(1, "same", "yes")
+            + "UPDATE wp_postmeta SET meta_value = 'new' WHERE meta_key = 'a'"),
     );
     project.merge();
     let all = project.select("main", "SELECT meta_key, meta_value FROM wp_postmeta ORDER BY 1, 2");
     assert_eq!(all, ["a|new", "list|flour", "list|salt", "list|yeast", "same|yes"]);
-    diverged("", &meta(1, "sub", "a"), &meta(1, "sub", "b")).settle("row-insert-collision", "source");
+    diverged("", &meta(1, "sub", "a"), &meta(1, "sub", "b"))
+        .settle("row-insert-collision", "source");
 }
 
 #[test]
@@ -37,7 +40,8 @@ fn a_unified_tag_stays_one_in_later_merges_both_ways() {
 #[test]
 fn new_widgets_with_one_number_are_both_kept() {
     let widgets = |texts: &[&str]| {
-        let numbered = (2..).zip(texts).map(|(number, text)| (number.to_string(), json!({"content": text})));
+        let numbered =
+            (2..).zip(texts).map(|(number, text)| (number.to_string(), json!({"content": text})));
         let ids: Vec<_> = (2..texts.len() + 2).map(|number| format!("block-{number}")).collect();
         [php(&numbered.collect()), php(&json!({"side": ids}))]
     };
@@ -56,21 +60,32 @@ fn new_widgets_with_one_number_are_both_kept() {
 
 #[test]
 fn two_uploads_with_one_name_both_survive() {
-    let described = |stem: &str| php(&json!({"file": format!("26/{stem}.jpg"), "sizes": {"s": {"file": format!("{stem}-9x9.jpg")}}}));
+    let described = |stem: &str| {
+        php(
+            &json!({"file": format!("26/{stem}.jpg"), "sizes": {"s": {"file": format!("{stem}-9x9.jpg")}}}),
+        )
+    };
     let show = |slug: &str| {
-        format!("INSERT INTO wp_posts (post_name, post_content) VALUES ('{slug}', 'https://site.example/wp-content/uploads/26/photo-9x9.jpg');")
+        format!(
+            "INSERT INTO wp_posts (post_name, post_content) VALUES ('{slug}', 'https://site.example/wp-content/uploads/26/photo-9x9.jpg');"
+        )
     };
     let upload = "INSERT INTO wp_posts (post_type, post_status, post_name) VALUES ('attachment', 'inherit', 'photo');".to_owned()
         + &meta(NEWEST_POST, "_wp_attached_file", "26/photo.jpg")
         + &meta(NEWEST_POST, "_wp_attachment_metadata", &described("photo"));
     let project = diverged("", &(upload.clone() + &show("work")), &(upload + &show("main")));
-    for (branch, file) in ["work", "main"].into_iter().flat_map(|branch| ["photo", "photo-9x9"].map(|file| (branch, file))) {
+    for (branch, file) in ["work", "main"]
+        .into_iter()
+        .flat_map(|branch| ["photo", "photo-9x9"].map(|file| (branch, file)))
+    {
         project.write(&format!("{branch}/wp-content/uploads/26/{file}.jpg"), branch);
     }
     assert_eq!(project.merge()["warnings"], json!([]));
     project.sql("work", &show("work-later"));
     project.merge();
-    for post in project.select("main", "SELECT post_name, post_content FROM wp_posts WHERE post_content != ''") {
+    for post in project
+        .select("main", "SELECT post_name, post_content FROM wp_posts WHERE post_content != ''")
+    {
         let (slug, path) = post.split_once("|https://site.example").unwrap();
         assert!(slug.starts_with(&project.read(&format!("main{path}"))), "{post}");
     }
@@ -81,7 +96,9 @@ fn two_uploads_with_one_name_both_survive() {
 
 #[test]
 fn a_renumbered_post_takes_its_references_along() {
-    let cron = |id: i64, hash: &str| php(&json!({"9": {"publish_future_post": {hash: {"args": [id], "schedule": false}}}}));
+    let cron = |id: i64, hash: &str| {
+        php(&json!({"9": {"publish_future_post": {hash: {"args": [id], "schedule": false}}}}))
+    };
     let work = set("cron", &cron(3, "old"))
         + &set("page_on_front", "3")
         + &set("featured", "3")
@@ -90,7 +107,11 @@ fn a_renumbered_post_takes_its_references_along() {
              INSERT INTO wp_posts (post_type, post_parent, post_name) VALUES ('revision', 3, '3-revision-v1');
              UPDATE wp_posts SET post_content = '[gallery ids="2,3"]' WHERE ID = 1;
              INSERT INTO wp_orders VALUES (1, 3);"#;
-    let project = diverged("CREATE TABLE wp_orders (id INTEGER PRIMARY KEY, product);", &work, &publish("theirs"));
+    let project = diverged(
+        "CREATE TABLE wp_orders (id INTEGER PRIMARY KEY, product);",
+        &work,
+        &publish("theirs"),
+    );
     project.configure(
         "[rules.references]\ncolumns = { 'orders.product' = 'posts' }\nmeta = { related = 'posts' }\noptions = { featured = 'posts' }",
     );
@@ -99,21 +120,35 @@ fn a_renumbered_post_takes_its_references_along() {
         UNION ALL SELECT post_parent, post_name FROM wp_posts WHERE post_type = 'revision'
         UNION ALL SELECT product, meta_value FROM wp_orders, wp_postmeta
         UNION ALL SELECT ID, post_content FROM wp_posts WHERE ID = 1";
-    let expected = ["400001|https://site.example/?p=400001", "400001|400001-revision-v1", "400001|400001", r#"1|[gallery ids="2,400001"]"#];
+    let expected = [
+        "400001|https://site.example/?p=400001",
+        "400001|400001-revision-v1",
+        "400001|400001",
+        r#"1|[gallery ids="2,400001"]"#,
+    ];
     assert_eq!(project.select("main", held), expected);
     // What PHP gives for md5(serialize([400001])).
-    let options = [cron(400_001, "801e8a34ff19be2989768cc5ac14314d"), "400001".into(), "400001".into()];
-    assert_eq!(["cron", "page_on_front", "featured"].map(|name| project.option("main", name)), options);
+    let options =
+        [cron(400_001, "801e8a34ff19be2989768cc5ac14314d"), "400001".into(), "400001".into()];
+    assert_eq!(
+        ["cron", "page_on_front", "featured"].map(|name| project.option("main", name)),
+        options
+    );
     project.converges();
 }
 
 #[test]
 fn one_autosave_stays_for_each_post_and_author() {
     let autosave = |day| {
-        format!("INSERT INTO wp_posts (post_type, post_parent, post_name, post_modified_gmt) VALUES ('revision', 1, '1-autosave-v1', '{day}'), ('revision', 1, '1-revision-v1', '{day}')")
+        format!(
+            "INSERT INTO wp_posts (post_type, post_parent, post_name, post_modified_gmt) VALUES ('revision', 1, '1-autosave-v1', '{day}'), ('revision', 1, '1-revision-v1', '{day}')"
+        )
     };
     let project = diverged("", &autosave(2), &autosave(1));
     project.merge();
-    let kept = project.select("main", "SELECT post_name, post_modified_gmt FROM wp_posts WHERE post_parent ORDER BY 1, 2");
+    let kept = project.select(
+        "main",
+        "SELECT post_name, post_modified_gmt FROM wp_posts WHERE post_parent ORDER BY 1, 2",
+    );
     assert_eq!(kept, ["1-autosave-v1|2", "1-revision-v1|1", "1-revision-v1|2"]);
 }

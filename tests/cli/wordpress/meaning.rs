@@ -17,23 +17,42 @@ fn comments_are_counted_again() {
 
 #[test]
 fn a_duplicate_slug_login_or_address_is_a_conflict() {
-    for (choice, slugs) in [("source", &["launch|work"][..]), ("target", &["launch|main"]), ("both", &["launch|main", "launch-2|work"])] {
-        let launch = |side| format!("INSERT INTO wp_posts (post_name, post_title) VALUES ('launch', '{side}')");
+    for (choice, slugs) in [
+        ("source", &["launch|work"][..]),
+        ("target", &["launch|main"]),
+        ("both", &["launch|main", "launch-2|work"]),
+    ] {
+        let launch = |side| {
+            format!("INSERT INTO wp_posts (post_name, post_title) VALUES ('launch', '{side}')")
+        };
         let project = diverged("", &launch("work"), &launch("main"));
         project.settle("duplicate-slug", choice);
-        assert_eq!(project.select("main", "SELECT post_name, post_title FROM wp_posts WHERE ID > 2"), slugs);
+        assert_eq!(
+            project.select("main", "SELECT post_name, post_title FROM wp_posts WHERE ID > 2"),
+            slugs
+        );
         project.converges();
     }
-    let user = |login, mail| format!("INSERT INTO wp_users (user_login, user_email) VALUES ('{login}', '{mail}')");
+    let user = |login, mail| {
+        format!("INSERT INTO wp_users (user_login, user_email) VALUES ('{login}', '{mail}')")
+    };
     assert_eq!(diverged("", &user("Sam", "a"), &user("sam", "b")).conflicts(), ["duplicate-login"]);
-    assert_eq!(diverged("", &user("a", "desk"), &user("b", "desk")).conflicts(), ["duplicate-email"]);
+    assert_eq!(
+        diverged("", &user("a", "desk"), &user("b", "desk")).conflicts(),
+        ["duplicate-email"]
+    );
 }
 
 #[test]
 fn what_was_already_broken_is_no_conflict() {
     let edit = |id| format!("UPDATE wp_posts SET post_excerpt = 'x' WHERE ID = {id};");
     diverged(&(publish("hello") + &meta(1, "_thumbnail_id", "99")), &edit(1), &edit(3)).merge();
-    diverged("", &(meta(1, "_thumbnail_id", "2") + DELETE + &publish("twin") + &publish("twin")), &edit(1)).merge();
+    diverged(
+        "",
+        &(meta(1, "_thumbnail_id", "2") + DELETE + &publish("twin") + &publish("twin")),
+        &edit(1),
+    )
+    .merge();
 }
 
 #[test]
@@ -62,7 +81,11 @@ fn a_new_reference_to_something_deleted_is_one_conflict_and_leaves_no_orphan() {
     ];
     let base = meta(2, "old", "x");
     for reference in &references {
-        assert_eq!(diverged(&base, DELETE, reference).conflicts(), ["deleted-reference"], "{reference}");
+        assert_eq!(
+            diverged(&base, DELETE, reference).conflicts(),
+            ["deleted-reference"],
+            "{reference}"
+        );
     }
     for choice in ["source", "target"] {
         let project = diverged(&base, DELETE, &references.concat());
@@ -75,7 +98,12 @@ fn a_new_reference_to_something_deleted_is_one_conflict_and_leaves_no_orphan() {
 #[test]
 fn switching_on_what_the_other_side_deleted_is_a_conflict() {
     let cases = [
-        ("plugins/a/a.php", "active_plugins", php(&json!(["a/a.php", "b.php"])), php(&json!(["b.php"]))),
+        (
+            "plugins/a/a.php",
+            "active_plugins",
+            php(&json!(["a/a.php", "b.php"])),
+            php(&json!(["b.php"])),
+        ),
         ("themes/a/style.css", "stylesheet", "a".into(), String::new()),
     ];
     for (file, option, activated, without) in cases {
@@ -86,7 +114,10 @@ fn switching_on_what_the_other_side_deleted_is_a_conflict() {
             project.sql("work", &set(option, &activated));
             std::fs::remove_dir_all(project.path(&file).parent().unwrap()).unwrap();
             project.settle("deleted-reference", choice);
-            assert_eq!((&project.option("main", option), project.has(&file)), (expected, choice == "source"));
+            assert_eq!(
+                (&project.option("main", option), project.has(&file)),
+                (expected, choice == "source")
+            );
         }
     }
 }
@@ -102,12 +133,21 @@ fn the_rules_hold_under_any_prefix() {
 
 #[test]
 fn a_deleted_site_of_a_network_is_one_conflict() {
-    let site: String = WORDPRESS.split_inclusive(';').filter(|sql| !sql.contains("wp_user")).collect();
+    let site: String =
+        WORDPRESS.split_inclusive(';').filter(|sql| !sql.contains("wp_user")).collect();
     let base = site.replace("wp_", "wp_2_")
         + "CREATE TABLE wp_blogs (blog_id INTEGER PRIMARY KEY AUTOINCREMENT, domain, path);
            INSERT INTO wp_blogs VALUES (1, 'site.example', '/'), (2, 'site.example', '/shop/');
            INSERT INTO wp_usermeta VALUES (NULL, 1, 'wp_2_capabilities', 'x');";
-    let tables = ["options", "posts", "postmeta", "comments", "terms", "term_taxonomy", "term_relationships"];
+    let tables = [
+        "options",
+        "posts",
+        "postmeta",
+        "comments",
+        "terms",
+        "term_taxonomy",
+        "term_relationships",
+    ];
     let delete = tables.map(|table| format!("DROP TABLE wp_2_{table};")).concat()
         + "DELETE FROM wp_blogs WHERE blog_id = 2; DELETE FROM wp_usermeta";
     for (choice, branch) in [("source", "work"), ("target", "main")] {

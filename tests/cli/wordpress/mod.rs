@@ -28,7 +28,9 @@ fn set(option: &str, value: &str) -> String {
 }
 
 fn meta(post: impl std::fmt::Display, key: &str, value: &str) -> String {
-    format!("INSERT INTO wp_postmeta (post_id, meta_key, meta_value) VALUES ({post}, '{key}', '{value}');")
+    format!(
+        "INSERT INTO wp_postmeta (post_id, meta_key, meta_value) VALUES ({post}, '{key}', '{value}');"
+    )
 }
 
 fn publish(slug: &str) -> String {
@@ -56,7 +58,8 @@ fn php(value: &Value) -> String {
         Value::Bool(truth) => return format!("b:{};", u8::from(*truth)),
         Value::Array(list) => list.iter().enumerate().map(|(at, item)| (at.into(), item)).collect(),
         Value::Object(map) => {
-            let key = |key: &String| key.parse::<i64>().map_or_else(|_| key.as_str().into(), Value::from);
+            let key =
+                |key: &String| key.parse::<i64>().map_or_else(|_| key.as_str().into(), Value::from);
             map.iter().map(|(name, item)| (key(name), item)).collect()
         }
         number => return format!("i:{number};"),
@@ -68,7 +71,11 @@ fn php(value: &Value) -> String {
 impl Project {
     #[track_caller]
     fn option(&self, branch: &str, name: &str) -> String {
-        self.select(branch, &format!("SELECT option_value FROM wp_options WHERE option_name = '{name}'")).concat()
+        self.select(
+            branch,
+            &format!("SELECT option_value FROM wp_options WHERE option_name = '{name}'"),
+        )
+        .concat()
     }
 
     /// Meets exactly one conflict, of this type, and merges with `choice` for it.

@@ -14,7 +14,11 @@ fn what_was_written_since_stays() {
     project.merge();
     project.sql("main", &(publish("since") + &plugins(json!(["a", "b"]))));
     project.ok("branch undo");
-    assert_eq!(project.select("main", "SELECT post_name FROM wp_posts UNION ALL SELECT slug FROM wp_terms"), ["hello", "about", "since", "news"]);
+    assert_eq!(
+        project
+            .select("main", "SELECT post_name FROM wp_posts UNION ALL SELECT slug FROM wp_terms"),
+        ["hello", "about", "since", "news"]
+    );
     assert_eq!(project.option("main", "active_plugins"), php(&json!(["b"])));
     assert_eq!(project.read("main/wp-content/uploads/logo"), "old");
     project.run("branch undo --run 4").error(1, "CANNOT_UNDO");
@@ -30,12 +34,19 @@ fn overlap_is_a_conflict_that_a_choice_settles() {
     for (choice, left) in [("source", "2|0"), ("target", "3|1")] {
         let project = diverged("", &publish("promo"), "");
         project.merge();
-        project.sql("main", "INSERT INTO wp_comments (comment_post_ID) SELECT max(ID) FROM wp_posts");
+        project
+            .sql("main", "INSERT INTO wp_comments (comment_post_ID) SELECT max(ID) FROM wp_posts");
         let before = project.state("main");
         assert_eq!(project.run("branch undo").data(3)["conflicts"][0]["type"], "deleted-reference");
         assert_eq!(project.state("main"), before);
         project.ok(&format!("branch merge-resolve conflict 1 --choice {choice} --apply"));
-        assert_eq!(project.select("main", "SELECT count(*), (SELECT count(*) FROM wp_comments) FROM wp_posts"), [left]);
+        assert_eq!(
+            project.select(
+                "main",
+                "SELECT count(*), (SELECT count(*) FROM wp_comments) FROM wp_posts"
+            ),
+            [left]
+        );
     }
 }
 

@@ -37,7 +37,10 @@ impl Args {
         if conflicts.is_empty() {
             text.line("No open conflicts.");
         } else {
-            text.styled(DIM, "Add `--apply` to the last choice to go on, and `--note TEXT` to say why.");
+            text.styled(
+                DIM,
+                "Add `--apply` to the last choice to go on, and `--note TEXT` to say why.",
+            );
         }
         Report::new(json!({"conflicts": conflicts}), text)
     }
@@ -53,7 +56,10 @@ fn describe(text: &mut Text, conflict: &StoredConflict) {
         match (detail.what.as_str(), &detail.source) {
             ("finding", _) if is_finding => {}
             (what, Some(value)) if is_finding && what != "value" => {
-                text.line(format_args!("  {what}: {}", value.split_whitespace().collect::<Vec<_>>().join(" ")));
+                text.line(format_args!(
+                    "  {what}: {}",
+                    value.split_whitespace().collect::<Vec<_>>().join(" ")
+                ));
             }
             _ => compare(text, detail, [source, target]),
         }
@@ -71,7 +77,8 @@ fn describe(text: &mut Text, conflict: &StoredConflict) {
                 format!("as in {}", if side == "source" { source } else { target }),
             ),
         };
-        let effect = conflict.effects.get(choice).map_or(String::new(), |effect| format!(": {effect}"));
+        let effect =
+            conflict.effects.get(choice).map_or(String::new(), |effect| format!(": {effect}"));
         let mark = if conflict.choice.as_ref() == Some(choice) { " (chosen)" } else { "" };
         text.line(format_args!(
             "  forkpress branch merge-resolve conflict {id} {flag:17}  # {usual}{effect}{mark}"

@@ -81,12 +81,15 @@ fn things(diff: &Diff) -> BTreeMap<&str, (&str, BTreeSet<String>)> {
     let mut things = BTreeMap::<_, (_, BTreeSet<_>)>::new();
     for row in diff.rows.iter().filter(|row| !row.minor || row.part.is_some()) {
         let subject = row.part.as_ref().map_or(&row.subject, |part| &part.whole);
-        let (change, aspects) = things.entry(subject.as_str()).or_insert(("changed", BTreeSet::new()));
+        let (change, aspects) =
+            things.entry(subject.as_str()).or_insert(("changed", BTreeSet::new()));
         match &row.part {
             Some(part) => aspects.extend([part.role.clone()]),
             None => {
                 *change = row.change;
-                aspects.extend(row.cells.iter().filter(|_| row.change == "changed").flat_map(cell_aspects));
+                aspects.extend(
+                    row.cells.iter().filter(|_| row.change == "changed").flat_map(cell_aspects),
+                );
             }
         }
     }
@@ -96,12 +99,19 @@ fn things(diff: &Diff) -> BTreeMap<&str, (&str, BTreeSet<String>)> {
 /// A column's name. For an option: the keys that changed, the members of a list, or the new value.
 fn cell_aspects(cell: &CellDiff) -> Vec<String> {
     if cell.column != "option_value" {
-        return Vec::from_iter((!FOLLOWERS.contains(&cell.column.as_str())).then(|| cell.column.clone()));
+        return Vec::from_iter(
+            (!FOLLOWERS.contains(&cell.column.as_str())).then(|| cell.column.clone()),
+        );
     }
     let values = [&cell.before, &cell.after].map(|value| value.as_deref().unwrap_or_default());
     let [old, new] = values.map(|value| outline(value.as_bytes()).unwrap_or_default());
     if old.is_empty() && new.is_empty() {
-        return Vec::from_iter(values.iter().all(|value| difference::is_one_line(value)).then(|| format!("{:?} → {:?}", values[0], values[1])));
+        return Vec::from_iter(
+            values
+                .iter()
+                .all(|value| difference::is_one_line(value))
+                .then(|| format!("{:?} → {:?}", values[0], values[1])),
+        );
     }
     let [old, new] = [&old, &new].map(|text| text.lines().collect::<BTreeSet<_>>());
     let aspect = |line: &&str| match line.strip_prefix("[]: ") {
@@ -135,8 +145,7 @@ fn summary(text: &mut Text, diff: &Diff) {
             _ => line(text, change, format_args!("{name}: {}", count(inside.len(), "file"))),
         }
     }
-    let (rows, paths) =
-        (things.len().saturating_sub(SHOWN), bundles.len().saturating_sub(SHOWN));
+    let (rows, paths) = (things.len().saturating_sub(SHOWN), bundles.len().saturating_sub(SHOWN));
     if rows + paths > 0 {
         let paths =
             if paths > 0 { format!(" and {}", count(paths, "path")) } else { String::new() };
@@ -165,7 +174,12 @@ fn everything(text: &mut Text, diff: &Diff) {
         line(text, change, subject);
         for cell in cells {
             let prefix = format!("      {}: ", cell.column);
-            difference::show(text, &prefix, cell.before.as_deref(), cell.after.as_deref().unwrap_or_default());
+            difference::show(
+                text,
+                &prefix,
+                cell.before.as_deref(),
+                cell.after.as_deref().unwrap_or_default(),
+            );
         }
     }
     diff.files.iter().for_each(|file| line(text, file.change, &file.path));
