@@ -29,7 +29,12 @@ pub struct Outcome {
 }
 
 /// Whatever the command leaves running in its process group is killed when it ends.
-pub fn run(command: &mut Command, limit: Duration, kept_bytes: usize, stop: &AtomicBool) -> Result<Outcome> {
+pub fn run(
+    command: &mut Command,
+    limit: Duration,
+    kept_bytes: usize,
+    stop: &AtomicBool,
+) -> Result<Outcome> {
     let (program, start) = (&command.get_program().to_owned(), Instant::now());
     let mut child = command
         .env_remove("NOTIFY_SOCKET")
@@ -39,7 +44,10 @@ pub fn run(command: &mut Command, limit: Duration, kept_bytes: usize, stop: &Ato
         .process_group(0)
         .spawn()
         .at("run", Path::new(program))?;
-    let tails = [child.stdout.take().map(|pipe| Tail::of(pipe, kept_bytes)), child.stderr.take().map(|pipe| Tail::of(pipe, kept_bytes))];
+    let tails = [
+        child.stdout.take().map(|pipe| Tail::of(pipe, kept_bytes)),
+        child.stderr.take().map(|pipe| Tail::of(pipe, kept_bytes)),
+    ];
     let group = Pid::from_child(&child);
     // It stays unreaped until its group is killed, so that the group's id cannot be reused.
     let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;

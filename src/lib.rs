@@ -3,8 +3,8 @@
 //! The library never prints and never reads the environment. Each module uses only those listed
 //! before it in `docs/architecture.md`.
 
-mod child;
 pub mod audit;
+mod child;
 pub mod clock;
 pub mod content;
 pub mod durable;

@@ -104,6 +104,8 @@ section_prefix_without_bands() {
 
 section_multisite() {
   site ast
+  # WP-CLI adds the network's constants above this line.
+  sed -i "/^defined( 'ABSPATH' )/i /* That's all, stop editing! */" main/wp-config.php
   reinstall wp_ multisite-install
   wp main site create --slug=shop
   export SITE_PATH=/shop/

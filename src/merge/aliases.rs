@@ -2,22 +2,31 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::wordpress::WordPress;
-use super::{State, counters, rehearse_exactly};
+use super::wordpress::{self, WordPress};
+use super::{Mode, Setting, State, counters, rehearse_exactly};
 use crate::Result;
 use crate::plan::{Alias, Decision, RowChange, Step, TableChange};
 use crate::sqlite::diff::{Differ, Reader};
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, Row, Schema, Table, Value};
-use crate::tree::FileChange;
+use crate::tree::{FileChange, Trees};
 
-/// `was_chosen` if it comes from keeping both sides of a conflict.
-pub fn explain(alias: &Alias, was_chosen: bool) -> Decision {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// By a rule.
+    Found,
+    /// By keeping both sides of a conflict.
+    Chosen,
+    /// By an earlier merge into the source, which the target now follows.
+    Earlier,
+}
+
+pub fn explain(alias: &Alias, origin: Origin) -> Decision {
     let decision = match alias {
-        Alias::Id { table, from, to } if !was_chosen => Decision::new(
+        Alias::Id { table, from, to } if origin == Origin::Found => Decision::new(
             "unified",
             format!("row {from} of {table}"),
-            format!("it is the target's row {to}, and what refers to it follows"),
+            format!("it is the other side's row {to}, and what refers to it follows"),
         ),
         Alias::Id { table, from, to } => Decision::new(
             "renumbered",
@@ -42,15 +51,11 @@ pub fn explain(alias: &Alias, was_chosen: bool) -> Decision {
             format!("the name was taken, so it is now {to}"),
         ),
     };
-    Decision { needs_attention: was_chosen, ..decision }
+    Decision { needs_attention: origin != Origin::Found, ..decision }
 }
 
 /// The aliases whose thing the base has. Where it has not, the old ID means something else.
-pub fn still_needed(
-    wordpress: &WordPress<'_>,
-    base: &State,
-    aliases: &[Alias],
-) -> Result<Vec<Alias>> {
+pub fn still_needed(trees: &Trees, base: &State, aliases: &[Alias]) -> Result<Vec<Alias>> {
     let mut needed = Vec::new();
     for alias in aliases {
         let has_thing = match alias {
@@ -58,7 +63,7 @@ pub fn still_needed(
                 needed.iter().any(|earlier| matches!(earlier, Alias::Id { table: t, to, .. } if t == table && to == from))
                     || has_row(&base.database, table, *from)?
             }
-            _ => wordpress.has_aliased_thing(base, alias)?,
+            _ => wordpress::has_aliased_thing(trees, base, alias)?,
         };
         needed.extend(has_thing.then(|| alias.clone()));
     }
@@ -88,7 +93,7 @@ fn id_map(aliases: &[Alias]) -> HashMap<(&str, i64), i64> {
 /// `state` under `aliases`, and the step that takes its database there. Only rows that `other`
 /// lacks can hold an old ID, so only those are read.
 pub fn apply(
-    wordpress: &WordPress<'_>,
+    setting: Setting<'_>,
     state: &State,
     other: &State,
     aliases: &[Alias],
@@ -97,6 +102,7 @@ pub fn apply(
     if aliases.is_empty() {
         return Ok((state.clone(), step));
     }
+    let wordpress = WordPress::detect(setting, Mode::Merge, [other, state, other]);
     let (database, ids) = (&state.database, id_map(aliases));
     let differ = Differ::new(&other.database, database);
     for (name, table) in &database.schema.tables {
@@ -129,7 +135,7 @@ pub fn apply(
     }
     counters::follow_rows(&mut step, database, database)?;
 
-    let trees = wordpress.setting.trees;
+    let trees = setting.trees;
     let mut moves = Vec::new();
     for alias in aliases {
         if let Alias::Upload { from, to, .. } = alias

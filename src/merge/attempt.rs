@@ -16,6 +16,7 @@ use crate::tree::{FileChange, Trees};
 
 pub struct Attempt<'a> {
     pub mode: Mode,
+    pub yielder: Side,
     pub base: &'a State,
     pub source: &'a State,
     pub target: &'a State,
@@ -57,6 +58,7 @@ impl<'a> Attempt<'a> {
     ) -> Self {
         Self {
             mode: request.mode,
+            yielder: request.yielder,
             base,
             source,
             target,

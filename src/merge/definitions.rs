@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::attempt::{Attempt, Findings};
 use super::rulings::Likeness;
+use super::wordpress::legacy_twin;
 use crate::Result;
 use crate::plan::{Conflict, Place, Side};
 use crate::sqlite::{Clause, Column, Row, Table};
@@ -18,6 +19,13 @@ pub fn merge(
     let whole = Place::Definition(name.into());
     if let Some(side) = attempt.rulings.side(&whole) {
         return Ok(side.pick(source, target).clone());
+    }
+    if base.is_none() && source.columns.len() == target.columns.len() {
+        let sides: Option<Vec<_>> =
+            source.columns.iter().map(|column| legacy_twin(attempt, name, &column.name)).collect();
+        if let Some([side, ..]) = sides.as_deref() {
+            return Ok(side.pick(source, target).clone());
+        }
     }
     let conflict = |reason: String| {
         Conflict::new("schema-conflict", whole.clone(), format!("table {}", target.name), reason)
@@ -83,7 +91,10 @@ fn merge_column<'t>(
     let [base, source, target] = versions;
     let place = Place::Column(table.name.to_ascii_lowercase(), name.to_ascii_lowercase());
     let definitions = versions.map(|column| Some(&column?.definition));
-    let mut winner = attempt.rulings.pick(&place, Likeness::of(definitions));
+    let mut winner = attempt
+        .rulings
+        .pick(&place, Likeness::of(definitions))
+        .or_else(|| legacy_twin(attempt, &table.name, name));
     let mut reason = attempt.disagreement(versions.map(|column| column.is_some()));
     if let Some(dropper) = winner.filter(|side| side.pick(source, target).is_none())
         && base.is_some()

@@ -40,7 +40,9 @@ pub struct Paths(pub BTreeMap<BString, PathVersions>);
 
 impl Paths {
     pub fn has_work(&self, scope: &Scope) -> bool {
-        self.0.iter().any(|(path, v)| v.source != v.base && !is_new_media_folder(scope, path, [&v.base, &v.source]))
+        self.0.iter().any(|(path, v)| {
+            v.source != v.base && !is_new_media_folder(scope, path, [&v.base, &v.source])
+        })
     }
 
     pub fn changes(self) -> Vec<FileChange> {
@@ -65,7 +67,11 @@ impl Paths {
 }
 
 /// WordPress makes each month's folder as soon as anyone opens the dashboard.
-pub fn is_new_media_folder(scope: &Scope, path: &[u8], [before, after]: [&Option<Entry>; 2]) -> bool {
+pub fn is_new_media_folder(
+    scope: &Scope,
+    path: &[u8],
+    [before, after]: [&Option<Entry>; 2],
+) -> bool {
     before.is_none() && after.as_ref().is_some_and(Entry::is_folder) && scope.is_hash_only(path)
 }
 
@@ -85,10 +91,13 @@ pub fn merge(attempt: &Attempt<'_>, findings: &mut Findings) -> Result<Paths> {
             if attempt.trees.scope.is_private(&path) {
                 continue;
             }
-            if let Some((folder, content)) =
-                state.folder.as_ref().zip(after.as_ref().and_then(Entry::content))
-            {
-                attempt.trees.note_location(content, path::below(folder, &path));
+            // The other side may have the only copy of what this one replaced or deleted.
+            for (state, entry) in [(state, &after), (attempt.state(side.other()), &before)] {
+                if let Some((folder, content)) =
+                    state.folder.as_ref().zip(entry.as_ref().and_then(Entry::content))
+                {
+                    attempt.trees.note_location(content, path::below(folder, &path));
+                }
             }
             let unchanged = || PathVersions {
                 source: before.clone(),

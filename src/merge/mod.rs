@@ -29,6 +29,7 @@ use crate::project::{Bands, Config};
 use crate::sqlite::Database;
 use crate::tree::{TreeId, Trees};
 use crate::{Error, Result};
+use aliases::Origin;
 use attempt::{Attempt, Draft};
 use counters::Ids;
 use rulings::Rulings;
@@ -75,6 +76,8 @@ pub struct Request<'a> {
     pub target: &'a State,
     /// What to call the source and the target.
     pub names: [&'a str; 2],
+    /// Whose thing gets another ID or name when both sides' cannot keep theirs.
+    pub yielder: Side,
     /// Where the base is not known, because its own ancestors disagree.
     pub disputed: &'a [Place],
     /// Aliases from earlier merges that only one side has, with that side.
@@ -93,6 +96,7 @@ pub struct Outcome {
     pub has_work: bool,
     pub decisions: Vec<Decision>,
     pub aliases: Vec<Alias>,
+    pub yielder: Side,
     pub bands: Bands,
 }
 
@@ -106,6 +110,7 @@ impl<'a> Request<'a> {
             source,
             target,
             names: ["the source", "the target"],
+            yielder: Side::Source,
             disputed: &[],
             earlier: &[],
             bands: Bands { size: setting.config.band_size, ..Bands::default() },
@@ -115,25 +120,28 @@ impl<'a> Request<'a> {
 
     #[tracing::instrument(level = "debug", name = "plan", skip_all)]
     pub fn run(self) -> Result<Outcome> {
-        let wordpress =
-            WordPress::detect(self.setting, self.mode, [self.base, self.source, self.target]);
         let (mut base, mut source, mut target) =
             (self.base.clone(), self.source.clone(), self.target.clone());
-        let mut steps = Vec::new();
+        let (mut steps, mut decisions) = (Vec::new(), Vec::new());
         for (knowing, earlier) in self.earlier {
             let ahead = &knowing.pick(&source, &target).clone();
-            let aliases = aliases::still_needed(&wordpress, &base, earlier)?;
-            (base, _) = aliases::apply(&wordpress, &base, ahead, &aliases)?;
+            let aliases = aliases::still_needed(self.setting.trees, &base, earlier)?;
+            (base, _) = aliases::apply(self.setting, &base, ahead, &aliases)?;
             let behind = knowing.pick(&mut target, &mut source);
-            let (renamed, step) = aliases::apply(&wordpress, behind, ahead, &aliases)?;
+            let (renamed, step) = aliases::apply(self.setting, behind, ahead, &aliases)?;
             *behind = renamed;
-            steps.extend((*knowing == Side::Source).then_some(step));
+            if *knowing == Side::Source {
+                steps.push(step);
+                decisions
+                    .extend(aliases.iter().map(|alias| aliases::explain(alias, Origin::Earlier)));
+            }
         }
 
         let mut rulings = Rulings::new(self.disputed, self.choose);
         let mut ids = Ids::new(self.bands.clone());
-        let (mut made, mut decisions) = (Vec::new(), Vec::new());
+        let mut made = Vec::new();
         for _ in 0..MAX_TRIES {
+            let wordpress = WordPress::detect(self.setting, self.mode, [&base, &source, &target]);
             let attempt = Attempt::new(&self, &wordpress, &rulings, [&base, &source, &target]);
             let mut draft = attempt.draft(&mut ids)?;
             let mut rehearsed = None;
@@ -144,16 +152,19 @@ impl<'a> Request<'a> {
             let is_final = draft.is_final();
             let Draft { findings, has_work, .. } = draft;
             let mut new_aliases = findings.aliases;
-            let were_chosen = new_aliases.is_empty();
-            let progressed = if were_chosen {
+            let origin = if new_aliases.is_empty() { Origin::Chosen } else { Origin::Found };
+            let progressed = if origin == Origin::Chosen {
                 rulings.settle(findings.conflicts, findings.rulings, &mut new_aliases)
             } else {
                 true
             };
             decisions.extend(findings.lasting_decisions);
             if !new_aliases.is_empty() {
-                (source, _) = aliases::apply(&wordpress, &source, &base, &new_aliases)?;
-                decisions.extend(new_aliases.iter().map(|alias| aliases::explain(alias, were_chosen)));
+                let yielder = self.yielder.pick(&mut source, &mut target);
+                let (renamed, step) = aliases::apply(self.setting, yielder, &base, &new_aliases)?;
+                *yielder = renamed;
+                steps.extend((self.yielder == Side::Target).then_some(step));
+                decisions.extend(new_aliases.iter().map(|alias| aliases::explain(alias, origin)));
                 made.append(&mut new_aliases);
             } else if is_final || !progressed {
                 let (result, last_steps) =
@@ -177,6 +188,7 @@ impl<'a> Request<'a> {
                     has_work,
                     decisions,
                     aliases: made,
+                    yielder: self.yielder,
                     bands: ids.bands,
                 });
             }
@@ -204,6 +216,8 @@ pub fn changes(setting: Setting<'_>, old: &State, new: &State) -> Result<Changes
     }
     let step = draft.differences(&attempt, &mut ids)?;
     let scope = &setting.trees.scope;
-    draft.files.retain(|file| !files::is_new_media_folder(scope, &file.path, [&file.before, &file.after]));
+    draft
+        .files
+        .retain(|file| !files::is_new_media_folder(scope, &file.path, [&file.before, &file.after]));
     Ok(Changes { step, files: draft.files, has_work: draft.has_work })
 }

@@ -187,7 +187,9 @@ impl RowMerger<'_> {
                 )])
             }
             [[], [source], [changed]] if raw.twins || rules.merges_without_base() => {
-                let base = raw.twins.then(|| rules.base_of_twins(source));
+                let base = raw
+                    .twins
+                    .then(|| rules.base_of_twins(self.attempt.yielder.pick(source, changed)));
                 Some(vec![self.merge_cells(
                     identity,
                     base.as_ref(),
@@ -222,11 +224,7 @@ impl RowMerger<'_> {
         self.findings.decisions.push(Decision::new(rule, self.rules.describe(row), explanation));
     }
 
-    fn whole_conflict(
-        &mut self,
-        place: Place,
-        versions: [&[Row]; 3],
-    ) -> Result<Conflict> {
+    fn whole_conflict(&mut self, place: Place, versions: [&[Row]; 3]) -> Result<Conflict> {
         let (attempt, rules) = (self.attempt, self.rules);
         let sample = versions.iter().rev().find_map(|rows| rows.first());
         let mut reason = attempt.disagreement(versions.map(|rows| !rows.is_empty()));
@@ -262,7 +260,7 @@ impl RowMerger<'_> {
         Ok(conflict)
     }
 
-    /// A new ID for the source's row, if its ID is a mere number. A key that refers to another
+    /// A new ID for the yielder's row, if its ID is a mere number. A key that refers to another
     /// row says what the row is about, so two rows with it are about the same thing.
     fn renumbering(&mut self, row: &Row) -> Result<Option<Alias>> {
         let (table, rules) = (self.table, self.rules);
@@ -346,8 +344,11 @@ impl RowMerger<'_> {
                 None => "row-insert-collision",
                 Some(_) => "cell-conflict",
             };
-            let reason =
-                format!("{name} {}", self.attempt.disagreement([base.is_some(), true, true]));
+            let how = self.attempt.disagreement([base.is_some(), true, true]);
+            let (name, reason) = match rules.value_position() {
+                Some(value) if value == position => ("value", how),
+                _ => (name, format!("{name} {how}")),
+            };
             let row = Place::Row(rules.name.clone(), identity.into());
             let conflict = Conflict::new(kind, row, rules.describe(stored), reason);
             let mut conflict = Conflict { places: vec![place], allows_value: true, ..conflict }

@@ -18,8 +18,8 @@ pub use derived::{is_stale, refresh, stale_files};
 pub use journal::{Direction, Journal};
 pub use pending::{Pending, clear_way, pending, pending_error, tidy, unsettled};
 pub use recover::{Recovery, Settled, recover, rollback_failures};
-pub(crate) use stage::write_file;
 pub use site::entry_now;
+pub(crate) use stage::write_file;
 
 use crate::durable::{self, Unbroken, failpoint};
 use crate::plan::Step;

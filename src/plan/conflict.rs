@@ -27,7 +27,7 @@ impl Side {
 #[serde(rename_all = "snake_case")]
 pub enum Choice {
     Side(Side),
-    /// Keep both, giving the source's another ID or name.
+    /// Keep both, giving one of them another ID or name.
     Both,
     /// Put these bytes in the disputed cell or file.
     Value(BString),
@@ -60,7 +60,7 @@ pub enum Place {
     Finding(String, String, String),
 }
 
-/// Something of the source's that has another ID or name in the target. Later merges between the
+/// Something that a merge gave another ID or name. Later merges between the
 /// two apply it again, until both have it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -113,7 +113,7 @@ pub struct Conflict {
     pub places: Vec<Place>,
     /// What else choosing the target holds back, if `places` is not enough.
     pub last_resort: Vec<Place>,
-    /// What keeping both does to the source. Empty if both cannot be kept.
+    /// What keeping both does to the side that yields. Empty if both cannot be kept.
     pub both: Vec<Alias>,
     pub allows_value: bool,
     /// What choosing the source and the target does, where that is not plain.
@@ -147,7 +147,12 @@ impl Conflict {
 
     /// Says what choosing `side` does, and what choosing the other does.
     #[must_use]
-    pub fn with_effects(self, side: Side, own: impl Into<String>, other: impl Into<String>) -> Self {
+    pub fn with_effects(
+        self,
+        side: Side,
+        own: impl Into<String>,
+        other: impl Into<String>,
+    ) -> Self {
         let mut effects = [own.into(), other.into()];
         effects.rotate_left(side.pick(0, 1));
         Self { effects: Some(effects), ..self }
@@ -200,7 +205,9 @@ impl Conflict {
                 format!("cell:{table}:{}:{column}", shortened(values(key)))
             }
             Place::Path(path) => format!("file:{}", path.escape_ascii()),
-            Place::Finding(kind, plugin, object) => shortened(format!("{kind}:{plugin:?}:{object:?}")),
+            Place::Finding(kind, plugin, object) => {
+                shortened(format!("{kind}:{plugin:?}:{object:?}"))
+            }
         }
     }
 

@@ -266,7 +266,7 @@ impl Metadata {
         for snapshot in snapshots {
             let aliases = (!snapshot.aliases.is_empty()).then_some((
                 snapshot.id,
-                &snapshot.parents,
+                snapshot.keeper_first(),
                 &snapshot.aliases,
             ));
             let aliases = aliases.as_ref().map(to_json).transpose()?;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Band;
-use crate::plan::{Alias, Decision, Totals};
+use crate::plan::{Alias, Decision, Side, Totals};
 use crate::sqlite::pages::ImageId;
 use crate::tree::{ObjectId, TreeId};
 
@@ -23,8 +23,20 @@ pub struct Snapshot {
     pub commit: ObjectId,
     /// The links out of the branch that count as part of it.
     pub followed: BTreeSet<BString>,
-    /// How the merge that made it renamed the source's things.
+    /// How the merge that made it renamed things, and whose they were.
     pub aliases: Vec<Alias>,
+    pub yielder: Side,
+}
+
+impl Snapshot {
+    /// Its parents: the one whose IDs and names stayed, then the one that yielded.
+    pub fn keeper_first(&self) -> Vec<i64> {
+        let mut parents = self.parents.clone();
+        if self.yielder == Side::Target {
+            parents.reverse();
+        }
+        parents
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

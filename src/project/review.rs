@@ -71,7 +71,11 @@ impl StoredConflict {
             target: run.target.clone(),
             open: true,
             choices: conflict.choices().into_iter().map(String::from).collect(),
-            effects: ["source", "target"].map(String::from).into_iter().zip(conflict.effects.iter().flatten().cloned()).collect(),
+            effects: ["source", "target"]
+                .map(String::from)
+                .into_iter()
+                .zip(conflict.effects.iter().flatten().cloned())
+                .collect(),
             choice: None,
             details: conflict.details.iter().take(MAX_DETAILS).map(detail).collect(),
         }

@@ -73,15 +73,13 @@ impl<'a> History<'a> {
             }
         }
         for (merge, parents, aliases) in aliases {
-            let (Some(knowing), &[old_target, old_source]) = (only_in(Some(merge)), &parents[..])
-            else {
+            let (Some(knowing), &[keeper, yielder]) = (only_in(Some(merge)), &parents[..]) else {
                 continue;
             };
-            let [targets, sources] =
-                [old_target, old_source].map(|id| self.ancestry.ancestors(&[id]));
-            // Only a base from the old source's line has the old IDs.
-            if in_base.contains(&old_source)
-                || nearest.iter().any(|id| sources.contains(id) && !targets.contains(id))
+            let [kept, renamed] = [keeper, yielder].map(|id| self.ancestry.ancestors(&[id]));
+            // Only a base from the yielder's line has the old IDs.
+            if in_base.contains(&yielder)
+                || nearest.iter().any(|id| renamed.contains(id) && !kept.contains(id))
             {
                 match base.earlier.iter_mut().find(|(side, _)| *side == knowing) {
                     Some((_, known)) => known.extend(aliases),

@@ -9,6 +9,7 @@ use crate::durable::Batch;
 use crate::error::IoContext;
 use crate::merge::wordpress::home_url;
 use crate::merge::{Setting, State};
+use crate::plan::Side;
 use crate::project::{Access, Branch, MAIN, Project, Record, Snapshot};
 use crate::sqlite::pages::Image;
 use crate::sqlite::{Live, witness};
@@ -164,6 +165,7 @@ impl<'a> Recorder<'a> {
             commit,
             followed: followed.clone(),
             aliases: Vec::new(),
+            yielder: Side::Source,
         };
         Ok(self.record.snapshots.push_mut(snapshot))
     }

@@ -114,7 +114,8 @@ impl Change<'_> {
             own: target.branch.bands.clone(),
         };
         let plan = |target: &Capture, is_locked| {
-            let outcome = planner(&target.state, Planning { bands: bands.clone(), choose, is_locked })?;
+            let outcome =
+                planner(&target.state, Planning { bands: bands.clone(), choose, is_locked })?;
             self.refuse_unsafe_links(target, &outcome.plan.files).map(|()| outcome)
         };
 
@@ -273,7 +274,7 @@ impl Change<'_> {
         let parents = (!is_reset).then_some(before.head).into_iter().chain(merged).collect();
         let result = recorder.add(&before.name, &outcome.result, parents, &target.scan.followed)?;
         if self.run.operation == Operation::Merge {
-            result.aliases.clone_from(&outcome.aliases);
+            (result.aliases, result.yielder) = (outcome.aliases.clone(), outcome.yielder);
         }
         let head = result.id;
 

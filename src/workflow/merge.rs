@@ -7,8 +7,8 @@ use super::change::{Change, MergeOptions, MergeReport};
 use super::changeset;
 use super::hooks::Validation;
 use crate::merge::{Mode, Request, State};
-use crate::plan::{Action, Plan};
-use crate::project::{Operation, Project};
+use crate::plan::{Action, Plan, Side};
+use crate::project::{MAIN, Operation, Project};
 use crate::sqlite::sql::quote;
 use crate::{Error, ErrorKind, Result, operation};
 
@@ -50,12 +50,16 @@ pub fn merge(
         Err(error) => return Err(error),
     }
     let target_name = run.target.clone();
+    // What is live keeps its IDs, slugs and file names, whichever way the merge goes.
+    let is_upstream = source.branch.name == MAIN || target.branch.parent == run.source;
+    let yielder = if is_upstream && target_name != MAIN { Side::Target } else { Side::Source };
     let validation = RefCell::new(Validation::new(project, setting, &run, &target.scan.followed));
     let mut report = Change { project, run, options, source: Some(&source) }.carry_out(
         target,
         &|target, planning| {
             let outcome = Request {
                 names: [&source.branch.name, &target_name],
+                yielder,
                 disputed: &base.disputed,
                 earlier: &base.earlier,
                 bands: planning.bands.clone(),

@@ -35,25 +35,43 @@ fn switched_on(rules: &TableRules<'_>, row: &Row) -> (&'static str, Vec<BString>
 fn switch_off(rules: &TableRules<'_>, row: &mut Row, plugin: &BString) -> Option<()> {
     let original = php::parse(rules.value(row))?;
     let (key, _) = plugins(&original).find(|(_, file)| file == plugin)?;
-    let mut list = original.as_collection()?.clone();
+    let mut edited = original.clone();
+    let list = edited.as_collection_mut()?;
     list.remove(key.clone());
     if key.as_int().is_some() {
         list.reindex();
     }
-    let value = Value::text(Node::from(list).to_bytes());
+    let value = Value::text(edited.to_bytes());
     row.cells[rules.value_position()?] = value;
     Some(())
 }
 
-pub fn review(attempt: &Attempt<'_>, tables: &mut Tables<'_>, paths: &Paths, findings: &mut Findings) {
-    for merge in tables.values_mut().filter(|merge| merge.rules.kind().is_some_and(|kind| kind.holds_options())) {
+pub fn review(
+    attempt: &Attempt<'_>,
+    tables: &mut Tables<'_>,
+    paths: &Paths,
+    findings: &mut Findings,
+) {
+    for merge in tables
+        .values_mut()
+        .filter(|merge| merge.rules.kind().is_some_and(|kind| kind.holds_options()))
+    {
         let rules = &merge.rules;
         for versions in merge.rows.values_mut() {
-            let Some((noun, names)) = versions.result.first().map(|row| switched_on(rules, row)) else { continue };
+            let Some((noun, names)) = versions.result.first().map(|row| switched_on(rules, row))
+            else {
+                continue;
+            };
             for name in names {
                 let home = format!("wp-content/{noun}s");
-                let Some(deleter) = paths.deleter(&path::join(home.as_bytes(), &name)) else { continue };
-                if versions.side(deleter).iter().any(|row| switched_on(rules, row).1.contains(&name)) {
+                let Some(deleter) = paths.deleter(&path::join(home.as_bytes(), &name)) else {
+                    continue;
+                };
+                if versions
+                    .side(deleter)
+                    .iter()
+                    .any(|row| switched_on(rules, row).1.contains(&name))
+                {
                     continue;
                 }
                 let short = name.split_str("/").next().unwrap_or_default().as_bstr();
@@ -62,11 +80,19 @@ pub fn review(attempt: &Attempt<'_>, tables: &mut Tables<'_>, paths: &Paths, fin
                     switch_off(rules, &mut versions.result[0], &name);
                     continue;
                 }
-                let (subject, reason) = (format!("{noun} {short}"), attempt.contrast(deleter, "deleted", "activated"));
-                let mut conflict = Conflict::new("deleted-reference", Place::Path(folder), subject, reason)
-                    .with_effects(deleter, "delete it, and do not activate it", "keep it, and activate it");
+                let (subject, reason) =
+                    (format!("{noun} {short}"), attempt.contrast(deleter, "deleted", "activated"));
+                let mut conflict =
+                    Conflict::new("deleted-reference", Place::Path(folder), subject, reason)
+                        .with_effects(
+                            deleter,
+                            "delete it, and do not activate it",
+                            "keep it, and activate it",
+                        );
                 let options = THEME_OPTIONS.iter().filter(|_| noun == "theme");
-                conflict.places.extend(options.map(|name| Place::Row(rules.name.clone(), vec![Value::text(name)])));
+                conflict.places.extend(
+                    options.map(|name| Place::Row(rules.name.clone(), vec![Value::text(name)])),
+                );
                 findings.conflicts.push(conflict);
             }
         }
@@ -77,7 +103,8 @@ impl Paths {
     /// The one side that deleted a path that the result lacks.
     fn deleter(&self, path: &BString) -> Option<Side> {
         let versions = self.0.get(path).filter(|versions| versions.result.is_none())?;
-        let lacks = |side: &Side| versions.side(*side).is_none() && versions.side(side.other()).is_some();
+        let lacks =
+            |side: &Side| versions.side(*side).is_none() && versions.side(side.other()).is_some();
         [Side::Source, Side::Target].into_iter().find(lacks)
     }
 }

@@ -34,13 +34,13 @@ impl TableRules<'_> {
             && is_edited(if self.is_trashed(source) { target } else { source })
     }
 
-    /// For one thing that both sides made: the target's version leads, except in what was written.
-    pub fn base_of_twins(&self, source: &Row) -> Row {
-        let mut base = source.clone();
+    /// For one thing that both sides made: the yielder's version gives way, except in what was written.
+    pub fn base_of_twins(&self, yielding: &Row) -> Row {
+        let mut base = yielding.clone();
         for position in
             ["post_content", "description"].iter().filter_map(|name| self.layout.position(name))
         {
-            base.cells[position] = Value::text(self.first_content(source).unwrap_or_default());
+            base.cells[position] = Value::text(self.first_content(yielding).unwrap_or_default());
         }
         base
     }
@@ -76,11 +76,15 @@ impl TableRules<'_> {
             {
                 Some((later(position), "the stronger key stands"))
             }
-            _ if self.kind() == Some(Kind::Options) && self.layout.position("option_name") == Some(position) => {
+            _ if self.kind() == Some(Kind::Options)
+                && self.layout.position("option_name") == Some(position) =>
+            {
                 Some((Side::Target, "WordPress ignores its case"))
             }
             // Both add an option, or save it, with whatever WordPress then thinks best.
-            _ if self.kind() == Some(Kind::Options) && self.layout.position("autoload") == Some(position) => {
+            _ if self.kind() == Some(Kind::Options)
+                && self.layout.position("autoload") == Some(position) =>
+            {
                 Some((Side::Target, "it only affects speed"))
             }
             Role::Derived => Some((Side::Target, "it follows from other data")),

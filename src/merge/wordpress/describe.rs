@@ -112,9 +112,14 @@ impl TableRules<'_> {
             Kind::Posts if self.layout.text(row, "post_type") == b"revision" => {
                 (whole("post_parent", Kind::Posts), "revisions".into())
             }
-            Kind::Relationships => (whole("object_id", Kind::Posts), whole("term_taxonomy_id", Kind::TermTaxonomy)),
+            Kind::Relationships => {
+                (whole("object_id", Kind::Posts), whole("term_taxonomy_id", Kind::TermTaxonomy))
+            }
             Kind::TermTaxonomy => (whole("term_id", Kind::Terms), "details".into()),
-            kind => (whole(kind.id_column(), kind.object()?), format!("meta {}", short(self.value_name(row).as_bstr()))),
+            kind => (
+                whole(kind.id_column(), kind.object()?),
+                format!("meta {}", short(self.value_name(row).as_bstr())),
+            ),
         };
         Some(Part { whole, role })
     }
@@ -134,8 +139,12 @@ impl TableRules<'_> {
         let described = match kind {
             Kind::Options => format!("option {name}"),
             Kind::SiteMeta => format!("network option {name}"),
-            Kind::Posts if text("post_title").is_empty() => format!("{} {id}", noun(text("post_type"))),
-            Kind::Posts => format!("{} \"{}\" ({id})", noun(text("post_type")), short(text("post_title"))),
+            Kind::Posts if text("post_title").is_empty() => {
+                format!("{} {id}", noun(text("post_type")))
+            }
+            Kind::Posts => {
+                format!("{} \"{}\" ({id})", noun(text("post_type")), short(text("post_title")))
+            }
             Kind::Comments => format!("comment {id} by {}", short(text("comment_author"))),
             Kind::Terms => {
                 let taxonomy = id.as_integer().and_then(|id| self.wordpress.taxonomy(known, id));
@@ -147,7 +156,9 @@ impl TableRules<'_> {
             Kind::Blogs => format!("site {}{} ({id})", short(text("domain")), short(text("path"))),
             _ => {
                 let joint = if kind == Kind::Relationships { "on" } else { "of" };
-                return self.part(row).map_or(name, |part| format!("{} {joint} {}", part.role, part.whole));
+                return self
+                    .part(row)
+                    .map_or(name, |part| format!("{} {joint} {}", part.role, part.whole));
             }
         };
         known

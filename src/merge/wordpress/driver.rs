@@ -10,9 +10,9 @@ use super::site::Kind;
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::rows::Versions;
-use crate::plan::{Conflict, Decision, Place, Step, TableChange};
+use crate::plan::{Conflict, Decision, Place, Side, Step, TableChange};
 use crate::sqlite::diff::{Differ, RowDiff};
-use crate::sqlite::{Database, ObjectKind, Row, Scratch};
+use crate::sqlite::{Database, ObjectKind, Row, Scratch, Value};
 
 pub(super) const COLUMNS: &str = "_wp_sqlite_mysql_information_schema_columns";
 pub(super) const TABLES: &str = "_wp_sqlite_mysql_information_schema_tables";
@@ -24,7 +24,11 @@ const TYPES: &str = "_mysql_data_types_cache";
 /// did to the schema. Those tables are struck from it, and its version is lowered, whereupon the
 /// driver describes them anew as it does when it is first installed. It looks for their MySQL
 /// types where the legacy driver keeps them, so any that only it knew are copied there.
-pub(in crate::merge) fn redescribe(attempt: &Attempt<'_>, merged: &Database, findings: &mut Findings) -> Result<Step> {
+pub(in crate::merge) fn redescribe(
+    attempt: &Attempt<'_>,
+    merged: &Database,
+    findings: &mut Findings,
+) -> Result<Step> {
     let has = |database: &Database, table| database.schema.table(table).is_some();
     let [base, source, target] = attempt.databases();
     let legacy = [source, target].into_iter().find(|side| !has(side, TABLES));
@@ -46,22 +50,60 @@ pub(in crate::merge) fn redescribe(attempt: &Attempt<'_>, merged: &Database, fin
                  FROM {COLUMNS} WHERE lower(TABLE_NAME) = ?1 AND lower(COLUMN_NAME) NOT IN \
                  (SELECT lower(trim(column_or_index, '`')) FROM {TYPES} WHERE lower(\"table\") = ?1)"
             ),
-            format!("UPDATE {VARIABLES} SET value = '0.0.0' WHERE name = '_wp_sqlite_driver_version' AND ?1 NOTNULL"),
+            format!(
+                "UPDATE {VARIABLES} SET value = '0.0.0' WHERE name = '_wp_sqlite_driver_version' AND ?1 NOTNULL"
+            ),
             // Of a table that is gone, the driver removes the rest of the description only if it finds this.
-            format!("DELETE FROM {TABLES} WHERE lower(TABLE_NAME) = ?1 AND ?1 IN (SELECT lower(name) FROM sqlite_schema)"),
+            format!(
+                "DELETE FROM {TABLES} WHERE lower(TABLE_NAME) = ?1 AND ?1 IN (SELECT lower(name) FROM sqlite_schema)"
+            ),
         ];
         statements.iter().try_for_each(|sql| scratch.connection.execute(sql, [name]).map(drop))?;
-        let why = "it was changed under the legacy SQLite driver; the newer one will describe it anew";
+        let why =
+            "it was changed under the legacy SQLite driver; the newer one will describe it anew";
         findings.decisions.push(Decision::new("driver-upgrade", format!("table {name}"), why));
     }
     let edited = scratch.finish()?;
     let mut step = Step::default();
     for table in [TABLES, VARIABLES, TYPES].iter().filter_map(|name| merged.schema.table(name)) {
-        let RowDiff { removed, added } = Differ::new(merged, &edited).rows(&table.name, &table.layout())?;
-        let rows = Versions { target: removed, result: added, ..Versions::default() }.changes(&table.layout());
+        let RowDiff { removed, added } =
+            Differ::new(merged, &edited).rows(&table.name, &table.layout())?;
+        let rows = Versions { target: removed, result: added, ..Versions::default() }
+            .changes(&table.layout());
         step.tables.extend((!rows.is_empty()).then(|| TableChange::edit(table, rows)));
     }
     Ok(step)
+}
+
+/// The two drivers spell one MySQL column differently. If the sides have the same column in those
+/// two spellings, this is the side with the legacy one, which either driver can use.
+pub(in crate::merge) fn legacy_twin(
+    attempt: &Attempt<'_>,
+    table: &str,
+    column: &str,
+) -> Option<Side> {
+    let has = |side: Side, table| attempt.state(side).database.schema.table(table).is_some();
+    let legacy = [Side::Source, Side::Target].into_iter().find(|side| !has(*side, COLUMNS))?;
+    let [old, new] = [legacy, legacy.other()].map(|side| &attempt.state(side).database);
+    let names = [table, column].map(|name| Value::text(name.to_ascii_lowercase()));
+    let cached = format!(
+        "SELECT lower(mysql_type) FROM {TYPES} WHERE lower(\"table\") = ? AND lower(trim(column_or_index, '`')) = ?"
+    );
+    let described = format!(
+        "SELECT lower(COLUMN_TYPE), IS_NULLABLE = 'NO', coalesce(COLUMN_DEFAULT, '') FROM {COLUMNS} \
+         WHERE lower(TABLE_NAME) = ? AND lower(COLUMN_NAME) = ?"
+    );
+    let declared = "SELECT \"notnull\" OR pk, iif(dflt_value = 'NULL', '', trim(coalesce(dflt_value, ''), char(39))) \
+                    FROM pragma_table_info(?) WHERE lower(name) = ?";
+    let mut ours =
+        [old.query(&cached, &names).ok()?.pop()?, old.query(declared, &names).ok()?.pop()?]
+            .concat();
+    let theirs = new.query(&described, &names).ok()?.pop()?;
+    // The legacy driver makes up a default for a number that must not be NULL.
+    if ours[2] == Value::text("0") && theirs[2] == Value::text("") {
+        ours[2] = Value::text("");
+    }
+    (ours == theirs).then_some(legacy)
 }
 
 impl TableRules<'_> {

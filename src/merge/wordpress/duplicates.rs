@@ -53,7 +53,10 @@ impl TableRules<'_> {
                 vec![claim("duplicate-slug", "post_name", scope)]
             }
             Some((Kind::Terms, known)) => {
-                let taxonomy = self.layout.integer(row, "term_id").and_then(|id| self.wordpress.taxonomy(known, id));
+                let taxonomy = self
+                    .layout
+                    .integer(row, "term_id")
+                    .and_then(|id| self.wordpress.taxonomy(known, id));
                 vec![taxonomy.and_then(|taxonomy| claim("duplicate-slug", "slug", vec![taxonomy]))]
             }
             Some((Kind::Users, _)) => vec![
@@ -129,7 +132,7 @@ fn report(
     let value = BString::from(rules.layout.text(theirs, column));
     let mut both = Vec::new();
     if let (&"duplicate-slug", Mode::Merge, Some(id)) =
-        (kind, attempt.mode, holders[0].0[0].as_integer())
+        (kind, attempt.mode, holders[attempt.yielder.pick(0, 1)].0[0].as_integer())
     {
         let to = free_slug(attempt, &rules.name, column, &value)?;
         both.push(Alias::Slug { table: rules.name.clone(), id, from: value.clone(), to });
@@ -156,10 +159,11 @@ fn report(
         }
     };
     (conflict.places, conflict.both) = (holders.map(narrow).into(), both);
-    let [source, target] = [(holders[1], ours), (holders[0], theirs)].map(|((_, versions), row)| {
-        let fate = if versions.base.is_empty() { "drop" } else { "take back the change to" };
-        format!("{fate} {}", rules.describe(row))
-    });
+    let [source, target] =
+        [(holders[1], ours), (holders[0], theirs)].map(|((_, versions), row)| {
+            let fate = if versions.base.is_empty() { "drop" } else { "take back the change to" };
+            format!("{fate} {}", rules.describe(row))
+        });
     let shown = |row| Some(format!("{value}, for {}", rules.describe(row)).into());
     let conflict = conflict.showing(*column, [None, shown(theirs), shown(ours)]);
     findings.conflicts.push(conflict.with_effects(Side::Source, source, target));

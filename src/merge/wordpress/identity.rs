@@ -1,5 +1,5 @@
 //! Things that WordPress finds by name, and so allows only one of. If both sides made one, the
-//! source's takes the ID of the target's, and the two are merged as one row.
+//! yielding side's takes the ID of the other's, and the two are merged as one row.
 
 use std::collections::BTreeMap;
 
@@ -43,18 +43,22 @@ fn namesakes<'t>(
 
 /// Makes each pair of rows one, or none of them. Returns those that already share their ID.
 fn unify(
+    yielder: Side,
     tables: &Tables<'_>,
     pairs: &[(&str, i64, i64)],
     subject: String,
     findings: &mut Findings,
 ) -> Vec<(String, i64)> {
-    // If the source uses that ID for something else, the collision is settled first.
+    let oriented =
+        |&(table, source, target)| yielder.pick((table, source, target), (table, target, source));
+    let pairs: Vec<_> = pairs.iter().map(oriented).collect();
+    // If the yielder uses that ID for something else, the collision is settled first.
     let is_taken = |&(table, from, to): &(&str, i64, i64)| {
         from != to
             && tables[table]
                 .rows
                 .get(&vec![Value::Integer(to)])
-                .is_some_and(|versions| !versions.source.is_empty())
+                .is_some_and(|versions| !versions.side(yielder).is_empty())
     };
     if pairs.iter().any(is_taken) {
         return Vec::new();
@@ -87,7 +91,12 @@ fn mark_twins(tables: &mut Tables<'_>, twins: Vec<(String, i64)>) {
 }
 
 /// By taxonomy, slug and parent. Children follow on the next try, once their parents are one.
-pub fn unify_terms(site: &Known, tables: &mut Tables<'_>, findings: &mut Findings) -> Result<()> {
+pub fn unify_terms(
+    yielder: Side,
+    site: &Known,
+    tables: &mut Tables<'_>,
+    findings: &mut Findings,
+) -> Result<()> {
     let names = [Kind::Terms, Kind::TermTaxonomy].map(|kind| site.table(kind));
     let [Some(terms), Some(taxonomy)] = names.map(|name| tables.get(name)) else { return Ok(()) };
     let layout = &taxonomy.rules.layout;
@@ -110,7 +119,7 @@ pub fn unify_terms(site: &Known, tables: &mut Tables<'_>, findings: &mut Finding
             ids(names[1], "term_taxonomy_id"),
             term(Side::Target, target),
         ) {
-            twins.extend(unify(tables, &[a, b], terms.rules.describe(term), findings));
+            twins.extend(unify(yielder, tables, &[a, b], terms.rules.describe(term), findings));
         }
     }
     mark_twins(tables, twins);
@@ -161,6 +170,7 @@ pub fn unify_posts(
     let mut twins = Vec::new();
     for [source, target] in namesakes(posts, singleton)? {
         twins.extend(unify(
+            attempt.yielder,
             tables,
             &[(table, id(source), id(target))],
             rules.describe(target),

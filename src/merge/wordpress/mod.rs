@@ -21,7 +21,7 @@ mod widgets;
 use std::collections::BTreeMap;
 
 pub use describe::{Part, Topic};
-pub(super) use driver::redescribe;
+pub(super) use driver::{legacy_twin, redescribe};
 pub use rules::{Role, TableRules};
 pub use site::{Kind, Known, active_plugins, band_twin, home_url, recognize};
 pub use treatment::Treatment;
@@ -35,6 +35,7 @@ use crate::Result;
 use crate::plan::Alias;
 use crate::project::config::Names;
 use crate::sqlite::{Database, Value};
+use crate::tree::Trees;
 
 type Tables<'a> = BTreeMap<String, TableMerge<'a>>;
 
@@ -89,7 +90,8 @@ impl<'a> WordPress<'a> {
     }
 
     fn taxonomy(&self, site: &Known, term: i64) -> Option<Value> {
-        let select = format!("SELECT taxonomy FROM {} WHERE term_id = ?", site.quoted(Kind::TermTaxonomy));
+        let select =
+            format!("SELECT taxonomy FROM {} WHERE term_id = ?", site.quoted(Kind::TermTaxonomy));
         self.look_up(&select, term)
     }
 
@@ -102,13 +104,13 @@ impl<'a> WordPress<'a> {
     ) -> Result<()> {
         if matches!(self.mode, Mode::Merge | Mode::Ancestors) {
             for (_, site) in self.tables_of(Kind::TermTaxonomy) {
-                identity::unify_terms(site, tables, findings)?;
+                identity::unify_terms(attempt.yielder, site, tables, findings)?;
             }
             for (_, site) in self.tables_of(Kind::Posts) {
                 identity::unify_posts(attempt, site, tables, findings)?;
             }
             for table in self.tables_of(Kind::Options).filter_map(|(name, _)| tables.get(name)) {
-                widgets::renumber(table, findings);
+                widgets::renumber(attempt.yielder, table, findings);
             }
         }
         Ok(())
@@ -133,15 +135,15 @@ impl<'a> WordPress<'a> {
         }
         Ok(())
     }
+}
 
-    pub(super) fn has_aliased_thing(&self, base: &State, alias: &Alias) -> Result<bool> {
-        Ok(match alias {
-            Alias::Widget { table, option, from, .. } => {
-                widgets::exists(&base.database, table, option, *from)?
-            }
-            Alias::Upload { from, .. } => self.setting.trees.entry(base.tree, from)?.is_some(),
-            // A slug is an ordinary edit from then on.
-            Alias::Id { .. } | Alias::Slug { .. } => false,
-        })
-    }
+pub(super) fn has_aliased_thing(trees: &Trees, base: &State, alias: &Alias) -> Result<bool> {
+    Ok(match alias {
+        Alias::Widget { table, option, from, .. } => {
+            widgets::exists(&base.database, table, option, *from)?
+        }
+        Alias::Upload { from, .. } => trees.entry(base.tree, from)?.is_some(),
+        // A slug is an ordinary edit from then on.
+        Alias::Id { .. } | Alias::Slug { .. } => false,
+    })
 }

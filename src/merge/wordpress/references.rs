@@ -67,7 +67,8 @@ const VALUES: &[(Kind, &str, &str, Kind, Bond)] = &[
 ];
 
 /// Their one argument is a post's ID.
-const POST_EVENTS: [&str; 3] = ["publish_future_post", "importer_scheduled_cleanup", "upgrader_scheduled_cleanup"];
+const POST_EVENTS: [&str; 3] =
+    ["publish_future_post", "importer_scheduled_cleanup", "upgrader_scheduled_cleanup"];
 
 const MARKUP_OPTIONS: [&[u8]; 3] = [b"widget_block", b"widget_text", b"widget_custom_html"];
 
@@ -165,8 +166,15 @@ impl TableRules<'_> {
     }
 
     /// Text that is made from a post's ID: a revision's slug, a GUID, and an event's arguments.
-    fn rewritten_names(&self, known: &Known, row: &Row, visit: &mut Visitor<'_>) -> Option<(usize, Value)> {
-        let mut post = |id, position| visit(Reference { table: known.table(Kind::Posts), id, bond: Weak, position });
+    fn rewritten_names(
+        &self,
+        known: &Known,
+        row: &Row,
+        visit: &mut Visitor<'_>,
+    ) -> Option<(usize, Value)> {
+        let mut post = |id, position| {
+            visit(Reference { table: known.table(Kind::Posts), id, bond: Weak, position })
+        };
         if known.kind == Kind::Options && self.value_name(row) == b"cron" {
             let position = self.value_position()?;
             let cron = rewrite_events(self.value(row), &mut |id| post(id, position))?;
@@ -181,7 +189,8 @@ impl TableRules<'_> {
         let (new, text) = (post(id, position)?, self.layout.text(row, column));
         let renamed = match text.strip_prefix(format!("{id}-").as_bytes()) {
             Some(rest) => [format!("{new}-").as_bytes(), rest].concat(),
-            None => [text.strip_suffix(format!("={id}").as_bytes())?, format!("={new}").as_bytes()].concat(),
+            None => [text.strip_suffix(format!("={id}").as_bytes())?, format!("={new}").as_bytes()]
+                .concat(),
         };
         Some((position, Value::text(renamed)))
     }
@@ -231,18 +240,22 @@ fn rewrite_value(
 fn rewrite_events(cron: &[u8], map: &mut dyn FnMut(i64) -> Option<i64>) -> Option<Vec<u8>> {
     let mut rewritten: Option<Vec<u8>> = None;
     for hook in POST_EVENTS {
-        let new = rewrite_serialized(rewritten.as_deref().unwrap_or(cron), &format!("*.{hook}"), &mut |events| {
-            let (mut renamed, mut is_changed) = (php::array(), false);
-            for (_, event) in events.entries() {
-                let mut event = event.clone();
-                let id = event.get_mut("args")?.get_mut(0)?;
-                if let Some(new) = id.as_int().and_then(&mut *map) {
-                    (*id, is_changed) = (php::int(new), true);
+        let new = rewrite_serialized(
+            rewritten.as_deref().unwrap_or(cron),
+            &format!("*.{hook}"),
+            &mut |events| {
+                let (mut renamed, mut is_changed) = (php::array(), false);
+                for (_, event) in events.entries() {
+                    let mut event = event.clone();
+                    let id = event.get_mut("args")?.get_mut(0)?;
+                    if let Some(new) = id.as_int().and_then(&mut *map) {
+                        (*id, is_changed) = (php::int(new), true);
+                    }
+                    renamed.set(hex::encode(Md5::digest(event.get("args")?.to_bytes())), event);
                 }
-                renamed.set(hex::encode(Md5::digest(event.get("args")?.to_bytes())), event);
-            }
-            is_changed.then(|| php::verbatim(Node::from(renamed).to_bytes()))
-        });
+                is_changed.then(|| php::verbatim(Node::from(renamed).to_bytes()))
+            },
+        );
         rewritten = new.or(rewritten);
     }
     rewritten

@@ -130,7 +130,7 @@ impl TableRules<'_> {
         self.naming.last().and_then(|&position| row.cells[position].as_text()).unwrap_or_default()
     }
 
-    pub(super) fn value_position(&self) -> Option<usize> {
+    pub fn value_position(&self) -> Option<usize> {
         self.layout.position(self.kind()?.named_values()?.1)
     }
 
@@ -164,7 +164,9 @@ impl TableRules<'_> {
             return ("row".into(), versions.map(|rows| show(&self.layout, rows)));
         };
         let values = |rows: &[Row]| {
-            (!rows.is_empty()).then(|| bstr::join("\n", rows.iter().map(|row| row.cells[position].bytes())).into())
+            (!rows.is_empty()).then(|| {
+                bstr::join("\n", rows.iter().map(|row| row.cells[position].bytes())).into()
+            })
         };
         ("value".into(), versions.map(values))
     }

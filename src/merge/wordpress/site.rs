@@ -192,7 +192,10 @@ pub fn active_plugins(database: &Database) -> Result<Vec<BString>> {
         let list = match known.kind {
             Kind::Options => option(database, &table, b"active_plugins")?,
             Kind::SiteMeta => {
-                let select = format!("SELECT meta_value FROM {} WHERE meta_key = 'active_sitewide_plugins'", quote(&table));
+                let select = format!(
+                    "SELECT meta_value FROM {} WHERE meta_key = 'active_sitewide_plugins'",
+                    quote(&table)
+                );
                 database.value(&select, &[])?.map(|value| value.bytes())
             }
             _ => None,

@@ -234,8 +234,7 @@ impl<'t, 'a> Things<'t, 'a> {
         {
             let meta = std::mem::replace(&mut conflict.subject, subject);
             let meta = meta.strip_suffix(&format!(" of {}", conflict.subject)).unwrap_or(&meta);
-            conflict.reason =
-                format!("{meta} {}", conflict.reason.trim_start_matches("meta_value "));
+            conflict.reason = format!("{meta} {}", conflict.reason);
             conflict.details.iter_mut().for_each(|detail| detail.what = meta.into());
             conflict.about = object.clone();
         } else if conflict.kind == "trash-conflict" {
@@ -246,11 +245,22 @@ impl<'t, 'a> Things<'t, 'a> {
                 name.starts_with(b"_wp_trash_meta_") || name == b"_wp_desired_post_slug"
             };
             for part in parts {
-                let (Some((merge, own)), Place::Row(table, key)) = (versions(self.tables, part), part) else { continue };
+                let (Some((merge, own)), Place::Row(table, key)) =
+                    (versions(self.tables, part), part)
+                else {
+                    continue;
+                };
                 if own.rows().any(|row| is_mark(merge, row)) {
                     conflict.places.push(part.clone());
-                } else if own.rows().any(|row| merge.rules.layout.text(row, "comment_approved") == b"post-trashed") {
-                    conflict.places.push(Place::Cell(table.clone(), key.clone(), "comment_approved".into()));
+                } else if own
+                    .rows()
+                    .any(|row| merge.rules.layout.text(row, "comment_approved") == b"post-trashed")
+                {
+                    conflict.places.push(Place::Cell(
+                        table.clone(),
+                        key.clone(),
+                        "comment_approved".into(),
+                    ));
                 }
             }
         } else {

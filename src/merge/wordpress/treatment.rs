@@ -201,17 +201,25 @@ impl TableRules<'_> {
                 !is_fallback && !base.iter().chain(source).all(is_unwritten)
             }
             (Some(kind @ (Kind::PostMeta | Kind::Relationships)), Some(known)) => {
-                let select = format!("SELECT post_status FROM {} WHERE ID = ?", known.quoted(Kind::Posts));
+                let select =
+                    format!("SELECT post_status FROM {} WHERE ID = ?", known.quoted(Kind::Posts));
                 let post = self.layout.integer(row, kind.id_column());
                 let term = self.layout.integer(row, "term_taxonomy_id").filter(|_| base.is_empty());
-                let taxonomy = format!("SELECT taxonomy FROM {} WHERE term_taxonomy_id = ?", known.quoted(Kind::TermTaxonomy));
-                post.and_then(|id| self.wordpress.look_up(&select, id)) != Some(Value::text("auto-draft"))
-                    && term.and_then(|id| self.wordpress.look_up(&taxonomy, id)) != Some(Value::text(THEME))
+                let taxonomy = format!(
+                    "SELECT taxonomy FROM {} WHERE term_taxonomy_id = ?",
+                    known.quoted(Kind::TermTaxonomy)
+                );
+                post.and_then(|id| self.wordpress.look_up(&select, id))
+                    != Some(Value::text("auto-draft"))
+                    && term.and_then(|id| self.wordpress.look_up(&taxonomy, id))
+                        != Some(Value::text(THEME))
             }
             // Whatever is filed under a theme is a post, and counts as that.
             (Some(Kind::Terms | Kind::TermTaxonomy), Some(known)) => {
-                let is_recount = matches!((base, source), ([old], [new]) if !self.is_edit(old, new));
-                let taxonomy = || self.wordpress.taxonomy(known, self.layout.integer(row, "term_id")?);
+                let is_recount =
+                    matches!((base, source), ([old], [new]) if !self.is_edit(old, new));
+                let taxonomy =
+                    || self.wordpress.taxonomy(known, self.layout.integer(row, "term_id")?);
                 !(is_recount || base.is_empty()) || taxonomy() != Some(Value::text(THEME))
             }
             _ => true,
@@ -221,16 +229,19 @@ impl TableRules<'_> {
     /// What the menu that a block theme makes on the first visit holds at first, if `row` is that.
     pub(super) fn first_content(&self, row: &Row) -> Option<&'static [u8]> {
         let text = |column| self.layout.text(row, column);
-        (text("post_type") == b"wp_navigation" && text("post_name") == b"navigation").then_some(b"<!-- wp:page-list /-->")
+        (text("post_type") == b"wp_navigation" && text("post_name") == b"navigation")
+            .then_some(b"<!-- wp:page-list /-->")
     }
 
     /// Whether nobody has yet written anything in a post that WordPress made for itself.
     fn is_as_made(&self, row: &Row) -> bool {
         let content = self.layout.text(row, "post_content");
-        let is_marker = |key: &Key<'_>| ["version", "isGlobalStylesUserThemeJSON"].map(Key::from).contains(key);
+        let is_marker =
+            |key: &Key<'_>| ["version", "isGlobalStylesUserThemeJSON"].map(Key::from).contains(key);
         self.first_content(row) == Some(content.trim())
             || self.layout.text(row, "post_type") == b"wp_global_styles"
-                && json::parse(content).is_some_and(|styles| styles.entries().all(|(key, _)| is_marker(key)))
+                && json::parse(content)
+                    .is_some_and(|styles| styles.entries().all(|(key, _)| is_marker(key)))
     }
 }
 

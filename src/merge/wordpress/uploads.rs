@@ -1,5 +1,5 @@
 //! An attachment is a post, two meta rows and several files. When both sides upload a file of one
-//! name, the source's gets another, as WordPress would have given it.
+//! name, the yielding side's gets another, as WordPress would have given it.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -77,9 +77,11 @@ pub fn rename_namesakes(
     let mut chosen = BTreeSet::new();
     for meta in tables.values().filter(|merge| merge.rules.kind() == Some(Kind::PostMeta)) {
         let mut attachments = BTreeMap::<i64, BTreeSet<BString>>::new();
-        for versions in meta.rows.values().filter(|versions| versions.target.is_empty()) {
+        for versions in
+            meta.rows.values().filter(|versions| versions.side(attempt.yielder.other()).is_empty())
+        {
             if let Some((row, post)) = versions
-                .added_by(Side::Source)
+                .added_by(attempt.yielder)
                 .and_then(|row| Some((row, meta.rules.layout.integer(row, "post_id")?)))
             {
                 attachments.entry(post).or_default().extend(files(&meta.rules, row));

@@ -8,13 +8,13 @@ use crate::Result;
 use crate::content::{self, Node, SetOrder, php};
 use crate::merge::attempt::Findings;
 use crate::merge::tables::TableMerge;
-use crate::plan::Alias;
+use crate::plan::{Alias, Side};
 use crate::sqlite::{Database, Row, Value};
 
 const PREFIX: &[u8] = b"widget_";
 
-/// Gives the source's new widget another number where the target has made a different one.
-pub fn renumber(options: &TableMerge<'_>, findings: &mut Findings) {
+/// Gives the yielder's new widget another number where the other side has made a different one.
+pub fn renumber(yielder: Side, options: &TableMerge<'_>, findings: &mut Findings) {
     let rules = &options.rules;
     for versions in options.rows.values() {
         let Some(option) = versions
@@ -25,20 +25,20 @@ pub fn renumber(options: &TableMerge<'_>, findings: &mut Findings) {
         else {
             continue;
         };
-        let parsed = [&versions.base, &versions.source, &versions.target]
+        let parsed = [&versions.base, versions.side(yielder), versions.side(yielder.other())]
             .map(|rows| php::parse(rules.value(rows.first()?)));
-        let [base, Some(source), Some(target)] = &parsed else { continue };
+        let [base, Some(yielding), Some(other)] = &parsed else { continue };
         let numbers = |node: &Node<'_>| {
             node.entries().filter_map(|(key, _)| key.as_int()).collect::<Vec<_>>()
         };
         let mut last = parsed.iter().flatten().flat_map(numbers).max().unwrap_or_default();
-        for from in numbers(source)
+        for from in numbers(yielding)
             .into_iter()
             .filter(|&number| base.as_ref().is_none_or(|base| base.get(number).is_none()))
         {
-            if target
+            if other
                 .get(from)
-                .is_some_and(|ours| Some(ours.encoded()) != source.get(from).map(Node::encoded))
+                .is_some_and(|ours| Some(ours.encoded()) != yielding.get(from).map(Node::encoded))
             {
                 last = last.saturating_add(1);
                 findings.aliases.push(Alias::Widget {

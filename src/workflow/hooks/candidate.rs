@@ -38,7 +38,8 @@ impl<'a> Candidate<'a> {
     ) -> Result<Self> {
         let folder = project.layout.candidates().join(format!("{:016x}", crate::random_id()?));
         let database = result.database.clone();
-        let mut candidate = Self { project, folder, cache: None, database, environment: Vec::new() };
+        let mut candidate =
+            Self { project, folder, cache: None, database, environment: Vec::new() };
         let (trees, root) = (&project.trees, candidate.root());
         durable::create_private_dir(&root)?;
         let cache = StatCache::load(&project.cache_path(target));
@@ -69,8 +70,11 @@ impl<'a> Candidate<'a> {
             let site = candidate.folder.join(name);
             // Media that only an old state had is gone for good.
             if !candidate.patch(&site, copied.tree, state)? && name == RESULT {
-                return Err(Error::failed("STATE_RACE", "a file changed while it was being copied for the validators")
-                    .hint("try again"));
+                return Err(Error::failed(
+                    "STATE_RACE",
+                    "a file changed while it was being copied for the validators",
+                )
+                .hint("try again"));
             }
             let file = site.join(&project.config.database);
             durable::create_dirs(file.parent().unwrap_or(&site))?;
@@ -101,7 +105,10 @@ impl<'a> Candidate<'a> {
 
     /// A program's output without the part of a path that differs from run to run.
     pub fn without_own_name(&self, output: &[u8]) -> Vec<u8> {
-        output.replace(path::from_path(self.folder.file_name().unwrap_or_default().as_ref()), "scratch")
+        output.replace(
+            path::from_path(self.folder.file_name().unwrap_or_default().as_ref()),
+            "scratch",
+        )
     }
 
     /// Makes a copy of the tree `from` into `state`'s. False if some bytes are nowhere to be had.
@@ -109,10 +116,14 @@ impl<'a> Candidate<'a> {
         let (trees, mut is_whole) = (&self.project.trees, true);
         let changes = trees.diff(Some(from), Some(state.tree))?;
         let stays = |change: &FileChange| {
-            [&change.before, &change.after].iter().all(|entry| entry.as_ref().is_some_and(Entry::is_folder))
+            [&change.before, &change.after]
+                .iter()
+                .all(|entry| entry.as_ref().is_some_and(Entry::is_folder))
         };
         // From the inside out, so that no path is removed through a link that replaced a folder.
-        for change in changes.iter().rev().filter(|change| change.before.is_some() && !stays(change)) {
+        for change in
+            changes.iter().rev().filter(|change| change.before.is_some() && !stays(change))
+        {
             durable::remove(&path::below(site, &change.path))?;
         }
         for change in changes.iter().filter(|change| !stays(change)) {
@@ -123,7 +134,9 @@ impl<'a> Candidate<'a> {
             folder.set_ownership(Ownership { mode: owner.mode | 0o700, ..owner })?;
             match entry {
                 Entry::Folder { mode } => {
-                    folder.create_folder(name)?.set_ownership(Ownership { mode: *mode, ..owner })?;
+                    folder
+                        .create_folder(name)?
+                        .set_ownership(Ownership { mode: *mode, ..owner })?;
                 }
                 Entry::Link { target } if trees.scope.is_safe_link(&change.path, target) => {
                     folder.create_link(name, target)?;
@@ -133,7 +146,13 @@ impl<'a> Candidate<'a> {
                     if let Some(origin) = &state.folder {
                         trees.note_location(content, path::below(origin, &change.path));
                     }
-                    is_whole &= write_file(trees, &folder, name, content, Ownership { mode: *mode, ..owner })?;
+                    is_whole &= write_file(
+                        trees,
+                        &folder,
+                        name,
+                        content,
+                        Ownership { mode: *mode, ..owner },
+                    )?;
                 }
             }
         }
@@ -146,7 +165,8 @@ impl<'a> Candidate<'a> {
         let live = Live::open(&root.join(&project.config.database), project.config.lock_timeout)?;
         self.database = live.snapshot(&project.pages, Some(&self.database.image))?;
         let (links, cache) = (Links::Known(&BTreeSet::new()), self.cache.as_ref());
-        let scan = Walk { trees: &project.trees, root: &root, cache, links, copy_to: None }.run()?;
+        let scan =
+            Walk { trees: &project.trees, root: &root, cache, links, copy_to: None }.run()?;
         let tree = self.cache.insert(scan.cache).tree;
         Ok(State { database: self.database.clone(), tree, folder: Some(root) })
     }
@@ -163,7 +183,9 @@ fn mirror(
         let (original, copy) = (path::below(from, path), path::below(to, path));
         match after {
             Some(Entry::Folder { .. }) => durable::create_dirs(&copy)?,
-            Some(Entry::File { .. }) if !is_shared(path) => durable::copy_unsynced(&original, &copy)?,
+            Some(Entry::File { .. }) if !is_shared(path) => {
+                durable::copy_unsynced(&original, &copy)?
+            }
             _ => durable::link_unsynced(&original, &copy)?,
         }
     }

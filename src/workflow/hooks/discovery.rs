@@ -44,7 +44,12 @@ pub fn is_hook(path: &[u8]) -> bool {
 
 /// Those that the config names, and those that `target` has, of plugins that are active in it or
 /// in `result`.
-pub fn find(project: &Project, name: &str, target: &State, result: &State) -> Result<Vec<Validator>> {
+pub fn find(
+    project: &Project,
+    name: &str,
+    target: &State,
+    result: &State,
+) -> Result<Vec<Validator>> {
     let mut paths = std::collections::BTreeSet::<BString>::new();
     for plugin in [target, result].map(|state| wordpress::active_plugins(&state.database)) {
         paths.extend(plugin?.iter().map(|plugin| {
@@ -52,7 +57,10 @@ pub fn find(project: &Project, name: &str, target: &State, result: &State) -> Re
                 Some((folder, _)) => (folder, "/"),
                 None => (plugin.strip_suffix(b".php").unwrap_or(plugin), "."),
             };
-            path::join(PLUGINS.as_bytes(), &bstr::concat([stem, joint.as_bytes(), VALIDATOR.as_bytes()]))
+            path::join(
+                PLUGINS.as_bytes(),
+                &bstr::concat([stem, joint.as_bytes(), VALIDATOR.as_bytes()]),
+            )
         }));
     }
     let must_use = project.layout.branch(name).join(MUST_USE);

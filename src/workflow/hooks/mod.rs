@@ -33,7 +33,9 @@ fn run(
     let named = environment.iter().map(|(name, value)| (format!("FORKPRESS_MERGE_{name}"), value));
     command.current_dir(folder).env_clear().env("PATH", &hooks.path).envs(named);
     let outcome = child::run(command, hooks.timeout, MAX_OUTPUT_BYTES, &AtomicBool::new(false))
-        .map_err(|error: Error| format!("did not start ({error}; `hooks.path` is {})", hooks.path))?;
+        .map_err(|error: Error| {
+            format!("did not start ({error}; `hooks.path` is {})", hooks.path)
+        })?;
     let trouble = match outcome.exit_code {
         _ if outcome.timed_out => {
             format!("did not end within {}", humantime::format_duration(hooks.timeout))
@@ -46,7 +48,8 @@ fn run(
         None => "was killed by a signal".into(),
     };
     // PHP prints its fatal errors on stdout.
-    let said = [outcome.stderr, outcome.stdout].into_iter().find(|text| !text.trim_ascii().is_empty());
+    let said =
+        [outcome.stderr, outcome.stdout].into_iter().find(|text| !text.trim_ascii().is_empty());
     Err(said.map_or(trouble.clone(), |said| format!("{trouble}: {}", excerpt(&said))))
 }
 

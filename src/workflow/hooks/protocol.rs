@@ -32,8 +32,9 @@ impl Finding {
             value => Some(format!("{value:#}").into()),
         };
         let about = Place::Finding(self.kind().into(), plugin.clone(), object.clone());
-        let mut conflict = Conflict::new(DEFAULT_TYPE, about, format!("{object} of {plugin}"), reason)
-            .showing("finding", [None, Some(reason.as_str().into()), None]);
+        let mut conflict =
+            Conflict::new(DEFAULT_TYPE, about, format!("{object} of {plugin}"), reason)
+                .showing("finding", [None, Some(reason.as_str().into()), None]);
         let versions = ["base", "source", "target"].map(shown);
         if versions.iter().any(Option::is_some) {
             conflict = conflict.showing("value", versions);
@@ -77,10 +78,17 @@ pub fn findings(output: &[u8]) -> Result<Vec<Finding>, String> {
         (None, Some(findings)) if answer["status"].is_null() => findings,
         (Some("valid"), findings) if findings.as_ref().is_none_or(Vec::is_empty) => Vec::new(),
         (Some("conflicts"), Some(findings)) if !findings.is_empty() => findings,
-        _ => return Err(format!("printed a status that its findings do not bear out: {}", excerpt(output))),
+        _ => {
+            return Err(format!(
+                "printed a status that its findings do not bear out: {}",
+                excerpt(output)
+            ));
+        }
     };
     let is_whole = |finding: &Finding| {
-        [&finding.plugin, &finding.object, &finding.reason].iter().all(|text| !text.trim().is_empty())
+        [&finding.plugin, &finding.object, &finding.reason]
+            .iter()
+            .all(|text| !text.trim().is_empty())
     };
     match findings {
         _ if findings.len() > MAX_FINDINGS => Err(format!("printed over {MAX_FINDINGS} findings")),
@@ -110,7 +118,9 @@ pub fn repair(output: &[u8]) -> Result<Repair, String> {
         (Some("failed"), _) => Ok(Repair::Declined(explanation(&answer).into())),
         (Some("validated"), Some(_)) => Ok(Repair::Validated),
         (Some("applied"), Some(result)) => Ok(Repair::Applied(
-            answer["note"].as_str().map_or_else(|| excerpt(result.to_string().as_bytes()), String::from),
+            answer["note"]
+                .as_str()
+                .map_or_else(|| excerpt(result.to_string().as_bytes()), String::from),
         )),
         _ => Err(format!("printed no valid `status` and `result`: {}", excerpt(output))),
     }

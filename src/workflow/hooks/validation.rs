@@ -59,7 +59,14 @@ impl<'a> Validation<'a> {
         run: &Run,
         followed: &BTreeSet<BString>,
     ) -> Self {
-        Self { project, setting, run: run.clone(), followed: followed.clone(), rounds: 0, verdict: None }
+        Self {
+            project,
+            setting,
+            run: run.clone(),
+            followed: followed.clone(),
+            rounds: 0,
+            verdict: None,
+        }
     }
 
     /// `states` are the base, the source and the target that `outcome` was made from.
@@ -80,7 +87,8 @@ impl<'a> Validation<'a> {
             {
                 return Err(needs_unlocking());
             }
-            let why = "it was too busy to hold still; the validators did not see its very last writes";
+            let why =
+                "it was too busy to hold still; the validators did not see its very last writes";
             outcome.decisions.push(Decision::new("validated", &self.run.target, why));
             return Ok(outcome);
         }
@@ -92,7 +100,8 @@ impl<'a> Validation<'a> {
         }
         self.rounds += 1;
         // A driver's new rows get IDs that the live site will not hand out meanwhile.
-        let step = merge::fresh_bands(&outcome.result.database, &mut outcome.bands.clone(), |_, _| true)?;
+        let step =
+            merge::fresh_bands(&outcome.result.database, &mut outcome.bands.clone(), |_, _| true)?;
         let database = merge::rehearse_exactly(&outcome.result.database, &step)?;
         let states = [base, source, target, &State { database, ..outcome.result.clone() }];
         let mut verdict = Verdict {
@@ -105,14 +114,21 @@ impl<'a> Validation<'a> {
         };
         self.hear(&validators, &mut verdict, planning)?;
         if let Some(Conflict { subject, reason, .. }) = self.add(&verdict, &mut outcome, target)? {
-            return Err(driver_failed(format!("a driver's edit cannot be merged: {subject}: {reason}")));
+            return Err(driver_failed(format!(
+                "a driver's edit cannot be merged: {subject}: {reason}"
+            )));
         }
         self.verdict = Some(verdict);
         Ok(outcome)
     }
 
     /// Adds a verdict to a plan. Returns what stands in the way of a driver's edit, if anything does.
-    fn add(&self, verdict: &Verdict<'_>, outcome: &mut Outcome, target: &State) -> Result<Option<Conflict>> {
+    fn add(
+        &self,
+        verdict: &Verdict<'_>,
+        outcome: &mut Outcome,
+        target: &State,
+    ) -> Result<Option<Conflict>> {
         outcome.conflicts.clone_from(&verdict.open);
         outcome.settled.extend_from_slice(&verdict.accepted);
         outcome.decisions.extend_from_slice(&verdict.decisions);
@@ -124,14 +140,20 @@ impl<'a> Validation<'a> {
                 return Ok(edit.conflicts.pop());
             }
             outcome.plan.steps.append(&mut edit.plan.steps);
-            outcome.plan.files = self.project.trees.diff(Some(target.tree), Some(edit.result.tree))?;
+            outcome.plan.files =
+                self.project.trees.diff(Some(target.tree), Some(edit.result.tree))?;
             (outcome.result, outcome.bands) = (edit.result, edit.bands);
         }
         Ok(None)
     }
 
     /// Runs the validators, and a driver for each finding that has one, until nothing more can be done.
-    fn hear(&self, validators: &[Validator], verdict: &mut Verdict<'_>, planning: &Planning<'_>) -> Result<()> {
+    fn hear(
+        &self,
+        validators: &[Validator],
+        verdict: &mut Verdict<'_>,
+        planning: &Planning<'_>,
+    ) -> Result<()> {
         // What to say of each finding if it is still there after its driver has run.
         let mut tried = BTreeMap::<Place, (Conflict, String)>::new();
         let mut cases = self.validate(validators, &verdict.candidate)?;
@@ -178,7 +200,11 @@ impl<'a> Validation<'a> {
         Ok(())
     }
 
-    fn validate(&self, validators: &[Validator], candidate: &Candidate<'_>) -> Result<BTreeMap<Place, Case>> {
+    fn validate(
+        &self,
+        validators: &[Validator],
+        candidate: &Candidate<'_>,
+    ) -> Result<BTreeMap<Place, Case>> {
         let mut cases = BTreeMap::<Place, Case>::new();
         for Validator { program, driver } in validators {
             let output = self.execute(program, candidate, Vec::new());
@@ -207,10 +233,15 @@ impl<'a> Validation<'a> {
         (id, finding): (usize, &Finding),
         verdict: &mut Verdict<'_>,
     ) -> Result<Repair> {
-        let failed = |trouble: String| driver_failed(format!("the driver {} {trouble}", driver.name.display()));
+        let failed = |trouble: String| {
+            driver_failed(format!("the driver {} {trouble}", driver.name.display()))
+        };
         let (site, candidate) = (verdict.candidate.before(), &mut verdict.candidate);
         let judges = || -> Vec<_> {
-            validators.iter().map(|v| std::fs::read(v.program.path(self.project, &site)).ok()).collect()
+            validators
+                .iter()
+                .map(|v| std::fs::read(v.program.path(self.project, &site)).ok())
+                .collect()
         };
         let file = candidate.put("conflict.json", finding.for_driver(id).to_string().as_bytes())?;
         let environment = vec![
@@ -225,9 +256,12 @@ impl<'a> Validation<'a> {
         let (before, judges_before) = (candidate.read()?, judges());
         let output = self.execute(driver, candidate, environment).map_err(failed)?;
         let repair = protocol::repair(&output).map_err(failed)?;
-        let after = candidate.read().map_err(|error| failed(format!("broke the candidate: {error}")))?;
+        let after =
+            candidate.read().map_err(|error| failed(format!("broke the candidate: {error}")))?;
         let changes = merge::changes(self.setting, &before, &after)?;
-        if judges() != judges_before || changes.files.iter().any(|change| discovery::is_hook(&change.path)) {
+        if judges() != judges_before
+            || changes.files.iter().any(|change| discovery::is_hook(&change.path))
+        {
             return Err(failed("changed a validator or a driver".into()));
         }
         match repair {
@@ -240,10 +274,16 @@ impl<'a> Validation<'a> {
         Ok(repair)
     }
 
-    fn execute(&self, program: &Program, candidate: &Candidate<'_>, mut environment: Environment) -> Result<Vec<u8>, String> {
+    fn execute(
+        &self,
+        program: &Program,
+        candidate: &Candidate<'_>,
+        mut environment: Environment,
+    ) -> Result<Vec<u8>, String> {
         let path = program.path(self.project, &candidate.before());
         let is_php = path.extension().is_some_and(|extension| extension == "php");
-        let mut command = Command::new(if is_php { Path::new(&self.project.config.hooks.php) } else { &path });
+        let mut command =
+            Command::new(if is_php { Path::new(&self.project.config.hooks.php) } else { &path });
         command.args(is_php.then_some(&path));
         environment.extend_from_slice(&candidate.environment);
         environment.extend([
@@ -257,6 +297,7 @@ impl<'a> Validation<'a> {
 }
 
 fn driver_failed(message: String) -> Error {
-    Error::failed("DRIVER_FAILED", message)
-        .hint("the target is unchanged; mend that driver, or remove it and settle the finding by hand")
+    Error::failed("DRIVER_FAILED", message).hint(
+        "the target is unchanged; mend that driver, or remove it and settle the finding by hand",
+    )
 }

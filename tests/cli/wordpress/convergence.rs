@@ -59,6 +59,8 @@ fn ten_branches_end_identical_and_nothing_is_lost() {
             merges
                 .extend([format!("merge {name} --into main"), format!("merge main --into {name}")]);
         }
+        let peers = random.choose_multiple(&names, 2);
+        merges.push(format!("merge {} --into {}", peers[0], peers[1]));
         random.shuffle(&mut merges);
         merges.iter().for_each(|merge| drop(project.ok(merge)));
     }

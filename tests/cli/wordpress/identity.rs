@@ -121,15 +121,15 @@ fn a_renumbered_post_takes_its_references_along() {
         UNION ALL SELECT product, meta_value FROM wp_orders, wp_postmeta
         UNION ALL SELECT ID, post_content FROM wp_posts WHERE ID = 1";
     let expected = [
-        "400001|https://site.example/?p=400001",
-        "400001|400001-revision-v1",
-        "400001|400001",
-        r#"1|[gallery ids="2,400001"]"#,
+        "300001|https://site.example/?p=300001",
+        "300001|300001-revision-v1",
+        "300001|300001",
+        r#"1|[gallery ids="2,300001"]"#,
     ];
     assert_eq!(project.select("main", held), expected);
-    // What PHP gives for md5(serialize([400001])).
+    // What PHP gives for md5(serialize([300001])).
     let options =
-        [cron(400_001, "801e8a34ff19be2989768cc5ac14314d"), "400001".into(), "400001".into()];
+        [cron(300_001, "e6fa6ba494eec675323f3d799f6df395"), "300001".into(), "300001".into()];
     assert_eq!(
         ["cron", "page_on_front", "featured"].map(|name| project.option("main", name)),
         options
@@ -151,4 +151,27 @@ fn one_autosave_stays_for_each_post_and_author() {
         "SELECT post_name, post_modified_gmt FROM wp_posts WHERE post_parent ORDER BY 1, 2",
     );
     assert_eq!(kept, ["1-autosave-v1|2", "1-revision-v1|1", "1-revision-v1|2"]);
+}
+
+#[test]
+fn main_keeps_its_ids_and_names_when_it_is_the_source() {
+    let side =
+        publish("launch") + &tag("rust") + &meta(NEWEST_POST, "_wp_attached_file", "photo.jpg");
+    let project = diverged("", &side, &side);
+    for branch in ["work", "main"] {
+        project.write(&format!("{branch}/wp-content/uploads/photo.jpg"), branch);
+    }
+    project.ok("branch create later --from work");
+    project.sql("later", &(publish("z") + &tag("rust")));
+    project.ok("merge main --into work --on-conflict source");
+    project.merge();
+    project.ok("merge later --into main");
+    assert_eq!(project.select("main", TAGGED), ["launch|rust|3", "launch-2|rust|3", "z|rust|3"]);
+    let own =
+        "SELECT ID, term_id FROM wp_posts, wp_terms WHERE post_name = 'launch' AND slug = 'rust'";
+    assert_eq!(project.select("main", own), ["3|2"]);
+    let photos = ["photo", "photo-1"]
+        .map(|name| project.read(&format!("main/wp-content/uploads/{name}.jpg")));
+    assert_eq!(photos, ["main", "work"]);
+    project.converges();
 }

@@ -157,3 +157,15 @@ fn a_deleted_site_of_a_network_is_one_conflict() {
         assert_eq!(project.state("main"), chosen);
     }
 }
+
+#[test]
+fn keeping_an_attachment_that_the_target_deleted_brings_its_files_back() {
+    let project = Project::site(&format!("{WORDPRESS}{}", meta(2, "_wp_attached_file", "a.jpg")));
+    project.write("main/wp-content/uploads/a.jpg", "picture");
+    let project = project.init_and_branch();
+    project.sql("work", &meta(1, "_thumbnail_id", "2"));
+    project.sql("main", DELETE);
+    std::fs::remove_file(project.path("main/wp-content/uploads/a.jpg")).unwrap();
+    project.settle("deleted-reference", "source");
+    assert_eq!(project.state("main"), project.state("work"));
+}

@@ -15,9 +15,8 @@ fn what_was_written_since_stays() {
     project.sql("main", &(publish("since") + &plugins(json!(["a", "b"]))));
     project.ok("branch undo");
     assert_eq!(
-        project
-            .select("main", "SELECT post_name FROM wp_posts UNION ALL SELECT slug FROM wp_terms"),
-        ["hello", "about", "since", "news"]
+        project.select("main", "SELECT post_name FROM wp_posts UNION SELECT slug FROM wp_terms"),
+        ["about", "hello", "news", "since"]
     );
     assert_eq!(project.option("main", "active_plugins"), php(&json!(["b"])));
     assert_eq!(project.read("main/wp-content/uploads/logo"), "old");

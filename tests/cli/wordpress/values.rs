@@ -159,7 +159,7 @@ fn preview_addresses_never_reach_main() {
         project.configure("[environment]\npreview_urls = ['https://staging.example/']");
         project.merge();
         assert_eq!(
-            ["u0", "u1", "u2"].map(|name| project.option("main", name)),
+            ["u0", "u1", "u2"].map(|name| project.option("main", name).replace("\\\\", "\\")),
             values("https://site.example")
         );
         assert_eq!(

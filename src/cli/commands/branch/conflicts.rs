@@ -70,7 +70,7 @@ fn describe(text: &mut Text, conflict: &StoredConflict) {
     for choice in &conflict.choices {
         let (flag, usual) = match choice.as_str() {
             "value" => ("--value-file FILE".into(), "use the bytes in FILE".into()),
-            "both" => ("--choice both".into(), format!("keep both, renaming {source}'s")),
+            "both" => ("--choice both".into(), "keep both, one under another ID or slug".into()),
             _ if is_finding => ("--choice accept".into(), "merge all the same".into()),
             side => (
                 format!("--choice {side}"),
