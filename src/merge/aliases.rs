@@ -1,15 +1,15 @@
 //! Rewrites a state so that it uses the IDs and names that its things have on the other side.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::wordpress::{self, WordPress};
+use super::wordpress::WordPress;
 use super::{Mode, Setting, State, counters, rehearse_exactly};
 use crate::Result;
-use crate::plan::{Alias, Decision, RowChange, Step, TableChange};
-use crate::sqlite::diff::{Differ, Reader};
-use crate::sqlite::sql::{match_all, quote};
-use crate::sqlite::{Database, Row, Schema, Table, Value};
-use crate::tree::{FileChange, Trees};
+use crate::plan::{Alias, Decision, Name, RowChange, Step, TableChange};
+use crate::sqlite::diff::{Differ, Reader, RowDiff};
+use crate::sqlite::sql::match_all;
+use crate::sqlite::{Database, Row, Schema, Table};
+use crate::tree::{FileChange, path};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
@@ -17,8 +17,6 @@ pub enum Origin {
     Found,
     /// By keeping both sides of a conflict.
     Chosen,
-    /// By an earlier merge into the source, which the target now follows.
-    Earlier,
 }
 
 pub fn explain(alias: &Alias, origin: Origin) -> Decision {
@@ -51,65 +49,85 @@ pub fn explain(alias: &Alias, origin: Origin) -> Decision {
             format!("the name was taken, so it is now {to}"),
         ),
     };
-    Decision { needs_attention: origin != Origin::Found, ..decision }
+    Decision { needs_attention: origin == Origin::Chosen, ..decision }
 }
 
-/// The aliases whose thing the base has. Where it has not, the old ID means something else.
-pub fn still_needed(trees: &Trees, base: &State, aliases: &[Alias]) -> Result<Vec<Alias>> {
-    let mut needed = Vec::new();
-    for alias in aliases {
-        let has_thing = match alias {
-            Alias::Id { table, from, .. } => {
-                needed.iter().any(|earlier| matches!(earlier, Alias::Id { table: t, to, .. } if t == table && to == from))
-                    || has_row(&base.database, table, *from)?
-            }
-            _ => wordpress::has_aliased_thing(trees, base, alias)?,
-        };
-        needed.extend(has_thing.then(|| alias.clone()));
-    }
-    Ok(needed)
-}
-
-fn has_row(database: &Database, name: &str, id: i64) -> Result<bool> {
-    let Some(table) = database.schema.table(name).filter(|table| table.keyed_by_rowid) else {
-        return Ok(false);
-    };
-    let select = format!("SELECT 1 FROM {} WHERE {} = ?", quote(&table.name), quote(&table.key[0]));
-    Ok(database.value(&select, &[Value::Integer(id)])?.is_some())
-}
-
-/// From each old ID to the last that it was given.
-fn id_map(aliases: &[Alias]) -> HashMap<(&str, i64), i64> {
-    let mut map = HashMap::new();
-    for alias in aliases.iter().rev() {
-        if let Alias::Id { table, from, to } = alias {
-            let last = map.get(&(table.as_str(), *to)).copied().unwrap_or(*to);
-            map.insert((table.as_str(), *from), last);
+pub fn recall(alias: &Alias) -> Decision {
+    let (subject, to) = match alias {
+        Alias::Id { table, from, to } => (format!("row {from} of {table}"), to.to_string()),
+        Alias::Widget { option, from, to, .. } => (format!("{option} {from}"), to.to_string()),
+        Alias::Upload { from, to } | Alias::Slug { from, to, .. } => {
+            (format!("file {from}"), to.to_string())
         }
-    }
-    map
+    };
+    Decision::new("alias", subject, format!("it is {to}, to agree with an earlier merge"))
 }
 
-/// `state` under `aliases`, and the step that takes its database there. Only rows that `other`
-/// lacks can hold an old ID, so only those are read.
+/// The one list that does what `first` and then `second` do.
+pub fn compose(first: &[Alias], second: &[Alias]) -> Vec<Alias> {
+    let mut names: BTreeMap<_, _> = second.iter().filter_map(Alias::names).collect();
+    let onward = |(from, to)| (from, names.get(&to).cloned().unwrap_or(to));
+    let followed: Vec<_> = first.iter().filter_map(Alias::names).map(onward).collect();
+    names.extend(followed);
+    Alias::all(names)
+}
+
+/// The same as `aliases`, when they are carried out one by one.
+fn in_sequence(aliases: &[Alias]) -> Vec<Alias> {
+    let (slugs, names) = (
+        aliases.iter().filter(|alias| alias.names().is_none()).cloned(),
+        aliases.iter().filter_map(Alias::names).filter(|(from, _)| !matches!(from, Name::Id(..))),
+    );
+    let vacated: BTreeSet<_> = names.clone().map(|(from, _)| from).collect();
+    let (mut now, mut later) = (Vec::new(), Vec::new());
+    for (number, (from, to)) in (1..).zip(names) {
+        let parked = match &from {
+            _ if !vacated.contains(&to) => to.clone(),
+            Name::Widget(table, option, _) => Name::Widget(table.clone(), option.clone(), -number),
+            Name::Upload(file) => Name::Upload(path::join(
+                path::split(file).0,
+                format!("forkpress-moving-{number}").as_bytes(),
+            )),
+            Name::Id(..) => to.clone(),
+        };
+        now.push((from, parked.clone()));
+        later.push((parked, to));
+    }
+    slugs.chain(Alias::all(now.into_iter().chain(later))).collect()
+}
+
+/// `state` under `aliases`, and the step that takes its database there. Only rows that one of
+/// `others` lacks can hold an old ID, so only those are read.
 pub fn apply(
     setting: Setting<'_>,
     state: &State,
-    other: &State,
+    others: &[&State],
     aliases: &[Alias],
 ) -> Result<(State, Step)> {
     let mut step = Step::default();
     if aliases.is_empty() {
         return Ok((state.clone(), step));
     }
-    let wordpress = WordPress::detect(setting, Mode::Merge, [other, state, other]);
-    let (database, ids) = (&state.database, id_map(aliases));
-    let differ = Differ::new(&other.database, database);
+    let wordpress = WordPress::detect(setting, Mode::Merge, [others[0], state, others[0]]);
+    let (database, sequence) = (&state.database, in_sequence(aliases));
+    let mut ids = HashMap::new();
+    for alias in aliases {
+        if let Alias::Id { table, from, to } = alias {
+            ids.insert((table.as_str(), *from), *to);
+        }
+    }
+    let differs: Vec<_> =
+        others.iter().map(|other| Differ::new(&other.database, database)).collect();
     for (name, table) in &database.schema.tables {
         let rules = wordpress.rules(table, database);
         let id_columns = id_columns(database, table)?;
-        let mut rows = Vec::new();
-        for before in differ.rows(name, &rules.layout)?.added {
+        let (mut suspects, mut rows) = (rules.widget_rows(database, aliases)?, Vec::new());
+        for differ in &differs {
+            let more =
+                RowDiff::cancelled(suspects.clone(), differ.rows(name, &rules.layout)?.added);
+            suspects.extend(more.added);
+        }
+        for before in suspects {
             let mut after = before.clone();
             for (column, referent) in &id_columns {
                 let id = rules
@@ -125,7 +143,7 @@ pub fn apply(
             {
                 after.cells[position] = value;
             }
-            aliases.iter().for_each(|alias| rules.rename(&mut after, alias));
+            sequence.iter().for_each(|alias| rules.rename(&mut after, alias));
             if after != before {
                 rows.push(RowChange { before: Some(before), after: Some(after) });
             }
@@ -136,18 +154,19 @@ pub fn apply(
     counters::follow_rows(&mut step, database, database)?;
 
     let trees = setting.trees;
-    let mut moves = Vec::new();
+    let (mut moves, mut arrivals) = (Vec::new(), Vec::new());
     for alias in aliases {
         if let Alias::Upload { from, to, .. } = alias
             && let Some(entry) = trees.entry(state.tree, from)?
         {
             if let Some((folder, content)) = state.folder.as_ref().zip(entry.content()) {
-                trees.note_location(content, crate::tree::path::below(folder, from));
+                trees.note_location(content, path::below(folder, from));
             }
             moves.push(FileChange { path: from.clone(), before: Some(entry.clone()), after: None });
-            moves.push(FileChange { path: to.clone(), before: None, after: Some(entry) });
+            arrivals.push(FileChange { path: to.clone(), before: None, after: Some(entry) });
         }
     }
+    moves.append(&mut arrivals);
     let (database, tree) = (rehearse_exactly(database, &step)?, trees.edit(state.tree, &moves)?);
     Ok((State { database, tree, folder: state.folder.clone() }, step))
 }

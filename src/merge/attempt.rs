@@ -83,6 +83,10 @@ impl<'a> Attempt<'a> {
         [self.base, self.source, self.target].map(|state| &state.database)
     }
 
+    pub fn sides(&self) -> [&'a Database; 2] {
+        [&self.source.database, &self.target.database]
+    }
+
     pub fn definitions(&self, table: &str) -> [Option<&'a Table>; 3] {
         self.databases().map(|database| database.schema.table(table))
     }

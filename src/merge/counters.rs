@@ -35,9 +35,8 @@ impl Ids {
     }
 
     /// An ID that no branch has or will hand out.
-    pub fn fresh(&mut self, attempt: &Attempt<'_>, table: &str) -> Result<Option<i64>> {
+    pub fn fresh(&mut self, [source, target]: [&Database; 2], table: &str) -> Result<Option<i64>> {
         if self.unused.get(table).is_none_or(Range::is_empty) {
-            let [_, source, target] = attempt.databases();
             let Some(band) =
                 self.bands.claim(&[table], highest(source, table)?.max(highest(target, table)?))
             else {

@@ -8,6 +8,7 @@ mod aliases;
 mod attempt;
 mod counters;
 mod definitions;
+mod earlier;
 mod files;
 mod foreign_keys;
 mod objects;
@@ -22,6 +23,7 @@ pub mod wordpress;
 use std::path::PathBuf;
 
 pub use counters::fresh_bands;
+pub use earlier::{Renamed, has_thing};
 pub use rehearsal::rehearse_exactly;
 
 use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Side, Step};
@@ -80,8 +82,8 @@ pub struct Request<'a> {
     pub yielder: Side,
     /// Where the base is not known, because its own ancestors disagree.
     pub disputed: &'a [Place],
-    /// Aliases from earlier merges that only one side has, with that side.
-    pub earlier: &'a [(Side, Vec<Alias>)],
+    /// The things of the base that earlier merges have renamed on a side.
+    pub earlier: &'a [Renamed],
     pub bands: Bands,
     pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
 }
@@ -95,6 +97,7 @@ pub struct Outcome {
     /// The source has work that the base lacks. Merely browsing a site is not work.
     pub has_work: bool,
     pub decisions: Vec<Decision>,
+    /// From what the yielder calls things to what the result does.
     pub aliases: Vec<Alias>,
     pub yielder: Side,
     pub bands: Bands,
@@ -122,24 +125,12 @@ impl<'a> Request<'a> {
     pub fn run(self) -> Result<Outcome> {
         let (mut base, mut source, mut target) =
             (self.base.clone(), self.source.clone(), self.target.clone());
-        let (mut steps, mut decisions) = (Vec::new(), Vec::new());
-        for (knowing, earlier) in self.earlier {
-            let ahead = &knowing.pick(&source, &target).clone();
-            let aliases = aliases::still_needed(self.setting.trees, &base, earlier)?;
-            (base, _) = aliases::apply(self.setting, &base, ahead, &aliases)?;
-            let behind = knowing.pick(&mut target, &mut source);
-            let (renamed, step) = aliases::apply(self.setting, behind, ahead, &aliases)?;
-            *behind = renamed;
-            if *knowing == Side::Source {
-                steps.push(step);
-                decisions
-                    .extend(aliases.iter().map(|alias| aliases::explain(alias, Origin::Earlier)));
-            }
-        }
-
         let mut rulings = Rulings::new(self.disputed, self.choose);
         let mut ids = Ids::new(self.bands.clone());
-        let mut made = Vec::new();
+        let yielder = self.yielder.pick(&mut source, &mut target);
+        let (mut made, step) = earlier::catch_up(&self, &mut ids, [&mut base, yielder])?;
+        let mut steps = Vec::from_iter((self.yielder == Side::Target).then_some(step));
+        let mut decisions: Vec<_> = made.iter().map(aliases::recall).collect();
         for _ in 0..MAX_TRIES {
             let wordpress = WordPress::detect(self.setting, self.mode, [&base, &source, &target]);
             let attempt = Attempt::new(&self, &wordpress, &rulings, [&base, &source, &target]);
@@ -161,11 +152,12 @@ impl<'a> Request<'a> {
             decisions.extend(findings.lasting_decisions);
             if !new_aliases.is_empty() {
                 let yielder = self.yielder.pick(&mut source, &mut target);
-                let (renamed, step) = aliases::apply(self.setting, yielder, &base, &new_aliases)?;
+                let (renamed, step) =
+                    aliases::apply(self.setting, yielder, &[&base], &new_aliases)?;
                 *yielder = renamed;
                 steps.extend((self.yielder == Side::Target).then_some(step));
                 decisions.extend(new_aliases.iter().map(|alias| aliases::explain(alias, origin)));
-                made.append(&mut new_aliases);
+                made = aliases::compose(&made, &new_aliases);
             } else if is_final || !progressed {
                 let (result, last_steps) =
                     rehearsed.unwrap_or_else(|| (self.target.clone(), Vec::new()));

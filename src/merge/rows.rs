@@ -275,7 +275,7 @@ impl RowMerger<'_> {
         let Some(from) = from.filter(|_| !keys.iter().any(|key| key.columns == table.key)) else {
             return Ok(None);
         };
-        Ok(self.ids.fresh(self.attempt, &rules.name)?.map(|to| Alias::Id {
+        Ok(self.ids.fresh(self.attempt.sides(), &rules.name)?.map(|to| Alias::Id {
             table: rules.name.clone(),
             from,
             to,
@@ -318,7 +318,8 @@ impl RowMerger<'_> {
                     continue;
                 }
                 _ => rulings.pick(&place, Likeness::of(cells)).or_else(|| {
-                    let (side, why) = rules.prefer(position, source, target)?;
+                    let (side, why) =
+                        rules.prefer(position, source, target, self.attempt.yielder.other())?;
                     self.decide("derived-cell", stored, format!("{name}: {why}"));
                     Some(side)
                 }),

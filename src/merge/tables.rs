@@ -216,7 +216,7 @@ impl TableMerge<'_> {
             let is_taken = !claimed.insert(id.clone())
                 || !freed.contains(id)
                     && !target.matching(&condition, std::slice::from_ref(id))?.is_empty();
-            if is_taken && let Some(fresh) = ids.fresh(attempt, &self.rules.name)? {
+            if is_taken && let Some(fresh) = ids.fresh(attempt.sides(), &self.rules.name)? {
                 *id = Value::Integer(fresh);
             }
         }

@@ -60,8 +60,8 @@ pub enum Place {
     Finding(String, String, String),
 }
 
-/// Something that a merge gave another ID or name. Later merges between the
-/// two apply it again, until both have it.
+/// Something that a merge gave another ID or name. The aliases of one list take effect together, so
+/// two things may swap names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Alias {
@@ -83,13 +83,48 @@ pub enum Alias {
         from: i64,
         to: i64,
     },
-    /// One file of an attachment, whose meta is in `table`.
+    /// One file of an attachment.
     Upload {
-        table: String,
-        attachment: i64,
         from: BString,
         to: BString,
     },
+}
+
+/// What others refer to a thing by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Name {
+    Id(String, i64),
+    Widget(String, BString, i64),
+    Upload(BString),
+}
+
+impl Alias {
+    /// The old name and the new. A new slug is an ordinary edit, and has none.
+    pub fn names(&self) -> Option<(Name, Name)> {
+        let [from, to] = match self {
+            Self::Id { table, from, to } => [from, to].map(|id| Name::Id(table.clone(), *id)),
+            Self::Widget { table, option, from, to } => {
+                [from, to].map(|number| Name::Widget(table.clone(), option.clone(), *number))
+            }
+            Self::Upload { from, to } => [from, to].map(|path| Name::Upload(path.clone())),
+            Self::Slug { .. } => return None,
+        };
+        Some((from, to))
+    }
+
+    /// One for each name that changes.
+    pub fn all(names: impl IntoIterator<Item = (Name, Name)>) -> Vec<Self> {
+        let alias = |names| match names {
+            (from, to) if from == to => None,
+            (Name::Id(table, from), Name::Id(_, to)) => Some(Self::Id { table, from, to }),
+            (Name::Widget(table, option, from), Name::Widget(.., to)) => {
+                Some(Self::Widget { table, option, from, to })
+            }
+            (Name::Upload(from), Name::Upload(to)) => Some(Self::Upload { from, to }),
+            _ => None,
+        };
+        names.into_iter().filter_map(alias).collect()
+    }
 }
 
 /// One value on which the sides disagree. `None` means that it is absent.

@@ -7,7 +7,7 @@ mod conflict;
 use std::collections::BTreeMap;
 
 pub use apply::{Refusal, apply};
-pub use conflict::{Alias, Choice, Conflict, Decision, Detail, Place, Side};
+pub use conflict::{Alias, Choice, Conflict, Decision, Detail, Name, Place, Side};
 
 use crate::sqlite::{Column, Object, Row, Table};
 use crate::tree::FileChange;

@@ -1,8 +1,10 @@
 //! Finds what two lines of work have in common.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::capture::{Capture, stored_state};
-use crate::merge::{self, Mode, Request, Setting, State};
-use crate::plan::{Alias, Choice, Conflict, Place, Side};
+use crate::merge::{self, Mode, Renamed, Request, Setting, State};
+use crate::plan::{Alias, Choice, Conflict, Name, Place, Side};
 use crate::project::{Ancestry, Project};
 use crate::{Error, Result};
 
@@ -10,8 +12,31 @@ pub struct Base {
     pub state: State,
     /// Where its own ancestors disagree.
     pub disputed: Vec<Place>,
-    /// The aliases that only one side has.
-    pub earlier: Vec<(Side, Vec<Alias>)>,
+    /// Its things that a side has under another name.
+    pub earlier: Vec<Renamed>,
+}
+
+/// A merge that renamed things of one of its parents.
+struct Renaming {
+    merge: i64,
+    /// That parent and its ancestors.
+    yielder: BTreeSet<i64>,
+    /// From what that parent calls a thing to what the merge does.
+    names: BTreeMap<Name, Name>,
+}
+
+/// What a thing is called in each of two snapshots, given their ancestors. The last merge among
+/// those that renamed it decides. `renamings` are in order, oldest first.
+fn trace(name: &Name, renamings: &[&Renaming], lines: [&BTreeSet<i64>; 2]) -> [Name; 2] {
+    let mut given = Vec::<(i64, Name)>::new();
+    let latest = |given: &[(i64, Name)], line: &BTreeSet<i64>| {
+        given.iter().rfind(|(merge, _)| line.contains(merge)).map_or(name, |(_, name)| name).clone()
+    };
+    for renaming in renamings {
+        let new = renaming.names.get(&latest(&given, &renaming.yielder));
+        given.extend(new.map(|new| (renaming.merge, new.clone())));
+    }
+    lines.map(|line| latest(&given, line))
 }
 
 pub struct History<'a> {
@@ -37,14 +62,20 @@ impl<'a> History<'a> {
             disputed: Vec::new(),
             earlier: Vec::new(),
         };
+        // For each of `nearest`: the names that its things have in the base, where they differ.
+        let mut folded = vec![Vec::new()];
         for count in 1..nearest.len() {
             let inner = self.base(&nearest[count..=count], &nearest[..count])?;
-            self.fold(&mut base, &inner, &stored_state(self.project, nearest[count])?)?;
+            folded.push(self.fold(
+                &mut base,
+                &inner,
+                &stored_state(self.project, nearest[count])?,
+            )?);
         }
 
         let metadata = self.project.metadata()?;
         let (undone, aliases) = (metadata.undone()?, metadata.aliases()?);
-        if undone.is_empty() && aliases.is_empty() {
+        if undone.is_empty() && aliases.is_empty() && nearest.len() == 1 {
             return Ok(base);
         }
         let [in_base, in_source, in_target] =
@@ -72,18 +103,30 @@ impl<'a> History<'a> {
                 self.fold(&mut base, &with_merge, &stored_state(self.project, before)?)?;
             }
         }
+        let mut later = Vec::new();
         for (merge, parents, aliases) in aliases {
-            let (Some(knowing), &[keeper, yielder]) = (only_in(Some(merge)), &parents[..]) else {
-                continue;
-            };
-            let [kept, renamed] = [keeper, yielder].map(|id| self.ancestry.ancestors(&[id]));
-            // Only a base from the yielder's line has the old IDs.
-            if in_base.contains(&yielder)
-                || nearest.iter().any(|id| renamed.contains(id) && !kept.contains(id))
+            if let (false, &[_, yielder]) = (in_base.contains(&merge), &parents[..])
+                && (in_source.contains(&merge) || in_target.contains(&merge))
             {
-                match base.earlier.iter_mut().find(|(side, _)| *side == knowing) {
-                    Some((_, known)) => known.extend(aliases),
-                    None => base.earlier.push((knowing, aliases)),
+                let names = aliases.iter().filter_map(Alias::names).collect();
+                later.push(Renaming { merge, yielder: self.ancestry.ancestors(&[yielder]), names });
+            }
+        }
+        for (ancestor, folded) in nearest.iter().zip(folded) {
+            let folded: BTreeMap<_, _> = folded.iter().filter_map(Alias::names).collect();
+            let renamings: Vec<_> =
+                later.iter().filter(|later| later.yielder.contains(ancestor)).collect();
+            let names: BTreeSet<_> = renamings
+                .iter()
+                .map(|later| &later.names)
+                .chain([&folded])
+                .flat_map(BTreeMap::keys)
+                .collect();
+            let state = stored_state(self.project, *ancestor)?;
+            for name in names {
+                if merge::has_thing(self.setting.trees, &state, name)? {
+                    let [source, target] = trace(name, &renamings, [&in_source, &in_target]);
+                    base.earlier.push([folded.get(name).unwrap_or(name).clone(), source, target]);
                 }
             }
         }
@@ -91,7 +134,8 @@ impl<'a> History<'a> {
     }
 
     /// Merges `other` into `base`. Where they conflict, the base is no longer known.
-    fn fold(&self, base: &mut Base, common: &Base, other: &State) -> Result<()> {
+    /// Returns how things of `other` were renamed.
+    fn fold(&self, base: &mut Base, common: &Base, other: &State) -> Result<Vec<Alias>> {
         let request =
             Request::new(self.setting, Mode::Ancestors, [&common.state, other, &base.state]);
         let choose = &|_: &Conflict| Some(Choice::Side(Side::Target));
@@ -110,7 +154,7 @@ impl<'a> History<'a> {
         }
         base.disputed.extend(outcome.settled.into_iter().flat_map(|(conflict, _)| conflict.places));
         base.state = outcome.result;
-        Ok(())
+        Ok(outcome.aliases)
     }
 
     /// Fails if the branch has work that no other branch has.

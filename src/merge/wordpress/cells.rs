@@ -51,6 +51,7 @@ impl TableRules<'_> {
         position: usize,
         source: &Row,
         target: &Row,
+        keeper: Side,
     ) -> Option<(Side, &'static str)> {
         let later = |position: usize| {
             if source.cells[position] > target.cells[position] {
@@ -86,6 +87,12 @@ impl TableRules<'_> {
                 && self.layout.position("autoload") == Some(position) =>
             {
                 Some((Side::Target, "it only affects speed"))
+            }
+            _ if is_post
+                && self.layout.position("post_name") == Some(position)
+                && self.layout.text(target, "post_type") == b"attachment" =>
+            {
+                Some((keeper, "nobody chooses an attachment's slug"))
             }
             Role::Derived => Some((Side::Target, "it follows from other data")),
             // Until a draft has a date of its own, every save moves `post_date`.

@@ -25,17 +25,17 @@ pub(super) use driver::{legacy_twin, redescribe};
 pub use rules::{Role, TableRules};
 pub use site::{Kind, Known, active_plugins, band_twin, home_url, recognize};
 pub use treatment::Treatment;
+pub(super) use uploads::numbered as numbered_upload;
 pub use urls::PreviewUrls;
+pub(super) use widgets::exists as has_widget;
 
 use super::attempt::{Attempt, Findings};
 use super::files::Paths;
 use super::tables::TableMerge;
 use super::{Mode, Setting, State};
 use crate::Result;
-use crate::plan::Alias;
 use crate::project::config::Names;
 use crate::sqlite::{Database, Value};
-use crate::tree::Trees;
 
 type Tables<'a> = BTreeMap<String, TableMerge<'a>>;
 
@@ -135,15 +135,4 @@ impl<'a> WordPress<'a> {
         }
         Ok(())
     }
-}
-
-pub(super) fn has_aliased_thing(trees: &Trees, base: &State, alias: &Alias) -> Result<bool> {
-    Ok(match alias {
-        Alias::Widget { table, option, from, .. } => {
-            widgets::exists(&base.database, table, option, *from)?
-        }
-        Alias::Upload { from, .. } => trees.entry(base.tree, from)?.is_some(),
-        // A slug is an ordinary edit from then on.
-        Alias::Id { .. } | Alias::Slug { .. } => false,
-    })
 }

@@ -62,6 +62,21 @@ pub fn files(rules: &TableRules<'_>, row: &Row) -> Vec<BString> {
     }
 }
 
+/// `photo-2-150x150.jpg` for `photo-150x150.jpg`, so that an image's sizes keep one stem.
+pub fn numbered(file: &BString, number: i64) -> BString {
+    let (folder, name) = path::split(file);
+    let mut stem = name.rsplit_once_str(".").map_or(name, |(stem, _)| stem);
+    let is_size = |tail: &[u8]| {
+        let is_number = |digits: &[u8]| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit);
+        matches!(tail, b"scaled" | b"rotated")
+            || tail.split_once_str("x").is_some_and(|(w, h)| is_number(w) && is_number(h))
+    };
+    while let Some((head, _)) = stem.rsplit_once_str("-").filter(|(_, tail)| is_size(tail)) {
+        stem = head;
+    }
+    path::join(folder, &[stem, format!("-{number}").as_bytes(), &name[stem.len()..]].concat())
+}
+
 pub fn rename_namesakes(
     attempt: &Attempt<'_>,
     tables: &Tables<'_>,
@@ -87,24 +102,7 @@ pub fn rename_namesakes(
                 attachments.entry(post).or_default().extend(files(&meta.rules, row));
             }
         }
-        for (attachment, files) in
-            attachments.into_iter().filter(|(_, files)| files.iter().any(is_contested))
-        {
-            let original = files
-                .iter()
-                .map(|file| path::split(file).1)
-                .min_by_key(|name| name.len())
-                .unwrap_or_default();
-            let stem = original.rsplit_once_str(".").map_or(original, |(stem, _)| stem);
-            let numbered = |file: &BString, number: usize| {
-                let (folder, name) = path::split(file);
-                let (head, tail) = name.split_at(if name.starts_with(stem) {
-                    stem.len()
-                } else {
-                    name.rfind_byte(b'.').unwrap_or(name.len())
-                });
-                path::join(folder, &[head, format!("-{number}").as_bytes(), tail].concat())
-            };
+        for files in attachments.into_values().filter(|files| files.iter().any(is_contested)) {
             'numbers: for number in 1.. {
                 for new in files.iter().map(|file| numbered(file, number)) {
                     let exists = |side| attempt.trees.entry(attempt.state(side).tree, &new);
@@ -119,13 +117,9 @@ pub fn rename_namesakes(
                     files.iter().filter(|file| paths.0.get(*file).is_some_and(|v| v.base.is_none()))
                 {
                     chosen.insert(numbered(from, number));
-                    let table = meta.rules.name.clone();
-                    findings.aliases.push(Alias::Upload {
-                        table,
-                        attachment,
-                        from: from.clone(),
-                        to: numbered(from, number),
-                    });
+                    findings
+                        .aliases
+                        .push(Alias::Upload { from: from.clone(), to: numbered(from, number) });
                 }
                 break;
             }
@@ -135,16 +129,8 @@ pub fn rename_namesakes(
 }
 
 /// Rewrites the file's URL anywhere, and its bare name in the attachment's own meta.
-pub fn rename(
-    rules: &TableRules<'_>,
-    row: &mut Row,
-    (table, attachment): (&str, i64),
-    from: &[u8],
-    to: &[u8],
-) {
-    let own = rules.known.filter(|_| {
-        rules.name == table && rules.layout.integer(row, "post_id") == Some(attachment)
-    });
+pub fn rename(rules: &TableRules<'_>, row: &mut Row, from: &[u8], to: &[u8]) {
+    let own = rules.known.filter(|_| files(rules, row).iter().any(|file| file == from));
     let own = own.map(|known| folder(known).len() + 1);
     let url = |file: &[u8]| file.get(CONTENT.len() - 1..).unwrap_or(file).to_vec();
     for cell in &mut row.cells {

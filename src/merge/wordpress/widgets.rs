@@ -1,6 +1,6 @@
 //! Widgets are numbered inside an option, where ID bands do not reach.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::references::rewrite_serialized;
 use super::{TableRules, site};
@@ -9,6 +9,7 @@ use crate::content::{self, Node, SetOrder, php};
 use crate::merge::attempt::Findings;
 use crate::merge::tables::TableMerge;
 use crate::plan::{Alias, Side};
+use crate::sqlite::diff::Reader;
 use crate::sqlite::{Database, Row, Value};
 
 const PREFIX: &[u8] = b"widget_";
@@ -55,6 +56,23 @@ pub fn renumber(yielder: Side, options: &TableMerge<'_>, findings: &mut Findings
 pub fn exists(database: &Database, table: &str, option: &[u8], number: i64) -> Result<bool> {
     Ok(site::option(database, table, option)?
         .is_some_and(|value| php::parse(&value).is_some_and(|node| node.get(number).is_some())))
+}
+
+impl TableRules<'_> {
+    /// The rows in which `aliases` rename widgets. They may read alike on two sides, and mean different ones.
+    pub fn widget_rows(&self, database: &Database, aliases: &[Alias]) -> Result<Vec<Row>> {
+        let mut options = BTreeSet::new();
+        for alias in aliases {
+            if let Alias::Widget { table, option, .. } = alias
+                && *table == self.name
+            {
+                options.extend([Value::text(option), Value::text("sidebars_widgets")]);
+            }
+        }
+        let reader = Reader::new(database, &self.name, &self.layout)?;
+        let rows = options.into_iter().map(|option| reader.matching("option_name = ?", &[option]));
+        Ok(rows.collect::<Result<Vec<_>>>()?.concat())
+    }
 }
 
 pub fn rename(rules: &TableRules<'_>, row: &mut Row, option: &[u8], from: i64, to: i64) {

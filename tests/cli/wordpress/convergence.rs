@@ -51,7 +51,8 @@ fn ten_branches_end_identical_and_nothing_is_lost() {
         project.ok(&format!("branch create {name}"));
     }
 
-    let mut random = fastrand::Rng::with_seed(6);
+    let mut random =
+        fastrand::Rng::with_seed(std::env::var("SEED").map_or(6, |seed| seed.parse().unwrap()));
     for round in 0..ROUNDS {
         let mut merges = Vec::new();
         for (branch, name) in names.iter().enumerate() {
@@ -63,6 +64,9 @@ fn ten_branches_end_identical_and_nothing_is_lost() {
         merges.push(format!("merge {} --into {}", peers[0], peers[1]));
         random.shuffle(&mut merges);
         merges.iter().for_each(|merge| drop(project.ok(merge)));
+    }
+    for name in &names {
+        project.ok(&format!("merge {name} --into main"));
     }
     for name in &names {
         project.ok(&format!("merge main --into {name}"));

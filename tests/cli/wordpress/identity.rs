@@ -51,10 +51,10 @@ fn new_widgets_with_one_number_are_both_kept() {
     };
     let project = diverged(&save(&["old"]), &save(&["old", "ours"]), &save(&["old", "theirs"]));
     project.merge();
-    project.sql("work", &save(&["old", "edited"]));
+    project.sql("work", &save(&["old", "edited", "another"]));
     project.merge();
     let stored = ["widget_block", "sidebars_widgets"].map(|name| project.option("main", name));
-    assert_eq!(stored, widgets(&["old", "theirs", "edited"]));
+    assert_eq!(stored, widgets(&["old", "theirs", "edited", "another"]));
     project.converges();
 }
 
@@ -173,5 +173,33 @@ fn main_keeps_its_ids_and_names_when_it_is_the_source() {
     let photos = ["photo", "photo-1"]
         .map(|name| project.read(&format!("main/wp-content/uploads/{name}.jpg")));
     assert_eq!(photos, ["main", "work"]);
+    project.converges();
+}
+
+#[test]
+fn a_later_upload_may_take_the_name_that_an_earlier_one_was_given() {
+    let project = diverged("", "", "");
+    let upload = |branch: &str, slug: &str, file: &str| {
+        project.sql(branch, &(publish(slug) + &meta(NEWEST_POST, "_wp_attached_file", file)));
+        project.write(&format!("{branch}/wp-content/uploads/{file}"), slug);
+    };
+    upload("main", "live", "photo.jpg");
+    for (slug, file) in
+        [("first", "photo.jpg"), ("second", "photo-1.jpg"), ("third", "photo-1-1.jpg")]
+    {
+        upload("work", slug, file);
+        project.merge();
+    }
+    let uploads = project.select(
+        "main",
+        "SELECT post_name, meta_value FROM wp_posts JOIN wp_postmeta ON post_id = ID",
+    );
+    assert_eq!(
+        uploads,
+        ["live|photo.jpg", "first|photo-1.jpg", "second|photo-1-1.jpg", "third|photo-1-1-1.jpg"]
+    );
+    for (slug, file) in uploads.iter().filter_map(|upload| upload.split_once('|')) {
+        assert_eq!(project.read(&format!("main/wp-content/uploads/{file}")), slug);
+    }
     project.converges();
 }
