@@ -122,6 +122,7 @@ section_legacy() {
   site legacy
   diverge agreeing
   agree
+  [[ $(sqlite3 main/$DATABASE 'PRAGMA journal_mode') == delete ]]
 }
 
 upgrade_driver() {

@@ -53,7 +53,7 @@ pub fn merge(
     // What is live keeps its IDs, slugs and file names, whichever way the merge goes.
     let is_upstream = source.branch.name == MAIN || target.branch.parent == run.source;
     let yielder = if is_upstream && target_name != MAIN { Side::Target } else { Side::Source };
-    let validation = RefCell::new(Validation::new(project, setting, &run, &target.scan.followed));
+    let validation = RefCell::new(Validation::new(project, setting, &run));
     let mut report = Change { project, run, options, source: Some(&source) }.carry_out(
         target,
         &|target, planning| {

@@ -61,7 +61,10 @@ pub(in crate::merge) fn redescribe(
         statements.iter().try_for_each(|sql| scratch.connection.execute(sql, [name]).map(drop))?;
         let why =
             "it was changed under the legacy SQLite driver; the newer one will describe it anew";
-        findings.decisions.push(Decision::new("driver-upgrade", format!("table {name}"), why));
+        let needs_attention = attempt.wordpress.known.contains_key(name) && old.0.is_some();
+        let caveat = if needs_attention { ", without any column that a plugin added" } else { "" };
+        let decision = Decision::new("driver-upgrade", format!("table {name}"), format!("{why}{caveat}"));
+        findings.decisions.push(Decision { needs_attention, ..decision });
     }
     let edited = scratch.finish()?;
     let mut step = Step::default();

@@ -53,7 +53,19 @@ pub fn files(rules: &TableRules<'_>, row: &Row) -> Vec<BString> {
                 .collect(),
         )
     };
+    // What the image editor kept of the picture before it was changed.
+    let originals = || {
+        let select = format!(
+            "SELECT meta_value FROM {} WHERE post_id = ? AND meta_key = '_wp_attached_file'",
+            rules.known?.quoted(Kind::PostMeta)
+        );
+        let file = rules.wordpress.look_up(&select, rules.layout.integer(row, "post_id")?)?;
+        let (file, sizes) = (path::join(&uploads, &file.bytes()), php::parse(rules.value(row))?);
+        let names = sizes.entries().filter_map(|(_, size)| text(size.get("file")));
+        Some(names.map(|name| path::join(path::split(&file).0, &name)).collect())
+    };
     match rules.value_name(row) {
+        b"_wp_attachment_backup_sizes" => originals().unwrap_or_default(),
         b"_wp_attached_file" if !rules.value(row).is_empty() => {
             vec![path::join(&uploads, rules.value(row))]
         }

@@ -33,7 +33,7 @@ impl<'a> Candidate<'a> {
     #[tracing::instrument(level = "debug", name = "make_candidate", skip_all)]
     pub fn make(
         project: &'a Project,
-        (target, followed): (&str, &BTreeSet<bstr::BString>),
+        target: &str,
         [base, source, before, result]: [&State; 4],
     ) -> Result<Self> {
         let folder = project.layout.candidates().join(format!("{:016x}", crate::random_id()?));
@@ -47,7 +47,7 @@ impl<'a> Candidate<'a> {
             trees,
             root: &project.layout.branch(target),
             cache: cache.as_ref(),
-            links: Links::Known(followed),
+            links: Links::Adopt,
             copy_to: Some(&root),
         };
         let copied = copy.run()?.cache;
@@ -114,7 +114,13 @@ impl<'a> Candidate<'a> {
     /// Makes a copy of the tree `from` into `state`'s. False if some bytes are nowhere to be had.
     fn patch(&self, site: &Path, from: TreeId, state: &State) -> Result<bool> {
         let (trees, mut is_whole) = (&self.project.trees, true);
-        let changes = trees.diff(Some(from), Some(state.tree))?;
+        let mut changes = trees.diff(Some(from), Some(state.tree))?;
+        // A link that leads out would lead to something live, so the copy of what is behind it stays.
+        let leads_out = |change: &&FileChange| {
+            matches!(&change.after, Some(Entry::Link { target }) if !trees.scope.is_safe_link(&change.path, target))
+        };
+        let links: Vec<_> = changes.iter().filter(leads_out).map(|link| link.path.clone()).collect();
+        changes.retain(|change| !links.iter().any(|link| path::is_within(&change.path, link)));
         let stays = |change: &FileChange| {
             [&change.before, &change.after]
                 .iter()
@@ -138,10 +144,7 @@ impl<'a> Candidate<'a> {
                         .create_folder(name)?
                         .set_ownership(Ownership { mode: *mode, ..owner })?;
                 }
-                Entry::Link { target } if trees.scope.is_safe_link(&change.path, target) => {
-                    folder.create_link(name, target)?;
-                }
-                Entry::Link { .. } => {}
+                Entry::Link { target } => folder.create_link(name, target)?,
                 Entry::File { mode, content } => {
                     if let Some(origin) = &state.folder {
                         trees.note_location(content, path::below(origin, &change.path));

@@ -5,11 +5,9 @@
 //! could keep that up for ever, so the second verdict stands for as long as the merge brings the
 //! same things under the same IDs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
-
-use bstr::BString;
 
 use super::candidate::Candidate;
 use super::discovery::{self, Program, Validator};
@@ -28,8 +26,6 @@ pub struct Validation<'a> {
     project: &'a Project,
     setting: Setting<'a>,
     run: Run,
-    /// The links out of the target that count as part of it.
-    followed: BTreeSet<BString>,
     rounds: usize,
     verdict: Option<Verdict<'a>>,
 }
@@ -57,13 +53,12 @@ impl<'a> Validation<'a> {
         project: &'a Project,
         setting: Setting<'a>,
         run: &Run,
-        followed: &BTreeSet<BString>,
     ) -> Self {
         Self {
             project,
             setting,
             run: run.clone(),
-            followed: followed.clone(),
+            
             rounds: 0,
             verdict: None,
         }
@@ -105,7 +100,7 @@ impl<'a> Validation<'a> {
         let database = merge::rehearse_exactly(&outcome.result.database, &step)?;
         let states = [base, source, target, &State { database, ..outcome.result.clone() }];
         let mut verdict = Verdict {
-            candidate: Candidate::make(self.project, (&self.run.target, &self.followed), states)?,
+            candidate: Candidate::make(self.project, &self.run.target, states)?,
             aliases: outcome.aliases.clone(),
             edits: Vec::new(),
             open: Vec::new(),

@@ -52,7 +52,7 @@ fn ten_branches_end_identical_and_nothing_is_lost() {
     }
 
     let mut random =
-        fastrand::Rng::with_seed(std::env::var("SEED").map_or(6, |seed| seed.parse().unwrap()));
+        fastrand::Rng::with_seed(6);
     for round in 0..ROUNDS {
         let mut merges = Vec::new();
         for (branch, name) in names.iter().enumerate() {

@@ -82,6 +82,8 @@ fn a_validator_sees_four_scratch_sites_and_cannot_write_through_them() {
     project.sql("main", "UPDATE wp_posts SET post_title = 'Us' WHERE ID = 2");
     project.write("work/wp-content/uploads/new.txt", "new");
     project.write("main/live.txt", "live");
+    project.write("outside/shared.txt", "shared");
+    std::os::unix::fs::symlink(project.path("outside"), project.path("main/linked")).unwrap();
     let mut calls = 0;
     let answer = merge_answering(&project, |call| {
         calls += 1;
@@ -102,11 +104,15 @@ fn a_validator_sees_four_scratch_sites_and_cannot_write_through_them() {
             assert_eq!(has, files, "{view}");
             database.execute_batch("DELETE FROM wp_posts").unwrap();
             std::fs::write(root.join("wp-content/uploads/old.txt"), "spoiled").unwrap();
+            if files[1] {
+                std::fs::write(root.join("linked/shared.txt"), "spoiled").unwrap();
+            }
         }
         r#"{"status":"valid"}"#
     });
     assert_eq!((answer.data(0)["status"].as_str(), calls), (Some("completed"), 1));
     assert_eq!(project.select("main", "SELECT post_title FROM wp_posts"), ["Sale", "Us"]);
+    assert_eq!(project.read("outside/shared.txt"), "shared");
     for branch in ["main", "work"] {
         assert_eq!(project.read(&format!("{branch}/wp-content/uploads/old.txt")), "old");
     }

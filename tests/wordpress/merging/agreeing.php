@@ -138,14 +138,14 @@ return array(
 			comment( 'Counted', 'Held', array( 'comment_approved' => 0 ) );
 			wp_set_object_terms( publish( "Counted $side" ), 'Jazz', 'genre' );
 			wp_set_object_terms( publish( "Uncounted $side", array( 'post_status' => 'draft' ) ), 'Jazz', 'genre' );
-			user( "joined$side" );
+			user( strtolower( "joined$side" ) );
 		}
 	) + array(
 		'base'   => fn() => wp_set_object_terms( publish( 'Counted' ), 'Jazz', 'genre' ),
 		'merged' => function () {
 			same( array( get_comments_number( id( 'Counted' ) ), term( 'Jazz', 'genre' )->count ), array( '2', 3 ) );
 			same( get_user_count(), count( column( "SELECT ID FROM {$GLOBALS['wpdb']->users}" ) ) );
-			same( array( wp_authenticate( 'joinedSource', 'joinedSource' )->user_login, wp_authenticate( 'joinedTarget', 'joinedTarget' )->user_login ), array( 'joinedSource', 'joinedTarget' ) );
+			same( array( wp_authenticate( 'joinedsource', 'joinedsource' )->user_login, wp_authenticate( 'joinedtarget', 'joinedtarget' )->user_login ), array( 'joinedsource', 'joinedtarget' ) );
 		},
 	),
 	'new widgets' => $both( 'add_widget' ) + array(
@@ -231,12 +231,15 @@ return array(
 	'two uploads with one name' => $both(
 		function ( $side ) {
 			$image = upload( "Photo $side", 'photo.png', 'Source' === $side ? RED : BLUE );
+			flip( upload( "Flipped $side", 'flipped.png', 'Source' === $side ? RED : BLUE ) );
 			set_post_thumbnail( publish( "Album $side", array( 'post_content' => image_block( $image ) . "[gallery ids=\"$image\"]" ) ), $image );
 			edit( "Album $side", array( 'post_excerpt' => 'Revised' ) );
 		}
 	) + array(
 		'merged' => function () {
 			foreach ( array( 'Source' => RED, 'Target' => BLUE ) as $side => $colour ) {
+				$original = get_post_meta( id( "Flipped $side" ), '_wp_attachment_backup_sizes', true )['full-orig']['file'];
+				same( colour_at( dirname( get_attached_file( id( "Flipped $side" ) ) ) . "/$original" ), $colour );
 				$image = id( "Photo $side" );
 				same( post( "Album $side" )->post_content, as_stored( image_block( $image ), $side ) . "[gallery ids=\"$image\"]" );
 				same( get_post_thumbnail_id( id( "Album $side" ) ), $image );

@@ -26,7 +26,7 @@ function soundness_checks(): array {
 			$counts = fn() => array( column( 'SELECT count FROM @term_taxonomy ORDER BY term_taxonomy_id' ), column( 'SELECT comment_count FROM @posts WHERE comment_count > 0 ORDER BY ID' ) );
 			$before = $counts();
 			foreach ( array( 'category', 'post_tag', 'nav_menu', 'genre' ) as $taxonomy ) {
-				wp_update_term_count_now( get_terms( array( 'taxonomy' => $taxonomy, 'hide_empty' => false, 'fields' => 'tt_ids' ) ), $taxonomy );
+				wp_update_term_count( get_terms( array( 'taxonomy' => $taxonomy, 'hide_empty' => false, 'fields' => 'tt_ids' ) ), $taxonomy );
 			}
 			array_map( 'wp_update_comment_count_now', column( 'SELECT comment_post_ID FROM @comments UNION SELECT ID FROM @posts WHERE comment_count > 0' ) );
 			same( $before, $counts() );
@@ -34,9 +34,10 @@ function soundness_checks(): array {
 		'uploads and attachments agree' => function () {
 			$named = array();
 			foreach ( get_posts( array( 'post_type' => 'attachment', 'numberposts' => -1 ) ) as $attachment ) {
-				$file    = get_attached_file( $attachment->ID );
-				$named[] = $file;
-				foreach ( wp_get_attachment_metadata( $attachment->ID )['sizes'] as $size ) {
+				$file      = get_attached_file( $attachment->ID );
+				$named[]   = $file;
+				$originals = get_post_meta( $attachment->ID, '_wp_attachment_backup_sizes', true ) ?: array();
+				foreach ( wp_get_attachment_metadata( $attachment->ID )['sizes'] + $originals as $size ) {
 					$named[] = dirname( $file ) . "/{$size['file']}";
 				}
 			}

@@ -122,6 +122,13 @@ function upload( string $title, string $file, int $colour ): int {
 	return done( media_handle_sideload( array( 'name' => $file, 'tmp_name' => $path ), 0, $title ) );
 }
 
+/** Edits a picture as the media library does, which keeps the original. */
+function flip( int $image ) {
+	require_once ABSPATH . 'wp-admin/includes/image-edit.php';
+	$_REQUEST = array( 'history' => '[{"f":1}]', 'target' => 'all' );
+	same( wp_save_image( $image )->error ?? null, null );
+}
+
 function colour_at( string $url ): int {
 	$uploads = wp_get_upload_dir();
 	$image   = imagecreatefrompng( str_replace( $uploads['baseurl'], $uploads['basedir'], $url ) );
