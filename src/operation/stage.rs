@@ -64,7 +64,7 @@ pub fn prepare(
             new_folders.get(parent)
         {
             units[*unit].changes.push(position);
-            (*unit, Rc::new(Folder::open(staged)?), name.to_vec(), *owner)
+            (*unit, Rc::new(Folder::open(staged)?), name.to_vec(), owner.clone())
         } else {
             let chain = site.descend(parent)?;
             let home =
@@ -82,8 +82,13 @@ pub fn prepare(
                 slot.insert(Rc::new(workspace.stage_for(site.branch, path, folder)?));
             }
             // A file belongs to whoever had the one that it replaces, or else has its folder.
-            let owner =
-                Ownership::of(&home.stat(name, false)?.map_or_else(|| home.own_stat(), Ok)?);
+            let replaced = home
+                .stat(name, false)?
+                .filter(|_| change.before.as_ref().and_then(Entry::content).is_some());
+            let owner = match replaced {
+                Some(stat) if !makes_folder(change) => Ownership::of(&stat, &home.path_of(name)),
+                _ => home.ownership()?.inherited(),
+            };
             let (stage, name) =
                 (Rc::clone(&stages[&mount]), format!("{attempt:016x}-{position}").into_bytes());
             units.push(Unit {
@@ -95,8 +100,7 @@ pub fn prepare(
         };
         match &change.after {
             Some(Entry::File { mode, content }) => {
-                let staged =
-                    write_file(trees, &folder, &name, content, Ownership { mode: *mode, ..owner })?;
+                let staged = write_file(trees, &folder, &name, content, &owner.with_mode(*mode))?;
                 staged.then_some(()).ok_or_else(|| content_is_gone(change))?;
                 batch.add_new(&folder.path_of(&name));
             }
@@ -106,9 +110,7 @@ pub fn prepare(
             }
             Some(Entry::Folder { mode }) if makes_folder(change) => {
                 // Moving a folder takes the right to write to it. `publish` sets the exact mode.
-                folder
-                    .create_folder(&name)?
-                    .set_ownership(Ownership { mode: mode | 0o700, ..owner })?;
+                folder.create_folder(&name)?.set_ownership(&owner.with_mode(mode | 0o700))?;
                 batch.add_new(&folder.path_of(&name));
                 new_folders.insert(&change.path, (unit, folder.path_of(&name), owner));
             }
@@ -134,7 +136,7 @@ pub fn write_file(
     folder: &Folder,
     name: &[u8],
     content: &Content,
-    ownership: Ownership,
+    ownership: &Ownership,
 ) -> Result<bool> {
     let (unfinished, path) =
         (format!("{UNFINISHED}-{:x}", crate::random_id()?), folder.path_of(name));

@@ -225,7 +225,7 @@ mod tests {
         for _ in 0..400 {
             let mut damaged = bytes.clone();
             damaged[random.usize(1024..bytes.len())] ^= 1 << random.u8(..8);
-            crate::durable::write_cache(&site.path, &damaged).unwrap();
+            crate::durable::write_unsynced(&site.path, &damaged).unwrap();
             let database = site.snapshot().unwrap();
             let passes = |check| crate::verify::verdicts(&database, check).unwrap().is_empty();
             if passes("PRAGMA quick_check") && !passes("PRAGMA integrity_check") {

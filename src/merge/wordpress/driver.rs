@@ -63,7 +63,8 @@ pub(in crate::merge) fn redescribe(
             "it was changed under the legacy SQLite driver; the newer one will describe it anew";
         let needs_attention = attempt.wordpress.known.contains_key(name) && old.0.is_some();
         let caveat = if needs_attention { ", without any column that a plugin added" } else { "" };
-        let decision = Decision::new("driver-upgrade", format!("table {name}"), format!("{why}{caveat}"));
+        let decision =
+            Decision::new("driver-upgrade", format!("table {name}"), format!("{why}{caveat}"));
         findings.decisions.push(Decision { needs_attention, ..decision });
     }
     let edited = scratch.finish()?;

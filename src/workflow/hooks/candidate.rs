@@ -116,10 +116,9 @@ impl<'a> Candidate<'a> {
         let (trees, mut is_whole) = (&self.project.trees, true);
         let mut changes = trees.diff(Some(from), Some(state.tree))?;
         // A link that leads out would lead to something live, so the copy of what is behind it stays.
-        let leads_out = |change: &&FileChange| {
-            matches!(&change.after, Some(Entry::Link { target }) if !trees.scope.is_safe_link(&change.path, target))
-        };
-        let links: Vec<_> = changes.iter().filter(leads_out).map(|link| link.path.clone()).collect();
+        let leads_out = |change: &&FileChange| matches!(&change.after, Some(Entry::Link { target }) if !trees.scope.is_safe_link(&change.path, target));
+        let links: Vec<_> =
+            changes.iter().filter(leads_out).map(|link| link.path.clone()).collect();
         changes.retain(|change| !links.iter().any(|link| path::is_within(&change.path, link)));
         let stays = |change: &FileChange| {
             [&change.before, &change.after]

@@ -49,19 +49,8 @@ struct Case {
 }
 
 impl<'a> Validation<'a> {
-    pub fn new(
-        project: &'a Project,
-        setting: Setting<'a>,
-        run: &Run,
-    ) -> Self {
-        Self {
-            project,
-            setting,
-            run: run.clone(),
-            
-            rounds: 0,
-            verdict: None,
-        }
+    pub fn new(project: &'a Project, setting: Setting<'a>, run: &Run) -> Self {
+        Self { project, setting, run: run.clone(), rounds: 0, verdict: None }
     }
 
     /// `states` are the base, the source and the target that `outcome` was made from.

@@ -51,8 +51,7 @@ fn ten_branches_end_identical_and_nothing_is_lost() {
         project.ok(&format!("branch create {name}"));
     }
 
-    let mut random =
-        fastrand::Rng::with_seed(6);
+    let mut random = fastrand::Rng::with_seed(6);
     for round in 0..ROUNDS {
         let mut merges = Vec::new();
         for (branch, name) in names.iter().enumerate() {
