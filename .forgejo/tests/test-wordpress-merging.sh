@@ -173,6 +173,7 @@ section_validators() {
   [[ $(wp main post list --meta_key=price --field=post_title) == Unpriced ]]
 }
 
+find "$suite/merging" -name '*.php' -print0 | xargs -0 -n 1 php -l >/dev/null
 (($#)) || set -- agreeing disputing prefix_without_bands multisite legacy mixed_drivers browsing validators
 for section; do
   echo "-- $section ($SECONDS s in)"

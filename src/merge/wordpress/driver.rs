@@ -20,10 +20,42 @@ pub(super) const VARIABLES: &str = "_wp_sqlite_global_variables";
 /// All that the legacy driver keeps.
 const TYPES: &str = "_mysql_data_types_cache";
 
+/// Strikes the table `?1` from the description and lowers the driver's version, whereupon it describes
+/// the table anew, as when it is first installed. It looks for MySQL types where the legacy driver
+/// keeps them, so any that only it knew are copied there.
+fn strike() -> Vec<String> {
+    vec![
+        format!(
+            "INSERT INTO {TYPES} (`table`, column_or_index, mysql_type)
+             SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE FROM {COLUMNS} WHERE TABLE_NAME = ?1 AND COLUMN_NAME NOT IN
+                 (SELECT trim(column_or_index, '`') FROM {TYPES} WHERE lower(`table`) = ?1)"
+        ),
+        format!("UPDATE {VARIABLES} SET value = '0.0.0' WHERE name = '_wp_sqlite_driver_version' AND ?1 NOTNULL"),
+        // Of a table that is gone, the driver removes the description only if it finds this row.
+        format!("DELETE FROM {TABLES} WHERE TABLE_NAME = ?1 AND ?1 IN (SELECT lower(name) FROM sqlite_schema)"),
+    ]
+}
+
+/// Makes the description of the table `?1` have the columns that the table has.
+fn follow_columns() -> Vec<String> {
+    vec![
+        format!("DELETE FROM {COLUMNS} WHERE TABLE_NAME = ?1 AND COLUMN_NAME NOT IN (SELECT name FROM pragma_table_info(?1))"),
+        format!(
+            "INSERT OR IGNORE INTO {COLUMNS} (TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, ORDINAL_POSITION,
+                 COLUMN_DEFAULT, IS_NULLABLE, DATA_TYPE, COLUMN_TYPE, PRIVILEGES)
+             SELECT TABLE_SCHEMA, TABLE_NAME, name, cid + 1, trim(nullif(dflt_value, 'NULL'), char(39)), iif(`notnull`, 'NO', 'YES'),
+                 substr(mysql, 1, min(instr(mysql || '(', '('), instr(mysql || ' ', ' ')) - 1), mysql, 'select,insert,update,references'
+             FROM {TABLES}, (
+                 SELECT *, lower(coalesce((SELECT mysql_type FROM {TYPES}
+                     WHERE lower(`table`) = ?1 AND trim(column_or_index, '`') = name COLLATE NOCASE), type)) AS mysql
+                 FROM pragma_table_info(?1)
+             ) WHERE TABLE_NAME = ?1"
+        ),
+    ]
+}
+
 /// Where one side still ran the legacy driver, the newer one's description misses what that side
-/// did to the schema. Those tables are struck from it, and its version is lowered, whereupon the
-/// driver describes them anew as it does when it is first installed. It looks for their MySQL
-/// types where the legacy driver keeps them, so any that only it knew are copied there.
+/// did to the schema.
 pub(in crate::merge) fn redescribe(
     attempt: &Attempt<'_>,
     merged: &Database,
@@ -44,32 +76,20 @@ pub(in crate::merge) fn redescribe(
         if old == new || name.starts_with("_wp_sqlite_") {
             continue;
         }
-        let statements = [
-            format!(
-                "INSERT INTO {TYPES} (\"table\", column_or_index, mysql_type) SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE \
-                 FROM {COLUMNS} WHERE lower(TABLE_NAME) = ?1 AND lower(COLUMN_NAME) NOT IN \
-                 (SELECT lower(trim(column_or_index, '`')) FROM {TYPES} WHERE lower(\"table\") = ?1)"
-            ),
-            format!(
-                "UPDATE {VARIABLES} SET value = '0.0.0' WHERE name = '_wp_sqlite_driver_version' AND ?1 NOTNULL"
-            ),
-            // Of a table that is gone, the driver removes the rest of the description only if it finds this.
-            format!(
-                "DELETE FROM {TABLES} WHERE lower(TABLE_NAME) = ?1 AND ?1 IN (SELECT lower(name) FROM sqlite_schema)"
-            ),
-        ];
-        statements.iter().try_for_each(|sql| scratch.connection.execute(sql, [name]).map(drop))?;
+        // The driver would describe a core table from WordPress's schema, without plugins' columns.
+        let is_core = attempt.wordpress.is_core_table(name) && old.0.is_some() && new.0.is_some();
+        for sql in if is_core { follow_columns() } else { strike() } {
+            scratch.connection.execute(&sql, [name])?;
+        }
         let why =
-            "it was changed under the legacy SQLite driver; the newer one will describe it anew";
-        let needs_attention = attempt.wordpress.known.contains_key(name) && old.0.is_some();
-        let caveat = if needs_attention { ", without any column that a plugin added" } else { "" };
-        let decision =
-            Decision::new("driver-upgrade", format!("table {name}"), format!("{why}{caveat}"));
-        findings.decisions.push(Decision { needs_attention, ..decision });
+            "it was changed under the legacy SQLite driver; the newer one's description follows";
+        findings.decisions.push(Decision::new("driver-upgrade", format!("table {name}"), why));
     }
     let edited = scratch.finish()?;
     let mut step = Step::default();
-    for table in [TABLES, VARIABLES, TYPES].iter().filter_map(|name| merged.schema.table(name)) {
+    for table in
+        [TABLES, COLUMNS, VARIABLES, TYPES].iter().filter_map(|name| merged.schema.table(name))
+    {
         let RowDiff { removed, added } =
             Differ::new(merged, &edited).rows(&table.name, &table.layout())?;
         let rows = Versions { target: removed, result: added, ..Versions::default() }

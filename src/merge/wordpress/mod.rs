@@ -72,6 +72,11 @@ impl<'a> WordPress<'a> {
         std::iter::once(table).chain(bare)
     }
 
+    fn is_core_table(&self, table: &str) -> bool {
+        let is_plain = |name| matches!(name, "links" | "site" | "signups" | "registration_log");
+        self.known.contains_key(table) || self.spellings(table).any(is_plain)
+    }
+
     fn lists_table(&self, names: &Names, table: &str) -> bool {
         !names.0.is_empty() && self.spellings(table).any(|name| names.contains(name.as_bytes()))
     }

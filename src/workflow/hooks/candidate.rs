@@ -100,7 +100,7 @@ impl<'a> Candidate<'a> {
     /// Puts a file beside the sites.
     pub fn put(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
         let path = self.folder.join(name);
-        durable::write_cache(&path, bytes).map(|()| path)
+        durable::write(&path, bytes, durable::PRIVATE).map(|()| path)
     }
 
     /// A program's output without the part of a path that differs from run to run.
@@ -135,26 +135,18 @@ impl<'a> Candidate<'a> {
             let Some(entry) = &change.after else { continue };
             let (folder, name) = path::split(&change.path);
             let folder = Folder::open(&path::below(site, folder))?;
-            let owner = Ownership::of(&folder.own_stat()?);
-            folder.set_ownership(Ownership { mode: owner.mode | 0o700, ..owner })?;
+            let owner = Ownership::of(&folder.own_stat()?, folder.path());
+            folder.set_ownership(&owner.with_mode(folder.own_stat()?.st_mode & 0o7777 | 0o700))?;
             match entry {
                 Entry::Folder { mode } => {
-                    folder
-                        .create_folder(name)?
-                        .set_ownership(Ownership { mode: *mode, ..owner })?;
+                    folder.create_folder(name)?.set_ownership(&owner.with_mode(*mode))?;
                 }
                 Entry::Link { target } => folder.create_link(name, target)?,
                 Entry::File { mode, content } => {
                     if let Some(origin) = &state.folder {
                         trees.note_location(content, path::below(origin, &change.path));
                     }
-                    is_whole &= write_file(
-                        trees,
-                        &folder,
-                        name,
-                        content,
-                        Ownership { mode: *mode, ..owner },
-                    )?;
+                    is_whole &= write_file(trees, &folder, name, content, &owner.with_mode(*mode))?;
                 }
             }
         }

@@ -17,9 +17,9 @@ fn conflicts_are_shown_with_their_values_and_commands() {
     let shown = project.text("branch conflicts").stdout;
     for part in [
         "page \"Ours\" (2)",
-        "- About",
-        "+ Theirs\\u{1b}[2J",
-        "+ Ours",
+        "base  About",
+        "work  Theirs\\u{1b}[2J",
+        "main  Ours",
         "merge-resolve conflict 1 --choice source",
     ] {
         assert!(shown.contains(part), "{shown}");

@@ -157,6 +157,7 @@ return array(
 			sql( "INSERT INTO @log VALUES ('$side'), ('twice')" );
 			sql( "ALTER TABLE @orders ADD COLUMN from$side varchar(20) NOT NULL DEFAULT '$side'" );
 			sql( 'ALTER TABLE @orders ADD COLUMN status int NOT NULL DEFAULT 3' );
+			sql( "ALTER TABLE @links ADD COLUMN from$side varchar(20) NOT NULL DEFAULT '$side'" );
 			sql( "ALTER TABLE @orders ADD KEY by$side (from$side)" );
 			sql( "CREATE TABLE @own$side (id bigint NOT NULL AUTO_INCREMENT, name varchar(20), PRIMARY KEY (id), UNIQUE KEY name (name))" );
 			sql( 'CREATE TABLE @shared (name varchar(20) NOT NULL, PRIMARY KEY (name))' );
@@ -170,15 +171,18 @@ return array(
 			sql( 'CREATE TABLE @stock (id int NOT NULL, inSource int, inTarget int, seen timestamp NULL ON UPDATE CURRENT_TIMESTAMP, PRIMARY KEY (id))' );
 			sql( 'INSERT INTO @orders (total) VALUES (1.5)' );
 			sql( 'INSERT INTO @stock (id) VALUES (1)' );
+			sql( "INSERT INTO @links (link_notes) VALUES ('')" );
 		},
 		'merged' => function () {
 			same_set( column( 'SELECT line FROM @log' ), array( 'Source', 'Target', 'twice' ) );
 			same_set( column( 'SELECT name FROM @shared' ), array( 'Source', 'Target' ) );
 			same( column( 'SELECT inSource + inTarget FROM @stock' ), array( '10' ) );
 			// The driver rebuilds the table from its own description, and drops what that lacks.
-			sql( 'ALTER TABLE @orders ADD COLUMN afterwards int' );
-			sql( 'ALTER TABLE @orders DROP COLUMN afterwards' );
-			same( array( column( 'SELECT fromSource FROM @orders' ), column( 'SELECT fromTarget FROM @orders' ) ), array( array( 'Source' ), array( 'Target' ) ) );
+			foreach ( array( '@orders', '@links' ) as $table ) {
+				sql( "ALTER TABLE $table ADD COLUMN afterwards int" );
+				sql( "ALTER TABLE $table DROP COLUMN afterwards" );
+				same( array( column( "SELECT fromSource FROM $table" ), column( "SELECT fromTarget FROM $table" ) ), array( array( 'Source' ), array( 'Target' ) ) );
+			}
 			foreach ( array( 'Source', 'Target' ) as $side ) {
 				sql( "INSERT INTO @own$side (name) VALUES ('row')" );
 				sql( "DELETE FROM @own$side" );
