@@ -61,12 +61,13 @@ pub enum Operation {
     Undo,
     Reset,
     Delete,
+    Repair,
 }
 
 impl Operation {
-    /// Whether it writes into a branch that stays.
+    /// Whether it changes what visitors of a branch see.
     pub fn changes_a_site(self) -> bool {
-        !matches!(self, Self::Init | Self::Create | Self::Delete)
+        !matches!(self, Self::Init | Self::Create | Self::Delete | Self::Repair)
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod branch;
 mod fleet;
+mod integrity;
 mod ledger;
 mod support;
 mod wordpress;
