@@ -4,6 +4,7 @@
 //! before it in `docs/architecture.md`.
 
 pub mod audit;
+mod child;
 pub mod clock;
 pub mod content;
 pub mod durable;

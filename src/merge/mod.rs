@@ -8,6 +8,7 @@ mod aliases;
 mod attempt;
 mod counters;
 mod definitions;
+mod earlier;
 mod files;
 mod foreign_keys;
 mod objects;
@@ -22,6 +23,7 @@ pub mod wordpress;
 use std::path::PathBuf;
 
 pub use counters::{follow_rows, fresh_bands};
+pub use earlier::{Renamed, has_thing};
 pub use rehearsal::rehearse_exactly;
 
 use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Side, Step};
@@ -29,6 +31,7 @@ use crate::project::{Bands, Config};
 use crate::sqlite::Database;
 use crate::tree::{TreeId, Trees};
 use crate::{Error, Result};
+use aliases::Origin;
 use attempt::{Attempt, Draft};
 use counters::Ids;
 use rulings::Rulings;
@@ -75,10 +78,12 @@ pub struct Request<'a> {
     pub target: &'a State,
     /// What to call the source and the target.
     pub names: [&'a str; 2],
+    /// Whose thing gets another ID or name when both sides' cannot keep theirs.
+    pub yielder: Side,
     /// Where the base is not known, because its own ancestors disagree.
     pub disputed: &'a [Place],
-    /// Aliases from earlier merges that only one side has, with that side.
-    pub earlier: &'a [(Side, Vec<Alias>)],
+    /// The things of the base that earlier merges have renamed on a side.
+    pub earlier: &'a [Renamed],
     pub bands: Bands,
     pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
 }
@@ -92,7 +97,9 @@ pub struct Outcome {
     /// The source has work that the base lacks. Merely browsing a site is not work.
     pub has_work: bool,
     pub decisions: Vec<Decision>,
+    /// From what the yielder calls things to what the result does.
     pub aliases: Vec<Alias>,
+    pub yielder: Side,
     pub bands: Bands,
 }
 
@@ -106,6 +113,7 @@ impl<'a> Request<'a> {
             source,
             target,
             names: ["the source", "the target"],
+            yielder: Side::Source,
             disputed: &[],
             earlier: &[],
             bands: Bands { size: setting.config.band_size, ..Bands::default() },
@@ -115,25 +123,16 @@ impl<'a> Request<'a> {
 
     #[tracing::instrument(level = "debug", name = "plan", skip_all)]
     pub fn run(self) -> Result<Outcome> {
-        let wordpress =
-            WordPress::detect(self.setting, self.mode, [self.base, self.source, self.target]);
         let (mut base, mut source, mut target) =
             (self.base.clone(), self.source.clone(), self.target.clone());
-        let mut steps = Vec::new();
-        for (knowing, earlier) in self.earlier {
-            let ahead = &knowing.pick(&source, &target).clone();
-            let aliases = aliases::still_needed(&wordpress, &base, earlier)?;
-            (base, _) = aliases::apply(&wordpress, &base, ahead, &aliases)?;
-            let behind = knowing.pick(&mut target, &mut source);
-            let (renamed, step) = aliases::apply(&wordpress, behind, ahead, &aliases)?;
-            *behind = renamed;
-            steps.extend((*knowing == Side::Source).then_some(step));
-        }
-
         let mut rulings = Rulings::new(self.disputed, self.choose);
         let mut ids = Ids::new(self.bands.clone());
-        let (mut made, mut decisions) = (Vec::new(), Vec::new());
+        let yielder = self.yielder.pick(&mut source, &mut target);
+        let (mut made, step) = earlier::catch_up(&self, &mut ids, [&mut base, yielder])?;
+        let mut steps = Vec::from_iter((self.yielder == Side::Target).then_some(step));
+        let mut decisions: Vec<_> = made.iter().map(aliases::recall).collect();
         for _ in 0..MAX_TRIES {
+            let wordpress = WordPress::detect(self.setting, self.mode, [&base, &source, &target]);
             let attempt = Attempt::new(&self, &wordpress, &rulings, [&base, &source, &target]);
             let mut draft = attempt.draft(&mut ids)?;
             let mut rehearsed = None;
@@ -144,16 +143,21 @@ impl<'a> Request<'a> {
             let is_final = draft.is_final();
             let Draft { findings, has_work, .. } = draft;
             let mut new_aliases = findings.aliases;
-            let progressed = if new_aliases.is_empty() {
+            let origin = if new_aliases.is_empty() { Origin::Chosen } else { Origin::Found };
+            let progressed = if origin == Origin::Chosen {
                 rulings.settle(findings.conflicts, findings.rulings, &mut new_aliases)
             } else {
                 true
             };
             decisions.extend(findings.lasting_decisions);
             if !new_aliases.is_empty() {
-                (source, _) = aliases::apply(&wordpress, &source, &base, &new_aliases)?;
-                decisions.extend(new_aliases.iter().map(aliases::explain));
-                made.append(&mut new_aliases);
+                let yielder = self.yielder.pick(&mut source, &mut target);
+                let (renamed, step) =
+                    aliases::apply(self.setting, yielder, &[&base], &new_aliases)?;
+                *yielder = renamed;
+                steps.extend((self.yielder == Side::Target).then_some(step));
+                decisions.extend(new_aliases.iter().map(|alias| aliases::explain(alias, origin)));
+                made = aliases::compose(&made, &new_aliases);
             } else if is_final || !progressed {
                 let (result, last_steps) =
                     rehearsed.unwrap_or_else(|| (self.target.clone(), Vec::new()));
@@ -176,6 +180,7 @@ impl<'a> Request<'a> {
                     has_work,
                     decisions,
                     aliases: made,
+                    yielder: self.yielder,
                     bands: ids.bands,
                 });
             }
@@ -202,5 +207,9 @@ pub fn changes(setting: Setting<'_>, old: &State, new: &State) -> Result<Changes
         table.rows.retain(|_, rows| table.rules.is_work(&rows.target, &rows.result));
     }
     let step = draft.differences(&attempt, &mut ids)?;
+    let scope = &setting.trees.scope;
+    draft
+        .files
+        .retain(|file| !files::is_new_media_folder(scope, &file.path, [&file.before, &file.after]));
     Ok(Changes { step, files: draft.files, has_work: draft.has_work })
 }

@@ -27,7 +27,7 @@ impl Side {
 #[serde(rename_all = "snake_case")]
 pub enum Choice {
     Side(Side),
-    /// Keep both, giving the source's another ID or name.
+    /// Keep both, giving one of them another ID or name.
     Both,
     /// Put these bytes in the disputed cell or file.
     Value(BString),
@@ -56,10 +56,12 @@ pub enum Place {
     Cell(String, Vec<Value>, String),
     /// A path and all below it.
     Path(BString),
+    /// What a validator objects to: a type, a plugin and an object. It can only be accepted.
+    Finding(String, String, String),
 }
 
-/// Something of the source's that has another ID or name in the target. Later merges between the
-/// two apply it again, until both have it.
+/// Something that a merge gave another ID or name. The aliases of one list take effect together, so
+/// two things may swap names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Alias {
@@ -81,13 +83,48 @@ pub enum Alias {
         from: i64,
         to: i64,
     },
-    /// One file of an attachment, whose meta is in `table`.
+    /// One file of an attachment.
     Upload {
-        table: String,
-        attachment: i64,
         from: BString,
         to: BString,
     },
+}
+
+/// What others refer to a thing by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Name {
+    Id(String, i64),
+    Widget(String, BString, i64),
+    Upload(BString),
+}
+
+impl Alias {
+    /// The old name and the new. A new slug is an ordinary edit, and has none.
+    pub fn names(&self) -> Option<(Name, Name)> {
+        let [from, to] = match self {
+            Self::Id { table, from, to } => [from, to].map(|id| Name::Id(table.clone(), *id)),
+            Self::Widget { table, option, from, to } => {
+                [from, to].map(|number| Name::Widget(table.clone(), option.clone(), *number))
+            }
+            Self::Upload { from, to } => [from, to].map(|path| Name::Upload(path.clone())),
+            Self::Slug { .. } => return None,
+        };
+        Some((from, to))
+    }
+
+    /// One for each name that changes.
+    pub fn all(names: impl IntoIterator<Item = (Name, Name)>) -> Vec<Self> {
+        let alias = |names| match names {
+            (from, to) if from == to => None,
+            (Name::Id(table, from), Name::Id(_, to)) => Some(Self::Id { table, from, to }),
+            (Name::Widget(table, option, from), Name::Widget(.., to)) => {
+                Some(Self::Widget { table, option, from, to })
+            }
+            (Name::Upload(from), Name::Upload(to)) => Some(Self::Upload { from, to }),
+            _ => None,
+        };
+        names.into_iter().filter_map(alias).collect()
+    }
 }
 
 /// One value on which the sides disagree. `None` means that it is absent.
@@ -111,9 +148,13 @@ pub struct Conflict {
     pub places: Vec<Place>,
     /// What else choosing the target holds back, if `places` is not enough.
     pub last_resort: Vec<Place>,
-    /// What keeping both does to the source. Empty if both cannot be kept.
+    /// What keeping both does to the side that yields. Empty if both cannot be kept.
     pub both: Vec<Alias>,
     pub allows_value: bool,
+    /// What choosing the source and the target does, where that is not plain.
+    pub effects: Option<[String; 2]>,
+    /// A choice that was tried, and cannot be carried out.
+    pub blocked: Option<&'static str>,
 }
 
 impl Conflict {
@@ -134,7 +175,22 @@ impl Conflict {
             last_resort: Vec::new(),
             both: Vec::new(),
             allows_value: false,
+            effects: None,
+            blocked: None,
         }
+    }
+
+    /// Says what choosing `side` does, and what choosing the other does.
+    #[must_use]
+    pub fn with_effects(
+        self,
+        side: Side,
+        own: impl Into<String>,
+        other: impl Into<String>,
+    ) -> Self {
+        let mut effects = [own.into(), other.into()];
+        effects.rotate_left(side.pick(0, 1));
+        Self { effects: Some(effects), ..self }
     }
 
     /// Adds the values in the base, the source and the target.
@@ -156,7 +212,12 @@ impl Conflict {
             && !self.reason.contains(&other.reason)
             && self.details.len() < 4
         {
-            self.reason = format!("{}; {}", self.reason, other.reason);
+            // "deleted in main, used by A in work" and "deleted in main, used by B in work"
+            let shared = self.reason.split_inclusive(", ").next().unwrap_or_default();
+            self.reason = match other.reason.strip_prefix(shared) {
+                Some(rest) => format!("{}, {rest}", self.reason),
+                None => format!("{}; {}", self.reason, other.reason),
+            };
         }
         self.allows_value = false;
         self.both.append(&mut other.both);
@@ -179,6 +240,9 @@ impl Conflict {
                 format!("cell:{table}:{}:{column}", shortened(values(key)))
             }
             Place::Path(path) => format!("file:{}", path.escape_ascii()),
+            Place::Finding(kind, plugin, object) => {
+                shortened(format!("{kind}:{plugin:?}:{object:?}"))
+            }
         }
     }
 
@@ -188,10 +252,19 @@ impl Conflict {
         blake3::hash(&facts).to_hex()[..32].into()
     }
 
+    /// The type that a validator gave it, if it is a validator's.
+    pub fn finding_type(&self) -> Option<&str> {
+        if let Place::Finding(kind, ..) = &self.about { Some(kind) } else { None }
+    }
+
     pub fn choices(&self) -> Vec<&'static str> {
+        if self.finding_type().is_some() {
+            return vec!["source"];
+        }
         let optional = [("both", !self.both.is_empty()), ("value", self.allows_value)];
         let allowed = optional.into_iter().filter(|(_, allowed)| *allowed).map(|(name, _)| name);
-        ["source", "target"].into_iter().chain(allowed).collect()
+        let all = ["source", "target"].into_iter().chain(allowed);
+        all.filter(|name| self.blocked != Some(name) || *name == "value").collect()
     }
 }
 

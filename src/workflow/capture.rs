@@ -9,8 +9,8 @@ use crate::durable::Batch;
 use crate::error::IoContext;
 use crate::merge::wordpress::home_url;
 use crate::merge::{Setting, State};
+use crate::plan::Side;
 use crate::project::{Access, Branch, MAIN, Project, Record, Run, Snapshot};
-
 use crate::sqlite::{Database, Live, witness};
 use crate::tree::{Links, ObjectId, Scan, StatCache, TreeId, Walk, path};
 use crate::{Error, Result, verify};
@@ -190,6 +190,7 @@ impl<'a> Recorder<'a> {
             commit,
             followed: followed.clone(),
             aliases: Vec::new(),
+            yielder: Side::Source,
         };
         Ok(self.record.snapshots.push_mut(snapshot))
     }

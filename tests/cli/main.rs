@@ -6,3 +6,4 @@ mod fleet;
 mod integrity;
 mod ledger;
 mod support;
+mod wordpress;
