@@ -16,7 +16,8 @@ pub fn init(verbosity: u8, directory: &Path) {
     let level = match verbosity {
         0 => LevelFilter::WARN,
         1 => LevelFilter::INFO,
-        _ => LevelFilter::DEBUG,
+        2 => LevelFilter::DEBUG,
+        _ => LevelFilter::TRACE,
     };
     if let Some(journal) = journal(directory) {
         USES_JOURNAL.store(true, Ordering::Relaxed);

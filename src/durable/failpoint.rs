@@ -104,6 +104,7 @@ pub fn after(step: &str) -> Result<()> {
 
 fn hit(prefix: &str, step: &str) -> Result<()> {
     debug_assert!(STEPS.contains(&step), "{step} is not listed in STEPS");
+    tracing::trace!("passing the failpoint {prefix}{step}");
     let named = ARMED
         .get()
         .into_iter()

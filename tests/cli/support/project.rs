@@ -19,10 +19,15 @@ pub struct Project {
 }
 
 impl Project {
+    /// An empty folder in `parent`.
+    pub fn empty_in(parent: &std::path::Path) -> Self {
+        let folder = tempfile::tempdir_in(parent).unwrap();
+        Self { root: folder.path().canonicalize().unwrap(), _folder: folder }
+    }
+
     /// A site in `main`, in WAL mode unless `sql` says otherwise, that is not a project yet.
     pub fn site(sql: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let project = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
+        let project = Self::empty_in(&std::env::temp_dir());
         project.write("main/index.php", "<?php\n");
         project.write("main/wp-content/database/.htaccess", "Require all denied\n");
         project.sql("main", &format!("PRAGMA journal_mode = WAL; {sql}"));

@@ -1,0 +1,16 @@
+//! Injects faults into the real binary, and judges what is left. See `docs/faults.md`.
+//!
+//! The ignored tests need strace, root or PHP, or take long. `tests/faults/run.sh` runs them.
+#![allow(clippy::disallowed_methods)]
+
+mod campaign;
+mod failpoints;
+mod fault;
+mod operations;
+mod oracle;
+mod power;
+mod scene;
+#[allow(dead_code)]
+#[path = "../cli/support/mod.rs"]
+mod support;
+mod syscalls;
