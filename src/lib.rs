@@ -12,6 +12,7 @@ pub mod git_program;
 pub mod ledger;
 pub mod mcp;
 pub mod merge;
+pub mod mirror;
 pub mod operation;
 pub mod plan;
 pub mod progress;

@@ -22,6 +22,7 @@ pub const STEPS: &[&str] = &[
     "branch-birth",
     "branch-publish",
     "branch-reset",
+    "branch-update",
     "branch-delete",
     "init-publish",
     "prune",

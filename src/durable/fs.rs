@@ -132,6 +132,11 @@ pub fn rename_unsynced(from: &Path, to: &Path) -> Result<()> {
     fs::rename(from, to).at("create", to)
 }
 
+/// Gives a file a second name. False if that cannot be done, as when it is taken. Not synced.
+pub fn link(from: &Path, to: &Path) -> bool {
+    create_dirs(parent(to)).is_ok() && fs::hard_link(from, to).is_ok()
+}
+
 /// The paths in a folder, sorted. A missing folder is empty.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = unless_missing(fs::read_dir(folder)).at("list", folder)?;

@@ -32,6 +32,9 @@ pub struct Journal {
     pub previous_witness: Option<Witness>,
     pub record: Record,
     pub files: Vec<FileChange>,
+    /// For a Git push, all of its runs. They end the same way.
+    #[serde(default)]
+    pub together: Vec<i64>,
 }
 
 /// `None` if there is no such file.
@@ -64,7 +67,8 @@ impl Journal {
         previous_witness: Option<Witness>,
         files: Vec<FileChange>,
     ) -> Self {
-        Self { format: FORMAT, direction: None, witness, previous_witness, record, files }
+        let together = Vec::new();
+        Self { format: FORMAT, direction: None, witness, previous_witness, record, files, together }
     }
 
     pub fn load(path: &Path) -> Result<Option<Self>> {

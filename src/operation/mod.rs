@@ -7,6 +7,7 @@ mod derived;
 mod journal;
 mod pending;
 mod publish;
+mod push;
 mod recover;
 mod site;
 mod stage;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 pub use derived::{is_stale, refresh, stale_files};
 pub use journal::{Direction, Journal};
 pub use pending::{Pending, clear_way, pending, pending_error, tidy, unsettled};
+pub use push::push;
 pub use recover::{Recovery, Settled, recover, rollback_failures};
 pub use site::entry_now;
 
@@ -76,11 +78,15 @@ impl<'a> Preparation<'a> {
     fn journal(&mut self, record: Record, previous_witness: Option<Witness>) -> Result<Journal> {
         let journal =
             Journal::new(record, self.witness, previous_witness, self.staged.changes.clone());
+        self.save(&journal).map(|()| journal)
+    }
+
+    fn save(&mut self, journal: &Journal) -> Result<()> {
         self.unbroken = Some(Unbroken::begin());
         failpoint::around("journal-write", || journal.save(&self.workspace))?;
         self.is_journaled = true;
         tracing::info!(run = journal.record.run.id, "the journal is on disk");
-        Ok(journal)
+        Ok(())
     }
 
     /// Writes a plan's rows and the staged files. `live` holds the write lock.

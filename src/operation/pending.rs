@@ -66,6 +66,11 @@ fn checkpoint(project: &Project, journal: &Journal) -> Result<&'static str> {
         (Operation::Init | Operation::Create, true) => "after-branch-publish",
         (Operation::Delete, false) => "before-branch-delete",
         (Operation::Delete, true) => "after-branch-delete",
+        (Operation::Push, _) => {
+            let is_untouched =
+                Site::open(project, &run.target)?.expect_unchanged(&journal.files).is_ok();
+            if is_untouched { "before-branch-update" } else { "after-file-op" }
+        }
         (_, false) => "before-target-db-commit",
         (_, true) => {
             let site = Site::open(project, &run.target)?;

@@ -11,7 +11,7 @@ use super::journal::write_json;
 use super::pending::unsettled;
 use super::site::Site;
 use super::workspace::Workspace;
-use super::{Direction, Journal, database, derived, publish, stage};
+use super::{Direction, Journal, database, derived, publish, push, stage};
 use crate::durable::{self, Folder, Unbroken, failpoint};
 use crate::error::{IoContext, unless_missing};
 use crate::merge::{self, Mode, Request, Setting, State};
@@ -51,6 +51,8 @@ pub(super) fn has_committed(project: &Project, journal: &Journal) -> Result<bool
     Ok(match run.operation {
         Operation::Init | Operation::Create => !has_site,
         Operation::Delete => has_site,
+        // It has no rows to commit, so its files may be in place from the start.
+        Operation::Push => true,
         _ => {
             witness::read(project.live_database(&run.target)?.connection())?
                 == Some(journal.witness)
@@ -61,11 +63,17 @@ pub(super) fn has_committed(project: &Project, journal: &Journal) -> Result<bool
 pub fn recover(project: &Project, recovery: &Recovery) -> Result<Vec<Settled>> {
     let _unbroken = Unbroken::begin();
     let mut settled = Vec::new();
-    for journal in unsettled(project)?
-        .into_iter()
-        .rev()
-        .filter(|journal| recovery.run.is_none_or(|run| run == journal.record.run.id))
-    {
+    let mut journals = unsettled(project)?;
+    journals.retain(|Journal { record, together, .. }| {
+        recovery.run.is_none_or(|run| run == record.run.id || together.contains(&run))
+    });
+    // The runs of one push build on each other: they go forward in order, and back in reverse.
+    let push = journals.iter().find(|journal| !journal.together.is_empty());
+    let way = push.map(|journal| push::direction(project, journal, recovery)).transpose()?;
+    if way != Some(Direction::Forward) {
+        journals.reverse();
+    }
+    for journal in journals {
         let files = journal.files.clone();
         let moved =
             Mover::new(project, journal, recovery).and_then(|mover| mover.settle(&files, None));
@@ -137,6 +145,7 @@ impl<'a> Mover<'a> {
     fn new(project: &'a Project, journal: Journal, recovery: &'a Recovery) -> Result<Self> {
         let committed = has_committed(project, &journal)?;
         let direction = match journal.direction {
+            _ if !journal.together.is_empty() => push::direction(project, &journal, recovery)?,
             Some(direction) if recovery.auto => direction,
             _ if recovery.finish || recovery.auto && committed => Direction::Forward,
             _ => Direction::Back,
@@ -252,7 +261,8 @@ impl<'a> Mover<'a> {
         let staged =
             move_files.then(|| stage::prepare(&site, &self.workspace, todo)).transpose()?;
 
-        let rows_are_done = self.committed == self.is_forward();
+        let rows_are_done = self.committed == self.is_forward()
+            || self.journal.record.run.operation == Operation::Push;
         let live =
             (move_rows && !rows_are_done).then(|| project.live_database(&target)).transpose()?;
         let rows = live.as_ref().map(|live| self.plan_rows(live)).transpose()?;

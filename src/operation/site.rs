@@ -52,7 +52,11 @@ pub fn entry_now(project: &Project, branch: &str, path: &[u8]) -> Result<Option<
 
 impl<'a> Site<'a> {
     pub fn open(project: &'a Project, branch: &'a str) -> Result<Self> {
-        let root = project.layout.branch(branch);
+        Self::at(project, branch, project.layout.branch(branch))
+    }
+
+    /// For a branch whose folder is not in its place yet.
+    pub fn at(project: &'a Project, branch: &'a str, root: std::path::PathBuf) -> Result<Self> {
         Folder::open(&root)?;
         Ok(Self { project, branch, root })
     }

@@ -191,8 +191,12 @@ impl<'a> Workspace<'a> {
         if self.journal().exists() {
             durable::remove_synced(&self.journal())?;
         }
-        self.stages()?.iter().try_for_each(|stage| durable::remove(stage))?;
+        self.remove_stages()?;
         durable::remove(&self.path)
+    }
+
+    pub fn remove_stages(&self) -> Result<()> {
+        self.stages()?.iter().try_for_each(|stage| durable::remove(stage))
     }
 }
 

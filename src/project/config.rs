@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use super::rules::{Names, Rules};
+pub use super::serve::{PREVIEW_HOST, Serve};
 use crate::error::{IoContext, unless_missing};
 use crate::tree::Scope;
 use crate::tree::path::from_path;
@@ -34,6 +35,7 @@ pub struct Config {
     pub environment: Environment,
     pub rules: Rules,
     pub ledger: Ledger,
+    pub serve: Serve,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -80,6 +82,7 @@ impl Default for Config {
             environment: Environment::default(),
             rules: Rules::default(),
             ledger: Ledger::default(),
+            serve: Serve::default(),
         }
     }
 }
@@ -159,6 +162,7 @@ impl Config {
         if self.lock_timeout.max(self.queue_timeout) > DAY {
             return Err(invalid("`lock_timeout` and `queue_timeout` must be a day or less"));
         }
+        self.serve.check().map_err(invalid)?;
         normalize("database", &mut self.database)?;
         let lists = [
             ("files.hash_only", &mut self.files.hash_only),

@@ -48,6 +48,16 @@ impl Layout {
         self.state.join("git")
     }
 
+    /// The repository that Git clients see.
+    pub fn mirror(&self) -> PathBuf {
+        self.state.join("site.git")
+    }
+
+    /// The access token, and what a running `serve` keeps.
+    pub fn serve(&self) -> PathBuf {
+        self.state.join("serve")
+    }
+
     pub fn snapshots(&self) -> PathBuf {
         self.state.join("snapshots")
     }

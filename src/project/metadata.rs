@@ -184,10 +184,14 @@ impl Metadata {
         self.next_id("snapshots")
     }
 
+    pub fn next_run_id(&self) -> Result<i64> {
+        self.next_id("runs")
+    }
+
     /// A run that is not recorded yet. Its id is free for as long as the project lock is held.
     pub fn new_run(&self, operation: Operation, source: Option<&str>, target: &str) -> Result<Run> {
         Ok(Run {
-            id: self.next_id("runs")?,
+            id: self.next_run_id()?,
             operation,
             status: Status::Pending,
             source: source.map(String::from),
@@ -199,6 +203,7 @@ impl Metadata {
             merged: None,
             undoes: None,
             changeset: None,
+            commit: None,
             error: None,
         })
     }
@@ -210,6 +215,11 @@ impl Metadata {
     /// Newest first.
     pub fn runs(&self) -> Result<Vec<Run>> {
         self.select("SELECT body FROM runs ORDER BY id DESC", [])
+    }
+
+    /// Oldest first.
+    pub fn runs_after(&self, id: i64) -> Result<Vec<Run>> {
+        self.select("SELECT body FROM runs WHERE id > ? ORDER BY id", [id])
     }
 
     /// Each completed undo, with the merge that it took back.
@@ -243,23 +253,32 @@ impl Metadata {
     /// Makes the metadata say that the run ended as its status says, in one transaction, whatever
     /// it said about that run before.
     pub fn settle(&self, record: &Record) -> Result<()> {
+        self.settle_all(std::slice::from_ref(record))
+    }
+
+    pub fn settle_all(&self, records: &[Record]) -> Result<()> {
+        self.transaction(|| records.iter().try_for_each(|record| self.put_record(record)))
+    }
+
+    fn put_record(&self, record: &Record) -> Result<()> {
         let (run, completed) = (&record.run, record.run.status == Status::Completed);
-        self.transaction(|| {
-            self.put_run(run)?;
-            for (table, top) in &record.band_tops {
-                let raise = "INSERT INTO band_tops VALUES (?1, ?2) ON CONFLICT DO UPDATE SET top = max(top, ?2)";
-                self.execute(raise, (table, top))?;
+        self.put_run(run)?;
+        for (table, top) in &record.band_tops {
+            let raise = "INSERT INTO band_tops VALUES (?1, ?2) ON CONFLICT DO UPDATE SET top = max(top, ?2)";
+            self.execute(raise, (table, top))?;
+        }
+        for change in &record.branches {
+            for branch in change.before.iter().chain(&change.after) {
+                self.execute("DELETE FROM branches WHERE name = ?", [&branch.name])?;
             }
-            for change in &record.branches {
-                for branch in change.before.iter().chain(&change.after) {
-                    self.execute("DELETE FROM branches WHERE name = ?", [&branch.name])?;
-                }
-                if let Some(branch) = if completed { &change.after } else { &change.before } {
-                    self.execute("INSERT INTO branches VALUES (?, ?)", (&branch.name, to_json(branch)?))?;
-                }
+            if let Some(branch) = if completed { &change.after } else { &change.before } {
+                self.execute(
+                    "INSERT INTO branches VALUES (?, ?)",
+                    (&branch.name, to_json(branch)?),
+                )?;
             }
-            if completed { self.complete(record) } else { Ok(()) }
-        })
+        }
+        if completed { self.complete(record) } else { Ok(()) }
     }
 
     fn complete(&self, Record { run, snapshots, decisions, .. }: &Record) -> Result<()> {
@@ -290,6 +309,7 @@ impl Metadata {
         }
         match run.operation {
             Operation::Merge | Operation::Undo => self.close_conflicts(run),
+            Operation::Push => Ok(()),
             _ => self.execute(
                 "UPDATE conflicts SET open = 0 WHERE open AND ? IN (origin, target)",
                 [&run.target],

@@ -9,6 +9,7 @@ mod metadata;
 mod records;
 mod review;
 mod rules;
+mod serve;
 mod wreck;
 
 use std::path::PathBuf;

@@ -49,6 +49,8 @@ pub enum Operation {
     Undo,
     Reset,
     Delete,
+    /// A Git push to a branch that exists. It writes only files.
+    Push,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +90,8 @@ pub struct Run {
     pub undoes: Option<i64>,
     /// The fingerprint of the source's ChangeSet, which completing the run commits.
     pub changeset: Option<String>,
+    /// The commit that a Git client pushed.
+    pub commit: Option<ObjectId>,
     pub error: Option<String>,
 }
 

@@ -70,6 +70,15 @@ impl Entry {
         matches!(self, Self::Folder { .. })
     }
 
+    pub fn git_mode(&self) -> &'static str {
+        match self {
+            Self::File { mode, .. } if mode & 0o100 != 0 => "100755",
+            Self::File { .. } => "100644",
+            Self::Link { .. } => "120000",
+            Self::Folder { .. } => "40000",
+        }
+    }
+
     pub fn content(&self) -> Option<&Content> {
         if let Self::File { content, .. } = self { Some(content) } else { None }
     }
@@ -89,7 +98,7 @@ impl fmt::Display for Entry {
 
 /// One entry of a listing, which is sorted by name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Item {
+pub(crate) struct Item {
     pub name: BString,
     pub entry: Entry,
     /// Set for a folder.

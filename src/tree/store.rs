@@ -50,8 +50,12 @@ impl ObjectId {
         Self::of(Oid::hash_object(ObjectType::Blob, bytes)?)
     }
 
-    fn of(oid: Oid) -> Result<Self> {
+    pub fn of(oid: Oid) -> Result<Self> {
         Ok(Self(oid.as_bytes().try_into().map_err(Error::internal)?))
+    }
+
+    pub fn oid(self) -> Oid {
+        Oid::from_bytes(&self.0).expect("an id has 20 bytes")
     }
 }
 
@@ -91,7 +95,7 @@ impl Trees {
         self.path.join("objects").join(&name[..2]).join(&name[2..])
     }
 
-    fn put(&self, kind: ObjectType, bytes: &[u8]) -> Result<ObjectId> {
+    pub(crate) fn put(&self, kind: ObjectType, bytes: &[u8]) -> Result<ObjectId> {
         let id = ObjectId::of(Oid::hash_object(kind, bytes)?)?;
         if self.keeping == Keeping::Nothing {
             lock(&self.in_memory).insert(id, bytes.into());
@@ -131,7 +135,7 @@ impl Trees {
         Ok(Content { size: bytes.len() as u64, hash: blake3::hash(bytes).into(), blob })
     }
 
-    pub(super) fn listing(&self, tree: TreeId) -> Result<Vec<Item>> {
+    pub(crate) fn listing(&self, tree: TreeId) -> Result<Vec<Item>> {
         LISTING_FORMAT.decode(&self.get(tree.listing)?, &self.object_path(tree.listing))
     }
 
@@ -139,14 +143,18 @@ impl Trees {
         let listing = self.put(ObjectType::Blob, &LISTING_FORMAT.encode(&items)?)?;
         let mut rows = vec![(LISTING_NAME, "100644", listing)];
         for item in items.iter().filter(|item| item.name != LISTING_NAME) {
-            let (mode, id) = match &item.entry {
-                Entry::File { mode, content } if mode & 0o100 != 0 => ("100755", content.blob),
-                Entry::File { content, .. } => ("100644", content.blob),
-                Entry::Link { target } => ("120000", Some(self.put(ObjectType::Blob, target)?)),
-                Entry::Folder { .. } => ("40000", item.subtree.map(|tree| tree.git)),
+            let id = match &item.entry {
+                Entry::File { content, .. } => content.blob,
+                Entry::Link { target } => Some(self.put(ObjectType::Blob, target)?),
+                Entry::Folder { .. } => item.subtree.map(|tree| tree.git),
             };
-            rows.extend(id.map(|id| (item.name.as_slice(), mode, id)));
+            rows.extend(id.map(|id| (item.name.as_slice(), item.entry.git_mode(), id)));
         }
+        Ok(TreeId { git: self.put_tree(rows)?, listing })
+    }
+
+    /// Each row is a name, a mode and an object.
+    pub(crate) fn put_tree(&self, mut rows: Vec<(&[u8], &str, ObjectId)>) -> Result<ObjectId> {
         // Git sorts a folder as if its name ended in a slash.
         rows.sort_by_cached_key(|(name, mode, _)| {
             [name, &b"/"[..usize::from(*mode == "40000")]].concat()
@@ -154,8 +162,18 @@ impl Trees {
         let row = |(name, mode, id): &(&[u8], &str, ObjectId)| {
             [mode.as_bytes(), b" ", name, b"\0", &id.0].concat()
         };
-        let git = self.put(ObjectType::Tree, &rows.iter().flat_map(row).collect::<Vec<_>>())?;
-        Ok(TreeId { git, listing })
+        self.put(ObjectType::Tree, &rows.iter().flat_map(row).collect::<Vec<_>>())
+    }
+
+    /// Puts a stored file into another repository, by a hard link where that works.
+    pub(crate) fn share(&self, content: &Content, other: &Self) -> Result<Option<ObjectId>> {
+        let Some(id) = content.blob else { return Ok(None) };
+        let path = other.object_path(id);
+        if durable::link(&self.object_path(id), &path) {
+            path.ancestors().take(3).for_each(|path| other.unsynced.add(path));
+            return Ok(Some(id));
+        }
+        other.put(ObjectType::Blob, &self.get(id)?).map(Some)
     }
 
     /// A commit for a ref to name. It has no parents, so that old snapshots can be dropped.

@@ -123,6 +123,22 @@ pub fn setting<'a>(project: &'a Project, home: &'a Option<BString>) -> Setting<'
     }
 }
 
+/// The records of a push's earlier runs, which the metadata does not have yet.
+#[derive(Default)]
+pub struct Unrecorded(pub Vec<Record>);
+
+impl Unrecorded {
+    /// Gives the captured branch the head that those runs leave it with.
+    pub fn apply_to(&self, mut capture: Capture) -> Capture {
+        let changes = self.0.iter().flat_map(|record| &record.branches);
+        let mut later = changes.filter_map(|change| change.after.as_ref());
+        if let Some(branch) = later.rfind(|branch| branch.name == capture.branch.name) {
+            (capture.branch.head, capture.head.id) = (branch.head, branch.head);
+        }
+        capture
+    }
+}
+
 /// Builds a run's record, and stores the snapshots that it names.
 pub struct Recorder<'a> {
     project: &'a Project,
@@ -139,6 +155,12 @@ impl<'a> Recorder<'a> {
             next_id: project.metadata()?.next_snapshot_id()?,
             batch: Batch::default(),
         })
+    }
+
+    #[must_use]
+    pub fn after(mut self, earlier: &Unrecorded) -> Self {
+        self.next_id += earlier.0.iter().map(|record| record.snapshots.len() as i64).sum::<i64>();
+        self
     }
 
     pub fn add(

@@ -107,7 +107,7 @@ impl Change<'_> {
         };
         let plan = |target: &Capture| {
             let outcome = planner(&target.state, Planning { bands: bands.clone(), choose })?;
-            self.refuse_unsafe_links(target, &outcome.plan.files).map(|()| outcome)
+            refuse_unsafe_links(project, target, &outcome.plan.files).map(|()| outcome)
         };
 
         let (mut outcome, mut plans) = (plan(&target)?, 1);
@@ -219,34 +219,6 @@ impl Change<'_> {
         }
     }
 
-    fn refuse_unsafe_links(&self, target: &Capture, files: &[FileChange]) -> Result<()> {
-        let scope = &self.project.trees.scope;
-        for FileChange { path, before, after } in files {
-            if let Some(Entry::Link { target: to }) = after
-                && !scope.is_safe_link(path, to)
-            {
-                let message = format!(
-                    "{path} would be a link to {to}, which is outside the site or private to it"
-                );
-                return Err(Error::failed("UNSAFE_SYMLINK", message)
-                    .hint("remove the link, or replace it with a copy of what it leads to"));
-            }
-            let stays_folder =
-                [before, after].iter().all(|entry| entry.as_ref().is_some_and(Entry::is_folder));
-            let is_trusted = |link| scope.linked.contains(link) && (link != path || stays_folder);
-            if let Some(link) = target
-                .scan
-                .followed
-                .iter()
-                .find(|link| path::is_within(path, link) && !is_trusted(*link))
-            {
-                return Err(leads_outside(&target.branch.name, link)
-                    .about(format_args!("cannot write {path}")));
-            }
-        }
-        Ok(())
-    }
-
     /// Stores the snapshots of both sides and of the result.
     fn record(&self, target: &Capture, outcome: &Outcome) -> Result<Record> {
         let mut recorder = Recorder::new(self.project, Record::of(self.run.clone()))?;
@@ -301,4 +273,37 @@ impl Change<'_> {
             outcome.settled.iter().map(chosen).chain(outcome.decisions.iter().cloned()).collect();
         recorder.finish()
     }
+}
+
+pub(super) fn refuse_unsafe_links(
+    project: &Project,
+    target: &Capture,
+    files: &[FileChange],
+) -> Result<()> {
+    let scope = &project.trees.scope;
+    for FileChange { path, before, after } in files {
+        if let Some(Entry::Link { target: to }) = after
+            && !scope.is_safe_link(path, to)
+        {
+            let message = format!(
+                "{path} would be a link to {to}, which is outside the site or private to it"
+            );
+            return Err(Error::failed("UNSAFE_SYMLINK", message)
+                .hint("remove the link, or replace it with a copy of what it leads to"));
+        }
+        let stays_folder =
+            [before, after].iter().all(|entry| entry.as_ref().is_some_and(Entry::is_folder));
+        let is_trusted = |link| scope.linked.contains(link) && (link != path || stays_folder);
+        if let Some(link) = target
+            .scan
+            .followed
+            .iter()
+            .find(|link| path::is_within(path, link) && !is_trusted(*link))
+        {
+            return Err(
+                leads_outside(&target.branch.name, link).about(format_args!("cannot write {path}"))
+            );
+        }
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::capture::{Capture, Recorder, save_cache};
+use super::capture::{Capture, Recorder, Unrecorded, save_cache};
 use super::{BranchInfo, Done, branch_info};
 use crate::durable::{self, Folder, Ownership};
 use crate::error::IoContext;
@@ -13,7 +13,7 @@ use crate::project::{
     Bands, Branch, BranchChange, MAIN, Operation, Project, Record, Run, check_branch_name,
 };
 use crate::sqlite::{Database, Live, Scratch, witness};
-use crate::tree::path;
+use crate::tree::{FileChange, StatCache, path};
 use crate::{Error, Result, verify};
 
 #[derive(Debug, serde::Serialize)]
@@ -47,22 +47,50 @@ fn copy(project: &Project, name: &str, from: &str) -> Result<Done> {
         )));
     }
     refuse_taken_folder(&project.layout.branch(name))?;
-    project.refuse_dirty(&from)?;
-
     let run = metadata.new_run(Operation::Create, Some(&from), name)?;
+    let Birth { preparation, record, cache, mut warnings } =
+        prepare(project, run, &from, &Unrecorded::default(), &|_| Ok(Vec::new()))?;
+    let run = record.run.id;
+    warnings.extend(preparation.create(record)?);
+    save_cache(project, name, &cache);
+    Ok(Done { run, branch: name.into(), warnings })
+}
+
+/// A new branch that is whole, and neither recorded nor visible.
+pub(super) struct Birth<'a> {
+    pub preparation: Preparation<'a>,
+    pub record: Record,
+    pub cache: StatCache,
+    pub warnings: Vec<String>,
+}
+
+/// `edits` says how the new branch's files are to differ from those of its parent.
+pub(super) fn prepare<'a>(
+    project: &'a Project,
+    run: Run,
+    from: &str,
+    earlier: &Unrecorded,
+    edits: &dyn Fn(&Capture) -> Result<Vec<FileChange>>,
+) -> Result<Birth<'a>> {
+    project.refuse_dirty(from)?;
+    let name = &run.target.clone();
     let preparation = Preparation::begin(project, run.id)?;
     let site = preparation.new_site();
     durable::create_private_dir(&site)?;
-    let parent = Capture::copying(project, &from, Some(&site))?;
-    let mut bands =
-        Bands { size: project.config.band_size, tops: metadata.band_tops()?, ..Bands::default() };
+    let parent = earlier.apply_to(Capture::copying(project, from, Some(&site))?);
+    let files = edits(&parent)?;
+    preparation.edit_new_site(name, &files)?;
+    let mut tops = project.metadata()?.band_tops()?;
+    tops.extend(earlier.0.iter().flat_map(|record| record.band_tops.clone()));
+    let mut bands = Bands { size: project.config.band_size, tops, ..Bands::default() };
     let step = merge::fresh_bands(&parent.state.database, &mut bands, |_, _| true)?;
     let scratch = Scratch::of(&merge::rehearse_exactly(&parent.state.database, &step)?)?;
     witness::write(&scratch.connection, Some(preparation.witness))?;
-    let state = State { database: scratch.finish()?, tree: parent.state.tree, folder: None };
+    let tree = project.trees.edit(parent.state.tree, &files)?;
+    let state = State { database: scratch.finish()?, tree, folder: None };
     export_database(project, &state.database, parent.live.path(), &site)?;
 
-    let mut recorder = Recorder::new(project, Record::of(run.clone()))?;
+    let mut recorder = Recorder::new(project, Record::of(run.clone()))?.after(earlier);
     // Links out of main are the operator's. A link out of any other branch is not to be trusted.
     let followed = if from == MAIN { &parent.scan.followed } else { &parent.head.followed };
     let advanced = recorder.advance(&parent, followed)?;
@@ -70,7 +98,7 @@ fn copy(project: &Project, name: &str, from: &str) -> Result<Done> {
     let branch = Branch {
         name: name.into(),
         head,
-        parent: Some(from.clone()),
+        parent: Some(from.into()),
         created_at: run.started_at,
         witness: Some(run.id),
         bands: bands.own,
@@ -81,14 +109,11 @@ fn copy(project: &Project, name: &str, from: &str) -> Result<Done> {
         .branches
         .push(BranchChange { before: Some(parent.branch.clone()), after: Some(advanced) });
     record.branches.push(BranchChange { before: None, after: Some(branch) });
+    record.run.changes.files = files.len();
     record.band_tops = bands.tops;
     durable::sync_filesystem(&site)?;
-    let record = recorder.finish()?;
-
-    let (run, mut warnings) = (record.run.id, pinned_paths(&project.layout.branch(&from), &site));
-    warnings.extend(preparation.create(record)?);
-    save_cache(project, name, &parent.scan.cache);
-    Ok(Done { run, branch: name.into(), warnings })
+    let warnings = pinned_paths(&project.layout.branch(from), &site);
+    Ok(Birth { preparation, record: recorder.finish()?, cache: parent.scan.cache, warnings })
 }
 
 pub(super) fn refuse_taken_folder(folder: &Path) -> Result<()> {

@@ -53,6 +53,9 @@ pub struct FileDiff {
     pub change: &'static str,
     pub path: String,
     pub folder: bool,
+    /// Before and after.
+    #[serde(skip)]
+    pub entries: [Option<Entry>; 2],
 }
 
 fn verb(had: bool, has: bool) -> &'static str {
@@ -140,6 +143,7 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
         change: verb(change.before.is_some(), change.after.is_some()),
         path: change.path.to_string(),
         folder: change.after.as_ref().or(change.before.as_ref()).is_some_and(Entry::is_folder),
+        entries: [change.before.clone(), change.after.clone()],
     };
     let schema = schema(&changes.step, |table| old.database.schema.table(table).is_some());
     Ok(Diff {

@@ -10,7 +10,7 @@ use crate::error::IoContext;
 use crate::project::{Project, Run, Status};
 use crate::sqlite::pages::Garbage;
 use crate::tree::StatCache;
-use crate::{Result, clock, operation};
+use crate::{Result, clock, mirror, operation};
 
 #[derive(Debug, Serialize)]
 pub struct GcReport {
@@ -24,6 +24,7 @@ pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
     if !dry_run {
         operation::tidy(project)?;
     }
+    let mirror_garbage = super::push::mirror_garbage(project, dry_run)?;
     let (layout, metadata) = (&project.layout, project.metadata()?);
     let _no_readers = (!dry_run)
         .then(|| Lock::exclusive(&layout.store_lock(), project.config.queue_timeout))
@@ -50,6 +51,7 @@ pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
     )?;
     objects.extend(kept.iter().map(|snapshot| snapshot.commit));
     files.extend(project.trees.garbage(&objects)?);
+    files.extend(mirror_garbage.iter().flatten().cloned());
     files.extend(
         expired
             .iter()
@@ -73,6 +75,7 @@ pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
         })?;
         files.iter().try_for_each(|path| failpoint::around("prune", || durable::remove(path)))?;
         pages.collect()?;
+        mirror_garbage.map_or(Ok(()), |_| mirror::repack(&layout.mirror()))?;
     }
     Ok(GcReport { dry_run, snapshots_dropped: dropped.len(), snapshots_kept, bytes_freed })
 }

@@ -12,6 +12,7 @@ mod gc;
 mod init;
 mod merge;
 mod overview;
+pub mod push;
 mod reset;
 mod resolve;
 mod undo;

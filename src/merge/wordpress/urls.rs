@@ -4,16 +4,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use bstr::{BString, ByteSlice};
+use bstr::{BString, ByteSlice, Finder};
 
 use super::site::{self, Kind};
 use super::{Mode, Tables, WordPress};
 use crate::merge::attempt::Attempt;
+use crate::project::config::PREVIEW_HOST;
 use crate::sqlite::{Row, Value};
 use crate::{Result, content};
-
-/// `forkpress serve` previews each branch on a subdomain of this.
-const PREVIEW_HOST: &str = "wp.localhost";
 
 #[derive(Default)]
 pub struct PreviewUrls {
@@ -42,11 +40,15 @@ impl WordPress<'_> {
         for state in [attempt.source, attempt.target] {
             previews.extend(site::home_url(&state.database)?);
         }
+        let proxied = self.setting.config.serve.preview_host.as_deref();
+        let hosts: Vec<_> = proxied.into_iter().chain([PREVIEW_HOST]).map(Finder::new).collect();
         for merge in tables.values() {
             let rows =
                 || merge.diffs.iter().flat_map(|diff| diff.removed.iter().chain(&diff.added));
             let texts = rows().flat_map(|row| &row.cells).filter_map(Value::as_text);
-            previews.extend(texts.flat_map(served_origins));
+            previews.extend(
+                texts.flat_map(|text| hosts.iter().flat_map(|host| served_origins(text, host))),
+            );
             // A new post's GUID tells where the site was served when it was written.
             if let Some(known) = merge.rules.known.filter(|known| known.kind == Kind::Posts) {
                 let oldest = self.look_up(
@@ -106,14 +108,12 @@ fn loopback_origin(url: &[u8]) -> Option<&[u8]> {
     is_loopback.then(|| &url[..url.len() - rest.len() + authority.len()])
 }
 
-/// Every `http://NAME.wp.localhost:PORT` in a text, also with escaped slashes.
-fn served_origins(text: &[u8]) -> impl Iterator<Item = BString> {
-    static FINDER: std::sync::LazyLock<bstr::Finder<'static>> =
-        std::sync::LazyLock::new(|| bstr::Finder::new(PREVIEW_HOST));
+/// Every `http://NAME.HOST:PORT` in a text, also with escaped slashes.
+fn served_origins(text: &[u8], host: &Finder<'_>) -> impl Iterator<Item = BString> {
     let mut from = 0;
     let finds = std::iter::from_fn(move || {
-        let at = from + FINDER.find(&text[from..])?;
-        from = at + PREVIEW_HOST.len();
+        let at = from + host.find(&text[from..])?;
+        from = at + host.needle().len();
         Some((at, from))
     });
     finds.filter_map(move |(at, end)| {

@@ -1,0 +1,124 @@
+//! `database.sql`: the same bytes for the same rows, one row a line, without secrets.
+
+use bstr::ByteSlice;
+
+use crate::Result;
+use crate::content::{REDACTED, is_label, is_labelled, is_secret_name, redact};
+use crate::sqlite::sql::{quote, quote_all};
+use crate::sqlite::{Database, ObjectKind, Table, Value};
+
+/// Past this size, tables are listed without their rows.
+const MAX_BYTES: usize = 256 << 20;
+
+const HEADER: &str = "-- Made by forkpress, and read-only. Secrets are redacted, and transients \
+                      are left out.\n";
+
+pub fn dump(database: &Database) -> Result<Vec<u8>> {
+    let mut out = Vec::from(HEADER);
+    // A search index repeats, in pieces, what is redacted elsewhere.
+    let is_shown = |name: &str| {
+        !name.starts_with("_wp_sqlite_")
+            && name != "_mysql_data_types_cache"
+            && database.schema.table(name).is_none_or(|table| table.shadow_of.is_none())
+    };
+    for (_, table) in database.schema.tables.iter().filter(|(name, _)| is_shown(name)) {
+        out.extend(format!("\n{};\n", table.sql).bytes());
+        rows(database, table, &mut out)?;
+    }
+    out.push(b'\n');
+    for object in database.schema.objects.values() {
+        if object.kind == ObjectKind::VirtualTable || is_shown(&object.table) {
+            out.extend(format!("{};\n", object.definition.sql).bytes());
+        }
+    }
+    Ok(out)
+}
+
+fn rows(database: &Database, table: &Table, out: &mut Vec<u8>) -> Result<()> {
+    let stored = table.columns.iter().filter(|column| !column.generated);
+    let names: Vec<_> = stored.map(|column| column.name.as_str()).collect();
+    let find = |test: fn(&[u8]) -> bool| names.iter().position(|name| test(name.as_bytes()));
+    let value = find(is_labelled);
+    // `setting_key` beside `setting_value` is a label; `session_key` is that and a secret too.
+    let is_label_here = |name: &str| {
+        let stem = |name: &str| name.rsplit_once('_').map(|(stem, _)| stem.to_ascii_lowercase());
+        value.is_some_and(|value| {
+            is_label(name.as_bytes())
+                || name.ends_with("_key")
+                    && stem(name) == stem(names[value])
+                    && !is_secret_name(names[value].as_bytes())
+        })
+    };
+    let labels: Vec<_> = (0..names.len()).filter(|at| is_label_here(names[*at])).collect();
+    let secret: Vec<_> =
+        names.iter().map(|name| is_secret_name(name.as_bytes()) && !is_label_here(name)).collect();
+
+    let is_secret_table = is_secret_name(table.name.as_bytes());
+
+    // The key alone may tie, since it may hold NULL.
+    let ties = names.iter().copied().filter(|_| !table.keyed_by_rowid);
+    let keys = table.key.iter().map(|name| quote(name));
+    let order: Vec<_> =
+        keys.chain(ties.map(|name| format!("{} COLLATE BINARY", quote(name)))).collect();
+    let (name, columns) = (quote(&table.name), quote_all(&names));
+    let select = format!("SELECT {columns} FROM {name} ORDER BY {}", order.join(", "));
+    let mut statement = database.connection.prepare(&select)?;
+    let mut rows = statement.query([])?;
+    while let Some(row) = rows.next()? {
+        if out.len() > MAX_BYTES {
+            out.extend(b"-- Further rows are left out: the dump is too large.\n");
+            break;
+        }
+        let cells = (0..names.len()).map(|at| row.get_ref(at).map(Value::from));
+        let cells = cells.collect::<Result<Vec<_>, _>>()?;
+        let mut labels = labels.iter().filter_map(|at| cells[*at].as_text());
+        if labels.clone().any(is_transient) {
+            continue;
+        }
+        let has_secret_label = is_secret_table || labels.any(is_secret_name);
+        out.extend(format!("INSERT INTO {name} VALUES (").bytes());
+        for (at, cell) in cells.iter().enumerate() {
+            out.extend(if at == 0 { "" } else { ", " }.bytes());
+            let is_secret = secret[at] || has_secret_label && is_labelled(names[at].as_bytes());
+            literal(cell, is_secret, out);
+        }
+        out.extend(b");\n");
+    }
+    Ok(())
+}
+
+fn is_transient(name: &[u8]) -> bool {
+    name.starts_with(b"_transient_") || name.starts_with(b"_site_transient_")
+}
+
+fn literal(cell: &Value, is_secret: bool, out: &mut Vec<u8>) {
+    let spelled = match cell {
+        Value::Null => "NULL".into(),
+        _ if is_secret && !cell.bytes().is_empty() => format!("'{REDACTED}'"),
+        Value::Text(bytes) => text(&redact(bytes)),
+        Value::Blob(bytes) => format!("x'{}'", hex::encode(redact(bytes))),
+        Value::Real(bits) if f64::from_bits(*bits).is_infinite() => {
+            cell.to_string().replace("inf", "9e999")
+        }
+        Value::Integer(_) | Value::Real(_) => cell.to_string(),
+    };
+    out.extend(spelled.bytes());
+}
+
+/// On one line, so that `grep` and `diff` show whole rows.
+fn text(bytes: &[u8]) -> String {
+    let Some(text) = bytes.to_str().ok().filter(|text| !text.contains('\0')) else {
+        return format!("CAST(x'{}' AS TEXT)", hex::encode(bytes));
+    };
+    let mut spelled = format!("'{}'", text.replace('\'', "''"));
+    for (character, letter) in [('\n', 'n'), ('\r', 'r')] {
+        if text.contains(character) {
+            let mut marks = (0..)
+                .map(|n| if n == 0 { format!("\\{letter}") } else { format!("\\{letter}{n};") });
+            let mark = marks.find(|mark| !spelled.contains(mark)).unwrap_or_default();
+            let escaped = spelled.replace(character, &mark);
+            spelled = format!("replace({escaped}, '{mark}', char({}))", u32::from(character));
+        }
+    }
+    spelled
+}
