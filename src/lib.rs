@@ -17,6 +17,7 @@ pub mod operation;
 pub mod plan;
 pub mod progress;
 pub mod project;
+pub mod server;
 pub mod sqlite;
 pub mod tree;
 pub mod verify;

@@ -1,12 +1,13 @@
 //! Checks everything that is stored, beside whatever else is running.
 //!
-//! An audit waits for no writer and holds none up. It changes nothing but dirty marks: it sets one
-//! where a site is damaged, and a full check of that branch that passes removes it.
+//! An audit waits for no writer and holds none up. It saves its result, and sets a dirty mark
+//! where a site is damaged; a full check of that branch that passes removes the mark.
 
 pub mod bands;
 pub mod branch;
 mod finding;
 pub mod history;
+mod last;
 pub mod metrics;
 pub mod records;
 pub mod snapshots;
@@ -15,6 +16,7 @@ mod wordpress;
 use std::time::Duration;
 
 pub use finding::{Checked, Finding, Report, Severity};
+pub use last::LastAudit;
 
 use crate::ledger::{self, Home};
 use crate::project::{Layout, Project};
@@ -45,7 +47,13 @@ pub fn check_project(layout: Layout, only: Option<&str>, depth: Depth) -> Result
         }
     }
     check_ledger(&Home::site(project.layout.clone(), project.config.clone()), &mut report);
-    Ok(report.sorted())
+    let report = report.sorted();
+    if only.is_none()
+        && let Err(error) = LastAudit::save(&project.layout, &report)
+    {
+        tracing::info!("{error}");
+    }
+    Ok(report)
 }
 
 /// Audits a repository that has only a ledger.

@@ -71,10 +71,13 @@ pub fn main() -> ExitCode {
         Output::Text
     };
     logging::init(cli.verbose, cli.directory.as_deref().unwrap_or(".".as_ref()));
-    if output == Output::Text && cli.verbose == 0 {
-        progress_bar::install();
+    // A server's tasks overlap, and are its clients' to wait for.
+    if !matches!(cli.command, commands::Command::Serve(_)) {
+        if output == Output::Text && cli.verbose == 0 {
+            progress_bar::install();
+        }
+        systemd::report_progress();
     }
-    systemd::report_progress();
     output.print(run(cli, output))
 }
 

@@ -28,7 +28,6 @@ pub fn status(line: &str) {
 }
 
 /// Reports a server as ready, and then feeds the unit's watchdog for as long as it `answers`.
-#[allow(dead_code, reason = "for `serve`")]
 pub fn ready(line: &str, answers: impl Fn() -> bool + Send + 'static) {
     status(line);
     notify(&[NotifyState::Ready]);

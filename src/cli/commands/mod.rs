@@ -10,6 +10,7 @@ mod init;
 mod integrity;
 mod ledger;
 mod man_pages;
+mod serve;
 mod status;
 
 use clap::Subcommand;
@@ -33,6 +34,7 @@ pub enum Command {
     #[command(subcommand)]
     Integrity(integrity::Command),
     Gc(gc::Args),
+    Serve(serve::Args),
     #[command(flatten)]
     Ledger(ledger::Command),
     /// Work with the config file
@@ -59,6 +61,7 @@ impl Command {
             Self::RecoverCrash(args) => args.run(context),
             Self::Integrity(command) => command.run(context),
             Self::Gc(args) => args.run(context),
+            Self::Serve(args) => args.run(context),
             Self::Ledger(command) => command.run(context),
             Self::Config(ConfigCommand::Check(args)) => args.run(context),
             Self::Config(ConfigCommand::Install(args)) => args.run(context),
