@@ -4,4 +4,5 @@
 mod branch;
 mod fleet;
 mod ledger;
+mod serve;
 mod support;

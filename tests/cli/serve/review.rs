@@ -1,0 +1,93 @@
+use super::client::Server;
+use crate::support::{Project, WORDPRESS};
+
+const WORK: &str = "/_forkpress/branch/work";
+const MERGE: &str = "source=work&target=main";
+
+fn value_of<'a>(page: &'a str, field: &str) -> &'a str {
+    page.split_once(&format!("name=\"{field}\" value=\"")).unwrap().1.split_once('"').unwrap().0
+}
+
+#[test]
+fn a_conflict_is_resolved_merged_and_undone() {
+    let project = Project::branched(WORDPRESS);
+    for branch in ["main", "work"] {
+        project
+            .sql(branch, &format!("UPDATE wp_posts SET post_title = 'By {branch}' WHERE ID = 1"));
+    }
+    let server = Server::start(&project);
+    let title = || project.select("main", "SELECT post_title FROM wp_posts WHERE ID = 1");
+    let page = server.press("merge", MERGE);
+    assert!(page.contains("1 conflict to settle") && page.contains("Take work"), "{page}");
+    server.press(
+        "resolve",
+        &format!("conflict={}&choice=value&value=a%0D%0Ab", value_of(&page, "conflict")),
+    );
+    assert_eq!(title(), ["By main"]);
+    let page = server.press("merge", MERGE);
+    assert_eq!(title(), ["a\\nb"]);
+    assert!(server.press("undo", &format!("run={}", value_of(&page, "run"))).contains("undone"));
+    assert_eq!(title(), ["By main"]);
+}
+
+#[test]
+fn what_changed_since_it_was_reviewed_is_not_merged() {
+    let project = Project::branched(WORDPRESS);
+    project.write("work/index.php", "<?php\nharmless();\n");
+    let server = Server::start(&project);
+    let page = server.page(WORK);
+    assert!(page.contains("<ins>+ harmless();</ins>"), "{page}");
+    project.write("work/index.php", "<?php\nharmfull();\n");
+    let page = server.press("merge", &format!("{MERGE}&reviewed={}", value_of(&page, "reviewed")));
+    assert_eq!(project.read("main/index.php"), "<?php\n");
+    server.press("merge", &format!("{MERGE}&reviewed={}", value_of(&page, "reviewed")));
+    assert_eq!(project.read("main/index.php"), "<?php\nharmfull();\n");
+}
+
+#[test]
+fn a_crash_is_restored_or_finished() {
+    for (way, is_merged) in [("restore", false), ("finish", true)] {
+        let project = Project::branched(WORDPRESS);
+        project.write("work/a", "a");
+        project.sql("work", "DELETE FROM wp_posts WHERE ID = 2");
+        project.kill_at("merge work --into main", "after-target-db-commit");
+        let server = Server::start(&project);
+        let page = server.page("/_forkpress/");
+        let page = server.press("recover", &format!("run={}&way={way}", value_of(&page, "run")));
+        assert!(!page.contains("was interrupted"));
+        assert_eq!(project.has("main/a"), is_merged);
+        assert_eq!(
+            project.select("main", "SELECT ID FROM wp_posts WHERE ID = 2").is_empty(),
+            is_merged
+        );
+    }
+}
+
+#[test]
+fn site_text_stays_text_and_secrets_stay_out() {
+    let project = Project::branched(WORDPRESS);
+    for branch in ["main", "work"] {
+        project.sql(
+            branch,
+            &format!(
+                "UPDATE wp_posts SET post_title = '</textarea><blink>{branch}' WHERE ID = 1;
+                 UPDATE wp_users SET user_pass = 'LEAK-{branch}';
+                 INSERT INTO wp_options (option_name, option_value) VALUES ('shop_api_key', 'LEAK-{branch}')"
+            ),
+        );
+    }
+    project.write("work/<blink>.txt", "<blink>");
+    project.write("work/.env", "LEAK");
+    let agent = project.ok("agent register --name bot")["id"].take();
+    let agent = agent.as_str().unwrap();
+    project
+        .ok(&format!("intent publish --agent {agent} --task t --summary <blink> --scope file:a"));
+    project.ok("integrity check");
+    let server = Server::start(&project);
+    for page in [server.press("merge", MERGE), server.page("/_forkpress/")] {
+        assert!(page.contains("&lt;blink&gt;"), "{page}");
+        assert!(!page.contains("<blink") && !page.contains("LEAK"), "{page}");
+    }
+    let page = server.page("/_forkpress/");
+    assert!(page.contains(">active<") && page.contains("Quick check"), "{page}");
+}
