@@ -10,7 +10,7 @@ use super::{Direction, Journal, Preparation, Recovery, publish, stage};
 use crate::durable::failpoint;
 use crate::project::{Operation, Project, Record, Status};
 use crate::tree::FileChange;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, verify};
 
 impl Preparation<'_> {
     /// Changes the files of a new branch while no one can see it yet.
@@ -34,6 +34,8 @@ impl Preparation<'_> {
         match run.operation {
             Operation::Push => failpoint::around("branch-update", || {
                 let site = Site::open(self.project, &run.target)?;
+                let trees = journal.snapshots()?.map(|snapshot| snapshot.tree);
+                verify::reconcile_files(&self.project.trees, trees, &journal.files)?;
                 let warnings = publish::run(&site, &self.staged, published)?;
                 site.verify(published).map(|()| warnings)
             }),

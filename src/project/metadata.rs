@@ -309,7 +309,7 @@ impl Metadata {
         }
         match run.operation {
             Operation::Merge | Operation::Undo => self.close_conflicts(run),
-            Operation::Push => Ok(()),
+            Operation::Push | Operation::Repair => Ok(()),
             _ => self.execute(
                 "UPDATE conflicts SET open = 0 WHERE open AND ? IN (origin, target)",
                 [&run.target],

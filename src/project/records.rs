@@ -51,6 +51,7 @@ pub enum Operation {
     Delete,
     /// A Git push to a branch that exists. It writes only files.
     Push,
+    Repair,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

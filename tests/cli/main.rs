@@ -3,6 +3,7 @@
 
 mod branch;
 mod fleet;
+mod integrity;
 mod ledger;
 mod serve;
 mod support;

@@ -90,6 +90,7 @@ fn summary(run: &Run) -> Markup {
             Operation::Merge => { "Merged " (source) " into " (target) },
             Operation::Undo => { "Undid the merge of " (source) " into " (target) },
             Operation::Reset => { "Reset " (target) " from " (source) },
+            Operation::Repair => { "Repaired " (target) },
             Operation::Delete => { "Deleted " (target) },
             Operation::Push => { "Pushed to " (target) },
         }
