@@ -1,7 +1,7 @@
 //! Checks everything that is stored, beside whatever else is running.
 //!
-//! An audit waits for no writer and holds none up. It saves its result, and sets a dirty mark
-//! where a site is damaged; a full check of that branch that passes removes the mark.
+//! An audit waits for no writer and holds none up. It changes nothing but dirty marks: it sets one
+//! where a site is damaged, and a full check of that branch that passes removes it.
 
 pub mod bands;
 pub mod branch;
@@ -47,13 +47,7 @@ pub fn check_project(layout: Layout, only: Option<&str>, depth: Depth) -> Result
         }
     }
     check_ledger(&Home::site(project.layout.clone(), project.config.clone()), &mut report);
-    let report = report.sorted();
-    if only.is_none()
-        && let Err(error) = LastAudit::save(&project.layout, &report)
-    {
-        tracing::info!("{error}");
-    }
-    Ok(report)
+    Ok(report.sorted())
 }
 
 /// Audits a repository that has only a ledger.

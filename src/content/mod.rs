@@ -13,6 +13,7 @@ mod html;
 pub mod json;
 mod lines;
 mod order;
+mod outline;
 pub mod php;
 mod post;
 mod redact;
@@ -26,6 +27,7 @@ mod tree;
 
 pub use cron::merge_cron;
 pub use lines::merge_lines;
+pub use outline::outline;
 pub use post::merge_post_content;
 pub use redact::{REDACTED, is_label, is_labelled, is_secret_name, redact};
 pub use references::{Reference, ReferenceKind, references, rewrite_references};

@@ -25,6 +25,7 @@ pub const STEPS: &[&str] = &[
     "branch-update",
     "branch-delete",
     "init-publish",
+    "driver-resolution",
     "prune",
 ];
 

@@ -16,6 +16,7 @@ use crate::tree::{FileChange, Trees};
 
 pub struct Attempt<'a> {
     pub mode: Mode,
+    pub yielder: Side,
     pub base: &'a State,
     pub source: &'a State,
     pub target: &'a State,
@@ -57,6 +58,7 @@ impl<'a> Attempt<'a> {
     ) -> Self {
         Self {
             mode: request.mode,
+            yielder: request.yielder,
             base,
             source,
             target,
@@ -79,6 +81,10 @@ impl<'a> Attempt<'a> {
     /// The base, the source and the target.
     pub fn databases(&self) -> [&'a Database; 3] {
         [self.base, self.source, self.target].map(|state| &state.database)
+    }
+
+    pub fn sides(&self) -> [&'a Database; 2] {
+        [&self.source.database, &self.target.database]
     }
 
     pub fn definitions(&self, table: &str) -> [Option<&'a Table>; 3] {
@@ -122,10 +128,11 @@ impl<'a> Attempt<'a> {
                 has_work |= table.has_work;
             }
             let paths = files::merge(self, &mut findings)?;
-            has_work |= paths.has_work();
+            has_work |= paths.has_work(&self.trees.scope);
             self.wordpress.review(self, &mut tables, &paths, &mut findings)?;
             files = paths.changes();
         }
+        self.wordpress.gather_sites(self, &mut findings)?;
         Ok(Draft { tables, objects, stale_search: shadows.stale, files, findings, has_work })
     }
 }

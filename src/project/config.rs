@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use super::rules::{Names, Rules};
+pub use super::rules::{Hooks, Names, Rules};
 pub use super::serve::{PREVIEW_HOST, Serve};
 use crate::error::{IoContext, unless_missing};
 use crate::tree::Scope;
@@ -34,6 +34,7 @@ pub struct Config {
     pub files: Files,
     pub environment: Environment,
     pub rules: Rules,
+    pub hooks: Hooks,
     pub ledger: Ledger,
     pub serve: Serve,
 }
@@ -81,6 +82,7 @@ impl Default for Config {
             files: Files::default(),
             environment: Environment::default(),
             rules: Rules::default(),
+            hooks: Hooks::default(),
             ledger: Ledger::default(),
             serve: Serve::default(),
         }
@@ -163,6 +165,9 @@ impl Config {
             return Err(invalid("`lock_timeout` and `queue_timeout` must be a day or less"));
         }
         self.serve.check().map_err(invalid)?;
+        if self.hooks.timeout.is_zero() || self.hooks.timeout > DAY {
+            return Err(invalid("`hooks.timeout` must be over zero, and a day or less"));
+        }
         normalize("database", &mut self.database)?;
         let lists = [
             ("files.hash_only", &mut self.files.hash_only),

@@ -80,6 +80,13 @@ pub struct Change<'a> {
 pub struct Planning<'a> {
     pub bands: Bands,
     pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
+    /// The target's write lock is held, so nothing slow may be done.
+    pub is_locked: bool,
+}
+
+/// A planner's answer when it cannot plan while the target is locked.
+pub fn needs_unlocking() -> Error {
+    Error::failed("STATE_RACE", "the plan keeps changing with the target").hint("try again")
 }
 
 type Planner<'a> = dyn Fn(&State, Planning<'_>) -> Result<Outcome> + 'a;
@@ -95,9 +102,10 @@ impl Change<'_> {
     fn plan_and_write(&self, mut target: Capture, planner: &Planner<'_>) -> Result<MergeReport> {
         let (project, metadata) = (self.project, self.project.metadata()?);
         let choices = metadata.choices(&self.run)?;
-        // A blanket choice is about disagreements. It never gives up one of two unrelated things.
+        // A blanket choice is about disagreements. It never gives up one of two unrelated things,
+        // nor overrules a validator.
         let blanket = |conflict: &Conflict| {
-            self.options.on_conflict.map(|side| {
+            self.options.on_conflict.filter(|_| conflict.finding_type().is_none()).map(|side| {
                 if conflict.both.is_empty() { Choice::Side(side) } else { Choice::Both }
             })
         };
@@ -112,12 +120,13 @@ impl Change<'_> {
             tops: metadata.band_tops()?,
             own: target.branch.bands.clone(),
         };
-        let plan = |target: &Capture| {
-            let outcome = planner(&target.state, Planning { bands: bands.clone(), choose })?;
+        let plan = |target: &Capture, is_locked| {
+            let outcome =
+                planner(&target.state, Planning { bands: bands.clone(), choose, is_locked })?;
             refuse_unsafe_links(project, target, &outcome.plan.files).map(|()| outcome)
         };
 
-        let (mut outcome, mut plans) = (plan(&target)?, 1);
+        let (mut outcome, mut plans) = (plan(&target, false)?, 1);
         loop {
             if let Some(report) = self.without_writing(&outcome)? {
                 return Ok(report);
@@ -126,7 +135,7 @@ impl Change<'_> {
             match preparation.stage(&target.branch.name, &outcome.plan.files) {
                 Err(error) if error.code == "STATE_RACE" && plans < MAX_PLANS => {
                     target = Capture::of(project, &target.branch.name)?;
-                    (outcome, plans) = (plan(&target)?, plans + 1);
+                    (outcome, plans) = (plan(&target, false)?, plans + 1);
                     continue;
                 }
                 staged => staged?,
@@ -147,20 +156,24 @@ impl Change<'_> {
                     &target.live,
                     &target.state.database,
                 )?;
-                let staged = std::mem::replace(&mut outcome, plan(&target)?).plan.files;
-                if outcome.plan.files != staged
-                    || !outcome.conflicts.is_empty()
-                    || !self.has_something_to_do(&outcome)
-                {
+                let replanned = match plan(&target, true) {
+                    Err(error) if error.code == "STATE_RACE" => None,
+                    replanned => Some(replanned?),
+                };
+                let is_ready = replanned.as_ref().is_some_and(|new| {
+                    new.plan.files == outcome.plan.files
+                        && new.conflicts.is_empty()
+                        && self.has_something_to_do(new)
+                });
+                if !is_ready {
                     target.live.unlock()?;
                     plans += 1;
                     if plans > 2 * MAX_PLANS {
-                        return Err(Error::failed(
-                            "STATE_RACE",
-                            "the plan keeps changing with the target",
-                        )
-                        .hint("try again"));
+                        return Err(needs_unlocking());
                     }
+                }
+                outcome = replanned.map_or_else(|| plan(&target, false), Ok)?;
+                if !is_ready {
                     continue;
                 }
                 record = self.record(&target, &outcome)?;
@@ -173,6 +186,7 @@ impl Change<'_> {
                 &outcome.result.database,
                 record,
             )?);
+            report.warnings.extend(super::after_merge(project, self.run.id, &self.run.target));
             return Ok(report);
         }
     }
@@ -243,7 +257,7 @@ impl Change<'_> {
         let parents = (!is_reset).then_some(before.head).into_iter().chain(merged).collect();
         let result = recorder.add(&before.name, &outcome.result, parents, &target.scan.followed)?;
         if self.run.operation == Operation::Merge {
-            result.aliases.clone_from(&outcome.aliases);
+            (result.aliases, result.yielder) = (outcome.aliases.clone(), outcome.yielder);
         }
         let head = result.id;
 

@@ -7,3 +7,4 @@ mod integrity;
 mod ledger;
 mod serve;
 mod support;
+mod wordpress;

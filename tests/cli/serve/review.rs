@@ -65,12 +65,16 @@ fn a_crash_is_restored_or_finished() {
 
 #[test]
 fn site_text_stays_text_and_secrets_stay_out() {
-    let project = Project::branched(WORDPRESS);
+    let secret = "INSERT INTO wp_postmeta VALUES (1, 2, '_api_token', 'LEAK');";
+    let project = Project::branched(&format!("{WORDPRESS}{secret}"));
     for branch in ["main", "work"] {
         project.sql(
             branch,
             &format!(
                 "UPDATE wp_posts SET post_title = '</textarea><blink>{branch}' WHERE ID = 1;
+                 UPDATE wp_postmeta SET meta_value = 'LEAK-{branch}';
+                 INSERT INTO wp_usermeta (user_id, meta_key, meta_value) VALUES (1, 'app_secret', 'LEAK-{branch}');
+                 INSERT INTO wp_posts (post_title, post_content) VALUES ('New', '[map key=LEAK]');
                  UPDATE wp_users SET user_pass = 'LEAK-{branch}';
                  INSERT INTO wp_options (option_name, option_value) VALUES ('shop_api_key', 'LEAK-{branch}')"
             ),
