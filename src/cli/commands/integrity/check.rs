@@ -35,6 +35,11 @@ impl Args {
             Metrics::of_check(labels, checked.as_ref().ok(), start.elapsed())
         });
         let (result, mut text) = (checked?, Text::default());
+        if let Some(layout) = context.find_layout()?.filter(|_| branch.is_none())
+            && let Err(error) = audit::LastAudit::save(&layout, &result)
+        {
+            tracing::info!("{error}");
+        }
         describe(&mut text, &result);
         if logging::uses_journal() {
             result.findings.iter().for_each(log);
