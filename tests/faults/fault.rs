@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::push;
 use crate::support::{Answer, Project};
 
 #[derive(Clone, Debug)]
@@ -23,7 +24,10 @@ pub fn trace_path(project: &Project) -> PathBuf {
 
 impl Fault {
     pub fn run(&self, project: &Project, arguments: &str) -> Answer {
-        Answer::of(&mut self.command(project, arguments))
+        match arguments.strip_prefix("git push ") {
+            Some(refspecs) => push::through(self.command(project, push::SERVE), project, refspecs),
+            None => Answer::of(&mut self.command(project, arguments)),
+        }
     }
 
     fn command(&self, project: &Project, arguments: &str) -> Command {

@@ -6,9 +6,12 @@
 mod campaign;
 mod failpoints;
 mod fault;
+mod limits;
+mod model;
 mod operations;
 mod oracle;
 mod power;
+mod push;
 mod scene;
 #[allow(dead_code)]
 #[path = "../cli/support/mod.rs"]

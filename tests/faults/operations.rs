@@ -57,6 +57,13 @@ pub const OPERATIONS: &[Operation] = &[
         recoveries: &[("after-branch-delete", BACK)],
         ..PLAIN
     },
+    Operation {
+        name: "push",
+        prepare: cloned,
+        command: "git push HEAD:work HEAD:refs/heads/next :spare",
+        repeats: false,
+        recoveries: &[("after-branch-update", FINISH), ("after-branch-update", BACK)],
+    },
     Operation { name: "repair", prepare: damaged, command: "integrity repair", ..PLAIN },
     Operation { name: "gc", prepare: littered, command: "gc", ..PLAIN },
     Operation { name: "reap", prepare: abandoned, command: "work reap", ..PLAIN },
@@ -132,6 +139,13 @@ fn with_changeset(mode: &str) -> Project {
     let both = format!("{agent} --intent {}", intent.as_str().unwrap());
     project.ok(&format!("work claim {both} --scope post:1"));
     project.ok(&format!("changeset publish {both} --summary s"));
+    project
+}
+
+fn cloned(mode: &str) -> Project {
+    let project = site(mode).init_and_branch();
+    project.ok("branch create spare");
+    crate::push::clone_and_commit(&project);
     project
 }
 

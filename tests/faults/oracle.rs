@@ -44,7 +44,7 @@ impl World {
         let mut sites = BTreeMap::new();
         for entry in project.root.read_dir().unwrap().map(Result::unwrap) {
             let name = entry.file_name().into_string().unwrap();
-            if name != ".forkpress" {
+            if !name.starts_with('.') {
                 let check = query(&entry.path().join(DATABASE), "PRAGMA integrity_check");
                 let site = (check == ["ok"]).then(|| SiteState::of(&entry.path()));
                 sites.insert(name, site.ok_or_else(|| check.join("; ")));
@@ -109,8 +109,8 @@ pub fn judge(scene: &Scene, project: &Project, answer: &Answer, choice: usize) -
         ensure!(blocked.code == 4, "a merge is not blocked: {}", blocked.stdout);
         let recovery = [AUTO, BACK, FINISH][choice % 3];
         let settled = succeeds(project, recovery)?;
-        // A repair is neither undone nor finished on request: see its own documentation.
-        let is_steered = scene.operation.name != "repair";
+        // A repair, or a push of several refs, can only go the way that it had got to.
+        let is_steered = !["repair", "push"].contains(&scene.operation.name);
         wanted = match settled.data(0)["settled"][0]["status"] == "completed" {
             true if is_steered && recovery == BACK => return Err("going back completed it".into()),
             false if is_steered && recovery == FINISH => return Err("finishing took it back".into()),
