@@ -22,3 +22,14 @@ for file in man/man1/forkpress{,-work-reap}.1 completions/forkpress.{bash,fish,z
   test -s "$package/share/$file"
 done
 echo "ok: the package has its manual and completions"
+
+# shellcheck source-path=SCRIPTDIR source=../../tests/serve/lib.sh
+source tests/serve/lib.sh
+mkdir "$scratch/project"
+cd "$scratch/project"
+small_project
+printf '#!/bin/sh\nPATH=/nowhere exec "%s" "$@"\n' "$package/bin/forkpress" >"$scratch/without-path"
+chmod +x "$scratch/without-path"
+FORKPRESS=$scratch/without-path serve
+git clone -q "$(url main git)" "$scratch/served"
+echo "ok: the patched package serves Git without a git on PATH"

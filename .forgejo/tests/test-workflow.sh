@@ -14,6 +14,9 @@ cp -r "$checkout"/{.forgejo,nix} .
 actionlint -config-file .forgejo/actionlint.yaml .forgejo/workflows/*.yml
 
 same "each host in the inventory has a folder" "$(jq -r 'keys[]' nix/inventory.json)" "$(LC_ALL=C ls nix/hosts)"
+for name in $(sed -n 's/.*run-tests.sh //p' .forgejo/workflows/check.yml | xargs); do
+  [[ -f .forgejo/tests/test-$name.sh ]] || { echo "FAIL: a job runs test-$name.sh, which is missing" >&2; exit 1; }
+done
 cat >.forgejo/scripts/run-tests.sh <<END
 echo "\$GITHUB_JOB" >>"$scratch/ran"
 test ! -e "$scratch/break-\$GITHUB_JOB"

@@ -13,6 +13,7 @@ in
       user = "site";
       settings.retention = "7d";
       reap = eager;
+      serve.enable = true;
       recover.before = [ "php.service" ];
       metricsDirectory = "/var/lib/forkpress metrics";
       onFailure = [ "alert@%n.service" ];

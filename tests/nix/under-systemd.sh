@@ -50,6 +50,8 @@ run=$(shop recover-crash | jq -er '.data.pending[0].run' || true)
 printf '%s\n' '[Service]' Type=oneshot RemainAfterExit=yes \
   'ExecStart=/usr/bin/test -f /srv/docroot/plugin/new.php' >/run/units/php.service
 printf '%s\n' '[Service]' Type=oneshot 'ExecStart=/usr/bin/touch /run/alert-%i' >/run/units/alert@.service
+mkdir /run/units/forkpress-serve-shop.service.d
+printf '%s\n' '[Service]' WatchdogSec=6 >/run/units/forkpress-serve-shop.service.d/sooner.conf
 systemctl daemon-reload
 systemd-tmpfiles --create /run/units/tmpfiles.conf
 
@@ -61,6 +63,17 @@ holds "the journal has the run, the project and the user" eventually logged \
   ".FORKPRESS_STATUS == \"completed\" and ._UID == \"$(id -u site)\"" "FORKPRESS_RUN=$run" "FORKPRESS_PROJECT=$SHOP"
 holds "the unit's status is the outcome" test "$(property recover-shop StatusText)" = "Nothing is pending."
 shop config check | expect "the settings are installed" '.config.retention == "7days"'
+
+systemctl start forkpress-serve-shop.service
+fed=$(property serve-shop WatchdogTimestampMonotonic) server=$(property serve-shop MainPID)
+address() { shop branch show "$1" | jq -er ".data.$2_url"; }
+holds "Git is served as soon as the unit is ready" git clone -q "$(address main git)" served
+echo '<?php echo preg_replace("/^a+/", "", "aaa"), 6 * 7;' >served/wordpress/answer.php
+git -C served add -A
+git -C served commit -qm answer
+holds "a push arrives" git -C served push -q origin HEAD:pushed
+same "PHP runs a preview" 42 "$(curl -fsS "$(address pushed preview)answer.php")"
+holds "the token stays out of the journal" fails grep -qFf "$SHOP/.forkpress/serve/token" <(journalctl -o json)
 
 abandon() { announce "$1" "$("$1" agent register --name gone | jq -er .data.id)" abandoned file:a=add; }
 stale=$(abandon shop) spared=$(abandon infra) foreign=$(abandon tools)
@@ -80,6 +93,13 @@ for job in reap audit-quick audit-full; do
     setpriv --reuid nobody --regid nogroup --clear-groups grep -qs '^forkpress_' "$METRICS/forkpress-$job-shop.prom"
 done
 holds "nothing has failed so far" fails compgen -G '/run/alert-*'
+
+was_fed() { (($(property serve-shop WatchdogTimestampMonotonic) > fed + 1000000)); }
+holds "the server feeds its watchdog" eventually was_fed
+same "and is still the same process" "$server" "$(property serve-shop MainPID)"
+kill -STOP "$server"
+holds "the watchdog ends a server that hangs" eventually logged '.UNIT_RESULT == "watchdog"' UNIT=forkpress-serve-shop.service
+systemctl stop forkpress-serve-shop.service
 
 # A reader of the store keeps gc waiting.
 exec {reader}<"$SHOP/.forkpress/store.lock"
