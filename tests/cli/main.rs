@@ -5,5 +5,6 @@ mod branch;
 mod fleet;
 mod integrity;
 mod ledger;
+mod serve;
 mod support;
 mod wordpress;
