@@ -1,6 +1,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use forkpress::Result;
+use forkpress::durable::SafePoint;
 use forkpress::server::{Listening, Options};
 
 use crate::cli::text::{BOLD, Text};
@@ -54,6 +55,8 @@ impl Args {
         context.output.print(Report::new(ready, text));
         systemd::ready(&summary, server.probe());
         server.run();
+        // A merge may outlast the time that the server gives its requests.
+        let _safe_point = SafePoint::wait();
         std::process::exit(0)
     }
 }
