@@ -73,7 +73,8 @@ git -C served add -A
 git -C served commit -qm answer
 holds "a push arrives" git -C served push -q origin HEAD:pushed
 same "PHP runs a preview" 42 "$(curl -fsS "$(address pushed preview)answer.php")"
-holds "the token stays out of the journal" fails grep -qFf "$SHOP/.forkpress/serve/token" <(journalctl -o json)
+token=$(<"$SHOP/.forkpress/serve/token")
+holds "the token stays out of the journal" fails grep -qF "$token" <(journalctl -o json)
 
 abandon() { announce "$1" "$("$1" agent register --name gone | jq -er .data.id)" abandoned file:a=add; }
 stale=$(abandon shop) spared=$(abandon infra) foreign=$(abandon tools)
