@@ -36,7 +36,8 @@ fn exactly(entry: &Entry) -> String {
 }
 
 pub fn list(project: &Project, diff: &Diff) -> Result<Markup> {
-    let (minor, major): (Vec<_>, Vec<_>) = diff.rows.iter().partition(|row| row.minor);
+    let (minor, mut major): (Vec<_>, Vec<_>) = diff.rows.iter().partition(|row| row.minor);
+    major.sort_by_key(|row| !row.table.ends_with("posts"));
     let files: Vec<_> =
         diff.files.iter().filter(|file| !file.folder || file.change == "changed").collect();
     let is_open = major.len() + files.len() <= UNFOLDED;
@@ -104,22 +105,19 @@ pub fn without_secrets(subject: &str, column: &str, value: &str) -> String {
 
 /// `new`, with the words that `old` lacks marked.
 pub fn marked(old: &str, new: &str, show_removed: bool) -> Markup {
-    let diff =
-        TextDiff::configure().deadline(Instant::now() + TIME_FOR_ONE_DIFF).diff_words(old, new);
+    // Serialized data and JSON have no spaces, so their punctuation ends a word too.
+    let ends_word = |character: char| character.is_whitespace() || ";,{}>".contains(character);
+    let [old, new] = [old, new].map(|text| text.split_inclusive(ends_word).collect::<Vec<_>>());
+    let diff = TextDiff::configure().deadline(Instant::now() + TIME_FOR_ONE_DIFF).diff_slices(&old, &new);
     // Each piece is unchanged text, then what was removed, then what was added.
     let mut pieces = vec![<[String; 3]>::default()];
-    let mut changes = diff.iter_all_changes().peekable();
+    let mut changes = diff.iter_all_changes();
     while let Some((change, [same, removed, added])) = changes.next().zip(pieces.last_mut()) {
         let (text, is_changing) = (change.value(), !removed.is_empty() || !added.is_empty());
-        let goes_on = changes.peek().is_some_and(|next| next.tag() != ChangeTag::Equal);
         match change.tag() {
             ChangeTag::Delete => removed.push_str(text),
             ChangeTag::Insert => added.push_str(text),
             ChangeTag::Equal if !is_changing => same.push_str(text),
-            // A space between two changed words reads better as part of the change.
-            ChangeTag::Equal if goes_on && text == " " => {
-                [removed, added].into_iter().for_each(|side| side.push(' '))
-            }
             ChangeTag::Equal => pieces.push([text.into(), String::new(), String::new()]),
         }
     }
