@@ -12,6 +12,8 @@ in
       path = "/srv/50% $hop";
       user = "site";
       settings.retention = "7d";
+      settings.serve.php_cgi = "/usr/bin/php-cgi";
+      serve.enable = true;
       reap = eager;
       recover.before = [ "php.service" ];
       metricsDirectory = "/var/lib/forkpress metrics";

@@ -108,7 +108,8 @@ pub fn marked(old: &str, new: &str, show_removed: bool) -> Markup {
     // Serialized data and JSON have no spaces, so their punctuation ends a word too.
     let ends_word = |character: char| character.is_whitespace() || ";,{}>".contains(character);
     let [old, new] = [old, new].map(|text| text.split_inclusive(ends_word).collect::<Vec<_>>());
-    let diff = TextDiff::configure().deadline(Instant::now() + TIME_FOR_ONE_DIFF).diff_slices(&old, &new);
+    let diff =
+        TextDiff::configure().deadline(Instant::now() + TIME_FOR_ONE_DIFF).diff_slices(&old, &new);
     // Each piece is unchanged text, then what was removed, then what was added.
     let mut pieces = vec![<[String; 3]>::default()];
     let mut changes = diff.iter_all_changes();
