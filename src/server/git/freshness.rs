@@ -81,6 +81,12 @@ impl Freshness {
         Ok(())
     }
 
+    /// A watch misses writes through a memory map or an outside hard link. A push that finds one is
+    /// told to pull, and that pull must see it.
+    pub fn doubt(&mut self) {
+        self.current.clear();
+    }
+
     fn behind(&mut self, project: &Project, files_only: bool) -> Result<Vec<Branch>> {
         let mut branches = project.metadata()?.branches()?;
         let changes = self.watcher.changes();

@@ -78,9 +78,10 @@ pub fn carry_out(server: &Server, mut body: File) -> Result<Vec<u8>> {
     let outcome = if updates.len() > MAX_REFS {
         Err(too_many())
     } else {
-        let _turn = lock(&server.git.0);
+        let mut freshness = lock(&server.git.0);
         Project::open(server.layout.clone(), Access::Write)
             .and_then(|project| push::push(&project, &updates, pack))
+            .inspect_err(|_| freshness.doubt())
     };
 
     let mut report = packet(&[b"unpack ok\n"]);

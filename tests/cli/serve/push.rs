@@ -91,6 +91,18 @@ fn a_stale_push_is_refused_even_when_forced_and_its_remedy_works() {
 }
 
 #[test]
+fn an_edit_that_no_watch_reports_is_still_safe_and_can_be_pulled() {
+    let (project, _server, clone) = serving();
+    fs::hard_link(project.path("work/index.php"), project.path("outside")).unwrap();
+    project.write("outside", "edited");
+    clone.write("wordpress/mine", "mine").commit();
+    clone.refused("push origin HEAD:work", "STALE_PUSH");
+    clone.git("pull -q --rebase origin work");
+    clone.git("push -q origin HEAD:work");
+    assert_eq!([project.read("work/index.php"), project.read("work/mine")], ["edited", "mine"]);
+}
+
+#[test]
 fn what_is_not_in_git_survives_the_removal_of_its_folder() {
     let (project, _server, clone) = serving();
     project.write("work/wp-content/index.php", "");
