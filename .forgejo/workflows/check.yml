@@ -37,7 +37,7 @@ jobs:
     runs-on: forkpress
     steps:
       - uses: actions/checkout@v4
-      - run: bash .forgejo/scripts/run-tests.sh recover-crash full-disk
+      - run: bash .forgejo/scripts/run-tests.sh recover-crash full-disk faults power-cuts live-load
 
   stale-reap:
     needs: scope

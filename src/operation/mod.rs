@@ -87,7 +87,15 @@ impl<'a> Preparation<'a> {
 
     fn save(&mut self, journal: &Journal) -> Result<()> {
         self.unbroken = Some(Unbroken::begin());
-        failpoint::around("journal-write", || journal.save(&self.workspace))?;
+        failpoint::around("journal-write", || journal.save(&self.workspace)).map_err(|cause| {
+            // It may be in place although its sync failed.
+            match self.workspace.remove() {
+                Err(_) if self.workspace.journal().exists() => {
+                    recover::take_back(self.project, journal.clone(), &[], cause)
+                }
+                _ => cause,
+            }
+        })?;
         self.is_journaled = true;
         tracing::info!(run = journal.record.run.id, "the journal is on disk");
         Ok(())

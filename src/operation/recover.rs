@@ -216,7 +216,9 @@ impl<'a> Mover<'a> {
                 None => Status::RolledBack,
             };
             let is_untouched = self.journal.direction.is_none() && !self.is_forward();
-            match self.journal.record_as(self.project, status, cause) {
+            let recorded = self.journal.record_as(self.project, status, cause);
+            let is_recorded = recorded.is_ok();
+            match recorded {
                 // The journal goes into the history, from which repair rebuilds the metadata.
                 Err(error) if error.kind == ErrorKind::Damaged || is_untouched => {
                     self.warnings.push(error.message)
@@ -225,6 +227,10 @@ impl<'a> Mover<'a> {
             }
             match derived::finish(self.project, &self.journal, status) {
                 Ok(notes) => self.warnings.extend(notes),
+                // A journal without a status is what makes a run pending.
+                Err(error) if !is_recorded && self.workspace.journal().exists() => {
+                    return Err(error);
+                }
                 Err(error) => self.warnings.push(error.message),
             }
         }

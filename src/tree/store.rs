@@ -67,6 +67,8 @@ impl Trees {
             path,
             options.bare(true).external_template(false).initial_head("main")?,
         )?;
+        // libgit2 does not report a failure to make this folder.
+        durable::create_dirs(&path.join("refs/heads"))?;
         durable::write_unsynced(&path.join("config"), GIT_CONFIG.as_bytes())
     }
 

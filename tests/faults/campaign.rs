@@ -57,5 +57,7 @@ impl Tally {
 
 /// Adds what the disturbed command said to a violation.
 pub fn after(answer: &Answer) -> impl Fn(String) -> String {
-    move |violation| format!("{violation} (after exit {}: {:.400})", answer.code, answer.stdout.trim())
+    move |violation| {
+        format!("{violation} (after exit {}: {:.400})", answer.code, answer.stdout.trim())
+    }
 }

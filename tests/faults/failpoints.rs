@@ -23,7 +23,9 @@ fn each_is_reached_and_survived() {
     for scene in &scenes {
         for pass in passes(scene) {
             unreached.remove(pass.split_once('@').unwrap().0);
-            runs.extend(["error", "exit", "kill", "term"].map(|action| (scene, pass.clone(), action)));
+            runs.extend(
+                ["error", "exit", "kill", "term"].map(|action| (scene, pass.clone(), action)),
+            );
         }
     }
     let is_narrowed = std::env::var_os("FAULTS_ONLY").is_some();

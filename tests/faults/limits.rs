@@ -25,7 +25,11 @@ fn a_cell_of_200_megabytes() {
     let project = Project::branched(NOTES);
     project.sql("work", "INSERT INTO notes (body) VALUES (randomblob(200000000))");
     project.merge();
-    let body = |branch| project.connect(branch).query_row("SELECT body FROM notes", [], |row| row.get::<_, Vec<u8>>(0));
+    let body = |branch| {
+        project
+            .connect(branch)
+            .query_row("SELECT body FROM notes", [], |row| row.get::<_, Vec<u8>>(0))
+    };
     assert!(body("main").unwrap() == body("work").unwrap());
     project.ok("branch undo");
     project.sql("main", "VACUUM");
@@ -40,7 +44,12 @@ fn an_upload_of_two_gigabytes() {
     let (project, upload) = (Project::branched(NOTES), "wp-content/uploads/film.mp4");
     let [source, target] = ["work", "main"].map(|branch| project.path(branch).join(upload));
     project.write(&format!("work/{upload}"), "start");
-    std::fs::File::options().write(true).open(&source).unwrap().write_all_at(b"end", 1 << 31).unwrap();
+    std::fs::File::options()
+        .write(true)
+        .open(&source)
+        .unwrap()
+        .write_all_at(b"end", 1 << 31)
+        .unwrap();
     project.merge();
     assert!(std::process::Command::new("cmp").args([&source, &target]).status().unwrap().success());
     std::fs::remove_file(source).unwrap();
@@ -52,7 +61,9 @@ fn an_upload_of_two_gigabytes() {
 #[test]
 #[ignore = "slow"]
 fn five_hundred_tables() {
-    let each = |sql: &str| -> String { (0..500).map(|n| sql.replace("notes", &format!("t{n}"))).collect() };
+    let each = |sql: &str| -> String {
+        (0..500).map(|n| sql.replace("notes", &format!("t{n}"))).collect()
+    };
     let project = Project::branched(&each(NOTES));
     for branch in ["main", "work"] {
         project.sql(branch, &each(&format!("INSERT INTO notes (body) VALUES ('{branch}');")));

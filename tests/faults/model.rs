@@ -43,7 +43,8 @@ struct History {
 
 impl History {
     fn values(&self, edits: &Edits) -> BTreeMap<usize, usize> {
-        let mut values: BTreeMap<_, _> = edits.iter().map(|at| (self.edits[*at].key, *at)).collect();
+        let mut values: BTreeMap<_, _> =
+            edits.iter().map(|at| (self.edits[*at].key, *at)).collect();
         values.retain(|_, at| !self.edits[*at].deletes);
         values
     }
@@ -65,7 +66,8 @@ impl History {
     fn edit(&mut self, branch: &str, may_overlap: bool) -> usize {
         let mut keys = self.values(&self.branches[branch]);
         keys.retain(|key, at| self.edits[*at + 1..].iter().all(|later| later.key != *key));
-        let old = self.random.choice(keys.into_keys()).filter(|_| may_overlap && self.random.bool());
+        let old =
+            self.random.choice(keys.into_keys()).filter(|_| may_overlap && self.random.bool());
         let at = self.edits.len();
         let (key, deletes) = (old.unwrap_or(at), old.is_some() && self.random.u8(..3) == 0);
         let path = format!("{branch}/facts/{key}");
@@ -95,15 +97,19 @@ impl History {
     /// Says whether it was undisturbed, and made a run.
     fn change(&mut self, command: &str, target: &str, mut edits: Edits) -> Verdict<bool> {
         let at = CRASHES[self.random.usize(..CRASHES.len())];
-        let fault = if self.random.u8(..3) == 0 { Fault::Failpoint(at.into(), "kill") } else { Fault::None };
+        let fault = if self.random.u8(..3) == 0 {
+            Fault::Failpoint(at.into(), "kill")
+        } else {
+            Fault::None
+        };
         let data = self.run(command, &fault)?;
         let mut has_completed = data.is_some() || at != CRASHES[0];
         if data.is_none() {
             self.log.push(format!("killed {at}"));
             edits.insert(self.edit(target, false));
             let recovery = [AUTO, BACK, FINISH][self.random.usize(..3)];
-            let settled = self.run(recovery, &Fault::None)?.unwrap()["settled"][0].take();
-            has_completed &= settled["status"] != "rolled_back";
+            let settled = self.run(recovery, &Fault::None)?.unwrap()["settled"].take();
+            has_completed &= settled[0]["status"] != "rolled_back";
         }
         if has_completed {
             self.branches.insert(target.into(), edits);
@@ -119,11 +125,19 @@ impl History {
         match self.random.u8(..20) {
             0..7 => (0..2).for_each(|_| _ = self.edit(&target, true)),
             7..14 => {
-                if self.change(&merge(&source), &target, &own | &theirs)? && self.random.u8(..4) == 0 {
+                if self.change(&merge(&source), &target, &own | &theirs)?
+                    && self.random.u8(..4) == 0
+                {
                     self.change("branch undo", &target, own)?;
                 }
             }
-            14 => _ = self.change(&format!("branch reset {target} --from {source} --force"), &target, theirs)?,
+            14 => {
+                _ = self.change(
+                    &format!("branch reset {target} --from {source} --force"),
+                    &target,
+                    theirs,
+                )?
+            }
             15 | 16 if self.branches.len() < 4 => {
                 let name = format!("b{}", self.log.len());
                 self.run(&format!("branch create {name} --from {source}"), &Fault::None)?;
@@ -142,7 +156,9 @@ impl History {
                 let commands = [merge(&source), merge(&other), "gc".into()];
                 self.log.push(format!("at once: {commands:?}"));
                 let answers = std::thread::scope(|scope| {
-                    let threads = commands.each_ref().map(|command| scope.spawn(|| self.project.run(command)));
+                    let threads = commands
+                        .each_ref()
+                        .map(|command| scope.spawn(|| self.project.run(command)));
                     threads.map(|thread| thread.join().unwrap())
                 });
                 ensure!(answers.iter().all(|answer| answer.code == 0), "{answers:?}");
@@ -166,7 +182,13 @@ fn play(seed: u64) -> Verdict {
     let project = site.init_and_branch();
     project.configure("retention = '0s'");
     let branches = ["main", "work"].map(|name| (name.into(), Edits::new())).into();
-    let mut history = History { project, random: Rng::with_seed(seed), edits: Vec::new(), branches, log: Vec::new() };
+    let mut history = History {
+        project,
+        random: Rng::with_seed(seed),
+        edits: Vec::new(),
+        branches,
+        log: Vec::new(),
+    };
     (0..STEPS)
         .try_for_each(|_| history.step())
         .and_then(|()| is_sound(&history.project, false))

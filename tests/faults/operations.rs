@@ -40,7 +40,13 @@ pub const OPERATIONS: &[Operation] = &[
         repeats: false,
         recoveries: &[("after-file-op@2", BACK)],
     },
-    Operation { name: "init", prepare: beside, command: "init --from site", repeats: false, ..PLAIN },
+    Operation {
+        name: "init",
+        prepare: beside,
+        command: "init --from site",
+        repeats: false,
+        ..PLAIN
+    },
     Operation { name: "adopt", prepare: site, command: "init", repeats: false, ..PLAIN },
     Operation {
         name: "create",
@@ -74,7 +80,8 @@ fn site(mode: &str) -> Project {
         "PRAGMA journal_mode = {mode}; PRAGMA synchronous = OFF; {WORDPRESS}
          CREATE TABLE old (a); INSERT INTO old VALUES (1);"
     ));
-    for path in ["edited.php", "gone/file.php", "wp-content/uploads/swapped.jpg", "becomes-folder"] {
+    for path in ["edited.php", "gone/file.php", "wp-content/uploads/swapped.jpg", "becomes-folder"]
+    {
         site.write(&format!("main/{path}"), path);
     }
     site
@@ -101,7 +108,8 @@ fn diverge(site: Project) -> Project {
     project.sql("main", "INSERT INTO wp_posts (post_title) VALUES ('From main')");
     std::fs::remove_dir_all(project.path("work/gone")).unwrap();
     std::fs::remove_file(project.path("work/becomes-folder")).unwrap();
-    for path in ["edited.php", "plugin/a.php", "wp-content/uploads/swapped.jpg", "becomes-folder/x"] {
+    for path in ["edited.php", "plugin/a.php", "wp-content/uploads/swapped.jpg", "becomes-folder/x"]
+    {
         project.write(&format!("work/{path}"), format!("new {path}"));
     }
     project
@@ -134,7 +142,8 @@ fn with_changeset(mode: &str) -> Project {
     let project = diverged(mode);
     let agent = project.ok("agent register --name a")["id"].take();
     let agent = format!("--agent {}", agent.as_str().unwrap());
-    let publish = format!("intent publish {agent} --scope post:1 --task t --summary s --branch work");
+    let publish =
+        format!("intent publish {agent} --scope post:1 --task t --summary s --branch work");
     let intent = project.ok(&publish)["intent"]["id"].take();
     let both = format!("{agent} --intent {}", intent.as_str().unwrap());
     project.ok(&format!("work claim {both} --scope post:1"));
@@ -153,7 +162,8 @@ fn cloned(mode: &str) -> Project {
 fn damaged(mode: &str) -> Project {
     let project = diverged(mode);
     let redefine = |sql| {
-        let update = format!("UPDATE sqlite_schema SET sql = {sql} WHERE name = 'wp_posts__post_name'");
+        let update =
+            format!("UPDATE sqlite_schema SET sql = {sql} WHERE name = 'wp_posts__post_name'");
         project.sql("main", &format!("PRAGMA writable_schema = ON; {update}"));
     };
     redefine("sql || ' WHERE 0'");
@@ -181,12 +191,15 @@ fn abandoned(mode: &str) -> Project {
     let project = diverged(mode);
     let long_ago = |arguments: &str| {
         let mut command = project.command(arguments);
-        crate::support::Answer::of(command.env("FORKPRESS_TEST_NOW", "2020-01-01T00:00:00Z")).data(0)
+        crate::support::Answer::of(command.env("FORKPRESS_TEST_NOW", "2020-01-01T00:00:00Z"))
+            .data(0)
     };
     let agent = long_ago("agent register --name a")["id"].take();
     for post in [1, 2] {
         let agent = agent.as_str().unwrap();
-        long_ago(&format!("intent publish --agent {agent} --scope post:{post} --task t --summary {post}"));
+        long_ago(&format!(
+            "intent publish --agent {agent} --scope post:{post} --task t --summary {post}"
+        ));
     }
     project
 }

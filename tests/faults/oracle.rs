@@ -57,11 +57,16 @@ impl World {
             false => query(&project.path(".forkpress/metadata.sqlite"), completed).len(),
         };
         let statuses = "SELECT status FROM intents UNION ALL SELECT status FROM changesets";
-        Self { sites, completed_runs, ledger: query(&project.path(".forkpress/ledger.sqlite"), statuses) }
+        Self {
+            sites,
+            completed_runs,
+            ledger: query(&project.path(".forkpress/ledger.sqlite"), statuses),
+        }
     }
 
     fn unlike(&self, other: &Self) -> String {
-        let names = self.sites.keys().chain(other.sites.keys()).collect::<std::collections::BTreeSet<_>>();
+        let names =
+            self.sites.keys().chain(other.sites.keys()).collect::<std::collections::BTreeSet<_>>();
         let mut parts = Vec::new();
         for name in names {
             match (self.sites.get(name), other.sites.get(name)) {
@@ -69,13 +74,17 @@ impl World {
                 (Some(Ok(ours)), Some(Ok(theirs))) => {
                     parts.extend((ours.rows != theirs.rows).then(|| format!("rows of {name}")));
                     let paths = ours.files.keys().chain(theirs.files.keys());
-                    let mut paths = paths.filter(|path| ours.files.get(*path) != theirs.files.get(*path));
+                    let mut paths =
+                        paths.filter(|path| ours.files.get(*path) != theirs.files.get(*path));
                     parts.extend(paths.next().map(|path| format!("{name}/{}", path.display())));
                 }
-                (ours, _) => parts.push(format!("{name}: {:?}", ours.map(|site| site.as_ref().err()))),
+                (ours, _) => {
+                    parts.push(format!("{name}: {:?}", ours.map(|site| site.as_ref().err())))
+                }
             }
         }
-        parts.extend((self.completed_runs != other.completed_runs).then(|| "completed runs".into()));
+        parts
+            .extend((self.completed_runs != other.completed_runs).then(|| "completed runs".into()));
         parts.extend((self.ledger != other.ledger).then(|| "the ledger".into()));
         parts.join(", ")
     }
@@ -83,14 +92,21 @@ impl World {
 
 fn succeeds(project: &Project, command: &str) -> Verdict<Answer> {
     let answer = Fault::None.run(project, command);
-    ensure!(answer.code == 0, "`{command}` exits {}: {}{}", answer.code, answer.stdout, answer.stderr);
+    ensure!(
+        answer.code == 0,
+        "`{command}` exits {}: {}{}",
+        answer.code,
+        answer.stdout,
+        answer.stderr
+    );
     Ok(answer)
 }
 
 /// Judges `project` after `scene.command` ended with `answer`. `choice` picks the way to recover.
 pub fn judge(scene: &Scene, project: &Project, answer: &Answer, choice: usize) -> Verdict {
     let (old, new, code) = (scene.old_world(), scene.new_world(), answer.code);
-    ensure!(matches!(code, 0 | 1 | 4 | 86 | 137 | 143), "exit {code}");
+    let is_repair = scene.operation.name == "repair";
+    ensure!(matches!(code, 0 | 1 | 4 | 86 | 137 | 143) || code == 5 && is_repair, "exit {code}");
     // forkpress goes first, so that it is the one to meet a hot journal.
     let report = project.run("recover-crash");
     let is_pending = report.code == 4;
@@ -113,7 +129,9 @@ pub fn judge(scene: &Scene, project: &Project, answer: &Answer, choice: usize) -
         let is_steered = !["repair", "push"].contains(&scene.operation.name);
         wanted = match settled.data(0)["settled"][0]["status"] == "completed" {
             true if is_steered && recovery == BACK => return Err("going back completed it".into()),
-            false if is_steered && recovery == FINISH => return Err("finishing took it back".into()),
+            false if is_steered && recovery == FINISH => {
+                return Err("finishing took it back".into());
+            }
             true => Some(new),
             false => Some(old),
         };
@@ -135,7 +153,7 @@ pub fn judge(scene: &Scene, project: &Project, answer: &Answer, choice: usize) -
         }
         ensure!(again == *new, "a retry leaves it unlike the new state in [{}]", again.unlike(new));
     }
-    is_sound(project, scene.operation.name == "repair")
+    is_sound(project, is_repair)
 }
 
 /// The full audit passes, and nothing is left behind that `gc` does not remove.

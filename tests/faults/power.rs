@@ -59,7 +59,11 @@ impl Disk {
     /// Unsynced data is lost. With `keep_log`, unsynced names and sizes survive without it.
     fn cut(&self, keep_log: bool) {
         self.assert_own_loop();
-        run("xfs_io", &["-x", "-c", if keep_log { "shutdown -f" } else { "shutdown" }], &[&self.mount]);
+        run(
+            "xfs_io",
+            &["-x", "-c", if keep_log { "shutdown -f" } else { "shutdown" }],
+            &[&self.mount],
+        );
         run("umount", &[], &[&self.mount]);
         run("mount", &["-o", "loop"], &[&self.image, &self.mount]);
     }
@@ -97,7 +101,8 @@ fn cut_at(what: &'static str, usual: u64, moments: impl Fn(&Scene) -> Vec<Fault>
     }
     let mut tally = Tally::of(what);
     for (choice, (scene, fault, disk, keep_log)) in share(runs, usual).into_iter().enumerate() {
-        let label = format!("{} on {}, {fault:?}, log kept: {keep_log}", scene.name, disk.filesystem);
+        let label =
+            format!("{} on {}, {fault:?}, log kept: {keep_log}", scene.name, disk.filesystem);
         let disturb = |project: &Project| fault.run(project, scene.command);
         tally.add(&label, || disk.trial(scene, keep_log, choice, disturb).map(|()| true));
     }
@@ -125,13 +130,16 @@ fn a_removed_sync_is_noticed() {
     for disk in FILESYSTEMS.map(Disk::new) {
         let trial = |injections: &[String]| {
             let disturb = |project: &Project| trace(project, scene.command, true, injections).0;
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| disk.trial(scene, false, 0, disturb)))
-                .unwrap_or_else(|_| Err("unreadable".into()))
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                disk.trial(scene, false, 0, disturb)
+            }))
+            .unwrap_or_else(|_| Err("unreadable".into()))
         };
         assert_eq!(trial(&[]), Ok(()));
         assert!(trial(&[format!("{SYNCS}:retval=0")]).is_err(), "on {}", disk.filesystem);
 
-        let syncs = calls(scene, &scene.copy_in(&disk.mount)).into_iter().filter(|call| call.is_sync());
+        let syncs =
+            calls(scene, &scene.copy_in(&disk.mount)).into_iter().filter(|call| call.is_sync());
         let noticed = syncs.into_iter().find_map(|sync| {
             let disturb = |project: &Project| sync.disturb(scene, project, "retval=0", false).0;
             Some((sync.label(), disk.trial(scene, false, 0, disturb).err()?))

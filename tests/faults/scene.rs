@@ -33,10 +33,18 @@ pub fn scenes() -> Vec<Scene> {
         for operation in OPERATIONS {
             let recoveries = operation.recoveries.iter().map(|&(at, command)| (Some(at), command));
             for (crash, command) in [(None, operation.command)].into_iter().chain(recoveries) {
-                let way = if command == BACK { "back" } else { command.rsplit('-').next().unwrap() };
+                let way =
+                    if command == BACK { "back" } else { command.rsplit('-').next().unwrap() };
                 let way = crash.map(|_| format!("-{way}")).unwrap_or_default();
                 let name = format!("{}{way}/{label}", operation.name);
-                scenes.push(Scene { name, operation, command, crash, mode, prepared: OnceLock::new() });
+                scenes.push(Scene {
+                    name,
+                    operation,
+                    command,
+                    crash,
+                    mode,
+                    prepared: OnceLock::new(),
+                });
             }
         }
     }
@@ -48,7 +56,9 @@ pub fn scenes() -> Vec<Scene> {
 
 fn copy(project: &Project, parent: &Path) -> Project {
     let copy = Project::empty_in(parent);
-    assert!(Command::new("cp").arg("-aT").args([&project.root, &copy.root]).status().unwrap().success());
+    assert!(
+        Command::new("cp").arg("-aT").args([&project.root, &copy.root]).status().unwrap().success()
+    );
     copy
 }
 

@@ -26,10 +26,16 @@ pub struct Call {
 }
 
 /// Runs under strace, which follows only the first thread unless `workers` is set.
-pub fn trace(project: &Project, command: &str, workers: bool, injections: &[String]) -> (Answer, Vec<Call>) {
+pub fn trace(
+    project: &Project,
+    command: &str,
+    workers: bool,
+    injections: &[String],
+) -> (Answer, Vec<Call>) {
     let mut options = vec![format!("--trace={CHANGES},{SYNCS},execve")];
     // Validators and drivers are not under test.
-    options.extend(workers.then(|| ["-f".into(), "--detach-on=execve".into()]).into_iter().flatten());
+    options
+        .extend(workers.then(|| ["-f".into(), "--detach-on=execve".into()]).into_iter().flatten());
     options.extend(injections.iter().map(|injection| format!("--inject={injection}")));
     let answer = Fault::Strace(options).run(project, command);
     let log = std::fs::read_to_string(trace_path(project)).expect(&answer.stderr);
@@ -47,7 +53,13 @@ pub fn trace(project: &Project, command: &str, workers: bool, injections: &[Stri
         let path = rest.split(['<', '>', '"']).nth(1).unwrap_or_default().into();
         let earlier = counts.entry(thread).or_default();
         let was_injected = line.contains("(INJECTED)");
-        calls.push(Call { in_worker, name: name.into(), path, earlier: earlier.clone(), was_injected });
+        calls.push(Call {
+            in_worker,
+            name: name.into(),
+            path,
+            earlier: earlier.clone(),
+            was_injected,
+        });
         *earlier.entry(name.into()).or_default() += 1;
     }
     (answer, calls)
@@ -76,10 +88,18 @@ impl Call {
     }
 
     /// Runs the scene with `effect` at this call, and if it `lasts`, at every later one.
-    pub fn disturb(&self, scene: &Scene, project: &Project, effect: &str, lasts: bool) -> (Answer, Vec<Call>) {
+    pub fn disturb(
+        &self,
+        scene: &Scene,
+        project: &Project,
+        effect: &str,
+        lasts: bool,
+    ) -> (Answer, Vec<Call>) {
         let from = |name: &str, more| format!("{name}:{effect}:when={}{more}", self.next(name));
         // Deleting works on a full disk.
-        let frees = |name: &str| effect.contains("ENOSPC") && (name.contains("unlink") || name.contains("rmdir"));
+        let frees = |name: &str| {
+            effect.contains("ENOSPC") && (name.contains("unlink") || name.contains("rmdir"))
+        };
         let injections: Vec<_> = if lasts {
             let names = CHANGES.split(',').chain(SYNCS.split(','));
             names.filter(|name| !frees(name)).map(|name| from(name, "+")).collect()
@@ -114,7 +134,8 @@ fn a_fault_at_any_call_is_survived() {
         for (at, call) in calls.iter().enumerate() {
             // A share is better spent elsewhere than in the middle of many writes to one file.
             let is_alike = |other: &Call| (&other.name, &other.path) == (&call.name, &call.path);
-            let is_inner = at > 0 && calls.get(at - 1..at + 2).is_some_and(|three| three.iter().all(is_alike));
+            let is_inner =
+                at > 0 && calls.get(at - 1..at + 2).is_some_and(|three| three.iter().all(is_alike));
             if is_inner && setting("FAULTS_RUNS") != Some(u64::MAX) {
                 continue;
             }
