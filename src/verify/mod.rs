@@ -57,21 +57,30 @@ pub fn reconcile_files(
 
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn reconcile(before: &Database, after: &Database, step: &Step) -> Result<()> {
-    reconcile_with(&Differ::new(before, after), step)
+    reconcile_with(&Differ::new(before, after), step, indexes::check)
 }
 
 /// The same proof from every row of both states, read by plain SQL, without the page diff.
 pub fn reconcile_by_scan(before: &Database, after: &Database, step: &Step) -> Result<()> {
-    reconcile_with(&Differ::scanning(before, after), step)
+    let (image, mut problems) = (&after.image, Ok(Vec::new()));
+    rayon::in_place_scope(|scope| {
+        scope.spawn(|_| problems = soundness::index_problems(image));
+        reconcile_with(&Differ::scanning(before, after), step, |_, _| Ok(()))
+    })?;
+    problems?.first().map_or(Ok(()), |problem| Err(mismatch(problem)))
 }
 
-fn reconcile_with(differ: &Differ<'_>, step: &Step) -> Result<()> {
+fn reconcile_with(
+    differ: &Differ<'_>,
+    step: &Step,
+    check_indexes: fn(&Differ<'_>, &Table) -> Result<()>,
+) -> Result<()> {
     let (before, after) = (differ.old, differ.new);
     let check = || {
         check_schema(before, after, step)?;
         for (name, table) in &after.schema.tables {
             check_rows(differ, table, step.table(name))?;
-            indexes::check(differ, table)?;
+            check_indexes(differ, table)?;
         }
         check_counters(before, after, step)
     };

@@ -43,18 +43,22 @@ pub fn suspect_pages(database: &Database) -> Result<HashSet<u32>> {
     Ok(numbers.filter_map(|rest| rest.split([' ', ':']).next()?.parse().ok()).collect())
 }
 
+/// Where any index disagrees with its table.
+pub(super) fn index_problems(image: &Arc<Image>) -> Result<Vec<String>> {
+    let (database, mut problems) = (Database::open(Arc::clone(image))?, Vec::new());
+    for table in database.schema.tables.values() {
+        problems.extend(agreement::problems(&database, table)?);
+    }
+    Ok(problems)
+}
+
 /// All that is wrong with a state of a database.
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn examine(image: &Arc<Image>, depth: Depth) -> Result<Vec<String>> {
-    let open = || Database::open(Arc::clone(image));
-    let rows = || {
-        let (database, mut problems) = (open()?, Vec::new());
-        for table in database.schema.tables.values().filter(|_| depth == Depth::Full) {
-            problems.extend(agreement::problems(&database, table)?);
-        }
-        Ok::<_, Error>(problems)
-    };
-    let (pages, rows) = rayon::join(|| verdicts(&open()?, "PRAGMA quick_check"), rows);
+    let (pages, rows) = rayon::join(
+        || verdicts(&Database::open(Arc::clone(image))?, "PRAGMA quick_check"),
+        || if depth == Depth::Full { index_problems(image) } else { Ok(Vec::new()) },
+    );
     let (mut problems, mut seen) = ([pages?, rows?].concat(), HashSet::new());
     problems.retain(|problem| seen.insert(problem.clone()));
     Ok(problems)
