@@ -13,7 +13,7 @@ metric() {
   echo "ok: $2"
 }
 
-announce fp "$(fp agent register --name worker | jq -er .data.agent.id)" Restyle file:style.css >/dev/null
+announce fp "$(fp agent register --name worker | jq -er .data.id)" Restyle file:style.css >/dev/null
 fp integrity check | expect "a repository's ledger is checked" '.checked.events == 2'
 fp work reap --metrics-file reap.prom >/dev/null
 metric reap.prom '^forkpress_reap_retained_intents\{.*owner_active"\} 1$'
