@@ -5,6 +5,7 @@
 //! is in order. That proof can only acquit: wherever it fails, SQLite gives the verdict.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 use rusqlite::types::ValueRef;
@@ -21,6 +22,27 @@ pub fn problems(database: &Database, table: &Table) -> Result<Vec<String>> {
         Ok(true) => Ok(Vec::new()),
         _ => super::verdicts(database, &format!("PRAGMA integrity_check({})", quote(&table.name))),
     }
+}
+
+/// The rows whose values an index lacks, as far as the indexes can be read.
+pub fn disputed_rows(database: &Database, table: &Table, rowid: &str) -> BTreeSet<i64> {
+    let lacking = |Index { name, terms, filter }: &Index| {
+        let terms: String = terms.iter().map(|term| format!(", {term} COLLATE BINARY")).collect();
+        let entries = format!("SELECT {rowid} AS id{terms} FROM {}", quote(&table.name));
+        let select = format!(
+            "SELECT id FROM ({entries} NOT INDEXED WHERE {filter} EXCEPT {entries} INDEXED BY {} WHERE {filter})",
+            quote(name)
+        );
+        database.query(&select, &[]).unwrap_or_default().concat()
+    };
+    let is_in_doubt = !is_proven(database, table).unwrap_or(false);
+    let indexes = database.schema.indexes(&database.connection, table).unwrap_or_default();
+    indexes
+        .iter()
+        .filter(|_| is_in_doubt)
+        .flat_map(lacking)
+        .filter_map(|id| id.as_integer())
+        .collect()
 }
 
 /// The number of entries, and the sum of their hashes.

@@ -14,6 +14,7 @@ mod wrong_rows;
 
 use std::collections::BTreeMap;
 
+pub use agreement::disputed_rows;
 use soundness::verdicts;
 pub use soundness::{Depth, Inspection, blame, examine, still_sound, summary, suspect_pages};
 pub use wrong_rows::wrong_rows;

@@ -68,6 +68,7 @@ struct Draft {
     replacement: Replacement,
     message: String,
     lost: Vec<String>,
+    doubts: Vec<String>,
     _folder: TempDir,
 }
 
@@ -89,10 +90,12 @@ impl Draft {
         let path = folder.path().join("replacement.sqlite");
 
         let snapshot = last_verified(project, name)?;
+        let mut doubts = Vec::new();
         let (message, lost, model) = match (&damaged, &snapshot) {
             (Some(damaged), snapshot) => {
                 let losses = salvage::run(damaged, snapshot.as_ref().map(|it| &it.0), &path)?;
                 let from = snapshot.as_ref().map(|it| it.1.as_str());
+                doubts.extend(losses.iter().filter_map(salvage::Loss::doubt));
                 let restored: usize = losses.iter().map(|loss| loss.restored).sum();
                 let message = match from.filter(|_| restored > 0) {
                     Some(from) => {
@@ -125,7 +128,7 @@ impl Draft {
             return Err(verify::mismatch(format!("the rebuilt database: {}", summary(&problems))));
         }
         let replacement = Replacement { file, contents, is_wal: model.image.is_wal()? };
-        Ok(Self { live, damaged, replacement, message, lost, _folder: folder })
+        Ok(Self { live, damaged, replacement, message, lost, doubts, _folder: folder })
     }
 
     fn keep_original(&self, project: &Project, name: &str, run: i64) -> Result<PathBuf> {
@@ -144,6 +147,7 @@ impl Draft {
     }
 
     fn describe(&self, name: &str, report: &mut RepairReport, written: Option<(i64, PathBuf)>) {
+        report.warnings.extend(self.doubts.iter().map(|doubt| format!("{name}: {doubt}")));
         let repair =
             report.add("database_rebuilt", format!("the database of {name}"), &self.message);
         repair.lost.clone_from(&self.lost);

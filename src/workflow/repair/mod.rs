@@ -33,7 +33,7 @@ pub struct Repair {
 pub struct RepairReport {
     pub dry_run: bool,
     pub repairs: Vec<Repair>,
-    /// What could not be mended.
+    /// What could not be mended, and what a person should look over.
     pub warnings: Vec<String>,
     /// The closing full check. A dry run makes none, since a check sets and clears dirty marks.
     #[serde(flatten)]

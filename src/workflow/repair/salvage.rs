@@ -28,14 +28,21 @@ pub struct Loss {
     gone: BTreeSet<i64>,
     /// Nothing tells which rows there were.
     is_blind: bool,
+    /// Rows that were kept though an index had other values for them.
+    disputed: BTreeSet<i64>,
 }
 
 impl Loss {
+    /// Nothing tells a damaged index from a damaged value that it covers, so a person must look.
+    pub fn doubt(&self) -> Option<String> {
+        let (table, rowids) =
+            (&self.table, list(self.disputed.iter().map(i64::to_string).collect()));
+        (!self.disputed.is_empty()).then(|| {
+            format!("{table}: an index disagreed with rowid {rowids}; the table's values are kept, so look them over")
+        })
+    }
+
     pub fn describe(&self) -> Vec<String> {
-        let list = |items: Vec<String>| match items.len().checked_sub(NAMED + 1) {
-            Some(more) => format!("{} and {} more", items[..NAMED].join(", "), more + 1),
-            None => items.join(", "),
-        };
         let span = |span: &RangeInclusive<i64>| match (*span.start(), *span.end()) {
             (i64::MIN, i64::MAX) => "any row".into(),
             (i64::MIN, end) => format!("rowids up to {end}"),
@@ -62,6 +69,13 @@ impl Loss {
             }
             _ => self.spans.push(span),
         }
+    }
+}
+
+fn list(items: Vec<String>) -> String {
+    match items.len().checked_sub(NAMED + 1) {
+        Some(more) => format!("{} and {} more", items[..NAMED].join(", "), more + 1),
+        None => items.join(", "),
     }
 }
 
@@ -177,6 +191,7 @@ impl Copier<'_> {
             }
         }
         if holes.is_empty() {
+            self.loss.disputed = verify::disputed_rows(self.damaged, self.table, rowid);
             return Ok(());
         }
         let indexed = self.indexed_rowids(rowid);

@@ -31,7 +31,9 @@ fn an_index_is_rebuilt_under_a_running_site_and_no_row_is_lost() {
         let by_index = "SELECT id FROM items WHERE name = 'later'";
         assert_eq!(select(&site, by_index), [""; 0]);
 
-        let repair = project.ok("integrity repair")["repairs"][0].take();
+        let mut done = project.ok("integrity repair");
+        assert!(done["warnings"][0].as_str().unwrap().contains("disagreed with rowid 300;"));
+        let repair = done["repairs"][0].take();
         assert_eq!((&repair["kind"], &repair["lost"]), (&json!("database_rebuilt"), &json!([])));
         assert_eq!(select(&site, by_index), ["300"]);
         assert_eq!(project.state("main"), state);
