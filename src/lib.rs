@@ -4,6 +4,7 @@
 //! before it in `docs/architecture.md`.
 
 pub mod audit;
+mod child;
 pub mod clock;
 pub mod content;
 pub mod durable;
@@ -12,10 +13,12 @@ pub mod git_program;
 pub mod ledger;
 pub mod mcp;
 pub mod merge;
+pub mod mirror;
 pub mod operation;
 pub mod plan;
 pub mod progress;
 pub mod project;
+pub mod server;
 pub mod sqlite;
 pub mod tree;
 pub mod verify;

@@ -22,8 +22,10 @@ pub const STEPS: &[&str] = &[
     "branch-birth",
     "branch-publish",
     "branch-reset",
+    "branch-update",
     "branch-delete",
     "init-publish",
+    "driver-resolution",
     "prune",
 ];
 

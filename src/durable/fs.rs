@@ -132,6 +132,11 @@ pub fn rename_unsynced(from: &Path, to: &Path) -> Result<()> {
     fs::rename(from, to).at("create", to)
 }
 
+/// Gives a file a second name. False if that cannot be done, as when it is taken. Not synced.
+pub fn link(from: &Path, to: &Path) -> bool {
+    create_dirs(parent(to)).is_ok() && fs::hard_link(from, to).is_ok()
+}
+
 /// The paths in a folder, sorted. A missing folder is empty.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = unless_missing(fs::read_dir(folder)).at("list", folder)?;
@@ -163,4 +168,14 @@ pub fn move_file(from: &Path, to: &Path) -> Result<()> {
 /// Closes a folder to other users.
 pub fn make_private(folder: &Path) -> Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o700)).at("set the mode of", folder)
+}
+
+/// Copies a file with its mode. Not synced.
+pub fn copy_unsynced(from: &Path, to: &Path) -> Result<()> {
+    fs::copy(from, to).map(drop).at("create", to)
+}
+
+/// Gives a file, or a symlink itself, a second name. Not synced.
+pub fn link_unsynced(from: &Path, to: &Path) -> Result<()> {
+    fs::hard_link(from, to).at("create", to)
 }

@@ -66,6 +66,11 @@ fn checkpoint(project: &Project, journal: &Journal) -> Result<&'static str> {
         (Operation::Init | Operation::Create, true) => "after-branch-publish",
         (Operation::Delete, false) => "before-branch-delete",
         (Operation::Delete, true) => "after-branch-delete",
+        (Operation::Push, _) => {
+            let is_untouched =
+                Site::open(project, &run.target)?.expect_unchanged(&journal.files).is_ok();
+            if is_untouched { "before-branch-update" } else { "after-file-op" }
+        }
         (_, false) => "before-target-db-commit",
         (_, true) => {
             let site = Site::open(project, &run.target)?;
@@ -106,6 +111,8 @@ pub fn tidy(project: &Project) -> Result<Vec<Run>> {
     let layout = &project.layout;
     let mut litter =
         [durable::list_temps(layout.state())?, durable::list_temps(&layout.caches())?].concat();
+    // A killed merge's validator may still be writing there, which must hold nothing up.
+    let _ = durable::remove(&layout.candidates());
     // Commands that only read make temporary packs too.
     let no_readers = Lock::exclusive(&layout.store_lock(), Duration::ZERO);
     if no_readers.is_ok() {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use super::rules::{Names, Rules};
+pub use super::rules::{Hooks, Names, Rules};
+pub use super::serve::{PREVIEW_HOST, Serve};
 use crate::error::{IoContext, unless_missing};
 use crate::tree::Scope;
 use crate::tree::path::from_path;
@@ -33,7 +34,9 @@ pub struct Config {
     pub files: Files,
     pub environment: Environment,
     pub rules: Rules,
+    pub hooks: Hooks,
     pub ledger: Ledger,
+    pub serve: Serve,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -79,7 +82,9 @@ impl Default for Config {
             files: Files::default(),
             environment: Environment::default(),
             rules: Rules::default(),
+            hooks: Hooks::default(),
             ledger: Ledger::default(),
+            serve: Serve::default(),
         }
     }
 }
@@ -158,6 +163,10 @@ impl Config {
         }
         if self.lock_timeout.max(self.queue_timeout) > DAY {
             return Err(invalid("`lock_timeout` and `queue_timeout` must be a day or less"));
+        }
+        self.serve.check().map_err(invalid)?;
+        if self.hooks.timeout.is_zero() || self.hooks.timeout > DAY {
+            return Err(invalid("`hooks.timeout` must be over zero, and a day or less"));
         }
         normalize("database", &mut self.database)?;
         let lists = [

@@ -48,6 +48,16 @@ impl Layout {
         self.state.join("git")
     }
 
+    /// The repository that Git clients see.
+    pub fn mirror(&self) -> PathBuf {
+        self.state.join("site.git")
+    }
+
+    /// The access token, and what a running `serve` keeps.
+    pub fn serve(&self) -> PathBuf {
+        self.state.join("serve")
+    }
+
     pub fn snapshots(&self) -> PathBuf {
         self.state.join("snapshots")
     }
@@ -60,6 +70,11 @@ impl Layout {
     /// A folder for each run that is under way, with its journal and staged files.
     pub fn operations(&self) -> PathBuf {
         self.state.join("operations")
+    }
+
+    /// Scratch sites for validators. Without the project lock's holder, all are litter.
+    pub fn candidates(&self) -> PathBuf {
+        self.state.join("candidates")
     }
 
     /// The journals of settled runs, from which the metadata can be rebuilt.

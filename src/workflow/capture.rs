@@ -9,8 +9,8 @@ use crate::durable::Batch;
 use crate::error::IoContext;
 use crate::merge::wordpress::home_url;
 use crate::merge::{Setting, State};
+use crate::plan::Side;
 use crate::project::{Access, Branch, MAIN, Project, Record, Run, Snapshot};
-
 use crate::sqlite::{Database, Live, witness};
 use crate::tree::{Links, ObjectId, Scan, StatCache, TreeId, Walk, path};
 use crate::{Error, Result, verify};
@@ -141,6 +141,22 @@ pub fn setting<'a>(project: &'a Project, home: &'a Option<BString>) -> Setting<'
     }
 }
 
+/// The records of a push's earlier runs, which the metadata does not have yet.
+#[derive(Default)]
+pub struct Unrecorded(pub Vec<Record>);
+
+impl Unrecorded {
+    /// Gives the captured branch the head that those runs leave it with.
+    pub fn apply_to(&self, mut capture: Capture) -> Capture {
+        let changes = self.0.iter().flat_map(|record| &record.branches);
+        let mut later = changes.filter_map(|change| change.after.as_ref());
+        if let Some(branch) = later.rfind(|branch| branch.name == capture.branch.name) {
+            (capture.branch.head, capture.head.id) = (branch.head, branch.head);
+        }
+        capture
+    }
+}
+
 /// The commit of snapshot `id`. The same arguments always give the same one.
 pub fn put_commit(
     project: &Project,
@@ -171,6 +187,12 @@ impl<'a> Recorder<'a> {
         })
     }
 
+    #[must_use]
+    pub fn after(mut self, earlier: &Unrecorded) -> Self {
+        self.next_id += earlier.0.iter().map(|record| record.snapshots.len() as i64).sum::<i64>();
+        self
+    }
+
     pub fn add(
         &mut self,
         branch: &str,
@@ -190,6 +212,7 @@ impl<'a> Recorder<'a> {
             commit,
             followed: followed.clone(),
             aliases: Vec::new(),
+            yielder: Side::Source,
         };
         Ok(self.record.snapshots.push_mut(snapshot))
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::base::History;
 use super::capture::{Capture, main_url, setting, stored_state};
 use crate::Result;
-use crate::merge::wordpress::WordPress;
+use crate::merge::wordpress::{Part, WordPress};
 use crate::merge::{self, Changes, Mode, State};
 use crate::plan::{Action, RowChange, Step};
 use crate::project::{MAIN, Project};
@@ -36,6 +36,9 @@ pub struct RowDiff {
     pub subject: String,
     /// It is only a part of something, as meta and revisions are.
     pub minor: bool,
+    /// That thing, and what the row is to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
     pub cells: Vec<CellDiff>,
 }
 
@@ -53,6 +56,9 @@ pub struct FileDiff {
     pub change: &'static str,
     pub path: String,
     pub folder: bool,
+    /// Before and after.
+    #[serde(skip)]
+    pub entries: [Option<Entry>; 2],
 }
 
 fn verb(had: bool, has: bool) -> &'static str {
@@ -132,6 +138,7 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
                     .collect(),
                 subject: rules.describe(sample),
                 minor: rules.is_minor(sample),
+                part: rules.part(sample),
                 cells: cells(&rules.layout, row),
             });
         }
@@ -140,6 +147,7 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
         change: verb(change.before.is_some(), change.after.is_some()),
         path: change.path.to_string(),
         folder: change.after.as_ref().or(change.before.as_ref()).is_some_and(Entry::is_folder),
+        entries: [change.before.clone(), change.after.clone()],
     };
     let schema = schema(&changes.step, |table| old.database.schema.table(table).is_some());
     Ok(Diff {

@@ -1,14 +1,134 @@
 //! The SQLite driver describes the schema in tables of its own, and trusts them over the real one:
 //! it drops a column that they lack. So their rows go wherever the DDL that they describe goes.
 
+use std::collections::BTreeSet;
+
 use bstr::ByteSlice;
 
 use super::TableRules;
 use super::site::Kind;
-use crate::plan::{Conflict, Place};
-use crate::sqlite::{ObjectKind, Row};
+use crate::Result;
+use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::rows::Versions;
+use crate::plan::{Conflict, Decision, Place, Side, Step, TableChange};
+use crate::sqlite::diff::{Differ, RowDiff};
+use crate::sqlite::{Database, ObjectKind, Row, Scratch, Value};
 
 pub(super) const COLUMNS: &str = "_wp_sqlite_mysql_information_schema_columns";
+pub(super) const TABLES: &str = "_wp_sqlite_mysql_information_schema_tables";
+pub(super) const VARIABLES: &str = "_wp_sqlite_global_variables";
+/// All that the legacy driver keeps.
+const TYPES: &str = "_mysql_data_types_cache";
+
+/// Strikes the table `?1` from the description and lowers the driver's version, whereupon it describes
+/// the table anew, as when it is first installed. It looks for MySQL types where the legacy driver
+/// keeps them, so any that only it knew are copied there.
+fn strike() -> Vec<String> {
+    vec![
+        format!(
+            "INSERT INTO {TYPES} (`table`, column_or_index, mysql_type)
+             SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE FROM {COLUMNS} WHERE TABLE_NAME = ?1 AND COLUMN_NAME NOT IN
+                 (SELECT trim(column_or_index, '`') FROM {TYPES} WHERE lower(`table`) = ?1)"
+        ),
+        format!("UPDATE {VARIABLES} SET value = '0.0.0' WHERE name = '_wp_sqlite_driver_version' AND ?1 NOTNULL"),
+        // Of a table that is gone, the driver removes the description only if it finds this row.
+        format!("DELETE FROM {TABLES} WHERE TABLE_NAME = ?1 AND ?1 IN (SELECT lower(name) FROM sqlite_schema)"),
+    ]
+}
+
+/// Makes the description of the table `?1` have the columns that the table has.
+fn follow_columns() -> Vec<String> {
+    vec![
+        format!("DELETE FROM {COLUMNS} WHERE TABLE_NAME = ?1 AND COLUMN_NAME NOT IN (SELECT name FROM pragma_table_info(?1))"),
+        format!(
+            "INSERT OR IGNORE INTO {COLUMNS} (TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, ORDINAL_POSITION,
+                 COLUMN_DEFAULT, IS_NULLABLE, DATA_TYPE, COLUMN_TYPE, PRIVILEGES)
+             SELECT TABLE_SCHEMA, TABLE_NAME, name, cid + 1, trim(nullif(dflt_value, 'NULL'), char(39)), iif(`notnull`, 'NO', 'YES'),
+                 substr(mysql, 1, min(instr(mysql || '(', '('), instr(mysql || ' ', ' ')) - 1), mysql, 'select,insert,update,references'
+             FROM {TABLES}, (
+                 SELECT *, lower(coalesce((SELECT mysql_type FROM {TYPES}
+                     WHERE lower(`table`) = ?1 AND trim(column_or_index, '`') = name COLLATE NOCASE), type)) AS mysql
+                 FROM pragma_table_info(?1)
+             ) WHERE TABLE_NAME = ?1"
+        ),
+    ]
+}
+
+/// Where one side still ran the legacy driver, the newer one's description misses what that side
+/// did to the schema.
+pub(in crate::merge) fn redescribe(
+    attempt: &Attempt<'_>,
+    merged: &Database,
+    findings: &mut Findings,
+) -> Result<Step> {
+    let has = |database: &Database, table| database.schema.table(table).is_some();
+    let [base, source, target] = attempt.databases();
+    let legacy = [source, target].into_iter().find(|side| !has(side, TABLES));
+    let is_mixed = [TABLES, COLUMNS, VARIABLES, TYPES].iter().all(|table| has(merged, table));
+    let Some(legacy) = legacy.filter(|_| is_mixed) else { return Ok(Step::default()) };
+    let names: BTreeSet<_> = base.schema.tables.keys().chain(legacy.schema.tables.keys()).collect();
+    let scratch = Scratch::of(merged)?;
+    for name in names {
+        let [old, new] = [base, legacy].map(|database| {
+            let objects = database.schema.objects.values().filter(|object| object.table == *name);
+            (database.schema.table(name), objects.collect::<Vec<_>>())
+        });
+        if old == new || name.starts_with("_wp_sqlite_") {
+            continue;
+        }
+        // The driver would describe a core table from WordPress's schema, without plugins' columns.
+        let is_core = attempt.wordpress.is_core_table(name) && old.0.is_some() && new.0.is_some();
+        for sql in if is_core { follow_columns() } else { strike() } {
+            scratch.connection.execute(&sql, [name])?;
+        }
+        let why =
+            "it was changed under the legacy SQLite driver; the newer one's description follows";
+        findings.decisions.push(Decision::new("driver-upgrade", format!("table {name}"), why));
+    }
+    let edited = scratch.finish()?;
+    let mut step = Step::default();
+    for table in
+        [TABLES, COLUMNS, VARIABLES, TYPES].iter().filter_map(|name| merged.schema.table(name))
+    {
+        let RowDiff { removed, added } =
+            Differ::new(merged, &edited).rows(&table.name, &table.layout())?;
+        let rows = Versions { target: removed, result: added, ..Versions::default() }
+            .changes(&table.layout());
+        step.tables.extend((!rows.is_empty()).then(|| TableChange::edit(table, rows)));
+    }
+    Ok(step)
+}
+
+/// The two drivers spell one MySQL column differently. If the sides have the same column in those
+/// two spellings, this is the side with the legacy one, which either driver can use.
+pub(in crate::merge) fn legacy_twin(
+    attempt: &Attempt<'_>,
+    table: &str,
+    column: &str,
+) -> Option<Side> {
+    let has = |side: Side, table| attempt.state(side).database.schema.table(table).is_some();
+    let legacy = [Side::Source, Side::Target].into_iter().find(|side| !has(*side, COLUMNS))?;
+    let [old, new] = [legacy, legacy.other()].map(|side| &attempt.state(side).database);
+    let names = [table, column].map(|name| Value::text(name.to_ascii_lowercase()));
+    let cached = format!(
+        "SELECT lower(mysql_type) FROM {TYPES} WHERE lower(\"table\") = ? AND lower(trim(column_or_index, '`')) = ?"
+    );
+    let described = format!(
+        "SELECT lower(COLUMN_TYPE), IS_NULLABLE = 'NO', coalesce(COLUMN_DEFAULT, '') FROM {COLUMNS} \
+         WHERE lower(TABLE_NAME) = ? AND lower(COLUMN_NAME) = ?"
+    );
+    let declared = "SELECT \"notnull\" OR pk, iif(dflt_value = 'NULL', '', trim(coalesce(dflt_value, ''), char(39))) \
+                    FROM pragma_table_info(?) WHERE lower(name) = ?";
+    let mut ours =
+        [old.query(&cached, &names).ok()?.pop()?, old.query(declared, &names).ok()?.pop()?]
+            .concat();
+    let theirs = new.query(&described, &names).ok()?.pop()?;
+    // The legacy driver makes up a default for a number that must not be NULL.
+    if ours[2] == Value::text("0") && theirs[2] == Value::text("") {
+        ours[2] = Value::text("");
+    }
+    (ours == theirs).then_some(legacy)
+}
 
 impl TableRules<'_> {
     /// The parts of the schema that a bookkeeping row describes, from the widest to the narrowest.

@@ -1,12 +1,14 @@
 //! All that the merge knows about WordPress. The rules switch on where its tables are found,
 //! under any prefix and for each site of a network; other tables get only the config's rules.
 
+mod activation;
 mod cells;
 mod derived;
 mod describe;
 mod driver;
 mod duplicates;
 mod identity;
+mod network;
 mod references;
 mod rules;
 mod site;
@@ -18,18 +20,20 @@ mod widgets;
 
 use std::collections::BTreeMap;
 
-pub use describe::Topic;
+pub use describe::{Part, Topic};
+pub(super) use driver::{legacy_twin, redescribe};
 pub use rules::{Role, TableRules};
-pub use site::{Kind, Known, band_twin, home_url, recognize};
+pub use site::{Kind, Known, active_plugins, band_twin, home_url, recognize};
 pub use treatment::Treatment;
+pub(super) use uploads::numbered as numbered_upload;
 pub use urls::PreviewUrls;
+pub(super) use widgets::exists as has_widget;
 
 use super::attempt::{Attempt, Findings};
 use super::files::Paths;
 use super::tables::TableMerge;
 use super::{Mode, Setting, State};
 use crate::Result;
-use crate::plan::Alias;
 use crate::project::config::Names;
 use crate::sqlite::{Database, Value};
 
@@ -68,6 +72,11 @@ impl<'a> WordPress<'a> {
         std::iter::once(table).chain(bare)
     }
 
+    fn is_core_table(&self, table: &str) -> bool {
+        let is_plain = |name| matches!(name, "links" | "site" | "signups" | "registration_log");
+        self.known.contains_key(table) || self.spellings(table).any(is_plain)
+    }
+
     fn lists_table(&self, names: &Names, table: &str) -> bool {
         !names.0.is_empty() && self.spellings(table).any(|name| names.contains(name.as_bytes()))
     }
@@ -85,6 +94,12 @@ impl<'a> WordPress<'a> {
             .find_map(|database| database.value(sql, &[Value::Integer(id)]).ok()?)
     }
 
+    fn taxonomy(&self, site: &Known, term: i64) -> Option<Value> {
+        let select =
+            format!("SELECT taxonomy FROM {} WHERE term_id = ?", site.quoted(Kind::TermTaxonomy));
+        self.look_up(&select, term)
+    }
+
     /// Before rows are merged: finds what both sides made that is one thing.
     pub(super) fn identify(
         &self,
@@ -94,13 +109,13 @@ impl<'a> WordPress<'a> {
     ) -> Result<()> {
         if matches!(self.mode, Mode::Merge | Mode::Ancestors) {
             for (_, site) in self.tables_of(Kind::TermTaxonomy) {
-                identity::unify_terms(site, tables, findings)?;
+                identity::unify_terms(attempt.yielder, site, tables, findings)?;
             }
             for (_, site) in self.tables_of(Kind::Posts) {
                 identity::unify_posts(attempt, site, tables, findings)?;
             }
             for table in self.tables_of(Kind::Options).filter_map(|(name, _)| tables.get(name)) {
-                widgets::renumber(table, findings);
+                widgets::renumber(attempt.yielder, table, findings);
             }
         }
         Ok(())
@@ -120,19 +135,9 @@ impl<'a> WordPress<'a> {
         }
         if self.mode != Mode::Reset {
             duplicates::find(attempt, tables, findings)?;
+            activation::review(attempt, tables, paths, findings);
             things::review(attempt, tables, findings);
         }
         Ok(())
-    }
-
-    pub(super) fn has_aliased_thing(&self, base: &State, alias: &Alias) -> Result<bool> {
-        Ok(match alias {
-            Alias::Widget { table, option, from, .. } => {
-                widgets::exists(&base.database, table, option, *from)?
-            }
-            Alias::Upload { from, .. } => self.setting.trees.entry(base.tree, from)?.is_some(),
-            // A slug is an ordinary edit from then on.
-            Alias::Id { .. } | Alias::Slug { .. } => false,
-        })
     }
 }
