@@ -6,7 +6,7 @@
 use super::recover::take_back;
 use super::site::Site;
 use super::workspace::Workspace;
-use super::{Direction, Journal, Preparation, Recovery, publish, stage};
+use super::{Direction, Journal, Preparation, Recovery, publish, second_look, stage};
 use crate::durable::failpoint;
 use crate::project::{Operation, Project, Record, Status};
 use crate::tree::FileChange;
@@ -37,7 +37,7 @@ impl Preparation<'_> {
                 let trees = journal.snapshots()?.map(|snapshot| snapshot.tree);
                 verify::reconcile_files(&self.project.trees, trees, &journal.files)?;
                 let warnings = publish::run(&site, &self.staged, published)?;
-                site.verify(published).map(|()| warnings)
+                second_look::take(&site, journal, None, &journal.files).map(|()| warnings)
             }),
             Operation::Delete => {
                 failpoint::around("branch-delete", || self.workspace.hide_site(journal))?;

@@ -304,7 +304,7 @@ impl<'a> Mover<'a> {
             second_look::take(
                 &site,
                 &self.journal,
-                &database::write(live, &steps, &expected, witness)?,
+                Some(&database::write(live, &steps, &expected, witness)?),
                 &[],
             )?;
         }

@@ -10,10 +10,11 @@ use crate::sqlite::pages::Image;
 use crate::tree::{Entry, FileChange};
 use crate::{ErrorKind, Result, verify};
 
+/// `committed` is `None` for a run that writes only files.
 pub fn take(
     site: &Site<'_>,
     journal: &Journal,
-    committed: &Committed<'_>,
+    committed: Option<&Committed<'_>>,
     files: &[FileChange],
 ) -> Result<()> {
     // A folder stays if files have been put in it meanwhile.
@@ -21,7 +22,9 @@ pub fn take(
         change.after.is_none() && change.before.as_ref().is_some_and(Entry::is_folder)
     };
     let planned: Vec<_> = files.iter().filter(|change| !may_stay(change)).cloned().collect();
-    let checked = committed.recheck(site.project, site.branch).and_then(|()| site.verify(&planned));
+    let checked = committed
+        .map_or(Ok(()), |it| it.recheck(site.project, site.branch))
+        .and_then(|()| site.verify(&planned));
     match checked {
         Err(error) if error.kind == ErrorKind::Damaged => {
             // The mark matters more than its evidence, for which the disk may have no room.
@@ -35,7 +38,7 @@ pub fn take(
 fn evidence(
     site: &Site<'_>,
     journal: &Journal,
-    committed: &Committed<'_>,
+    committed: Option<&Committed<'_>>,
     planned: &[FileChange],
 ) -> Result<Evidence> {
     let mut evidence = Evidence { run: journal.record.run.id, database: None, files: Vec::new() };
@@ -45,7 +48,8 @@ fn evidence(
         let mend = FileChange { path: change.path.clone(), before: found, after: sound };
         evidence.files.extend((mend.before != mend.after).then_some(mend));
     }
-    if let (Some([expected, found]), Ok([before, _])) = (committed.compared(), journal.snapshots())
+    if let (Some([expected, found]), Ok([before, _])) =
+        (committed.and_then(Committed::compared), journal.snapshots())
     {
         let batch = Batch::default();
         let (expected, found) = (expected.save(&batch)?, found.save(&batch)?);
