@@ -141,7 +141,13 @@ impl<'a> Preparation<'a> {
         let journal = self.journal(record, None)?;
         let written = new.write(self.project, &journal.record.run.target, damaged);
         let recorded = written.and_then(|()| self.record(&journal));
-        self.conclude(journal, recorded, &[])
+        // An error after the commit finishes the run, instead of taking it back.
+        self.conclude(journal, recorded, &[]).or_else(|cause| {
+            match self.project.metadata().and_then(|metadata| metadata.run(self.witness.run)) {
+                Ok(Some(run)) if run.status == Status::Completed => Ok(vec![cause.to_string()]),
+                _ => Err(cause),
+            }
+        })
     }
 
     /// Records a branch and only then shows its folder, so that none is ever seen without its base.

@@ -152,8 +152,19 @@ struct Mover<'a> {
 
 impl<'a> Mover<'a> {
     fn new(project: &'a Project, journal: Journal, recovery: &'a Recovery) -> Result<Self> {
-        let committed = has_committed(project, &journal)?;
         let run = &journal.record.run;
+        // Only then is the witness's answer final.
+        let bury = || project.live_database(&run.target)?.bury_unfinished_commit();
+        match run.operation {
+            Operation::Init | Operation::Create | Operation::Delete | Operation::Push => {}
+            // Its database may be too damaged to write to.
+            Operation::Repair => drop(bury()),
+            _ => bury().or_else(|error| match error.kind {
+                ErrorKind::Damaged => Ok(()),
+                _ => Err(error),
+            })?,
+        }
+        let committed = has_committed(project, &journal)?;
         // A run on a branch that was found damaged must never count as completed.
         let is_spoiled = !matches!(
             run.operation,
@@ -165,6 +176,8 @@ impl<'a> Mover<'a> {
         let direction = match journal.direction {
             _ if !journal.together.is_empty() => push::direction(project, &journal, recovery)?,
             _ if is_spoiled || run.operation == Operation::Repair && !committed => Direction::Back,
+            // Damage is never put back, so a repair that has committed can only be finished.
+            _ if run.operation == Operation::Repair => Direction::Forward,
             Some(direction) if recovery.auto => direction,
             _ if recovery.finish || recovery.auto && committed => Direction::Forward,
             _ => Direction::Back,
@@ -200,7 +213,6 @@ impl<'a> Mover<'a> {
             Operation::Init | Operation::Create | Operation::Delete => {
                 self.move_folder(run.operation).map(|()| true)?
             }
-            // Damage is never put back.
             Operation::Repair if !self.is_forward() => true,
             // Files are published only after the commit.
             _ if !has_written && !self.is_forward() => true,

@@ -76,14 +76,20 @@ impl Live {
     }
 
     pub fn commit(&self) -> Result<()> {
-        let committed = self.connection.execute_batch("COMMIT");
-        if committed.is_err() && self.connection.is_autocommit() {
-            // A commit whose sync failed lies whole in the log, unseen, and a power cut could
-            // bring it back. Any later commit overwrites it.
-            let _ = pragma::<i32>(&self.connection, "user_version")
-                .map(|version| self.connection.pragma_update(None, "user_version", version));
+        self.named(self.connection.execute_batch("COMMIT"))
+    }
+
+    /// A commit that failed or was killed at its sync lies whole in the log, unseen for as long as
+    /// anyone has the database open. It would come back once they all died, unless a later commit
+    /// has overwritten it. This makes such a commit, which changes nothing.
+    pub fn bury_unfinished_commit(&self) -> Result<()> {
+        if self.named(pragma::<String>(&self.connection, "journal_mode"))? != "wal" {
+            return Ok(());
         }
-        self.named(committed)
+        self.lock()?;
+        let version: i32 = self.named(pragma(&self.connection, "user_version"))?;
+        self.named(self.connection.pragma_update(None, "user_version", version))?;
+        self.commit()
     }
 
     /// A number that moves when another connection commits.

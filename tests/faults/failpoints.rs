@@ -32,7 +32,7 @@ fn each_is_reached_and_survived() {
     assert!(unreached.is_empty() || is_narrowed, "no operation reaches {unreached:?}");
 
     let mut tally = Tally::of("failpoints");
-    for (choice, (scene, pass, action)) in share(runs, 40).into_iter().enumerate() {
+    for (choice, (scene, pass, action)) in share(runs, 30).into_iter().enumerate() {
         tally.add(&format!("{} {action} at {pass}", scene.name), || {
             let project = scene.copy();
             let answer = Fault::Failpoint(pass, action).run(&project, scene.command);

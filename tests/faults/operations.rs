@@ -31,6 +31,8 @@ pub const OPERATIONS: &[Operation] = &[
         ],
         ..PLAIN
     },
+    // `main` is a link to another filesystem.
+    Operation { name: "elsewhere", recoveries: &[("after-file-op@4", BACK)], ..PLAIN },
     Operation { name: "driver", prepare: with_driver, ..PLAIN },
     Operation { name: "changeset", prepare: with_changeset, ..PLAIN },
     Operation {

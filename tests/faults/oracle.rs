@@ -7,7 +7,7 @@ use rusqlite::Connection;
 
 use crate::fault::Fault;
 use crate::operations::{AUTO, BACK, FINISH, MERGE};
-use crate::scene::Scene;
+use crate::scene::{Scene, Stage};
 use crate::support::{Answer, DATABASE, Project, SiteState, files, select};
 
 /// What went wrong, if anything did.
@@ -103,7 +103,7 @@ fn succeeds(project: &Project, command: &str) -> Verdict<Answer> {
 }
 
 /// Judges `project` after `scene.command` ended with `answer`. `choice` picks the way to recover.
-pub fn judge(scene: &Scene, project: &Project, answer: &Answer, choice: usize) -> Verdict {
+pub fn judge(scene: &Scene, project: &Stage, answer: &Answer, choice: usize) -> Verdict {
     let (old, new, code) = (scene.old_world(), scene.new_world(), answer.code);
     let is_repair = scene.operation.name == "repair";
     ensure!(matches!(code, 0 | 1 | 4 | 86 | 137 | 143) || code == 5 && is_repair, "exit {code}");
@@ -136,6 +136,7 @@ pub fn judge(scene: &Scene, project: &Project, answer: &Answer, choice: usize) -
             false => Some(old),
         };
     }
+    project.kill_sites();
     let now = World::of(project);
     ensure!(
         wanted.map_or(now == *old || now == *new, |wanted| now == *wanted),
@@ -153,6 +154,9 @@ pub fn judge(scene: &Scene, project: &Project, answer: &Answer, choice: usize) -
         }
         ensure!(again == *new, "a retry leaves it unlike the new state in [{}]", again.unlike(new));
     }
+    let beside =
+        project.elsewhere.as_ref().map_or(1, |folder| folder.root.read_dir().unwrap().count());
+    ensure!(beside == 1, "something is left beside the site");
     is_sound(project, is_repair)
 }
 

@@ -11,7 +11,7 @@ use crate::campaign::{Tally, after, share};
 use crate::failpoints::passes;
 use crate::fault::Fault;
 use crate::oracle::{Verdict, judge};
-use crate::scene::{Scene, scenes};
+use crate::scene::{Scene, Stage, scenes};
 use crate::support::{Answer, Project};
 use crate::syscalls::{SYNCS, calls, trace};
 
@@ -57,13 +57,14 @@ impl Disk {
     }
 
     /// Unsynced data is lost. With `keep_log`, unsynced names and sizes survive without it.
-    fn cut(&self, keep_log: bool) {
+    fn cut(&self, stage: &Stage, keep_log: bool) {
         self.assert_own_loop();
         run(
             "xfs_io",
             &["-x", "-c", if keep_log { "shutdown -f" } else { "shutdown" }],
             &[&self.mount],
         );
+        stage.kill_sites();
         run("umount", &[], &[&self.mount]);
         run("mount", &["-o", "loop"], &[&self.image, &self.mount]);
     }
@@ -79,7 +80,7 @@ impl Disk {
         forkpress::durable::sync_filesystem(&self.mount).unwrap();
         let answer = disturb(&project);
         assert!(matches!(answer.code, 0 | 137), "{answer:#?}");
-        self.cut(keep_log);
+        self.cut(&project, keep_log);
         judge(scene, &project, &answer, choice).map_err(after(&answer))
     }
 }

@@ -1,8 +1,13 @@
 //! A prepared project, the command to disturb in it, and the two states that it may end in.
 
+use std::cell::RefCell;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::OnceLock;
+
+use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 
 use crate::fault::Fault;
 use crate::operations::{BACK, OPERATIONS, Operation};
@@ -16,6 +21,8 @@ pub struct Scene {
     pub command: &'static str,
     /// Where the operation was killed, if `command` is a recovery.
     pub crash: Option<&'static str>,
+    /// Whether the sites have their databases open meanwhile.
+    is_running: bool,
     mode: &'static str,
     prepared: OnceLock<Prepared>,
 }
@@ -26,10 +33,10 @@ struct Prepared {
     new: World,
 }
 
-/// Every operation and recovery in both journal modes, or those whose name has `FAULTS_ONLY` in it.
+/// Every operation and recovery in each journal mode, or those whose name has `FAULTS_ONLY` in it.
 pub fn scenes() -> Vec<Scene> {
     let mut scenes = Vec::new();
-    for (mode, label) in [("wal", "wal"), ("delete", "rollback")] {
+    for (mode, label) in [("wal", "wal"), ("wal", "running"), ("delete", "rollback")] {
         for operation in OPERATIONS {
             let recoveries = operation.recoveries.iter().map(|&(at, command)| (Some(at), command));
             for (crash, command) in [(None, operation.command)].into_iter().chain(recoveries) {
@@ -42,6 +49,7 @@ pub fn scenes() -> Vec<Scene> {
                     operation,
                     command,
                     crash,
+                    is_running: label == "running",
                     mode,
                     prepared: OnceLock::new(),
                 });
@@ -62,6 +70,52 @@ fn copy(project: &Project, parent: &Path) -> Project {
     copy
 }
 
+/// A copy of a prepared project, for one run.
+pub struct Stage {
+    sites: RefCell<Vec<Connection>>,
+    project: Project,
+    /// The folder on another filesystem that `main` was moved to.
+    pub elsewhere: Option<Project>,
+}
+
+impl std::ops::Deref for Stage {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.project
+    }
+}
+
+impl Stage {
+    /// Whoever opens a database next rebuilds its state from the log.
+    pub fn kill_sites(&self) {
+        self.sites.take();
+    }
+
+    /// Opens the databases as a running site does, which keeps forkpress from checkpointing them.
+    /// Dropping the connections is that site's sudden death, so they do not checkpoint either.
+    fn running_sites(&self) -> Vec<Connection> {
+        let open = |branch| {
+            let connection = self.connect(branch);
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).unwrap();
+            connection.execute_batch("PRAGMA user_version").unwrap();
+            connection
+        };
+        ["main", "work"].into_iter().filter(|branch| self.has(branch)).map(open).collect()
+    }
+}
+
+fn move_main(project: &Project) -> Project {
+    let device = |path: &Path| path.metadata().unwrap().dev();
+    let mut places = ["/dev/shm", env!("CARGO_TARGET_TMPDIR")].map(Path::new).into_iter();
+    let place = places.find(|place| device(place) != device(&project.root));
+    let elsewhere = Project::empty_in(place.expect("there is no second filesystem"));
+    let (link, site) = (project.path("main"), elsewhere.path("site"));
+    assert!(Command::new("mv").args([&link, &site]).status().unwrap().success());
+    std::os::unix::fs::symlink(site, link).unwrap();
+    elsewhere
+}
+
 impl Scene {
     fn prepared(&self) -> &Prepared {
         self.prepared.get_or_init(|| {
@@ -78,11 +132,17 @@ impl Scene {
         })
     }
 
-    pub fn copy_in(&self, parent: &Path) -> Project {
-        copy(&self.prepared().project, parent)
+    pub fn copy_in(&self, parent: &Path) -> Stage {
+        let project = copy(&self.prepared().project, parent);
+        let elsewhere = (self.operation.name == "elsewhere").then(|| move_main(&project));
+        let mut stage = Stage { sites: RefCell::default(), project, elsewhere };
+        if self.is_running {
+            stage.sites = stage.running_sites().into();
+        }
+        stage
     }
 
-    pub fn copy(&self) -> Project {
+    pub fn copy(&self) -> Stage {
         self.copy_in(&std::env::temp_dir())
     }
 

@@ -84,7 +84,7 @@ impl Call {
 
     pub fn label(&self) -> String {
         let name = self.path.rsplit('/').next().unwrap();
-        format!("{} {} ({name})", self.name, self.next(&self.name))
+        format!("{} of {name}, number {}", self.name, self.next(&self.name))
     }
 
     /// Runs the scene with `effect` at this call, and if it `lasts`, at every later one.
@@ -137,6 +137,9 @@ fn a_fault_at_any_call_is_survived() {
             let is_inner =
                 at > 0 && calls.get(at - 1..at + 2).is_some_and(|three| three.iter().all(is_alike));
             if is_inner && setting("FAULTS_RUNS") != Some(u64::MAX) {
+                continue;
+            }
+            if std::env::var("FAULTS_CALL").is_ok_and(|only| !call.label().contains(&only)) {
                 continue;
             }
             runs.extend(effects.iter().map(|effect| (scene, call.clone(), *effect)));
