@@ -14,17 +14,14 @@ PREVIEW=http://127.0.0.1:8081
 wp() { php "${WP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/forkpress-wordpress}/wp-cli.phar" --allow-root --quiet --path="$1" "${@:2}"; }
 play() { php "$suite/merging/run.php" "$@"; }
 
-# site DRIVER: leaves the shell in a new folder, with a fresh site in main.
-site() {
-  if [[ ! -d $scratch/$1 ]]; then
-    WP_DRIVER=$1 bash "$suite/make-site.sh" "$scratch/$1" >/dev/null
-    # Only browsers read these, and they are most of the bytes.
-    rm -r "$scratch/$1"/wp-content/themes/twentytwenty{three,four}
-    find "$scratch/$1" -type f \( -name '*.js' -o -name '*.woff2' -o -name '*.webp' -o -name '*-rtl*.css' \) -exec truncate -s 0 {} +
-  fi
-  cd "$(mktemp -d -p "$scratch")"
-  cp -a "$scratch/$1" main
-}
+for driver in ast legacy; do
+  WP_DRIVER=$driver bash "$suite/make-site.sh" $driver >/dev/null
+  # Only browsers read these, and they are most of the bytes.
+  rm -r $driver/wp-content/themes/twentytwenty{three,four}
+  find $driver -type f \( -name '*.js' -o -name '*.woff2' -o -name '*.webp' -o -name '*-rtl*.css' \) -exec truncate -s 0 {} +
+done
+
+site() { cp -a "$scratch/$1" main; }
 
 # reinstall PREFIX COMMAND
 reinstall() {
@@ -61,25 +58,29 @@ agree() {
 
 dispute() {
   local choice conflicts id
+  conflicts=$(fp merge work --into main | jq -c '.data.conflicts | map(del(.details))') || true
+  play main disputing conflicts "$conflicts"
   for choice in source target; do
-    conflicts=$(fp merge work --into main --dry-run | jq -c '.data.conflicts | map(del(.details))') || true
-    play main disputing conflicts "$conflicts"
-    cp -a . "../$choice"
+    cp -a . "$PWD-$choice"
     (
-      cd "../$choice"
-      for id in $(fp merge work --into main | jq '.data.conflicts[].id'); do
+      cd "$PWD-$choice"
+      for id in $(jq '.[].id' <<<"$conflicts"); do
         fp branch merge-resolve conflict "$id" --choice $choice >/dev/null
       done
       fp merge work --into main | expect "choosing the $choice settles everything" '.status == "completed"'
       play main disputing as-$choice
     )
-    rm -r "../$choice"
+    rm -r "$PWD-$choice"
   done
 }
 
 section_agreeing() {
   site ast
   diverge agreeing
+  fp branch create before >/dev/null
+  fp merge work --into main >/dev/null
+  fp branch undo >/dev/null
+  fp branch diff main before | expect "an undo takes all of it back" '.rows + .files + .schema == []'
   agree
 }
 
@@ -102,15 +103,28 @@ section_prefix_without_bands() {
   agree --on-conflict target
 }
 
-section_multisite() {
-  site ast
+# Scenarios then play on its second site.
+network() {
   # WP-CLI adds the network's constants above this line.
   sed -i "/^defined( 'ABSPATH' )/i /* That's all, stop editing! */" main/wp-config.php
-  reinstall wp_ multisite-install
+  reinstall net_ multisite-install
   wp main site create --slug=shop
   export SITE_PATH=/shop/
   # A network's sites have their addresses in the database, whatever wp-config.php says.
-  PREVIEW='' diverge agreeing
+  PREVIEW=
+}
+
+section_legacy_network_disputing() {
+  site legacy
+  network
+  diverge disputing
+  dispute
+}
+
+section_multisite() {
+  site ast
+  network
+  diverge agreeing
   wp work site create --slug=news
   wp main site create --slug=jobs
   agree
@@ -132,7 +146,6 @@ upgrade_driver() {
 }
 
 section_mixed_drivers() {
-  site ast
   site legacy
   diverge agreeing upgrade_driver work
   agree
@@ -174,9 +187,18 @@ section_validators() {
 }
 
 find "$suite/merging" -name '*.php' -print0 | xargs -0 -n 1 php -l >/dev/null
-(($#)) || set -- agreeing disputing prefix_without_bands multisite legacy mixed_drivers browsing validators
+(($#)) || set -- agreeing disputing prefix_without_bands multisite legacy legacy_network_disputing \
+  mixed_drivers browsing validators
+started=()
 for section; do
-  echo "-- $section ($SECONDS s in)"
-  ("section_$section")
-  rm -rf "$scratch"/tmp.*
+  while (($(jobs -rp | wc -l) >= 2)); do sleep 0.2; done
+  (
+    mkdir "$section" && cd "$section"
+    trap 'echo "-- $section ($SECONDS s in)"; cat "$scratch/$section.log"; rm -rf "${scratch:?}/$section"' EXIT
+    ("section_$section") >"$scratch/$section.log" 2>&1
+  ) &
+  started+=($!)
 done
+failed=0
+for id in "${started[@]}"; do wait "$id" || failed=1; done
+((failed == 0))

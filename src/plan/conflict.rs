@@ -212,11 +212,11 @@ impl Conflict {
             && !self.reason.contains(&other.reason)
             && self.details.len() < 4
         {
-            // "deleted in main, used by A in work" and "deleted in main, used by B in work"
-            let shared = self.reason.split_inclusive(", ").next().unwrap_or_default();
-            self.reason = match other.reason.strip_prefix(shared) {
-                Some(rest) => format!("{}, {rest}", self.reason),
-                None => format!("{}; {}", self.reason, other.reason),
+            // "deleted in main, used by A and B in work"
+            let split = other.reason.split_once(", used by ").zip(self.reason.rsplit_once(" in "));
+            self.reason = match split {
+                Some(((_, user), (head, _))) if head.contains(", used by ") => format!("{head} and {user}"),
+                _ => format!("{}; {}", self.reason, other.reason),
             };
         }
         self.allows_value = false;

@@ -123,6 +123,7 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
     for change in &changes.step.tables {
         let rules = wordpress.rules(&change.table, &old.database);
         for (row, sample) in change.rows.iter().filter_map(|row| Some((row, row.rows().last()?))) {
+            let only_follows = matches!((&row.before, &row.after), (Some(old), Some(new)) if !rules.is_edit(old, new));
             rows.push(RowDiff {
                 change: verb(row.before.is_some(), row.after.is_some()),
                 table: change.table.name.clone(),
@@ -134,8 +135,8 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
                     .map(ToString::to_string)
                     .collect(),
                 subject: rules.describe(sample),
-                minor: rules.is_minor(sample),
-                part: rules.part(sample),
+                minor: only_follows || rules.is_minor(sample),
+                part: rules.part(sample).filter(|_| !only_follows),
                 cells: cells(&rules.layout, row),
             });
         }

@@ -1,9 +1,10 @@
 //! Names rows as the people who made them would.
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 
 use super::site::{Kind, Known};
-use super::{TableRules, WordPress};
+use super::{Role, TableRules, WordPress};
+use crate::merge::rows::show;
 use crate::plan::RowChange;
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::match_all;
@@ -29,6 +30,7 @@ fn noun(name: &[u8]) -> String {
         b"custom_css" => "custom CSS",
         b"wp_block" => "pattern",
         b"wp_global_styles" => "styles",
+        b"wp_template_part_area" => "template area",
         b"wp_navigation" => "navigation",
         b"wp_template" => "template",
         b"wp_template_part" => "template part",
@@ -122,6 +124,32 @@ impl TableRules<'_> {
             ),
         };
         Some(Part { whole, role })
+    }
+
+    /// What to call three versions of a row, and each as text. Of WordPress's own rows, only what
+    /// tells the versions apart is shown, so a choice outlasts a new comment count.
+    pub fn shown(&self, versions: [&[Row]; 3]) -> (String, [Option<BString>; 3]) {
+        let each = |text: &dyn Fn(&Row) -> BString| {
+            versions.map(|rows| (!rows.is_empty()).then(|| bstr::join("\n", rows.iter().map(text)).into()))
+        };
+        match (self.kind(), self.value_position()) {
+            (None | Some(Kind::Driver), _) => ("row".into(), versions.map(|rows| show(&self.layout, rows))),
+            (_, Some(position)) => ("value".into(), each(&|row| row.cells[position].bytes())),
+            _ => {
+                let rows = versions.concat();
+                let is_telling = |at: usize| match &rows[..] {
+                    _ if matches!(self.roles[at], Role::Derived | Role::Modified) => false,
+                    [row] => !matches!(row.cells[at].bytes().as_slice(), b"" | b"0"),
+                    _ => rows.iter().any(|row| row.cells[at] != rows[0].cells[at]),
+                };
+                let lines = |row: &Row| {
+                    let cells = self.layout.names().enumerate().filter(|(at, _)| is_telling(*at));
+                    let line = |(at, name): (usize, &str)| [name.as_bytes(), b": ", &row.cells[at].bytes()].concat();
+                    bstr::join("\n", cells.map(line)).into()
+                };
+                ("fields".into(), each(&lines))
+            }
+        }
     }
 
     /// `page "About" (12)`, `option blogname`, `row 7 of wp_orders`

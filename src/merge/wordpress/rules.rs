@@ -1,11 +1,8 @@
 //! What the rows of one table mean: how they are identified, and what each column is for.
 
-use bstr::BString;
-
 use super::site::{Kind, Known};
 use super::{PreviewUrls, WordPress};
 use crate::Result;
-use crate::merge::rows::show;
 use crate::plan::Side;
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, Layout, ObjectKind, Row, Table, Value};
@@ -156,19 +153,6 @@ impl TableRules<'_> {
     pub fn is_identified_by_key(&self) -> bool {
         self.naming.is_empty()
             && !self.references.iter().any(|(position, _)| self.layout.key == [*position])
-    }
-
-    /// What to call three versions of a row, and each as text.
-    pub fn shown(&self, versions: [&[Row]; 3]) -> (String, [Option<BString>; 3]) {
-        let Some(position) = self.value_position() else {
-            return ("row".into(), versions.map(|rows| show(&self.layout, rows)));
-        };
-        let values = |rows: &[Row]| {
-            (!rows.is_empty()).then(|| {
-                bstr::join("\n", rows.iter().map(|row| row.cells[position].bytes())).into()
-            })
-        };
-        ("value".into(), versions.map(values))
     }
 
     /// Equal for rows that say the same.

@@ -278,12 +278,12 @@ impl<'t, 'a> Things<'t, 'a> {
         let mut user = self.describe(&referrer).unwrap_or_default();
         let whole = self.deleted_whole(&referent).unwrap_or(referent);
         if let Some((merge, own)) = versions(self.tables, &referrer) {
+            let (_, shown) = merge.rules.shown([&own.base, &own.source, &own.target]);
+            conflict = conflict.showing(&user, shown);
             if let Some(part) = own.rows().next().and_then(|row| merge.rules.part(row)) {
                 let is_own = Some(&part.whole) == self.describe(&whole).as_ref();
                 user = if is_own { part.role } else { part.whole };
             }
-            let (_, shown) = merge.rules.shown([&own.base, &own.source, &own.target]);
-            conflict = conflict.showing(&user, shown);
         }
         self.about_existence(&mut conflict, whole, &format!("used by {user}"));
         conflict

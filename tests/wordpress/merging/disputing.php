@@ -84,7 +84,7 @@ return array(
 	'one new login' => array(
 		'source'    => fn() => user( 'Sam', array( 'role' => 'editor', 'user_email' => 'sam1@example.test' ) ),
 		'target'    => fn() => user( 'sam', array( 'role' => 'subscriber' ) ),
-		'conflicts' => array( 'duplicate-login user Sam' ),
+		'conflicts' => array( 'duplicate-login user' ),
 	) + $judged( fn() => array_column( get_users( array( 'search' => 'sam' ) ), 'roles' ), array( array( 'editor' ) ), array( array( 'subscriber' ) ) ),
 	'one new e-mail address' => array(
 		'base'      => fn() => user( 'first' ) && user( 'second' ),

@@ -132,6 +132,9 @@ fn summary(text: &mut Text, diff: &Diff) {
             line(text, change, format_args!("{subject}: {}", named.join(", ")));
         }
     }
+    if things.is_empty() && diff.files.is_empty() && diff.schema.is_empty() {
+        text.styled(DIM, "  only counts, times and other bookkeeping; `--rows` lists it");
+    }
     let mut bundles = BTreeMap::<_, Vec<_>>::new();
     diff.files.iter().for_each(|file| bundles.entry(bundle(file)).or_default().push(file));
     for ((name, root), files) in bundles.iter().take(SHOWN) {
