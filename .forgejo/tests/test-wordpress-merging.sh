@@ -157,9 +157,9 @@ section_browsing() {
   branch
   for side in work main; do
     port=$(php -r 'echo explode(":", stream_socket_get_name(stream_socket_server("tcp://127.0.0.1:0"), false))[1];')
-    WP_PREVIEW_URL=http://127.0.0.1:$port php -d opcache.enable_cli=1 -S "127.0.0.1:$port" -t $side 2>server.log &
+    WP_PREVIEW_URL=http://127.0.0.1:$port php -d opcache.enable_cli=1 -S "127.0.0.1:$port" -t $side 2>$side.log &
     server=$!
-    until grep -q started server.log; do kill -0 $server && sleep 0.05; done
+    until grep -qs started $side.log; do kill -0 $server && sleep 0.05; done
     php "$suite/merging/browse.php" "http://127.0.0.1:$port" || { kill $server && false; }
     kill $server
   done
@@ -189,12 +189,13 @@ section_validators() {
 find "$suite/merging" -name '*.php' -print0 | xargs -0 -n 1 php -l >/dev/null
 (($#)) || set -- agreeing disputing prefix_without_bands multisite legacy legacy_network_disputing \
   mixed_drivers browsing validators
+# Two at a time.
 started=()
 for section; do
   while (($(jobs -rp | wc -l) >= 2)); do sleep 0.2; done
   (
-    mkdir "$section" && cd "$section"
-    trap 'echo "-- $section ($SECONDS s in)"; cat "$scratch/$section.log"; rm -rf "${scratch:?}/$section"' EXIT
+    mkdir "in-$section" && cd "in-$section"
+    trap 'echo "-- $section ($SECONDS s in)"; cat "$scratch/$section.log"; rm -rf "$scratch/in-$section"' EXIT
     ("section_$section") >"$scratch/$section.log" 2>&1
   ) &
   started+=($!)

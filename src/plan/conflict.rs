@@ -215,7 +215,9 @@ impl Conflict {
             // "deleted in main, used by A and B in work"
             let split = other.reason.split_once(", used by ").zip(self.reason.rsplit_once(" in "));
             self.reason = match split {
-                Some(((_, user), (head, _))) if head.contains(", used by ") => format!("{head} and {user}"),
+                Some(((_, user), (head, _))) if head.contains(", used by ") => {
+                    format!("{head} and {user}")
+                }
                 _ => format!("{}; {}", self.reason, other.reason),
             };
         }

@@ -1,6 +1,6 @@
 //! Reads, compares and edits stored trees. Each visits only the folders that matter.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, hash_map};
 
 use bstr::{BString, ByteSlice};
 
@@ -52,9 +52,18 @@ impl Trees {
     pub fn entry(&self, tree: TreeId, path: &[u8]) -> Result<Option<Entry>> {
         let (mut tree, mut entry) = (Some(tree), None);
         for name in path.split_str("/") {
-            let item = self.items(tree)?.remove(name.as_bstr());
+            let Some(folder) = tree else { return Ok(None) };
+            let mut searched = crate::lock(&self.searched);
+            let items = match searched.entry(folder) {
+                hash_map::Entry::Occupied(known) => known.into_mut(),
+                hash_map::Entry::Vacant(slot) => slot.insert(self.listing(folder)?),
+            };
+            let item = items
+                .binary_search_by(|item| item.name.as_slice().cmp(name))
+                .ok()
+                .map(|at| &items[at]);
             (tree, entry) =
-                (item.as_ref().and_then(|item| item.subtree), item.map(|item| item.entry));
+                (item.and_then(|item| item.subtree), item.map(|item| item.entry.clone()));
         }
         Ok(entry)
     }

@@ -42,6 +42,8 @@ pub struct Trees {
     /// A repository serves one thread at a time.
     idle: Mutex<Vec<Repository>>,
     in_memory: Mutex<HashMap<ObjectId, Vec<u8>>>,
+    /// The folders that single paths were looked up in.
+    pub(super) searched: Mutex<HashMap<TreeId, Vec<Item>>>,
     locations: Mutex<HashMap<[u8; 32], Vec<PathBuf>>>,
 }
 
@@ -74,6 +76,7 @@ impl Trees {
             unsynced: Batch::default(),
             idle: Mutex::default(),
             in_memory: Mutex::default(),
+            searched: Mutex::default(),
             locations: Mutex::default(),
         }
     }

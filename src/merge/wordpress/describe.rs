@@ -130,10 +130,14 @@ impl TableRules<'_> {
     /// tells the versions apart is shown, so a choice outlasts a new comment count.
     pub fn shown(&self, versions: [&[Row]; 3]) -> (String, [Option<BString>; 3]) {
         let each = |text: &dyn Fn(&Row) -> BString| {
-            versions.map(|rows| (!rows.is_empty()).then(|| bstr::join("\n", rows.iter().map(text)).into()))
+            versions.map(|rows| {
+                (!rows.is_empty()).then(|| bstr::join("\n", rows.iter().map(text)).into())
+            })
         };
         match (self.kind(), self.value_position()) {
-            (None | Some(Kind::Driver), _) => ("row".into(), versions.map(|rows| show(&self.layout, rows))),
+            (None | Some(Kind::Driver), _) => {
+                ("row".into(), versions.map(|rows| show(&self.layout, rows)))
+            }
             (_, Some(position)) => ("value".into(), each(&|row| row.cells[position].bytes())),
             _ => {
                 let rows = versions.concat();
@@ -144,7 +148,9 @@ impl TableRules<'_> {
                 };
                 let lines = |row: &Row| {
                     let cells = self.layout.names().enumerate().filter(|(at, _)| is_telling(*at));
-                    let line = |(at, name): (usize, &str)| [name.as_bytes(), b": ", &row.cells[at].bytes()].concat();
+                    let line = |(at, name): (usize, &str)| {
+                        [name.as_bytes(), b": ", &row.cells[at].bytes()].concat()
+                    };
                     bstr::join("\n", cells.map(line)).into()
                 };
                 ("fields".into(), each(&lines))

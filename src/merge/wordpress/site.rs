@@ -1,6 +1,6 @@
 //! Recognises WordPress's tables by the ends of their names and by their columns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use bstr::BString;
 
@@ -9,7 +9,7 @@ use crate::content::php;
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Schema, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Options,
     /// A network's options.
@@ -119,8 +119,8 @@ pub fn recognize(schema: &Schema) -> BTreeMap<String, Known> {
         }));
     }
     // A plugin's `wp_forms_options` has no sibling `wp_forms_posts`.
-    let has =
-        |prefix: &str, kind: Kind| found.iter().any(|other| other.2 == prefix && other.1 == kind);
+    let kinds: HashSet<_> = found.iter().map(|(_, kind, prefix)| (*prefix, *kind)).collect();
+    let has = |prefix: &str, kind: Kind| kinds.contains(&(prefix, kind));
     let is_site = |prefix: &str| {
         prefix == "wp_"
             || has(prefix, Kind::Posts)

@@ -142,6 +142,14 @@ pub fn rename_namesakes(
 
 /// Rewrites the file's URL anywhere, and its bare name in the attachment's own meta.
 pub fn rename(rules: &TableRules<'_>, row: &mut Row, from: &[u8], to: &[u8]) {
+    // Encoders may escape any other character, and two hyphens.
+    let name = path::split(from).1;
+    let is_plain = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte))
+        && !name.contains_str("--");
+    if is_plain && !row.cells.iter().filter_map(Value::as_text).any(|text| text.contains_str(name))
+    {
+        return;
+    }
     let own = rules.known.filter(|_| files(rules, row).iter().any(|file| file == from));
     let own = own.map(|known| folder(known).len() + 1);
     let url = |file: &[u8]| file.get(CONTENT.len() - 1..).unwrap_or(file).to_vec();

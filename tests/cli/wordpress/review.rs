@@ -100,10 +100,17 @@ fn every_automatic_decision_is_explained() {
 
 #[test]
 fn a_choice_outlasts_what_visitors_do_to_the_post() {
-    let project = diverged("", "UPDATE wp_posts SET post_status = 'trash' WHERE ID = 2", "UPDATE wp_posts SET post_title = 'Us' WHERE ID = 2");
+    let project = diverged(
+        "",
+        "UPDATE wp_posts SET post_status = 'trash' WHERE ID = 2",
+        "UPDATE wp_posts SET post_title = 'Us' WHERE ID = 2",
+    );
     project.conflicts();
     project.ok("branch merge-resolve conflict 1 --choice source");
     project.sql("main", "INSERT INTO wp_comments (comment_post_ID) VALUES (2); UPDATE wp_posts SET comment_count = 1 WHERE ID = 2");
     project.merge();
-    assert_eq!(project.select("main", "SELECT post_status, comment_count FROM wp_posts WHERE ID = 2"), ["trash|1"]);
+    assert_eq!(
+        project.select("main", "SELECT post_status, comment_count FROM wp_posts WHERE ID = 2"),
+        ["trash|1"]
+    );
 }

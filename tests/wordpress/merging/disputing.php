@@ -45,7 +45,7 @@ return array(
 		'source'    => fn() => publish( 'Farewell', array( 'post_author' => username_exists( 'leaver' ) ) ),
 		'target'    => fn() => remove_user( 'leaver' ),
 		'conflicts' => array( 'deleted-reference user leaver' ),
-	) + $judged( fn() => array( count( titled( 'Farewell' ) ), user_can( username_exists( 'leaver' ), 'publish_posts' ) ), array( 1, true ), array( 0, false ) ),
+	) + $judged( fn() => array( count( titled( 'Farewell' ) ), username_exists( 'leaver' ) && user_can( username_exists( 'leaver' ), 'publish_posts' ) ), array( 1, true ), array( 0, false ) ),
 	'a deleted pattern that a page now uses' => array(
 		'base'      => fn() => publish( 'Pattern', array( 'post_type' => 'wp_block', 'post_content' => 'Reused' ) ) && publish( 'User', array( 'post_type' => 'page' ) ),
 		'source'    => fn() => wp_delete_post( id( 'Pattern' ), true ),
