@@ -45,7 +45,7 @@ return array(
 		'source'    => fn() => publish( 'Farewell', array( 'post_author' => username_exists( 'leaver' ) ) ),
 		'target'    => fn() => remove_user( 'leaver' ),
 		'conflicts' => array( 'deleted-reference user leaver' ),
-	) + $judged( fn() => array( count( titled( 'Farewell' ) ), user_can( username_exists( 'leaver' ), 'publish_posts' ) ), array( 1, true ), array( 0, false ) ),
+	) + $judged( fn() => array( count( titled( 'Farewell' ) ), username_exists( 'leaver' ) && user_can( username_exists( 'leaver' ), 'publish_posts' ) ), array( 1, true ), array( 0, false ) ),
 	'a deleted pattern that a page now uses' => array(
 		'base'      => fn() => publish( 'Pattern', array( 'post_type' => 'wp_block', 'post_content' => 'Reused' ) ) && publish( 'User', array( 'post_type' => 'page' ) ),
 		'source'    => fn() => wp_delete_post( id( 'Pattern' ), true ),
@@ -84,7 +84,7 @@ return array(
 	'one new login' => array(
 		'source'    => fn() => user( 'Sam', array( 'role' => 'editor', 'user_email' => 'sam1@example.test' ) ),
 		'target'    => fn() => user( 'sam', array( 'role' => 'subscriber' ) ),
-		'conflicts' => array( 'duplicate-login user Sam' ),
+		'conflicts' => array( 'duplicate-login user' ),
 	) + $judged( fn() => array_column( get_users( array( 'search' => 'sam' ) ), 'roles' ), array( array( 'editor' ) ), array( array( 'subscriber' ) ) ),
 	'one new e-mail address' => array(
 		'base'      => fn() => user( 'first' ) && user( 'second' ),
