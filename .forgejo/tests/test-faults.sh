@@ -7,4 +7,5 @@ run() { bash "$(dirname "$0")/../../tests/faults/run.sh" syscalls::; }
 FAULTS_ONLY=merge/running,merge-back/running FAULTS_CALL='fsync of .ht.sqlite-wal' run
 FAULTS_ONLY=repair/wal FAULTS_CALL='fsync of metadata.sqlite-wal' run
 FAULTS_ONLY=adopt/wal FAULTS_CALL='of heads' run
+FAULTS_ONLY=adopt/wal FAULTS_CALL='fsync of metadata.sqlite-journal' run
 FAULTS_RUNS=200 FAULTS_SECONDS=30 run

@@ -72,7 +72,7 @@ impl Replacement {
         let version = own_version.map_or_else(|| data_version(&writer), Ok)?;
         witness::read(&writer)?;
         if self.is_wal && !has_log {
-            writer.execute_batch("PRAGMA journal_mode = WAL")?;
+            crate::sqlite::use_wal(&writer)?;
         }
         self.recheck(project, branch, &writer, version)
     }

@@ -67,10 +67,11 @@ fn own(error: impl Into<Error>) -> Error {
 
 impl Metadata {
     pub fn create(path: &Path) -> Result<()> {
-        let script = format!(
-            "PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;"
-        );
-        Connection::open(path).and_then(|connection| connection.execute_batch(&script)).map_err(own)
+        let script = format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;");
+        let connection = Connection::open(path).map_err(own)?;
+        crate::sqlite::use_wal(&connection)
+            .and_then(|()| connection.execute_batch(&script))
+            .map_err(own)
     }
 
     pub(super) fn in_memory() -> Result<Self> {

@@ -54,7 +54,7 @@ impl Project {
         drop(durable::create_new(&draft)?);
         let mut copy = rusqlite::Connection::open(&draft)?;
         rusqlite::backup::Backup::new(&rebuilt.connection, &mut copy)?.step(-1)?;
-        copy.execute_batch("PRAGMA journal_mode = WAL")?;
+        crate::sqlite::use_wal(&copy)?;
         drop(copy);
         self.metadata = Err(Error::internal("the metadata is being replaced"));
         // The log goes last: a crash may leave it without its file, but never beside the new one.

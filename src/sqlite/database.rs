@@ -93,6 +93,12 @@ pub(super) fn configure(connection: &Connection) -> Result<()> {
     Ok(connection.execute_batch("PRAGMA cell_size_check = ON; PRAGMA cache_size = -8000")?)
 }
 
+/// The switch commits only after it has returned its row. `execute_batch` stops at that row, and
+/// would miss a failure.
+pub fn use_wal(connection: &Connection) -> rusqlite::Result<()> {
+    connection.pragma(None, "journal_mode", "WAL", |_| Ok(()))
+}
+
 pub(super) fn pragma<T: FromSql>(connection: &Connection, name: &str) -> Result<T> {
     Ok(connection.pragma_query_value(None, name, |row| row.get(0))?)
 }

@@ -12,7 +12,7 @@ mod value;
 mod wal;
 pub mod witness;
 
-pub use database::{Database, Scratch};
+pub use database::{Database, Scratch, use_wal};
 pub use live::Live;
 pub use schema::{ForeignKey, Index, Object, ObjectKind, Schema, counter};
 pub use table::{Clause, Column, Layout, Table};

@@ -76,9 +76,12 @@ impl Ledger {
                 durable::remove(&with_suffix(&draft, suffix))?;
             }
             durable::write(&draft, b"", durable::PRIVATE)?;
-            Database::open(&draft, timeout)?.execute_batch(&format!(
-                "BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT; PRAGMA journal_mode = WAL"
+            let database = Database::open(&draft, timeout)?;
+            database.execute_batch(&format!(
+                "BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT"
             ))?;
+            crate::sqlite::use_wal(&database)?;
+            drop(database);
             durable::rename_new(&draft, path)?;
         }
         *self = Self::open(&self.home)?;
