@@ -263,6 +263,13 @@ impl Metadata {
 
     fn put_record(&self, record: &Record) -> Result<()> {
         let (run, completed) = (&record.run, record.run.status == Status::Completed);
+        // A new branch is recorded before it is shown, and showing it can fail.
+        if !completed && self.run(run.id)?.is_some_and(|old| old.status == Status::Completed) {
+            for snapshot in &record.snapshots {
+                self.execute("DELETE FROM edges WHERE child = ?", [snapshot.id])?;
+                self.execute("DELETE FROM snapshots WHERE id = ?", [snapshot.id])?;
+            }
+        }
         self.put_run(run)?;
         for (table, top) in &record.band_tops {
             let raise = "INSERT INTO band_tops VALUES (?1, ?2) ON CONFLICT DO UPDATE SET top = max(top, ?2)";

@@ -321,6 +321,7 @@ fn a_failed_create_or_delete_changes_nothing() {
         project.with_failpoint("branch create next", failpoint, "error").error(1, "FAILPOINT");
         assert!(!listed(&project, "next"));
         assert_tidy(&project);
+        project.ok("integrity check --full");
     }
     for failpoint in ["before-branch-delete", "after-branch-delete", "before-metadata-commit"] {
         let project = Project::branched(WORDPRESS);
