@@ -87,6 +87,30 @@ impl Journal {
         }
     }
 
+    /// Going back lowers no counter, so the target stays in any band that the run moved it to.
+    pub(super) fn keep_entered_bands(
+        &mut self,
+        project: &Project,
+        workspace: &Workspace<'_>,
+    ) -> Result<()> {
+        let Record { run, branches, .. } = &mut self.record;
+        let own = (branches.iter_mut())
+            .filter_map(|change| change.before.as_mut().zip(change.after.as_ref()))
+            .find(|(before, after)| before.name == run.target && before.bands != after.bands);
+        let Some((before, after)) = own else { return Ok(()) };
+        let live = project.live_database(&run.target)?;
+        let is_in = "SELECT 1 FROM sqlite_sequence WHERE lower(name) = ? AND seq >= ? AND seq < ?";
+        if !live.connection().table_exists(None, "sqlite_sequence")? {
+            return Ok(());
+        }
+        for (table, band) in &after.bands {
+            if live.connection().prepare_cached(is_in)?.exists((table, band.start, band.end))? {
+                before.bands.insert(table.clone(), *band);
+            }
+        }
+        self.save(workspace)
+    }
+
     pub(super) fn record_as(
         &self,
         project: &Project,

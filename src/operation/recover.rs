@@ -227,6 +227,9 @@ impl<'a> Mover<'a> {
                 Some(_) => Status::Failed,
                 None => Status::RolledBack,
             };
+            if self.journal.direction == Some(Direction::Back) && run.operation.changes_a_site() {
+                self.journal.keep_entered_bands(self.project, &self.workspace)?;
+            }
             let is_untouched = self.journal.direction.is_none() && !self.is_forward();
             let recorded = self.journal.record_as(self.project, status, cause);
             let is_recorded = recorded.is_ok();

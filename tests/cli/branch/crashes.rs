@@ -186,6 +186,17 @@ fn recovery_can_be_killed_and_run_again() {
 }
 
 #[test]
+fn going_back_keeps_the_band_that_the_target_has_moved_to() {
+    let project = diverged("wal");
+    project.merge();
+    project.sql("main", "INSERT INTO wp_posts (post_title) VALUES ('Above the band of work')");
+    project.kill_at("merge main --into work", "before-metadata-commit");
+    project.ok(BACK);
+    let findings = project.ok("integrity check --full")["findings"].to_string();
+    assert!(!findings.contains("band"), "{findings}");
+}
+
+#[test]
 fn restoring_one_surface_leaves_the_run_pending() {
     let [old, new] = expectations();
     for (first, second, expected) in [
