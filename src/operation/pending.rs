@@ -113,10 +113,11 @@ pub fn tidy(project: &Project) -> Result<Vec<Run>> {
         [durable::list_temps(layout.state())?, durable::list_temps(&layout.caches())?].concat();
     // A killed merge's validator may still be writing there, which must hold nothing up.
     let _ = durable::remove(&layout.candidates());
-    // Commands that only read make temporary packs too.
+    // Commands that only read make temporary packs too, and audits write marks.
     let no_readers = Lock::exclusive(&layout.store_lock(), Duration::ZERO);
     if no_readers.is_ok() {
         litter.extend(durable::list_temps(&layout.snapshots())?);
+        litter.extend(durable::list_temps(&layout.dirty_marks())?);
     }
     litter.iter().try_for_each(|path| durable::remove(path))?;
     if project.metadata().is_ok() {
