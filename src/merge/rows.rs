@@ -108,11 +108,12 @@ pub fn group(
     groups.into_iter().map(|(identity, diffs)| (identity, versions(diffs))).collect()
 }
 
-/// One line for each cell.
+/// One line for each cell that is not NULL.
 pub fn show(layout: &Layout, rows: &[Row]) -> Option<BString> {
     let line =
         |(name, value): (&str, &Value)| [name.as_bytes(), b": ", &value.bytes(), b"\n"].concat();
-    let lines = rows.iter().flat_map(|row| layout.names().zip(&row.cells).flat_map(line));
+    let cells = rows.iter().flat_map(|row| layout.names().zip(&row.cells));
+    let lines = cells.filter(|(_, value)| **value != Value::Null).flat_map(line);
     (!rows.is_empty()).then(|| lines.collect())
 }
 
@@ -186,7 +187,9 @@ impl RowMerger<'_> {
                 )])
             }
             [[], [source], [changed]] if raw.twins || rules.merges_without_base() => {
-                let base = raw.twins.then(|| rules.base_of_twins(source));
+                let base = raw
+                    .twins
+                    .then(|| rules.base_of_twins(self.attempt.yielder.pick(source, changed)));
                 Some(vec![self.merge_cells(
                     identity,
                     base.as_ref(),
@@ -221,11 +224,7 @@ impl RowMerger<'_> {
         self.findings.decisions.push(Decision::new(rule, self.rules.describe(row), explanation));
     }
 
-    fn whole_conflict(
-        &mut self,
-        place: Place,
-        versions @ [base, source, target]: [&[Row]; 3],
-    ) -> Result<Conflict> {
+    fn whole_conflict(&mut self, place: Place, versions: [&[Row]; 3]) -> Result<Conflict> {
         let (attempt, rules) = (self.attempt, self.rules);
         let sample = versions.iter().rev().find_map(|rows| rows.first());
         let mut reason = attempt.disagreement(versions.map(|rows| !rows.is_empty()));
@@ -254,15 +253,14 @@ impl RowMerger<'_> {
             _ => "row-conflict",
         };
         let subject = sample.map(|row| rules.describe(row)).unwrap_or_default();
-        let shown =
-            [base, source, target].map(|rows| show(&rules.layout, &rules.without_noise(rows)));
+        let (what, shown) = rules.shown(versions);
         let mut conflict =
-            Conflict { both, ..Conflict::new(kind, place, subject, reason).showing("row", shown) };
+            Conflict { both, ..Conflict::new(kind, place, subject, reason).showing(what, shown) };
         sample.into_iter().for_each(|row| rules.tie_to_schema(&mut conflict, row));
         Ok(conflict)
     }
 
-    /// A new ID for the source's row, if its ID is a mere number. A key that refers to another
+    /// A new ID for the yielder's row, if its ID is a mere number. A key that refers to another
     /// row says what the row is about, so two rows with it are about the same thing.
     fn renumbering(&mut self, row: &Row) -> Result<Option<Alias>> {
         let (table, rules) = (self.table, self.rules);
@@ -277,7 +275,7 @@ impl RowMerger<'_> {
         let Some(from) = from.filter(|_| !keys.iter().any(|key| key.columns == table.key)) else {
             return Ok(None);
         };
-        Ok(self.ids.fresh(self.attempt, &rules.name)?.map(|to| Alias::Id {
+        Ok(self.ids.fresh(self.attempt.sides(), &rules.name)?.map(|to| Alias::Id {
             table: rules.name.clone(),
             from,
             to,
@@ -320,7 +318,8 @@ impl RowMerger<'_> {
                     continue;
                 }
                 _ => rulings.pick(&place, Likeness::of(cells)).or_else(|| {
-                    let (side, why) = rules.prefer(position, source, target)?;
+                    let (side, why) =
+                        rules.prefer(position, source, target, self.attempt.yielder.other())?;
                     self.decide("derived-cell", stored, format!("{name}: {why}"));
                     Some(side)
                 }),
@@ -346,8 +345,11 @@ impl RowMerger<'_> {
                 None => "row-insert-collision",
                 Some(_) => "cell-conflict",
             };
-            let reason =
-                format!("{name} {}", self.attempt.disagreement([base.is_some(), true, true]));
+            let how = self.attempt.disagreement([base.is_some(), true, true]);
+            let (name, reason) = match rules.value_position() {
+                Some(value) if value == position => ("value", how),
+                _ => (name, format!("{name} {how}")),
+            };
             let row = Place::Row(rules.name.clone(), identity.into());
             let conflict = Conflict::new(kind, row, rules.describe(stored), reason);
             let mut conflict = Conflict { places: vec![place], allows_value: true, ..conflict }

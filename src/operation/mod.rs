@@ -19,6 +19,7 @@ pub use journal::{Direction, Journal};
 pub use pending::{Pending, clear_way, pending, pending_error, tidy, unsettled};
 pub use recover::{Recovery, Settled, recover, rollback_failures};
 pub use site::entry_now;
+pub(crate) use stage::write_file;
 
 use crate::durable::{self, Unbroken, failpoint};
 use crate::plan::Step;

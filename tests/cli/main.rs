@@ -5,3 +5,4 @@ mod branch;
 mod fleet;
 mod ledger;
 mod support;
+mod wordpress;

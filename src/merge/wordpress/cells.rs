@@ -34,13 +34,13 @@ impl TableRules<'_> {
             && is_edited(if self.is_trashed(source) { target } else { source })
     }
 
-    /// For one thing that both sides made: the target's version leads, except in what was written.
-    pub fn base_of_twins(&self, source: &Row) -> Row {
-        let mut base = source.clone();
+    /// For one thing that both sides made: the yielder's version gives way, except in what was written.
+    pub fn base_of_twins(&self, yielding: &Row) -> Row {
+        let mut base = yielding.clone();
         for position in
             ["post_content", "description"].iter().filter_map(|name| self.layout.position(name))
         {
-            base.cells[position] = Value::text("");
+            base.cells[position] = Value::text(self.first_content(yielding).unwrap_or_default());
         }
         base
     }
@@ -51,6 +51,7 @@ impl TableRules<'_> {
         position: usize,
         source: &Row,
         target: &Row,
+        keeper: Side,
     ) -> Option<(Side, &'static str)> {
         let later = |position: usize| {
             if source.cells[position] > target.cells[position] {
@@ -75,6 +76,23 @@ impl TableRules<'_> {
                     && self.layout.position("column_key") == Some(position) =>
             {
                 Some((later(position), "the stronger key stands"))
+            }
+            _ if self.kind() == Some(Kind::Options)
+                && self.layout.position("option_name") == Some(position) =>
+            {
+                Some((Side::Target, "WordPress ignores its case"))
+            }
+            // Both add an option, or save it, with whatever WordPress then thinks best.
+            _ if self.kind() == Some(Kind::Options)
+                && self.layout.position("autoload") == Some(position) =>
+            {
+                Some((Side::Target, "it only affects speed"))
+            }
+            _ if is_post
+                && self.layout.position("post_name") == Some(position)
+                && self.layout.text(target, "post_type") == b"attachment" =>
+            {
+                Some((keeper, "nobody chooses an attachment's slug"))
             }
             Role::Derived => Some((Side::Target, "it follows from other data")),
             // Until a draft has a date of its own, every save moves `post_date`.
