@@ -35,7 +35,7 @@ struct Cli {
     /// `--format json` is the same as `--json`
     #[arg(long, global = true, help_heading = GLOBAL, hide_possible_values = true)]
     format: Option<Format>,
-    /// Print only errors
+    /// Print only errors and warnings
     #[arg(short, long, global = true, help_heading = GLOBAL)]
     quiet: bool,
     /// Log each step on stderr; twice for timings

@@ -41,6 +41,7 @@ pub fn all() -> Vec<Tool> {
                 &project(s, Access::Write)?,
                 &a.name,
                 a.from.as_deref().unwrap_or(MAIN),
+                false,
             )
         },
     );

@@ -7,7 +7,7 @@ use super::objects::Objects;
 use super::rulings::Rulings;
 use super::tables::{self, TableMerge};
 use super::wordpress::WordPress;
-use super::{Mode, Request, State, files, virtual_tables};
+use super::{Mode, Request, State, files, keyless, virtual_tables};
 use crate::Result;
 use crate::plan::{Alias, Conflict, Decision, Place, Side, Step};
 use crate::sqlite::diff::Differ;
@@ -16,6 +16,7 @@ use crate::tree::{FileChange, Trees};
 
 pub struct Attempt<'a> {
     pub mode: Mode,
+    pub independent: bool,
     pub yielder: Side,
     pub base: &'a State,
     pub source: &'a State,
@@ -58,6 +59,7 @@ impl<'a> Attempt<'a> {
     ) -> Self {
         Self {
             mode: request.mode,
+            independent: request.independent,
             yielder: request.yielder,
             base,
             source,
@@ -121,7 +123,12 @@ impl<'a> Attempt<'a> {
         // Rows mean little while it is not known what their tables look like.
         if findings.conflicts.is_empty() {
             let urls = self.wordpress.preview_urls(self, &tables)?;
-            tables.values_mut().for_each(|table| table.group(&urls));
+            for table in tables.values_mut() {
+                if !self.independent {
+                    keyless::fold_edits(&table.rules, &mut table.diffs, &mut findings);
+                }
+                table.group(&urls);
+            }
             self.wordpress.identify(self, &mut tables, &mut findings)?;
             for table in tables.values_mut() {
                 table.merge(self, &urls, ids, &mut findings)?;

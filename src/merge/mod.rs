@@ -11,11 +11,13 @@ mod definitions;
 mod earlier;
 mod files;
 mod foreign_keys;
+mod keyless;
 mod objects;
 mod rehearsal;
 mod renames;
 mod rows;
 mod rulings;
+mod schema_renames;
 mod tables;
 mod virtual_tables;
 pub mod wordpress;
@@ -37,8 +39,9 @@ use counters::Ids;
 use rulings::Rulings;
 use wordpress::WordPress;
 
-/// Each try settles everything that it can see, so real merges need only a few.
-const MAX_TRIES: usize = 200;
+/// Rounds of new aliases; real merges need a few. Any other try settles a place for good, and so
+/// needs no limit.
+const MAX_RENAMINGS: usize = 200;
 
 #[derive(Clone)]
 pub struct State {
@@ -84,6 +87,8 @@ pub struct Request<'a> {
     pub disputed: &'a [Place],
     /// The things of the base that earlier merges have renamed on a side.
     pub earlier: &'a [Renamed],
+    /// The target is known not to have the source's changes, so equal new rows are two rows.
+    pub independent: bool,
     pub bands: Bands,
     pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
 }
@@ -116,6 +121,7 @@ impl<'a> Request<'a> {
             yielder: Side::Source,
             disputed: &[],
             earlier: &[],
+            independent: false,
             bands: Bands { size: setting.config.band_size, ..Bands::default() },
             choose: &|_| None,
         }
@@ -127,16 +133,20 @@ impl<'a> Request<'a> {
             (self.base.clone(), self.source.clone(), self.target.clone());
         let mut rulings = Rulings::new(self.disputed, self.choose);
         let mut ids = Ids::new(self.bands.clone());
+        let mut decisions = Vec::new();
+        let mut steps =
+            schema_renames::align([&mut base, &mut source, &mut target], &mut decisions)?;
         let yielder = self.yielder.pick(&mut source, &mut target);
         let (mut made, step) = earlier::catch_up(&self, &mut ids, [&mut base, yielder])?;
-        let mut steps = Vec::from_iter((self.yielder == Side::Target).then_some(step));
-        let mut decisions: Vec<_> = made.iter().map(aliases::recall).collect();
-        for _ in 0..MAX_TRIES {
+        steps.extend((self.yielder == Side::Target).then_some(step));
+        decisions.extend(made.iter().map(aliases::recall));
+        let (is_renamed, mut renamings) = (steps.iter().any(|step| !step.renames.is_empty()), 0);
+        while renamings < MAX_RENAMINGS {
             let wordpress = WordPress::detect(self.setting, self.mode, [&base, &source, &target]);
             let attempt = Attempt::new(&self, &wordpress, &rulings, [&base, &source, &target]);
             let mut draft = attempt.draft(&mut ids)?;
             let mut rehearsed = None;
-            draft.has_work |= rulings.has_cases();
+            draft.has_work |= is_renamed || rulings.has_cases();
             if draft.is_final() && (draft.has_work || self.mode != Mode::Merge) {
                 rehearsed = rehearsal::run(&attempt, &mut draft, &mut ids)?;
             }
@@ -151,6 +161,7 @@ impl<'a> Request<'a> {
             };
             decisions.extend(findings.lasting_decisions);
             if !new_aliases.is_empty() {
+                renamings += 1;
                 let yielder = self.yielder.pick(&mut source, &mut target);
                 let (renamed, step) =
                     aliases::apply(self.setting, yielder, &[&base], &new_aliases)?;

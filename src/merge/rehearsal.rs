@@ -10,7 +10,7 @@ use crate::sqlite::{Database, Scratch};
 use crate::{Error, Result, verify};
 
 #[tracing::instrument(level = "debug", skip_all)]
-fn rehearse(database: &Database, step: &Step) -> Result<Result<Database, Vec<Refusal>>> {
+pub(super) fn rehearse(database: &Database, step: &Step) -> Result<Result<Database, Vec<Refusal>>> {
     if step.is_empty() {
         return Ok(Ok(database.clone()));
     }

@@ -15,6 +15,8 @@ const SIMILAR: usize = 60;
 /// With more new files than this, only those of the same name or folder are compared.
 const MAX_CANDIDATES: usize = 200;
 
+const STUB_BYTES: u64 = 100;
+
 pub fn follow(attempt: &Attempt<'_>, paths: &mut Paths, findings: &mut Findings) -> Result<()> {
     let added = [Side::Source, Side::Target].map(|side| Added::by(side, paths));
     let contested: Vec<_> = (paths.0.iter())
@@ -25,6 +27,10 @@ pub fn follow(attempt: &Attempt<'_>, paths: &mut Paths, findings: &mut Findings)
             Some((path.clone(), *v.base.as_ref()?.content().filter(|content| content.size > 0)?))
         })
         .filter(|(path, _)| files::ruling(attempt, path).is_none())
+        // Every plugin has the same stub that keeps its folder from being listed.
+        .filter(|(path, content)| {
+            !path::split(path).1.starts_with(b"index.") || content.size > STUB_BYTES
+        })
         .collect();
     let mut taken = HashSet::new();
     for (old, content) in contested {

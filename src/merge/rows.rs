@@ -154,6 +154,12 @@ impl RowMerger<'_> {
         if let Some(side) = owners.find_map(|place| rulings.side(&place)) {
             return Ok(take(side));
         }
+        if self.attempt.independent
+            && rules.layout.key_of(&sample.cells).is_none()
+            && source.len() > base.len()
+        {
+            return Ok([&raw.target, &source[base.len()..]].concat());
+        }
         let whole = !rulings.splits(&place)
             && !rules.roles.iter().any(|role| matches!(role, Role::From(_)));
         let sums = raw.is_changed_by(Side::Source)

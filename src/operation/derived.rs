@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use super::Journal;
 use super::workspace::Workspace;
-use crate::Result;
 use crate::durable::{self, failpoint};
 use crate::error::{IoContext, unless_missing};
 use crate::ledger::{Home, Ledger};
-use crate::project::{Operation, Project, Status};
+use crate::project::{Operation, Project, Run, Status};
+use crate::{ErrorKind, Result};
 
 /// A file with what it should hold, or `None` if it should not exist.
 type Update = (PathBuf, Option<String>);
@@ -69,13 +69,40 @@ pub fn finish(project: &Project, journal: &Journal, status: Status) -> Result<Ve
         failpoint::around("git-ref-update", || write(&refs))?;
         failpoint::around("branch-list-update", || write(&list))?;
     }
-    if let (Status::Completed, Some(source), Some(fingerprint)) =
-        (status, &run.source, &run.changeset)
-    {
-        let ledger = Ledger::open(&Home::site(project.layout.clone(), project.config.clone()))?;
-        failpoint::around("changeset-commit", || {
-            ledger.commit_merged(source, run.id, fingerprint)
-        })?;
+    let mut warnings = Vec::new();
+    if status == Status::Completed {
+        match update_ledger(project, run) {
+            // The ledger is advice among agents. Its damage must not hold up a site.
+            Err(error) if error.kind == ErrorKind::Damaged => {
+                warnings.push(format!("the ledger was not updated: {error}"))
+            }
+            updated => warnings = updated?,
+        }
     }
-    workspace.clean_up(journal, status)
+    Ok([warnings, workspace.clean_up(journal, status)?].concat())
+}
+
+/// A merge commits its source's ChangeSet. Deleting a branch releases its own, which could
+/// otherwise hold up a new branch of that name.
+fn update_ledger(project: &Project, run: &Run) -> Result<Vec<String>> {
+    let ledger = || Ledger::open(&Home::site(project.layout.clone(), project.config.clone()));
+    if run.operation == Operation::Delete {
+        let ledger = ledger()?;
+        for changeset in ledger.branch_changesets(&run.target)? {
+            ledger.release_changeset(None, &changeset.id, Some("its branch was deleted"))?;
+        }
+    }
+    let Some((source, fingerprint)) = run.source.as_ref().zip(run.changeset.as_ref()) else {
+        return Ok(Vec::new());
+    };
+    let merged = failpoint::around("changeset-commit", || {
+        ledger()?.commit_merged(source, run.id, fingerprint)
+    })?;
+    Ok(merged
+        .left_open
+        .iter()
+        .map(|id| {
+            format!("ChangeSet {id} stays open, since {source} has changed since it was published")
+        })
+        .collect())
 }

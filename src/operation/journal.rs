@@ -68,7 +68,13 @@ impl Journal {
     }
 
     pub fn load(path: &Path) -> Result<Option<Self>> {
-        read_json(path)
+        let run = path.parent().and_then(Path::file_name).unwrap_or_default().display();
+        read_json(path).map_err(|error| match error.code {
+            "CORRUPT_STORE" => error.hint(format!(
+                "give the run up with `forkpress recover-crash --abandon --run {run}`"
+            )),
+            _ => error,
+        })
     }
 
     pub(super) fn save(&self, workspace: &Workspace<'_>) -> Result<()> {

@@ -2,6 +2,7 @@
 //!
 //! `docs/recovery.md` argues the order of the writes, and what recovery does after each.
 
+mod abandon;
 mod database;
 mod derived;
 mod journal;
@@ -14,6 +15,7 @@ mod workspace;
 
 use std::path::PathBuf;
 
+pub use abandon::abandon;
 pub use derived::{is_stale, refresh, stale_files};
 pub use journal::{Direction, Journal};
 pub use pending::{Pending, clear_way, pending, pending_error, tidy, unsettled};

@@ -128,6 +128,8 @@ struct Mover<'a> {
     recovery: &'a Recovery,
     direction: Direction,
     committed: bool,
+    /// The database has been replaced or tampered with, so it may or may not have the rows.
+    witness_is_lost: bool,
     skipped_rows: Vec<Conflict>,
     skipped_files: Vec<FileChange>,
     warnings: Vec<String>,
@@ -150,6 +152,7 @@ impl<'a> Mover<'a> {
             recovery,
             direction,
             committed,
+            witness_is_lost: false,
             skipped_rows,
             skipped_files,
             warnings,
@@ -166,15 +169,17 @@ impl<'a> Mover<'a> {
 
     fn settle(mut self, files: &[FileChange], cause: Option<&Error>) -> Result<Settled> {
         let run = self.journal.record.run.clone();
-        let has_written = self.committed || self.journal.direction.is_some();
         failpoint::before("crash-recovery-restore")?;
         let is_whole = match run.operation {
             Operation::Init | Operation::Create | Operation::Delete => {
                 self.move_folder(run.operation).map(|()| true)?
             }
-            // Files are published only after the commit.
-            _ if !has_written && !self.is_forward() => true,
-            _ => self.move_contents(files)?,
+            _ => {
+                let is_recovering = self.committed || self.journal.direction.is_some();
+                self.witness_is_lost = !self.committed && self.has_traces(files)?;
+                !(is_recovering || self.witness_is_lost || self.is_forward())
+                    || self.move_contents(files)?
+            }
         };
         let mut status = Status::Pending;
         if is_whole {
@@ -215,6 +220,21 @@ impl<'a> Mover<'a> {
         })
     }
 
+    /// Whether the run left a mark, although the witness says that it never committed.
+    /// Files are published only after the commit.
+    fn has_traces(&self, files: &[FileChange]) -> Result<bool> {
+        let target = &self.journal.record.run.target;
+        if witness::read(self.project.live_database(target)?.connection())?
+            != self.journal.previous_witness
+        {
+            return Ok(true);
+        }
+        let site = Site::open(self.project, target)?;
+        let is_published =
+            |change: &FileChange| site.entry(&change.path).is_ok_and(|now| now == change.after);
+        Ok(self.journal.direction.is_none() && files.iter().any(is_published))
+    }
+
     fn move_folder(&mut self, operation: Operation) -> Result<()> {
         self.turn()?;
         match (operation, self.direction) {
@@ -252,7 +272,7 @@ impl<'a> Mover<'a> {
         let staged =
             move_files.then(|| stage::prepare(&site, &self.workspace, todo)).transpose()?;
 
-        let rows_are_done = self.committed == self.is_forward();
+        let rows_are_done = self.committed == self.is_forward() && !self.witness_is_lost;
         let live =
             (move_rows && !rows_are_done).then(|| project.live_database(&target)).transpose()?;
         let rows = live.as_ref().map(|live| self.plan_rows(live)).transpose()?;
@@ -295,9 +315,13 @@ impl<'a> Mover<'a> {
         let setting = Setting { config: &project.config, trees: &project.trees, home: None };
         let names = [if self.is_forward() { "finishing" } else { "going back" }, "the live site"];
         let choose = &|_: &Conflict| Some(Choice::Side(Side::Target));
-        let outcome =
-            Request { names, choose, ..Request::new(setting, Mode::Restore, [&from, &to, &now]) }
-                .run()?;
+        let outcome = Request {
+            names,
+            choose,
+            independent: !self.witness_is_lost,
+            ..Request::new(setting, Mode::Restore, [&from, &to, &now])
+        }
+        .run()?;
         self.skipped_rows = outcome.settled.into_iter().map(|(conflict, _)| conflict).collect();
         if !outcome.conflicts.is_empty() {
             self.skipped_rows.extend(outcome.conflicts);

@@ -1,6 +1,6 @@
 //! Looks at a branch's files one path at a time, following only the links that the config lists.
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use rustix::fs::FileType;
 
 use crate::durable::Folder;
@@ -93,10 +93,35 @@ impl<'a> Site<'a> {
             .map_or(Ok(None), |folder| entry_in(&folder, name, self.is_linked(path)))
     }
 
+    fn private_below(&self, folder: &[u8]) -> Result<Option<BString>> {
+        for name in self.folder(folder)?.map_or(Ok(Vec::new()), |folder| folder.names())? {
+            let path = path::join(folder, &name);
+            let found = if self.project.trees.scope.is_private(&path) {
+                Some(path)
+            } else {
+                self.private_below(&path)?
+            };
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
     pub fn expect_unchanged(&self, changes: &[FileChange]) -> Result<()> {
         for change in changes {
             if self.entry(&change.path)? != change.before {
                 return Err(changed_meanwhile(&self.path_of(&change.path)));
+            }
+            let gives_way = change.before.iter().any(Entry::is_folder)
+                && change.after.iter().any(|after| !after.is_folder());
+            if gives_way && let Some(private) = self.private_below(&change.path)? {
+                let message = format!(
+                    "{} would become a file, but holds {private}, which merges leave alone",
+                    change.path
+                );
+                return Err(Error::failed("UNSUPPORTED_FILE", message)
+                    .hint(format!("move {}/{private} away, then try again", self.branch)));
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use rusqlite::{Connection, ErrorCode, params_from_iter};
 
-use super::{Action, Place, Step, TableChange};
+use super::{Action, Place, Rename, Step, TableChange};
 use crate::progress::Task;
 use crate::sqlite::sql::{self, quote};
 use crate::sqlite::{Layout, Object, ObjectKind, Row, Table, Value, query_rows};
@@ -58,7 +58,16 @@ pub fn apply(connection: &Connection, step: &Step) -> Result<Vec<Refusal>> {
             format!("DROP {} IF EXISTS {}", object.kind.keyword(), quote(&object.name)),
         )
     });
-    let definitions = drops
+    let renames = step.renames.iter().map(|Rename { table, column, to }| {
+        let what =
+            column.as_ref().map(|name| format!("COLUMN {} ", quote(name))).unwrap_or_default();
+        (
+            Place::Definition(table.to_ascii_lowercase()),
+            format!("ALTER TABLE {} RENAME {what}TO {}", quote(table), quote(to)),
+        )
+    });
+    let definitions = renames
+        .chain(drops)
         .chain(step.tables.iter().filter_map(drop_table))
         .chain(virtual_tables.into_iter().map(create))
         .chain(step.tables.iter().flat_map(define_table))

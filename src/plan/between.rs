@@ -45,6 +45,12 @@ impl Step {
             own.map(|(_, object)| object.clone()).collect()
         };
         let (dropped_objects, created_objects) = (only_in(old, new), only_in(new, old));
-        Ok(Self { tables, dropped_objects, created_objects, counters: new.counters()? })
+        Ok(Self {
+            renames: Vec::new(),
+            tables,
+            dropped_objects,
+            created_objects,
+            counters: new.counters()?,
+        })
     }
 }

@@ -23,11 +23,30 @@ pub struct Plan {
 
 #[derive(Debug, Default)]
 pub struct Step {
+    /// A step with renames has nothing else.
+    pub renames: Vec<Rename>,
     pub tables: Vec<TableChange>,
     pub dropped_objects: Vec<Object>,
     pub created_objects: Vec<Object>,
     /// The `AUTOINCREMENT` counters that move, by table name in lower case.
     pub counters: BTreeMap<String, i64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rename {
+    pub table: String,
+    /// `None` if the table itself is renamed.
+    pub column: Option<String>,
+    pub to: String,
+}
+
+impl Rename {
+    pub fn subject(&self) -> String {
+        let table = &self.table;
+        self.column
+            .as_ref()
+            .map_or(format!("table {table}"), |name| format!("column {name} of {table}"))
+    }
 }
 
 #[derive(Debug)]
@@ -68,6 +87,7 @@ impl TableChange {
 impl Step {
     pub fn is_empty(&self) -> bool {
         self.tables.is_empty()
+            && self.renames.is_empty()
             && self.dropped_objects.is_empty()
             && self.created_objects.is_empty()
             && self.counters.is_empty()
@@ -96,6 +116,7 @@ impl Plan {
                 |old: &&Object| step.created_objects.iter().any(|new| new.key() == old.key());
             totals.rows += step.tables.iter().map(|change| change.rows.len()).sum::<usize>();
             totals.schema += redefined.count()
+                + step.renames.len()
                 + step
                     .created_objects
                     .iter()

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::Run;
+
 pub struct Ancestry {
     parents: HashMap<i64, Vec<i64>>,
 }
@@ -28,6 +30,20 @@ impl Ancestry {
             }
         }
         found
+    }
+
+    /// A snapshot and its first parents: the past of its own branch, and of those that it came from.
+    pub fn own_line(&self, id: i64) -> impl Iterator<Item = i64> {
+        // A merge takes the source's snapshot first, so the target's is the later of the two.
+        std::iter::successors(Some(id), |id| {
+            self.parents(*id).iter().copied().filter(|parent| parent < id).max()
+        })
+    }
+
+    /// The snapshots that hold what a merge brought to its target: its result, and the source's.
+    pub fn brought_by(&self, merge: &Run) -> BTreeSet<i64> {
+        let [theirs, ours] = [merge.merged, merge.before].map(|id| self.ancestors(id.as_slice()));
+        theirs.difference(&ours).copied().chain(merge.after).collect()
     }
 
     /// The common ancestors that no other common ancestor descends from, oldest first.

@@ -19,14 +19,13 @@ const MAX_DETAILS: usize = 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredConflict {
-    /// `None` until it is recorded, which a dry run does not do.
     pub id: Option<i64>,
     pub key: String,
     #[serde(rename = "type")]
     pub kind: String,
     pub subject: String,
     pub reason: String,
-    /// The last run that met it.
+    /// The last run that met it. `None` in a dry run, which records nothing.
     pub run: Option<i64>,
     pub source: String,
     pub target: String,
@@ -137,7 +136,7 @@ impl Metadata {
             self.close_conflicts(run)?;
             for conflict in conflicts {
                 self.execute(
-                    "INSERT INTO conflicts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?5, 1, ?6)
+                    "INSERT INTO conflicts VALUES (?7, ?1, ?2, ?3, ?4, ?5, ?5, 1, ?6)
                      ON CONFLICT DO UPDATE SET last_run = ?5, open = 1, body = ?6",
                     (
                         run.origin(),
@@ -146,11 +145,39 @@ impl Metadata {
                         conflict.fingerprint(),
                         run.id,
                         to_json(&StoredConflict::new(conflict, run))?,
+                        self.conflict_id(run, conflict)?,
                     ),
                 )?;
             }
             self.conflicts_where("open AND last_run = ?", [run.id])
         })
+    }
+
+    /// The conflicts with the ids that recording them now would give them.
+    pub fn preview_conflicts(
+        &self,
+        run: &Run,
+        conflicts: &[Conflict],
+    ) -> Result<Vec<StoredConflict>> {
+        let mut last = self.last_conflict_id()?;
+        let preview = |conflict: &Conflict| {
+            let known = self.conflict_id(run, conflict)?;
+            last += i64::from(known.is_none());
+            Ok(StoredConflict { id: known.or(Some(last)), ..StoredConflict::new(conflict, run) })
+        };
+        conflicts.iter().map(preview).collect()
+    }
+
+    fn last_conflict_id(&self) -> Result<i64> {
+        let select = "SELECT CAST(seq AS TEXT) FROM sqlite_sequence WHERE name = 'conflicts'";
+        Ok(self.select(select, [])?.pop().unwrap_or(0))
+    }
+
+    fn conflict_id(&self, run: &Run, conflict: &Conflict) -> Result<Option<i64>> {
+        let select = "SELECT CAST(id AS TEXT) FROM conflicts WHERE (origin, target, key, fingerprint) = (?, ?, ?, ?)";
+        Ok(self
+            .select(select, (run.origin(), &run.target, conflict.key(), conflict.fingerprint()))?
+            .pop())
     }
 
     pub fn add_resolution(&self, resolution: &Resolution) -> Result<()> {

@@ -48,6 +48,8 @@ pub struct Scan {
     pub cache: StatCache,
     /// The links that were read through.
     pub followed: BTreeSet<BString>,
+    /// The `.git` folders that were passed over.
+    pub repositories: BTreeSet<BString>,
 }
 
 type Inode = (u64, u64);
@@ -68,6 +70,7 @@ struct Walker<'a> {
     database: (Option<Inode>, BString),
     locked: Vec<Inode>,
     followed: Mutex<BTreeSet<BString>>,
+    repositories: Mutex<BTreeSet<BString>>,
     task: Task,
 }
 
@@ -130,6 +133,7 @@ impl Walk<'_> {
                 .filter_map(inode_at)
                 .collect(),
             followed: Mutex::default(),
+            repositories: Mutex::default(),
             task: Task::begin(
                 if self.copy_to.is_some() { "Copying files" } else { "Reading files" },
                 0,
@@ -141,8 +145,9 @@ impl Walk<'_> {
             // From now on, an edit to the copy has a later time than anything in its cache.
             std::thread::sleep(cache::TICK);
         }
-        let followed = std::mem::take(&mut *lock(&walker.followed));
-        Ok(Scan { cache, followed })
+        let [followed, repositories] =
+            [&walker.followed, &walker.repositories].map(|paths| lock(paths).clone());
+        Ok(Scan { cache, followed, repositories })
     }
 }
 
@@ -213,6 +218,9 @@ impl Walker<'_> {
     fn inspect(&self, place: &Place<'_>, name: BString) -> Result<Option<Found>> {
         let (scope, path) = (&self.walk.trees.scope, path::join(place.path, &name));
         let tracked = place.tracked && !scope.is_untracked(&path);
+        if name == ".git" {
+            lock(&self.repositories).insert(path.clone());
+        }
         if scope.is_skipped(&path) || !tracked && place.copy.is_none() {
             return Ok(None);
         }

@@ -7,6 +7,7 @@ mod agreement;
 #[cfg(test)]
 mod fixture;
 mod indexes;
+mod renames;
 mod soundness;
 mod wrong_rows;
 
@@ -50,6 +51,9 @@ pub fn reconcile_by_scan(before: &Database, after: &Database, step: &Step) -> Re
 fn reconcile_with(differ: &Differ<'_>, step: &Step) -> Result<()> {
     let (before, after) = (differ.old, differ.new);
     let check = || {
+        if !step.renames.is_empty() {
+            return renames::check(before, after, &step.renames);
+        }
         check_schema(before, after, step)?;
         for (name, table) in &after.schema.tables {
             check_rows(differ, table, step.table(name))?;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::capture::{Capture, stored_state};
 use crate::merge::{self, Mode, Renamed, Request, Setting, State};
 use crate::plan::{Alias, Choice, Conflict, Name, Place, Side};
-use crate::project::{Ancestry, Project};
+use crate::project::{Ancestry, Project, Run, Status};
 use crate::{Error, Result};
 
 pub struct Base {
@@ -80,26 +80,49 @@ impl<'a> History<'a> {
         }
         let [in_base, in_source, in_target] =
             [&nearest[..], source, target].map(|ids| self.ancestry.ancestors(ids));
-        let only_in = |id: Option<i64>| match id
-            .map(|id| (in_source.contains(&id), in_target.contains(&id)))?
-        {
-            (true, false) => Some(Side::Source),
-            (false, true) => Some(Side::Target),
-            _ => None,
-        };
-        // If the branch whose merge was undone had already taken that merge in, the undo would
-        // look like a deletion of its work. Taken out of the base too, that work is new again.
+        // To the branch whose work was undone, the undo must not look like a deletion of that work.
+        // Taken out of the base too, the work is new again.
         for (undo, merge) in undone {
-            if let (Some(undoer), Some(author), Some(before), Some(after)) =
-                (only_in(undo.after), only_in(merge.merged), merge.before, merge.after)
-                && undoer != author
-                && in_base.contains(&after)
-            {
-                let with_merge = Base {
-                    state: stored_state(self.project, after)?,
-                    disputed: Vec::new(),
-                    earlier: Vec::new(),
+            let (Some(undone_at), Some(before), Some(after)) =
+                (undo.after, merge.before, merge.after)
+            else {
+                continue;
+            };
+            let (undoer, other) =
+                match [&in_source, &in_target].map(|line| line.contains(&undone_at)) {
+                    [true, false] => (&in_source, target),
+                    [false, true] => (&in_target, source),
+                    _ => continue,
                 };
+            let work = self.ancestry.brought_by(&merge);
+            let is_author = |head: i64, name: Option<&String>| {
+                name == merge.source.as_ref()
+                    || self.ancestry.own_line(head).any(|id| work.contains(&id) && id != after)
+            };
+            let is_redone = |run: &Run| {
+                run.id > undo.id
+                    && run
+                        .before
+                        .is_some_and(|id| self.ancestry.ancestors(&[id]).contains(&undone_at))
+                    && run.after.is_some_and(|id| undoer.contains(&id))
+                    && run.merged.is_some_and(|id| is_author(id, run.source.as_ref()))
+            };
+            let branches = metadata.branches()?;
+            let name = |head| {
+                branches
+                    .iter()
+                    .find(|b| b.head == head && b.created_at <= merge.started_at)
+                    .map(|b| &b.name)
+            };
+            if !in_base.is_disjoint(&work)
+                && other.iter().any(|&head| is_author(head, name(head)))
+                && !metadata
+                    .runs()?
+                    .iter()
+                    .any(|run| run.status == Status::Completed && is_redone(run))
+            {
+                let state = stored_state(self.project, after)?;
+                let with_merge = Base { state, disputed: Vec::new(), earlier: Vec::new() };
                 self.fold(&mut base, &with_merge, &stored_state(self.project, before)?)?;
             }
         }

@@ -57,9 +57,13 @@ impl Capture {
         Ok(Self { branch, head, state, scan, live, version })
     }
 
+    fn witness(&self) -> Result<Option<i64>> {
+        Ok(witness::read(&self.state.database.connection)?.map(|witness| witness.run))
+    }
+
     /// Its database would look as if everything since the backup had been deleted on purpose.
     pub fn refuse_restored(&self) -> Result<()> {
-        let found = witness::read(&self.state.database.connection)?.map(|witness| witness.run);
+        let found = self.witness()?;
         let Some(expected) = self.branch.witness.filter(|expected| found < Some(*expected)) else {
             return Ok(());
         };
@@ -174,7 +178,9 @@ impl<'a> Recorder<'a> {
     pub fn advance(&mut self, capture: &Capture, followed: &BTreeSet<BString>) -> Result<Branch> {
         let head =
             self.add(&capture.branch.name, &capture.state, vec![capture.head.id], followed)?.id;
-        Ok(Branch { head, ..capture.branch.clone() })
+        // If a restored backup got this far, `--force` has accepted it.
+        let witness = capture.branch.witness.min(capture.witness()?);
+        Ok(Branch { head, witness, ..capture.branch.clone() })
     }
 
     /// The record, once all that it names is on disk.

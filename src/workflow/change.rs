@@ -14,6 +14,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// How often to plan again when files keep changing underfoot.
 const MAX_PLANS: usize = 5;
+const MAX_WARNINGS: usize = 10;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MergeOptions {
@@ -190,11 +191,7 @@ impl Change<'_> {
         let report = if !outcome.conflicts.is_empty() {
             let mut report = self.report(MergeStatus::Conflicts, outcome);
             report.conflicts = if dry_run {
-                outcome
-                    .conflicts
-                    .iter()
-                    .map(|conflict| StoredConflict::new(conflict, &self.run))
-                    .collect()
+                metadata.preview_conflicts(&self.run, &outcome.conflicts)?
             } else {
                 report.run = Some(self.run.id);
                 metadata.record_conflicts(&self.run, &outcome.conflicts)?
@@ -217,6 +214,14 @@ impl Change<'_> {
         let has_plan = matches!(status, MergeStatus::Completed | MergeStatus::DryRun);
         let renamings =
             outcome.decisions.iter().filter(|decision| has_plan && decision.needs_attention);
+        let mut warnings: Vec<_> = renamings
+            .map(|decision| format!("{}: {}", decision.subject, decision.explanation))
+            .collect();
+        if let more @ 1.. = warnings.drain(warnings.len().min(MAX_WARNINGS)..).count() {
+            warnings.push(format!(
+                "and {more} more; see `forkpress branch merge-audit --records decisions`"
+            ));
+        }
         MergeReport {
             run: None,
             status,
@@ -227,9 +232,7 @@ impl Change<'_> {
             conflicts: Vec::new(),
             resolved: outcome.settled.len(),
             decisions: if has_plan { outcome.decisions.len() } else { 0 },
-            warnings: renamings
-                .map(|decision| format!("{}: {}", decision.subject, decision.explanation))
-                .collect(),
+            warnings,
         }
     }
 

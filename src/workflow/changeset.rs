@@ -29,7 +29,11 @@ pub(super) fn check(project: &Project, source: &Capture) -> Result<Option<String
     if ledger.branch_changesets(name)?.is_empty() {
         return Ok(None);
     }
-    let fingerprint = describe(project, source)?.fingerprint;
+    let ledger::Changes { touched, fingerprint } = describe(project, source)?;
+    // Its work has all arrived by another way, so there is nothing that could differ.
+    if touched.is_empty() {
+        return Ok(None);
+    }
     ledger.check_merge(name, &fingerprint).map(|()| Some(fingerprint))
 }
 

@@ -25,14 +25,16 @@ pub struct Created {
 }
 
 /// Copies `from` to a new branch with ID bands of its own.
-pub fn create(project: &Project, name: &str, from: &str) -> Result<Created> {
-    let Done { run, branch, warnings } = copy(project, name, from)?;
+pub fn create(project: &Project, name: &str, from: &str, force: bool) -> Result<Created> {
+    let Done { run, branch, warnings } = copy(project, name, from, force)?;
     Ok(Created { run, branch: branch_info(project, project.branch(&branch)?)?, warnings })
 }
 
-fn copy(project: &Project, name: &str, from: &str) -> Result<Done> {
+fn copy(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> {
     check_branch_name(name)?;
-    if let Some(run) = operation::clear_way(project, Operation::Create, name)? {
+    if let Some(run) = operation::clear_way(project, Operation::Create, name)?
+        && project.branch(name)?.parent.is_some_and(|parent| parent.eq_ignore_ascii_case(from))
+    {
         return Ok(Done { run, branch: name.into(), warnings: Vec::new() });
     }
     let (metadata, from) = (project.metadata()?, project.branch(from)?.name);
@@ -54,6 +56,9 @@ fn copy(project: &Project, name: &str, from: &str) -> Result<Done> {
     let site = preparation.new_site();
     durable::create_private_dir(&site)?;
     let parent = Capture::copying(project, &from, Some(&site))?;
+    if !force {
+        parent.refuse_restored()?;
+    }
     let mut bands =
         Bands { size: project.config.band_size, tops: metadata.band_tops()?, ..Bands::default() };
     let step = merge::fresh_bands(&parent.state.database, &mut bands, |_, _| true)?;

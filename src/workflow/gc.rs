@@ -85,11 +85,13 @@ fn needed_snapshots(project: &Project, recent: &[Run]) -> Result<BTreeSet<i64>> 
     for run in recent.iter().filter(|run| run.status == Status::Completed) {
         needed.extend([run.before, run.after, run.merged].into_iter().flatten());
     }
-    // An undone merge is part of the base for any branch that has the merge but not the undo.
+    // An undone merge is part of the base for any branch that has its work but not the undo.
     let lines: Vec<_> = heads.iter().map(|head| ancestry.ancestors(&[*head])).collect();
     for (undo, merge) in metadata.undone()? {
-        let has = |line: &BTreeSet<i64>, id: Option<i64>| id.is_some_and(|id| line.contains(&id));
-        if lines.iter().any(|line| has(line, merge.after) && !has(line, undo.after)) {
+        let work = ancestry.brought_by(&merge);
+        if lines.iter().any(|line| {
+            !line.is_disjoint(&work) && undo.after.is_some_and(|id| !line.contains(&id))
+        }) {
             needed.extend(merge.before.into_iter().chain(merge.after));
         }
     }

@@ -42,7 +42,11 @@ pub fn merge(
     )?;
     let mut warnings = Vec::new();
     match changeset::check(project, &source) {
-        Ok(fingerprint) => run.changeset = fingerprint,
+        // Trying the work out in some other branch does not land it.
+        Ok(fingerprint) => {
+            let lands = run.target == MAIN || source.branch.parent.as_ref() == Some(&run.target);
+            run.changeset = fingerprint.filter(|_| lands);
+        }
         // The ledger is advice among agents. Its damage must not keep a site from being merged.
         Err(error) if error.kind == ErrorKind::Damaged => {
             warnings.push(format!("the ledger was not consulted: {error}"))

@@ -21,6 +21,7 @@ pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<D
         )
         .hint("take one merge back with `forkpress branch undo`, or pass `--force`"));
     } else if !force {
+        source.refuse_restored()?;
         History::load(project, setting)?.refuse_unmerged(&target, "reset")?;
     }
     let run = project.metadata()?.new_run(

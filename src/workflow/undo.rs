@@ -17,6 +17,9 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
     let (merge, [before, after]) = find_merge(project, run)?;
     project.refuse_dirty(&merge.target)?;
     let target = Capture::of(project, &merge.target)?;
+    if !options.force {
+        target.refuse_restored()?;
+    }
     if !metadata.ancestry()?.ancestors(&[target.branch.head]).contains(&after) {
         return Err(cannot_undo(
             &merge,

@@ -184,3 +184,38 @@ fn gc_gives_the_space_back_and_keeps_what_is_pending() {
     assert_eq!(project.state("again"), project.state("main"));
     project.run("branch undo").error(1, "CANNOT_UNDO");
 }
+
+#[test]
+fn undone_work_stays_its_branchs_own_whatever_happened_in_between() {
+    for between in ["merge work --into main", "branch reset work --from main"] {
+        let project = Project::branched(CELLS);
+        project.set("work", "x", 1);
+        let run = project.merge()["run"].take();
+        let y = u32::from(between.starts_with("merge"));
+        (y == 1).then(|| project.set("work", "y", y));
+        project.ok(between);
+        project.ok(&format!("branch undo --run {run}"));
+        assert_eq!(project.values("main"), format!("0{y}"));
+        project.collect_everything();
+        project.run("branch delete work").error(1, "UNMERGED_WORK");
+        project.merge();
+        assert_eq!(project.values("main"), format!("1{y}"));
+        project.set("work", "x", 2);
+        project.merge();
+        project.ok("merge main --into work");
+        assert_eq!(
+            [project.values("main"), project.values("work")],
+            [format!("2{y}"), format!("2{y}")]
+        );
+    }
+}
+
+#[test]
+fn a_branch_with_commits_of_its_own_is_not_deleted_unasked() {
+    let project = Project::branched(CELLS);
+    project.write("work/theme/.git/logs/HEAD", "commit: mine\n");
+    project.merge();
+    project.run("branch delete work").error(1, "UNMERGED_WORK");
+    project.write("main/theme/.git/logs/HEAD", "commit: mine\ncommit: later\n");
+    project.ok("branch delete work");
+}

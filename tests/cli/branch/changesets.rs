@@ -83,3 +83,15 @@ fn a_merge_without_an_intent_makes_no_ledger() {
     project.ok("status");
     assert!(!project.has(".forkpress/ledger.sqlite"));
 }
+
+#[test]
+fn only_landing_commits_it_and_deleting_its_branch_releases_it() {
+    let (project, changeset) = published();
+    project.ok("branch create scratch");
+    project.ok("merge work --into scratch");
+    assert_eq!(status(&project, &changeset), "PROVISIONAL");
+    project.write("work/later", "");
+    assert!(project.merge()["warnings"][0].as_str().unwrap().contains("stays open"));
+    project.ok("branch delete work");
+    assert_ne!(status(&project, &changeset), "PROVISIONAL");
+}

@@ -203,6 +203,9 @@ fn a_restored_backup_or_a_gutted_source_needs_force() {
     project.ok("merge main --into work");
     project.write(&format!("work/{DATABASE}"), backup);
     project.run("merge work --into main").error(1, "DATABASE_BEHIND");
+    for command in ["branch create copy --from work", "branch undo"] {
+        project.run(command).error(1, "DATABASE_BEHIND");
+    }
     project.ok("branch reset work --from main --force");
 
     project.sql("work", "DELETE FROM t WHERE rowid > 10");

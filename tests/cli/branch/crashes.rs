@@ -381,3 +381,68 @@ fn a_killed_or_failed_init_can_be_run_again() {
         }
     }
 }
+
+#[test]
+fn going_back_does_not_rely_on_a_witness_that_was_tampered_with() {
+    let [old, _] = expectations();
+    for restore_backup in [true, false] {
+        let project = diverged("wal");
+        let path = format!("main/{}", crate::support::DATABASE);
+        let backup = std::fs::read(project.path(&path)).unwrap();
+        project.kill_at(MERGE, "before-metadata-commit");
+        project.sql("main", "DROP TABLE _forkpress_witness");
+        restore_backup.then(|| project.write(&path, backup));
+        project.ok("recover-crash --auto");
+        assert_eq!(project.state("main"), old[0]);
+    }
+}
+
+#[test]
+fn a_later_row_that_equals_one_of_the_runs_is_a_row_of_its_own() {
+    let delete = "DELETE FROM k WHERE rowid = 1";
+    let insert = "INSERT INTO k VALUES (1)";
+    for (work, failpoint, way, count) in
+        [(delete, "after", BACK, "3"), (insert, "before", "recover-crash --finish", "4")]
+    {
+        let project = Project::branched("CREATE TABLE k (a); INSERT INTO k VALUES (1), (1)");
+        project.sql("work", work);
+        project.kill_at(MERGE, &format!("{failpoint}-target-db-commit"));
+        project.sql("main", insert);
+        project.ok(way);
+        assert_eq!(project.select("main", "SELECT count(*) FROM k"), [count]);
+    }
+}
+
+#[test]
+fn a_run_whose_target_or_journal_is_lost_can_be_given_up() {
+    let project = diverged("wal");
+    project.kill_at("merge main --into work", "after-target-db-commit");
+    project.remove("work");
+    project.run("recover-crash --auto").error(4, "DATABASE_MISSING");
+    project.ok("branch delete work --force");
+    project.ok("branch create work");
+
+    project.write("work/edited.php", "new");
+    project.kill_at(MERGE, "after-file-op");
+    project.write(".forkpress/operations/6/journal.json", "");
+    assert!(
+        project.run("recover-crash").envelope(5)["error"]["hint"]
+            .to_string()
+            .contains("--abandon --run 6")
+    );
+    project.ok("recover-crash --abandon --run 6");
+    assert!(
+        crate::support::files(&project.path(".forkpress/saved/6"))
+            .values()
+            .any(|file| file.ends_with(" edited.php"))
+    );
+    project.merge();
+    project.run("recover-crash --run 99 --auto").error(1, "NOT_FOUND");
+}
+
+#[test]
+fn a_create_from_another_branch_is_no_retry() {
+    let project = diverged("wal");
+    project.kill_at("branch create next --from work", "after-branch-birth");
+    project.run("branch create next").error(1, "ALREADY_EXISTS");
+}

@@ -201,3 +201,25 @@ fn a_torn_git_object_that_nothing_refers_to_is_not_trusted() {
     project.merge();
     assert_eq!(project.read("main/new"), "bytes");
 }
+
+#[test]
+fn a_stub_that_every_plugin_has_is_not_taken_for_a_rename() {
+    let project = with_files(&["old/index.php"]);
+    project.write("work/new/index.php", project.read("work/old/index.php"));
+    project.remove("work/old");
+    project.edit("main/old/index.php", "one", "1");
+    assert_eq!(project.conflicts(), ["file-directory-delete-conflict"]);
+}
+
+#[test]
+fn a_repository_in_the_way_is_named() {
+    let project = with_files(&["theme/lib/.git/HEAD"]);
+    project.remove("work/theme");
+    project.write("work/theme", "a file now");
+    assert!(
+        project
+            .run("merge work --into main")
+            .error(1, "UNSUPPORTED_FILE")
+            .contains("theme/lib/.git")
+    );
+}

@@ -298,3 +298,29 @@ fn full_text_indexes_are_rebuilt_when_both_sides_write() {
         &[],
     );
 }
+
+#[test]
+fn an_edit_of_a_row_without_a_key_that_includes_the_other_sides_is_the_result() {
+    let (schema, less, more) = (
+        "CREATE TABLE t (a, b); INSERT INTO t VALUES (1, 1), (7, 7)",
+        "UPDATE t SET a = 2 WHERE a = 1",
+        "UPDATE t SET a = 2, b = 3 WHERE a = 1",
+    );
+    diverged(schema, less, more).merges_to("", ALL, &["2|3", "7|7"]);
+    diverged(schema, more, less).merges_to("", ALL, &["2|3", "7|7"]);
+    let project = diverged(schema, less, "UPDATE t SET b = 3 WHERE a = 1");
+    assert!(project.merge()["warnings"][0].as_str().unwrap().contains("both versions"));
+    assert_eq!(project.select("main", ALL), ["1|3", "2|1", "7|7"]);
+}
+
+#[test]
+fn a_choice_is_carried_down_a_long_chain() {
+    let schema = "CREATE TABLE t (id INTEGER PRIMARY KEY, place INT UNIQUE);
+        WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 205) INSERT INTO t SELECT i, i FROM n";
+    diverged(
+        schema,
+        "UPDATE t SET place = -place; UPDATE t SET place = 1 - place",
+        "INSERT INTO t VALUES (206, 206)",
+    )
+    .merges_to("--on-conflict target", "SELECT count(*) FROM t WHERE id = place", &["206"]);
+}

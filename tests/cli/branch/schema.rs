@@ -81,11 +81,30 @@ fn a_dropped_column_goes_unless_the_other_side_wrote_to_it() {
 }
 
 #[test]
-fn a_renamed_column_keeps_its_values() {
-    diverged(T, "ALTER TABLE t RENAME COLUMN b TO c", "UPDATE t SET a = 'm'").merges_to(
-        "",
-        "SELECT a, c FROM t",
-        &["m|b"],
+fn the_other_sides_rows_follow_a_renamed_column_and_table() {
+    let write = "CREATE VIEW v AS SELECT b AS x FROM t; UPDATE t SET a = 'edit'; INSERT INTO t (a, b) VALUES ('new', 'order')";
+    for (renames, table) in [
+        ("ALTER TABLE t RENAME COLUMN b TO c", "t"),
+        ("ALTER TABLE t RENAME TO u; ALTER TABLE u ADD COLUMN c", "u"),
+    ] {
+        for (work, main) in [(renames, write), (write, renames)] {
+            let project = diverged(T, work, main);
+            let before = project.state("main");
+            project.merges_to("", "SELECT x FROM v", &["b", "order"]);
+            assert_eq!(project.select("main", &format!("SELECT a FROM {table}")), ["edit", "new"]);
+            assert_eq!(project.select("main", NAMES), [table, "v"]);
+            project.ok("branch undo");
+            assert_eq!(project.state("main"), before);
+        }
+    }
+}
+
+#[test]
+fn a_new_column_in_the_place_of_a_dropped_one_is_no_rename() {
+    let replace = "ALTER TABLE t DROP COLUMN b; ALTER TABLE t ADD COLUMN c TEXT";
+    assert_eq!(
+        diverged(T, replace, "INSERT INTO t (b) VALUES ('new')").conflicts(),
+        ["schema-column-conflict"]
     );
 }
 

@@ -93,12 +93,17 @@ impl Project {
                 .as_array()
                 .unwrap()
                 .iter()
-                .map(|conflict| conflict["type"].as_str().unwrap().to_owned())
+                .map(|conflict| {
+                    (
+                        conflict["id"].as_i64().unwrap(),
+                        conflict["type"].as_str().unwrap().to_owned(),
+                    )
+                })
                 .collect::<Vec<_>>()
         });
         assert_eq!(types[0], types[1]);
         assert_eq!(self.state("main"), before);
-        types[1].clone()
+        types[1].iter().map(|(_, kind)| kind.clone()).collect()
     }
 
     pub fn connect(&self, branch: &str) -> Connection {

@@ -12,11 +12,19 @@ pub struct Args {
     /// The branch to copy
     #[arg(long, default_value = MAIN, value_name = "BRANCH")]
     from: String,
+    /// Go on even if its database is an older backup
+    #[arg(long)]
+    force: bool,
 }
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let created = workflow::create(&context.project_to_change(false)?, &self.name, &self.from)?;
+        let created = workflow::create(
+            &context.project_to_change(false)?,
+            &self.name,
+            &self.from,
+            self.force,
+        )?;
         let text = Text::of(format_args!(
             "Created {} from {} at {}",
             self.name, self.from, created.branch.path

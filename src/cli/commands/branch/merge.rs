@@ -15,9 +15,6 @@ pub struct Args {
     into: String,
     #[command(flatten)]
     planning: Planning,
-    /// Go on even if the source has lost most of its data, or a database is an older backup
-    #[arg(long)]
-    force: bool,
 }
 
 #[derive(clap::Args)]
@@ -28,6 +25,9 @@ pub struct Planning {
     /// The side that wins each conflict. Two different rows with one ID or slug are both kept
     #[arg(long, value_name = "SIDE")]
     on_conflict: Option<Winner>,
+    /// Go on even if the source has lost most of its data, or a database is an older backup
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -42,13 +42,13 @@ impl Planning {
             Winner::Source => Side::Source,
             Winner::Target => Side::Target,
         });
-        MergeOptions { dry_run: self.dry_run, on_conflict, force: false }
+        MergeOptions { dry_run: self.dry_run, on_conflict, force: self.force }
     }
 }
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let options = MergeOptions { force: self.force, ..self.planning.options() };
+        let options = self.planning.options();
         report(workflow::merge(
             &context.project_to_change(options.dry_run)?,
             &self.source,
@@ -82,7 +82,7 @@ pub fn report(merge: MergeReport) -> Result<Report> {
         (MergeStatus::Conflicts, _) => {
             let row = |c: &forkpress::project::StoredConflict| {
                 [
-                    c.id.map_or("-".into(), |id| id.to_string()),
+                    c.run.and(c.id).map_or("-".into(), |id| id.to_string()),
                     c.kind.clone(),
                     format!("{}: {}", c.subject, c.reason),
                 ]

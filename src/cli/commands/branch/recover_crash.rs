@@ -28,6 +28,9 @@ pub struct Args {
     /// Where later writes overlap the run, keep them and save what is skipped. Alone, implies --auto
     #[arg(long)]
     keep_live: bool,
+    /// Give up on a run whose journal or target is lost, leaving the target as it is
+    #[arg(long, requires = "run", conflicts_with_all = ["way", "keep_live"])]
+    abandon: bool,
 }
 
 impl Args {
@@ -38,8 +41,9 @@ impl Args {
         let is_directed = restore_database || restore_files || finish;
         let auto = self.auto || keep_live && !is_directed;
         let project = context.project_to_change(false)?;
-        let mut warnings =
-            Vec::from_iter(operation::tidy(&project).err().map(|error| error.message));
+        let abandoned = run.filter(|_| self.abandon).map(|run| operation::abandon(&project, run));
+        let mut warnings = abandoned.transpose()?.unwrap_or_default();
+        warnings.extend(operation::tidy(&project).err().map(|error| error.message));
         let recovery = Recovery { run, restore_database, restore_files, finish, auto, keep_live };
         let (settled, failure) = match (is_directed || auto)
             .then(|| operation::recover(&project, &recovery))
@@ -70,6 +74,13 @@ impl Args {
             }
         }
         let pending = operation::pending(&project)?;
+        if let (Some(run), Ok(metadata)) =
+            (run.filter(|_| pending.is_empty() && !self.abandon), project.metadata())
+            && metadata.run(run)?.is_none()
+        {
+            return Err(Error::failed("NOT_FOUND", format!("there is no run {run}"))
+                .hint("see `forkpress branch history`"));
+        }
         if pending.is_empty() {
             text.line("Nothing is pending.");
         } else {
@@ -81,6 +92,9 @@ impl Args {
             .flat_map(|done| done.overlaps.clone())
             .collect();
         let error = operation::pending_error(&pending).map(|error| match failure {
+            Some(failure) if matches!(failure.code, "DATABASE_MISSING" | "NOT_A_DATABASE" | "CORRUPT_DATABASE" | "CORRUPT_STORE") => {
+                failure.hint("put back what is lost, or give the run up with `forkpress recover-crash --abandon --run ID`")
+            }
             Some(failure) => failure,
             None if overlaps.is_empty() => error,
             None => Error {

@@ -10,7 +10,7 @@ pub struct Args {
     /// The branch to take everything from
     #[arg(long, value_name = "BRANCH")]
     from: String,
-    /// Discard work that no other branch has, or reset main
+    /// Discard work that no other branch has, reset main, or take an older backup
     #[arg(long)]
     force: bool,
 }
