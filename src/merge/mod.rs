@@ -24,7 +24,7 @@ pub mod wordpress;
 
 use std::path::PathBuf;
 
-pub use counters::fresh_bands;
+pub use counters::{follow_rows, fresh_bands};
 pub use earlier::{Renamed, has_thing};
 pub use rehearsal::rehearse_exactly;
 

@@ -237,7 +237,10 @@ impl<'a> Validation<'a> {
             ("PLUGIN_OBJECT", finding.object.as_str().into()),
         ];
         // Read again, since what validators have written is no part of the plan.
-        let (before, judges_before) = (candidate.read()?, judges());
+        let before = candidate
+            .read()
+            .map_err(|error| failed(format!("got a candidate that a validator broke: {error}")))?;
+        let judges_before = judges();
         let output = self.execute(driver, candidate, environment).map_err(failed)?;
         let repair = protocol::repair(&output).map_err(failed)?;
         let after =

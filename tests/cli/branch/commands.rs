@@ -17,9 +17,9 @@ fn conflicts_are_shown_with_their_values_and_commands() {
     let shown = project.text("branch conflicts").stdout;
     for part in [
         "page \"Ours\" (2)",
-        "- About",
-        "+ Theirs\\u{1b}[2J",
-        "+ Ours",
+        "base  About",
+        "work  Theirs\\u{1b}[2J",
+        "main  Ours",
         "merge-resolve conflict 1 --choice source",
     ] {
         assert!(shown.contains(part), "{shown}");
@@ -158,7 +158,9 @@ fn a_bad_database_is_named_and_nothing_changes() {
             let mut bytes = std::fs::read(&path).unwrap();
             spoil(&mut bytes);
             std::fs::write(&path, &bytes).unwrap();
-            let message = project.run("merge work --into main").error(1, code);
+            // Damage in a database also marks its branch as dirty.
+            let exit = if code == "CORRUPT_DATABASE" { 5 } else { 1 };
+            let message = project.run("merge work --into main").error(exit, code);
             assert!(message.contains(&format!("{spoilt}/{DATABASE}")), "{message}");
             assert!(
                 project.state(other) == before
