@@ -107,7 +107,7 @@ impl<'a> Preparation<'a> {
             }
             let committed = database::write(&live, steps, expected, Some(self.witness))?;
             let warnings = publish::run(&site, &self.staged, &mut published)?;
-            second_look::take(&site, &journal, &committed, &journal.files).map(|()| warnings)
+            second_look::take(&site, &journal, &committed, &self.staged).map(|()| warnings)
         };
         let written = match run.operation {
             Operation::Reset => failpoint::around("branch-reset", write),

@@ -14,6 +14,7 @@ use crate::tree::{Entry, FileChange, path};
 /// Adds each change to `done` as it takes effect. Returns warnings.
 #[tracing::instrument(level = "debug", name = "publish", skip_all)]
 pub fn run(site: &Site<'_>, staged: &Staged, done: &mut Vec<FileChange>) -> Result<Vec<String>> {
+    staged.check()?;
     // Code may need a new file as soon as it is in place, and an old one until it is replaced.
     let mut units: Vec<_> = staged.units.iter().collect();
     units.sort_by_key(|unit| match &staged.changes[unit.changes[0]] {

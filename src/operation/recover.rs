@@ -315,16 +315,15 @@ impl<'a> Mover<'a> {
                 &site,
                 &self.journal,
                 &database::write(live, &steps, &expected, witness)?,
-                &[],
+                &Default::default(),
             )?;
         }
         if rows_are_done && self.is_forward() {
             second_look::take_late(&site, &self.journal)?;
         }
         if let Some(staged) = &staged {
-            let mut published = Vec::new();
-            self.warnings.extend(publish::run(&site, staged, &mut published)?);
-            site.verify(&published)?;
+            self.warnings.extend(publish::run(&site, staged, &mut Vec::new())?);
+            site.verify(&staged.damaged(&site)?)?;
         }
         Ok((move_rows || rows_are_done) && (move_files || files_are_done))
     }

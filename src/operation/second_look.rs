@@ -4,24 +4,24 @@
 use super::Journal;
 use super::database::Committed;
 use super::site::Site;
+use super::stage::Staged;
 use crate::durable::Batch;
 use crate::project::{Evidence, WrongWrite};
 use crate::sqlite::pages::Image;
-use crate::tree::{Entry, FileChange};
+use crate::tree::FileChange;
 use crate::{ErrorKind, Result, verify};
 
 pub fn take(
     site: &Site<'_>,
     journal: &Journal,
     committed: &Committed<'_>,
-    files: &[FileChange],
+    staged: &Staged,
 ) -> Result<()> {
-    // A folder stays if files have been put in it meanwhile.
-    let may_stay = |change: &&FileChange| {
-        change.after.is_none() && change.before.as_ref().is_some_and(Entry::is_folder)
-    };
-    let planned: Vec<_> = files.iter().filter(|change| !may_stay(change)).cloned().collect();
-    let checked = committed.recheck(site.project, site.branch).and_then(|()| site.verify(&planned));
+    let mut planned = Vec::new();
+    let checked = committed.recheck(site.project, site.branch).and_then(|()| {
+        planned = staged.damaged(site)?;
+        site.verify(&planned)
+    });
     match checked {
         Err(error) if error.kind == ErrorKind::Damaged => {
             // The mark matters more than its evidence, for which the disk may have no room.

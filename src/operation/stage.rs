@@ -2,8 +2,11 @@
 
 use std::collections::{HashMap, hash_map};
 use std::io::{Seek, Write};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
+
+use bstr::BString;
 
 use super::site::{Site, changed_meanwhile};
 use super::workspace::Workspace;
@@ -11,7 +14,7 @@ use crate::durable::{Batch, Folder, Ownership};
 use crate::error::IoContext;
 use crate::progress::Task;
 use crate::tree::{Content, Entry, FileChange, Trees, copy_contents, hash_file, path};
-use crate::{Error, Result};
+use crate::{Error, Result, verify};
 
 /// A file has this name until it is whole.
 const UNFINISHED: &str = ".ht-forkpress-unfinished";
@@ -24,6 +27,43 @@ pub fn is_unfinished(path: &Path) -> bool {
 pub struct Staged {
     pub changes: Vec<FileChange>,
     pub units: Vec<Unit>,
+    /// By the path that each file is bound for: where it was staged, and its stamp then.
+    files: HashMap<BString, (PathBuf, Option<Stamp>)>,
+}
+
+/// An inode and its modification time. Any program's write changes one of them; a rename does not.
+type Stamp = (u64, i64, i64);
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    path.symlink_metadata().ok().map(|file| (file.ino(), file.mtime(), file.mtime_nsec()))
+}
+
+impl Staged {
+    /// Nothing has any business writing to a staged file.
+    pub fn check(&self) -> Result<()> {
+        match self.files.iter().find(|(_, (staged, then))| stamp(staged) != *then) {
+            Some((path, _)) => {
+                Err(verify::mismatch(format!("the staged copy of {path} was changed")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The published files that do not read back as planned although nothing has written to them.
+    /// As with rows, what the site has written since is no damage.
+    pub fn damaged(&self, site: &Site<'_>) -> Result<Vec<FileChange>> {
+        let mut damaged = Vec::new();
+        for change in &self.changes {
+            if let Some((_, then)) = self.files.get(&change.path)
+                && site.entry(&change.path)?.as_ref().and_then(Entry::content)
+                    != change.after.as_ref().and_then(Entry::content)
+                && stamp(&site.path_of(&change.path)) == *then
+            {
+                damaged.push(change.clone());
+            }
+        }
+        Ok(damaged)
+    }
 }
 
 /// What one rename publishes: a change, and if that makes a folder, all that is in it.
@@ -57,7 +97,8 @@ pub fn prepare(
     let task = Task::begin("Staging files", changes.len() as u64);
     let (mut units, mut stages) = (Vec::<Unit>::new(), HashMap::new());
     // For each new folder: its unit, where it is staged, and whose it will be.
-    let mut new_folders = HashMap::<&[u8], (usize, std::path::PathBuf, Ownership)>::new();
+    let mut new_folders = HashMap::<&[u8], (usize, PathBuf, Ownership)>::new();
+    let mut files = HashMap::new();
     for (position, change) in changes.iter().enumerate() {
         let (parent, name) = path::split(&change.path);
         let (unit, folder, name, owner) = if let Some((unit, staged, owner)) =
@@ -102,7 +143,9 @@ pub fn prepare(
             Some(Entry::File { mode, content }) => {
                 let staged = write_file(trees, &folder, &name, content, &owner.with_mode(*mode))?;
                 staged.then_some(()).ok_or_else(|| content_is_gone(change))?;
-                batch.add_new(&folder.path_of(&name));
+                let path = folder.path_of(&name);
+                batch.add_new(&path);
+                files.insert(change.path.clone(), (path.clone(), stamp(&path)));
             }
             Some(Entry::Link { target }) => {
                 folder.create_link(&name, target)?;
@@ -119,7 +162,7 @@ pub fn prepare(
         task.advance(1);
     }
     batch.sync()?;
-    Ok(Staged { changes, units })
+    Ok(Staged { changes, units, files })
 }
 
 fn content_is_gone(change: &FileChange) -> Error {

@@ -86,7 +86,7 @@ impl Fixture {
             SELECT i, 'item:' || i, 'name ' || i, i, i + 9 FROM n;";
         fixture.connect("main").execute_batch(schema).unwrap();
         workflow::init(fixture.layout.root(), &InitOptions::default()).unwrap();
-        workflow::create(&fixture.open(), "work", "main").unwrap();
+        workflow::create(&fixture.open(), "work", "main", false).unwrap();
         fixture
             .connect("work")
             .execute_batch("UPDATE items SET name = 'edited' WHERE id = 7")
@@ -224,7 +224,10 @@ fn a_changed_file_is_never_published() {
                 Moment::AfterWrite => staged().unwrap().unwrap().path(),
                 Moment::AfterFiles => root.join("main/index.php"),
             };
-            fs::write(file, "NEW").unwrap();
+            // As a fault would: no program has written it.
+            let modified = file.metadata().unwrap().modified().unwrap();
+            fs::write(&file, "NEW").unwrap();
+            fs::File::open(&file).unwrap().set_modified(modified).unwrap();
         };
         assert_eq!(fixture.merge_with(moment, damage).unwrap_err().code, "VERIFICATION_FAILED");
         assert_eq!(fixture.published(), published);
@@ -270,4 +273,13 @@ fn repair_keeps_what_the_site_wrote_over_the_damage() {
     let firsts =
         query_rows(&fixture.connect("main"), "SELECT first FROM items WHERE id IN (400, 401)", &[]);
     assert_eq!(firsts.unwrap().concat(), [400, 5].map(Value::Integer));
+}
+
+#[test]
+fn a_published_file_that_the_site_rewrites_at_once_is_no_damage() {
+    let fixture = Fixture::new();
+    let file = fixture.path("main/index.php");
+    let rewrite = move |_: &Connection| crate::durable::write(&file, b"rewritten", 0o644).unwrap();
+    fixture.merge_with(Moment::AfterFiles, rewrite).unwrap();
+    assert_eq!(fs::read(fixture.path("main/index.php")).unwrap(), b"rewritten");
 }
