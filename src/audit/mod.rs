@@ -7,6 +7,7 @@ pub mod bands;
 pub mod branch;
 mod finding;
 pub mod history;
+mod last;
 pub mod metrics;
 pub mod records;
 pub mod snapshots;
@@ -15,6 +16,7 @@ mod wordpress;
 use std::time::Duration;
 
 pub use finding::{Checked, Finding, Report, Severity};
+pub use last::LastAudit;
 
 use crate::ledger::{self, Home};
 use crate::project::{Layout, Project};

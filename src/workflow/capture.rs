@@ -58,13 +58,13 @@ impl Capture {
         Ok(Self { branch, head, state, scan, live, version })
     }
 
-    fn witness(&self) -> Result<Option<i64>> {
-        Ok(witness::read(&self.state.database.connection)?.map(|witness| witness.run))
-    }
-
     /// Its database would look as if everything since the backup had been deleted on purpose.
-    pub fn refuse_restored(&self) -> Result<()> {
-        let found = self.witness()?;
+    /// With `force`, the backup counts as current from this run on.
+    pub fn refuse_restored(&mut self, force: bool) -> Result<()> {
+        let found = witness::read(&self.state.database.connection)?.map(|witness| witness.run);
+        if force {
+            self.branch.witness = self.branch.witness.min(found);
+        }
         let Some(expected) = self.branch.witness.filter(|expected| found < Some(*expected)) else {
             return Ok(());
         };
@@ -145,6 +145,22 @@ pub fn setting<'a>(project: &'a Project, home: &'a Option<BString>) -> Setting<'
     }
 }
 
+/// The records of a push's earlier runs, which the metadata does not have yet.
+#[derive(Default)]
+pub struct Unrecorded(pub Vec<Record>);
+
+impl Unrecorded {
+    /// Gives the captured branch the head that those runs leave it with.
+    pub fn apply_to(&self, mut capture: Capture) -> Capture {
+        let changes = self.0.iter().flat_map(|record| &record.branches);
+        let mut later = changes.filter_map(|change| change.after.as_ref());
+        if let Some(branch) = later.rfind(|branch| branch.name == capture.branch.name) {
+            (capture.branch.head, capture.head.id) = (branch.head, branch.head);
+        }
+        capture
+    }
+}
+
 /// The commit of snapshot `id`. The same arguments always give the same one.
 pub fn put_commit(
     project: &Project,
@@ -175,6 +191,12 @@ impl<'a> Recorder<'a> {
         })
     }
 
+    #[must_use]
+    pub fn after(mut self, earlier: &Unrecorded) -> Self {
+        self.next_id += earlier.0.iter().map(|record| record.snapshots.len() as i64).sum::<i64>();
+        self
+    }
+
     pub fn add(
         &mut self,
         branch: &str,
@@ -203,9 +225,7 @@ impl<'a> Recorder<'a> {
     pub fn advance(&mut self, capture: &Capture, followed: &BTreeSet<BString>) -> Result<Branch> {
         let head =
             self.add(&capture.branch.name, &capture.state, vec![capture.head.id], followed)?.id;
-        // If a restored backup got this far, `--force` has accepted it.
-        let witness = capture.branch.witness.min(capture.witness()?);
-        Ok(Branch { head, witness, ..capture.branch.clone() })
+        Ok(Branch { head, ..capture.branch.clone() })
     }
 
     /// The record, once all that it names is on disk.

@@ -26,11 +26,9 @@ pub fn merge(
     } else {
         operation::clear_way(project, Operation::Merge, target)?;
     }
-    let [source, target] = capture_both(project, [source, target])?;
-    if !options.force {
-        source.refuse_restored()?;
-        target.refuse_restored()?;
-    }
+    let [mut source, mut target] = capture_both(project, [source, target])?;
+    source.refuse_restored(options.force)?;
+    target.refuse_restored(options.force)?;
     let home = main_url(project, &[&source, &target])?;
     let setting = setting(project, &home);
     let base =

@@ -13,6 +13,7 @@ mod hooks;
 mod init;
 mod merge;
 mod overview;
+pub mod push;
 mod repair;
 mod reset;
 mod resolve;
