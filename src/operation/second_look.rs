@@ -11,14 +11,16 @@ use crate::sqlite::pages::Image;
 use crate::tree::FileChange;
 use crate::{ErrorKind, Result, verify};
 
+/// `committed` is `None` for a run that writes only files.
 pub fn take(
     site: &Site<'_>,
     journal: &Journal,
-    committed: &Committed<'_>,
+    committed: Option<&Committed<'_>>,
     staged: &Staged,
 ) -> Result<()> {
     let mut planned = Vec::new();
-    let checked = committed.recheck(site.project, site.branch).and_then(|()| {
+    let rows = committed.map_or(Ok(()), |it| it.recheck(site.project, site.branch));
+    let checked = rows.and_then(|()| {
         planned = staged.damaged(site)?;
         site.verify(&planned)
     });
@@ -35,7 +37,7 @@ pub fn take(
 fn evidence(
     site: &Site<'_>,
     journal: &Journal,
-    committed: &Committed<'_>,
+    committed: Option<&Committed<'_>>,
     planned: &[FileChange],
 ) -> Result<Evidence> {
     let mut evidence = Evidence { run: journal.record.run.id, database: None, files: Vec::new() };
@@ -45,7 +47,8 @@ fn evidence(
         let mend = FileChange { path: change.path.clone(), before: found, after: sound };
         evidence.files.extend((mend.before != mend.after).then_some(mend));
     }
-    if let (Some([expected, found]), Ok([before, _])) = (committed.compared(), journal.snapshots())
+    if let (Some([expected, found]), Ok([before, _])) =
+        (committed.and_then(Committed::compared), journal.snapshots())
     {
         let batch = Batch::default();
         let (expected, found) = (expected.save(&batch)?, found.save(&batch)?);
