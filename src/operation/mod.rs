@@ -89,7 +89,15 @@ impl<'a> Preparation<'a> {
 
     fn save(&mut self, journal: &Journal) -> Result<()> {
         self.unbroken = Some(Unbroken::begin());
-        failpoint::around("journal-write", || journal.save(&self.workspace))?;
+        failpoint::around("journal-write", || journal.save(&self.workspace)).map_err(|cause| {
+            // It may be in place although its sync failed.
+            match self.workspace.remove() {
+                Err(_) if self.workspace.journal().exists() => {
+                    recover::take_back(self.project, journal.clone(), &[], cause)
+                }
+                _ => cause,
+            }
+        })?;
         self.is_journaled = true;
         tracing::info!(run = journal.record.run.id, "the journal is on disk");
         Ok(())
@@ -135,7 +143,13 @@ impl<'a> Preparation<'a> {
         let journal = self.journal(record, None)?;
         let written = new.write(self.project, &journal.record.run.target, damaged);
         let recorded = written.and_then(|()| self.record(&journal));
-        self.conclude(journal, recorded, &[])
+        // An error after the commit finishes the run, instead of taking it back.
+        self.conclude(journal, recorded, &[]).or_else(|cause| {
+            match self.project.metadata().and_then(|metadata| metadata.run(self.witness.run)) {
+                Ok(Some(run)) if run.status == Status::Completed => Ok(vec![cause.to_string()]),
+                _ => Err(cause),
+            }
+        })
     }
 
     /// Records a branch and only then shows its folder, so that none is ever seen without its base.

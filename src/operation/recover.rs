@@ -154,8 +154,19 @@ struct Mover<'a> {
 
 impl<'a> Mover<'a> {
     fn new(project: &'a Project, journal: Journal, recovery: &'a Recovery) -> Result<Self> {
-        let committed = has_committed(project, &journal)?;
         let run = &journal.record.run;
+        // Only then is the witness's answer final.
+        let bury = || project.live_database(&run.target)?.bury_unfinished_commit();
+        match run.operation {
+            Operation::Init | Operation::Create | Operation::Delete | Operation::Push => {}
+            // Its database may be too damaged to write to.
+            Operation::Repair => drop(bury()),
+            _ => bury().or_else(|error| match error.kind {
+                ErrorKind::Damaged => Ok(()),
+                _ => Err(error),
+            })?,
+        }
+        let committed = has_committed(project, &journal)?;
         // A run on a branch that was found damaged must never count as completed.
         let is_spoiled = !matches!(
             run.operation,
@@ -167,6 +178,8 @@ impl<'a> Mover<'a> {
         let direction = match journal.direction {
             _ if !journal.together.is_empty() => push::direction(project, &journal, recovery)?,
             _ if is_spoiled || run.operation == Operation::Repair && !committed => Direction::Back,
+            // Damage is never put back, so a repair that has committed can only be finished.
+            _ if run.operation == Operation::Repair => Direction::Forward,
             Some(direction) if recovery.auto => direction,
             _ if recovery.finish || recovery.auto && committed => Direction::Forward,
             _ => Direction::Back,
@@ -202,7 +215,6 @@ impl<'a> Mover<'a> {
             Operation::Init | Operation::Create | Operation::Delete => {
                 self.move_folder(run.operation).map(|()| true)?
             }
-            // Damage is never put back.
             Operation::Repair if !self.is_forward() => true,
             _ => {
                 let is_recovering = self.committed || self.journal.direction.is_some();
@@ -221,7 +233,9 @@ impl<'a> Mover<'a> {
                 None => Status::RolledBack,
             };
             let is_untouched = self.journal.direction.is_none() && !self.is_forward();
-            match self.journal.record_as(self.project, status, cause) {
+            let recorded = self.journal.record_as(self.project, status, cause);
+            let is_recorded = recorded.is_ok();
+            match recorded {
                 // The journal goes into the history, from which repair rebuilds the metadata.
                 Err(error) if error.kind == ErrorKind::Damaged || is_untouched => {
                     self.warnings.push(error.message)
@@ -230,6 +244,10 @@ impl<'a> Mover<'a> {
             }
             match derived::finish(self.project, &self.journal, status) {
                 Ok(notes) => self.warnings.extend(notes),
+                // A journal without a status is what makes a run pending.
+                Err(error) if !is_recorded && self.workspace.journal().exists() => {
+                    return Err(error);
+                }
                 Err(error) => self.warnings.push(error.message),
             }
         }
