@@ -7,9 +7,8 @@ repository=$(realpath "$(dirname "$0")/../..")
 source "$repository/.forgejo/tests/lib.sh"
 # shellcheck source=tests/serve/lib.sh
 source "$repository/tests/serve/lib.sh"
-for tool in php php-cgi curl sqlite3 chromium chromedriver flake8; do locate "$tool" >/dev/null; done
+for tool in php php-cgi curl sqlite3 chromium chromedriver; do locate "$tool" >/dev/null; done
 fpm=$(locate "/usr/sbin/php-fpm$(php -r 'echo PHP_MAJOR_VERSION, ".", PHP_MINOR_VERSION;')")
-flake8 --max-line-length 100 "$repository/tests/serve"
 php -l "$repository/src/server/preview/router.php" >/dev/null
 
 mkdir project

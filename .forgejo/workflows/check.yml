@@ -29,7 +29,7 @@ jobs:
     runs-on: forkpress
     steps:
       - uses: actions/checkout@v4
-      - run: bash .forgejo/scripts/run-tests.sh merge users install
+      - run: bash .forgejo/scripts/run-tests.sh merge users install readme
 
   recover-crash:
     needs: scope

@@ -24,13 +24,18 @@ PICTURES = Path(sys.argv[1]).resolve()
 
 def forkpress(*arguments, status=0, **variables):
     command = [os.environ["FORKPRESS"], "--json", *arguments]
-    result = subprocess.run(command, stdout=subprocess.PIPE, env=os.environ | variables)
+    result = subprocess.run(
+        command, check=False, stdout=subprocess.PIPE, env=os.environ | variables
+    )
     assert result.returncode == status, result
     return json.loads(result.stdout)["data"] if result.stdout else None
 
 
 def sql(branch, statement):
-    with closing(connect(f"{branch}/wp-content/database/.ht.sqlite")) as database, database:
+    with (
+        closing(connect(f"{branch}/wp-content/database/.ht.sqlite")) as database,
+        database,
+    ):
         return [row[0] for row in database.execute(statement)]
 
 
@@ -86,13 +91,17 @@ def photograph(name):
     ]:
         screen(width, height, scheme)
         browser.save_screenshot(str(PICTURES / f"{name}-{variant}.png"))
-        overflow = browser.execute_script("return document.body.scrollWidth - innerWidth")
+        overflow = browser.execute_script(
+            "return document.body.scrollWidth - innerWidth"
+        )
         assert overflow <= 0, f"{name} is {overflow} pixels too wide for {variant}"
 
 
 def publish_on_the_preview(preview):
     screen(1100, 720)
-    browser.get(preview + "wp-login.php?redirect_to=" + preview + "wp-admin/media-new.php")
+    browser.get(
+        preview + "wp-login.php?redirect_to=" + preview + "wp-admin/media-new.php"
+    )
     # The page moves the focus to this field shortly after it loads.
     wait(lambda: browser.switch_to.active_element.get_attribute("id") == "user_login")
     find("#user_login").send_keys("admin")
@@ -134,10 +143,17 @@ def tulips():
 
 def announce_work():
     for name, link, summary, hours in [
-        ("checkout-bot", ["--branch", "faster-checkout"], "Cut the checkout down to one page", 0),
+        (
+            "checkout-bot",
+            ["--branch", "faster-checkout"],
+            "Cut the checkout down to one page",
+            0,
+        ),
         ("seo-bot", [], "Rewrite the product descriptions", 5),
     ]:
-        then = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - hours * 3600))
+        then = time.strftime(
+            "%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - hours * 3600)
+        )
         clock = {"FORKPRESS_TEST_NOW": then}
         agent = forkpress("agent", "register", "--name", name, **clock)["id"]
         details = ["--task", summary, "--summary", summary, "--scope", f"file:{name}"]
@@ -147,7 +163,10 @@ def announce_work():
 def review(urls):
     forkpress("branch", "create", "faster-checkout")
     announce_work()
-    for branch, title in [("main", "Welcome to our shop"), (BRANCH, "Welcome to the spring sale")]:
+    for branch, title in [
+        ("main", "Welcome to our shop"),
+        (BRANCH, "Welcome to the spring sale"),
+    ]:
         sql(branch, f"UPDATE wp_posts SET post_title = '{title}' WHERE ID = 1")
     browser.get(urls["review_url"])
     same("the token leaves the address bar", False, "token" in browser.current_url)
@@ -157,7 +176,10 @@ def review(urls):
     press(f"Take {BRANCH}")
     see("is recorded")
 
-    crash = {"FORKPRESS_TEST_FAILPOINT": "after-file-op", "FORKPRESS_TEST_FAILPOINT_ACTION": "exit"}
+    crash = {
+        "FORKPRESS_TEST_FAILPOINT": "after-file-op",
+        "FORKPRESS_TEST_FAILPOINT_ACTION": "exit",
+    }
     forkpress("merge", BRANCH, "--into", "main", status=86, **crash)
     same("the crash left half a merge", ["publish"], tulips())
     press("forkpress")
