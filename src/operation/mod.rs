@@ -2,6 +2,7 @@
 //!
 //! `docs/recovery.md` argues the order of the writes, and what recovery does after each.
 
+mod abandon;
 mod database;
 mod derived;
 mod journal;
@@ -17,6 +18,7 @@ mod workspace;
 
 use std::path::PathBuf;
 
+pub use abandon::abandon;
 pub use derived::{is_stale, refresh, stale_files};
 pub use journal::{Direction, Journal};
 pub use overwrite::Replacement;
@@ -119,7 +121,7 @@ impl<'a> Preparation<'a> {
             }
             let committed = database::write(&live, steps, expected, Some(self.witness))?;
             let warnings = publish::run(&site, &self.staged, &mut published)?;
-            second_look::take(&site, &journal, Some(&committed), &journal.files).map(|()| warnings)
+            second_look::take(&site, &journal, Some(&committed), &self.staged).map(|()| warnings)
         };
         let written = match run.operation {
             Operation::Reset => failpoint::around("branch-reset", write),

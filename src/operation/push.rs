@@ -37,7 +37,7 @@ impl Preparation<'_> {
                 let trees = journal.snapshots()?.map(|snapshot| snapshot.tree);
                 verify::reconcile_files(&self.project.trees, trees, &journal.files)?;
                 let warnings = publish::run(&site, &self.staged, published)?;
-                second_look::take(&site, journal, None, &journal.files).map(|()| warnings)
+                second_look::take(&site, journal, None, &self.staged).map(|()| warnings)
             }),
             Operation::Delete => {
                 failpoint::around("branch-delete", || self.workspace.hide_site(journal))?;

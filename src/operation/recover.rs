@@ -145,6 +145,8 @@ struct Mover<'a> {
     recovery: &'a Recovery,
     direction: Direction,
     committed: bool,
+    /// The database has been replaced or tampered with, so it may or may not have the rows.
+    witness_is_lost: bool,
     skipped_rows: Vec<Conflict>,
     skipped_files: Vec<FileChange>,
     warnings: Vec<String>,
@@ -191,6 +193,7 @@ impl<'a> Mover<'a> {
             recovery,
             direction,
             committed,
+            witness_is_lost: false,
             skipped_rows,
             skipped_files,
             warnings,
@@ -207,16 +210,18 @@ impl<'a> Mover<'a> {
 
     fn settle(mut self, files: &[FileChange], cause: Option<&Error>) -> Result<Settled> {
         let run = self.journal.record.run.clone();
-        let has_written = self.committed || self.journal.direction.is_some();
         failpoint::before("crash-recovery-restore")?;
         let is_whole = match run.operation {
             Operation::Init | Operation::Create | Operation::Delete => {
                 self.move_folder(run.operation).map(|()| true)?
             }
             Operation::Repair if !self.is_forward() => true,
-            // Files are published only after the commit.
-            _ if !has_written && !self.is_forward() => true,
-            _ => self.move_contents(files)?,
+            _ => {
+                let is_recovering = self.committed || self.journal.direction.is_some();
+                self.witness_is_lost = !self.committed && self.has_traces(files)?;
+                !(is_recovering || self.witness_is_lost || self.is_forward())
+                    || self.move_contents(files)?
+            }
         };
         let mut status = Status::Pending;
         if is_whole {
@@ -263,6 +268,21 @@ impl<'a> Mover<'a> {
         })
     }
 
+    /// Whether the run left a mark, although the witness says that it never committed.
+    /// Files are published only after the commit.
+    fn has_traces(&self, files: &[FileChange]) -> Result<bool> {
+        let target = &self.journal.record.run.target;
+        if witness::read(self.project.live_database(target)?.connection())?
+            != self.journal.previous_witness
+        {
+            return Ok(true);
+        }
+        let site = Site::open(self.project, target)?;
+        let is_published =
+            |change: &FileChange| site.entry(&change.path).is_ok_and(|now| now == change.after);
+        Ok(self.journal.direction.is_none() && files.iter().any(is_published))
+    }
+
     fn move_folder(&mut self, operation: Operation) -> Result<()> {
         self.turn()?;
         match (operation, self.direction) {
@@ -300,7 +320,7 @@ impl<'a> Mover<'a> {
         let staged =
             move_files.then(|| stage::prepare(&site, &self.workspace, todo)).transpose()?;
 
-        let rows_are_done = self.committed == self.is_forward()
+        let rows_are_done = self.committed == self.is_forward() && !self.witness_is_lost
             || self.journal.record.run.operation == Operation::Push;
         let live =
             (move_rows && !rows_are_done).then(|| project.live_database(&target)).transpose()?;
@@ -323,16 +343,15 @@ impl<'a> Mover<'a> {
                 &site,
                 &self.journal,
                 Some(&database::write(live, &steps, &expected, witness)?),
-                &[],
+                &Default::default(),
             )?;
         }
         if rows_are_done && self.is_forward() {
             second_look::take_late(&site, &self.journal)?;
         }
         if let Some(staged) = &staged {
-            let mut published = Vec::new();
-            self.warnings.extend(publish::run(&site, staged, &mut published)?);
-            site.verify(&published)?;
+            self.warnings.extend(publish::run(&site, staged, &mut Vec::new())?);
+            site.verify(&staged.damaged(&site)?)?;
         }
         Ok((move_rows || rows_are_done) && (move_files || files_are_done))
     }
@@ -352,9 +371,13 @@ impl<'a> Mover<'a> {
         let setting = Setting { config: &project.config, trees: &project.trees, home: None };
         let names = [if self.is_forward() { "finishing" } else { "going back" }, "the live site"];
         let choose = &|_: &Conflict| Some(Choice::Side(Side::Target));
-        let outcome =
-            Request { names, choose, ..Request::new(setting, Mode::Restore, [&from, &to, &now]) }
-                .run()?;
+        let outcome = Request {
+            names,
+            choose,
+            independent: !self.witness_is_lost,
+            ..Request::new(setting, Mode::Restore, [&from, &to, &now])
+        }
+        .run()?;
         self.skipped_rows = outcome.settled.into_iter().map(|(conflict, _)| conflict).collect();
         if !outcome.conflicts.is_empty() {
             self.skipped_rows.extend(outcome.conflicts);

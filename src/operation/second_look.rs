@@ -4,10 +4,11 @@
 use super::Journal;
 use super::database::Committed;
 use super::site::Site;
+use super::stage::Staged;
 use crate::durable::Batch;
 use crate::project::{Evidence, WrongWrite};
 use crate::sqlite::pages::Image;
-use crate::tree::{Entry, FileChange};
+use crate::tree::FileChange;
 use crate::{ErrorKind, Result, verify};
 
 /// `committed` is `None` for a run that writes only files.
@@ -15,16 +16,14 @@ pub fn take(
     site: &Site<'_>,
     journal: &Journal,
     committed: Option<&Committed<'_>>,
-    files: &[FileChange],
+    staged: &Staged,
 ) -> Result<()> {
-    // A folder stays if files have been put in it meanwhile.
-    let may_stay = |change: &&FileChange| {
-        change.after.is_none() && change.before.as_ref().is_some_and(Entry::is_folder)
-    };
-    let planned: Vec<_> = files.iter().filter(|change| !may_stay(change)).cloned().collect();
-    let checked = committed
-        .map_or(Ok(()), |it| it.recheck(site.project, site.branch))
-        .and_then(|()| site.verify(&planned));
+    let mut planned = Vec::new();
+    let rows = committed.map_or(Ok(()), |it| it.recheck(site.project, site.branch));
+    let checked = rows.and_then(|()| {
+        planned = staged.damaged(site)?;
+        site.verify(&planned)
+    });
     match checked {
         Err(error) if error.kind == ErrorKind::Damaged => {
             // The mark matters more than its evidence, for which the disk may have no room.

@@ -25,14 +25,16 @@ pub struct Created {
 }
 
 /// Copies `from` to a new branch with ID bands of its own.
-pub fn create(project: &Project, name: &str, from: &str) -> Result<Created> {
-    let Done { run, branch, warnings } = copy(project, name, from)?;
+pub fn create(project: &Project, name: &str, from: &str, force: bool) -> Result<Created> {
+    let Done { run, branch, warnings } = copy(project, name, from, force)?;
     Ok(Created { run, branch: branch_info(project, project.branch(&branch)?)?, warnings })
 }
 
-fn copy(project: &Project, name: &str, from: &str) -> Result<Done> {
+fn copy(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> {
     check_branch_name(name)?;
-    if let Some(run) = operation::clear_way(project, Operation::Create, name)? {
+    if let Some(run) = operation::clear_way(project, Operation::Create, name)?
+        && project.branch(name)?.parent.is_some_and(|parent| parent.eq_ignore_ascii_case(from))
+    {
         return Ok(Done { run, branch: name.into(), warnings: Vec::new() });
     }
     let (metadata, from) = (project.metadata()?, project.branch(from)?.name);
@@ -49,7 +51,7 @@ fn copy(project: &Project, name: &str, from: &str) -> Result<Done> {
     refuse_taken_folder(&project.layout.branch(name))?;
     let run = metadata.new_run(Operation::Create, Some(&from), name)?;
     let Birth { preparation, record, cache, mut warnings } =
-        prepare(project, run, &from, &Unrecorded::default(), &|_| Ok(Vec::new()))?;
+        prepare(project, run, &from, &Unrecorded::default(), force, &|_| Ok(Vec::new()))?;
     let run = record.run.id;
     warnings.extend(preparation.create(record)?);
     save_cache(project, name, &cache);
@@ -70,6 +72,7 @@ pub(super) fn prepare<'a>(
     run: Run,
     from: &str,
     earlier: &Unrecorded,
+    force: bool,
     edits: &dyn Fn(&Capture) -> Result<Vec<FileChange>>,
 ) -> Result<Birth<'a>> {
     project.refuse_dirty(from)?;
@@ -77,7 +80,8 @@ pub(super) fn prepare<'a>(
     let preparation = Preparation::begin(project, run.id)?;
     let site = preparation.new_site();
     durable::create_private_dir(&site)?;
-    let parent = earlier.apply_to(Capture::copying(project, from, Some(&site))?);
+    let mut parent = earlier.apply_to(Capture::copying(project, from, Some(&site))?);
+    parent.refuse_restored(force)?;
     let files = edits(&parent)?;
     preparation.edit_new_site(name, &files)?;
     let mut tops = project.metadata()?.band_tops()?;

@@ -11,7 +11,8 @@ use crate::{Error, Result, operation};
 /// Makes `name` as `from` is now, except for what belongs to its environment.
 pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> {
     operation::clear_way(project, Operation::Reset, name)?;
-    let [source, target] = capture_both(project, [from, name])?;
+    let [mut source, target] = capture_both(project, [from, name])?;
+    source.refuse_restored(force)?;
     let home = main_url(project, &[&source, &target])?;
     let setting = setting(project, &home);
     if !force && target.branch.name == MAIN {

@@ -159,9 +159,10 @@ impl<'a> Planner<'a> {
         pushed: &mut Pushed,
     ) -> Result<Part<'a>> {
         let run = self.run(Operation::Create, Some(source), name, Some(commit))?;
-        let mut birth = create::prepare(self.project, run, source, &self.earlier, &|parent| {
-            self.changes(parent, commit)
-        })?;
+        let mut birth =
+            create::prepare(self.project, run, source, &self.earlier, false, &|parent| {
+                self.changes(parent, commit)
+            })?;
         pushed.warnings.append(&mut birth.warnings);
         self.caches.push((name.into(), birth.cache));
         Ok((birth.preparation, birth.record))
