@@ -9,6 +9,7 @@ pub(crate) mod controls;
 #[cfg(test)]
 mod fixture;
 mod indexes;
+mod renames;
 mod soundness;
 mod wrong_rows;
 
@@ -78,6 +79,9 @@ fn reconcile_with(
 ) -> Result<()> {
     let (before, after) = (differ.old, differ.new);
     let check = || {
+        if !step.renames.is_empty() {
+            return renames::check(before, after, &step.renames);
+        }
         check_schema(before, after, step)?;
         for (name, table) in &after.schema.tables {
             check_rows(differ, table, step.table(name))?;

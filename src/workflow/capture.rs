@@ -59,8 +59,12 @@ impl Capture {
     }
 
     /// Its database would look as if everything since the backup had been deleted on purpose.
-    pub fn refuse_restored(&self) -> Result<()> {
+    /// With `force`, the backup counts as current from this run on.
+    pub fn refuse_restored(&mut self, force: bool) -> Result<()> {
         let found = witness::read(&self.state.database.connection)?.map(|witness| witness.run);
+        if force {
+            self.branch.witness = self.branch.witness.min(found);
+        }
         let Some(expected) = self.branch.witness.filter(|expected| found < Some(*expected)) else {
             return Ok(());
         };

@@ -26,11 +26,9 @@ pub fn merge(
     } else {
         operation::clear_way(project, Operation::Merge, target)?;
     }
-    let [source, target] = capture_both(project, [source, target])?;
-    if !options.force {
-        source.refuse_restored()?;
-        target.refuse_restored()?;
-    }
+    let [mut source, mut target] = capture_both(project, [source, target])?;
+    source.refuse_restored(options.force)?;
+    target.refuse_restored(options.force)?;
     let home = main_url(project, &[&source, &target])?;
     let setting = setting(project, &home);
     let base =
@@ -42,7 +40,11 @@ pub fn merge(
     )?;
     let mut warnings = Vec::new();
     match changeset::check(project, &source) {
-        Ok(fingerprint) => run.changeset = fingerprint,
+        // Trying the work out in some other branch does not land it.
+        Ok(fingerprint) => {
+            let lands = run.target == MAIN || source.branch.parent.as_ref() == Some(&run.target);
+            run.changeset = fingerprint.filter(|_| lands);
+        }
         // The ledger is advice among agents. Its damage must not keep a site from being merged.
         Err(error) if error.kind == ErrorKind::Damaged => {
             warnings.push(format!("the ledger was not consulted: {error}"))
