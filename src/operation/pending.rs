@@ -119,6 +119,12 @@ pub fn tidy(project: &Project) -> Result<Vec<Run>> {
         litter.extend(durable::list_temps(&layout.snapshots())?);
         litter.extend(durable::list_temps(&layout.dirty_marks())?);
     }
+    let served = durable::list_temps(&layout.serve())?;
+    let no_server =
+        (!served.is_empty()).then(|| Lock::exclusive(&layout.serve().join("lock"), Duration::ZERO));
+    if matches!(no_server, Some(Ok(_))) {
+        litter.extend(served);
+    }
     litter.iter().try_for_each(|path| durable::remove(path))?;
     if project.metadata().is_ok() {
         derived::refresh(project)?;
