@@ -15,7 +15,6 @@ in
       settings.serve.php_cgi = "/usr/bin/php-cgi";
       serve.enable = true;
       reap = eager;
-      serve.enable = true;
       recover.before = [ "php.service" ];
       metricsDirectory = "/var/lib/forkpress metrics";
       onFailure = [ "alert@%n.service" ];
