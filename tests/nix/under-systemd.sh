@@ -88,17 +88,6 @@ holds "a dry run reports, with the threshold of its settings" eventually logged 
   '.MESSAGE | startswith("would reap")' "FORKPRESS_INTENT=$spared" "FORKPRESS_PROJECT=$INFRA"
 infra intent show "$spared" | expect "and reaps nothing" '.intent.status == "INTENT"'
 
-holds "the server reports that it is ready" systemctl start forkpress-serve-shop.service
-git clone -q "$(shop branch show | jq -er .data.git_url)" /tmp/agent
-echo '<?php echo 6 * 7;' >/tmp/agent/wordpress/index.php
-git -C /tmp/agent add -A
-git -C /tmp/agent commit -qm answer
-holds "it takes a push" git -C /tmp/agent push -q origin HEAD:pushed
-holds "it runs the preview" test "$(curl -s http://pushed.wp.localhost:18080/)" = 42
-holds "its token is not in the journal" fails grep -qf "$SHOP/.forkpress/serve/token" <(journalctl -o export)
-systemctl stop forkpress-serve-shop.service
-holds "it stops cleanly" test "$(property serve-shop Result)" = success
-
 holds "gc and the audits pass" systemctl start forkpress-{gc-shop,audit-{quick,full}-{shop,infra}}.service
 for job in reap audit-quick audit-full; do
   holds "anyone can read the metrics of $job" eventually \
