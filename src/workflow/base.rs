@@ -99,13 +99,21 @@ impl<'a> History<'a> {
                 name == merge.source.as_ref()
                     || self.ancestry.own_line(head).any(|id| work.contains(&id) && id != after)
             };
+            let has = |snapshot: i64, wanted: &[i64]| {
+                let line = self.ancestry.ancestors(&[snapshot]);
+                wanted.iter().any(|id| line.contains(id))
+            };
+            // The undo has met an author with all of the work, in either direction, and lost.
             let is_redone = |run: &Run| {
+                let whole: Vec<_> = merge.merged.into_iter().chain([after]).collect();
+                let met = |undoing: Option<i64>, author: Option<i64>, name: Option<&String>| {
+                    undoing.is_some_and(|id| has(id, &[undone_at]))
+                        && author.is_some_and(|id| is_author(id, name) && has(id, &whole))
+                };
                 run.id > undo.id
-                    && run
-                        .before
-                        .is_some_and(|id| self.ancestry.ancestors(&[id]).contains(&undone_at))
                     && run.after.is_some_and(|id| undoer.contains(&id))
-                    && run.merged.is_some_and(|id| is_author(id, run.source.as_ref()))
+                    && (met(run.before, run.merged, run.source.as_ref())
+                        || met(run.merged, run.before, Some(&run.target)))
             };
             let branches = metadata.branches()?;
             let name = |head| {
@@ -114,7 +122,9 @@ impl<'a> History<'a> {
                     .find(|b| b.head == head && b.created_at <= merge.started_at)
                     .map(|b| &b.name)
             };
-            if !in_base.is_disjoint(&work)
+            // Work that the undo does not descend from came to the undoer afresh.
+            let shared: Vec<_> = in_base.intersection(&work).copied().collect();
+            if has(undone_at, &shared)
                 && other.iter().any(|&head| is_author(head, name(head)))
                 && !metadata
                     .runs()?

@@ -211,6 +211,46 @@ fn undone_work_stays_its_branchs_own_whatever_happened_in_between() {
 }
 
 #[test]
+fn an_undo_elsewhere_does_not_bring_back_what_its_author_has_since_deleted() {
+    for synced_first in [false, true] {
+        let project = Project::branched(CELLS);
+        project.ok("branch create author");
+        project.sql("author", "INSERT INTO t VALUES ('z', 1)");
+        project.ok("merge author --into work");
+        let run = project.merge()["run"].take();
+        if synced_first {
+            project.set("main", "y", 2);
+            project.ok("merge main --into work");
+            project.ok("merge main --into author");
+        }
+        project.ok(&format!("branch undo --run {run}"));
+        project.set("main", "x", 3);
+        project.ok("merge main --into work");
+        assert_eq!(project.select("work", "SELECT v FROM t WHERE k = 'z'"), ["1"]);
+        project.sql("author", "DELETE FROM t WHERE k = 'z'");
+        project.ok("merge work --into author");
+        assert_eq!(project.select("author", "SELECT k FROM t ORDER BY k"), ["x", "y"]);
+    }
+}
+
+#[test]
+fn redoing_part_of_an_undone_merge_does_not_delete_the_rest_from_its_branch() {
+    let project = Project::branched(CELLS);
+    project.ok("branch create part");
+    project.set("part", "x", 1);
+    project.ok("merge part --into work");
+    project.set("work", "y", 2);
+    let run = project.merge()["run"].take();
+    project.write("work/later", "1");
+    project.merge();
+    project.ok(&format!("branch undo --run {run}"));
+    project.ok("merge part --into main");
+    assert_eq!(project.values("main"), "10");
+    project.ok("merge main --into work");
+    assert_eq!(project.values("work"), "12");
+}
+
+#[test]
 fn a_branch_with_commits_of_its_own_is_not_deleted_unasked() {
     let project = Project::branched(CELLS);
     project.write("work/theme/.git/logs/HEAD", "commit: mine\n");
