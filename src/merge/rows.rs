@@ -270,7 +270,7 @@ impl RowMerger<'_> {
     /// row says what the row is about, so two rows with it are about the same thing.
     fn renumbering(&mut self, row: &Row) -> Result<Option<Alias>> {
         let (table, rules) = (self.table, self.rules);
-        if self.attempt.mode != Mode::Merge
+        if !matches!(self.attempt.mode, Mode::Merge | Mode::Ancestors)
             || !table.keyed_by_rowid
             || !rules.is_identified_by_key()
         {

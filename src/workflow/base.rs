@@ -171,7 +171,10 @@ impl<'a> History<'a> {
     fn fold(&self, base: &mut Base, common: &Base, other: &State) -> Result<Vec<Alias>> {
         let request =
             Request::new(self.setting, Mode::Ancestors, [&common.state, other, &base.state]);
-        let choose = &|_: &Conflict| Some(Choice::Side(Side::Target));
+        // Two things that only share a name are both ancestors of what the sides have.
+        let choose = &|conflict: &Conflict| {
+            Some(if conflict.both.is_empty() { Choice::Side(Side::Target) } else { Choice::Both })
+        };
         let outcome =
             Request { disputed: &common.disputed, earlier: &common.earlier, choose, ..request }
                 .run()?;

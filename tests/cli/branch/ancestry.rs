@@ -251,6 +251,20 @@ fn redoing_part_of_an_undone_merge_does_not_delete_the_rest_from_its_branch() {
 }
 
 #[test]
+fn a_row_that_two_merges_renumbered_differently_stays_one_row() {
+    let project = Project::branched("CREATE TABLE t (id INTEGER PRIMARY KEY, v)");
+    project.ok("branch create other");
+    project.sql("main", "INSERT INTO t (v) VALUES ('live')");
+    project.sql("work", "INSERT INTO t (v) VALUES ('draft')");
+    project.ok("merge main --into other");
+    project.ok("merge work --into other --on-conflict target");
+    project.ok("merge main --into work --on-conflict target");
+    project.sql("work", "UPDATE t SET v = 'final' WHERE v = 'draft'");
+    project.ok("merge work --into other");
+    assert_eq!(project.select("other", "SELECT v FROM t ORDER BY v"), ["final", "live"]);
+}
+
+#[test]
 fn a_branch_with_commits_of_its_own_is_not_deleted_unasked() {
     let project = Project::branched(CELLS);
     project.write("work/theme/.git/logs/HEAD", "commit: mine\n");
