@@ -89,16 +89,27 @@ fn needed_snapshots(project: &Project, recent: &[Run]) -> Result<BTreeSet<i64>> 
         needed.extend([run.before, run.after, run.merged].into_iter().flatten());
     }
     // An undone merge is part of the base for any branch that has its work but not the undo.
-    let lines: Vec<_> = heads.iter().map(|head| ancestry.ancestors(&[*head])).collect();
-    for (undo, merge) in metadata.undone()? {
-        let work = ancestry.brought_by(&merge);
-        if lines.iter().any(|line| {
-            !line.is_disjoint(&work) && undo.after.is_some_and(|id| !line.contains(&id))
-        }) {
-            needed.extend(merge.before.into_iter().chain(merge.after));
+    // Bases are merged with each other in turn, so the same goes for each of those.
+    let undone = metadata.undone()?;
+    loop {
+        needed = ancestry.with_bases(needed);
+        if undone.is_empty() {
+            return Ok(needed);
+        }
+        let count = needed.len();
+        let lines: Vec<_> = needed.iter().map(|id| ancestry.ancestors(&[*id])).collect();
+        for (undo, merge) in &undone {
+            let work = ancestry.brought_by(merge);
+            if lines.iter().any(|line| {
+                !line.is_disjoint(&work) && undo.after.is_some_and(|id| !line.contains(&id))
+            }) {
+                needed.extend(merge.before.into_iter().chain(merge.after));
+            }
+        }
+        if needed.len() == count {
+            return Ok(needed);
         }
     }
-    Ok(ancestry.with_bases(needed))
 }
 
 fn size(path: &Path) -> Result<u64> {
