@@ -17,6 +17,9 @@ same "each host in the inventory has a folder" "$(jq -r 'keys[]' nix/inventory.j
 for name in $(sed -n 's/.*run-tests.sh //p' .forgejo/workflows/check.yml | xargs); do
   [[ -f .forgejo/tests/test-$name.sh ]] || { echo "FAIL: a job runs test-$name.sh, which is missing" >&2; exit 1; }
 done
+same "each test script is in a job" \
+  "$(find .forgejo/tests -name 'test-*.sh' -printf '%f\n' | sort)" \
+  "$(sed -n 's/.*run-tests.sh //p' .forgejo/workflows/check.yml | xargs printf 'test-%s.sh\n' | sort -u)"
 cat >.forgejo/scripts/run-tests.sh <<END
 echo "\$GITHUB_JOB" >>"$scratch/ran"
 test ! -e "$scratch/break-\$GITHUB_JOB"
