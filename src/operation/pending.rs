@@ -83,11 +83,11 @@ fn checkpoint(project: &Project, journal: &Journal) -> Result<&'static str> {
     })
 }
 
-pub fn pending_error(pending: &[Pending]) -> Option<Error> {
-    let Pending { run, operation, target, .. } = pending.first()?;
+pub fn refuse_pending(pending: &[Pending]) -> Result<()> {
+    let Some(Pending { run, operation, target, .. }) = pending.first() else { return Ok(()) };
     let message =
         format!("run {run} ({} on {target}) was interrupted, and is pending", name_of(operation));
-    Some(Error::new(ErrorKind::Pending, "RECOVERY_PENDING", message).hint(
+    Err(Error::new(ErrorKind::Pending, "RECOVERY_PENDING", message).hint(
         "settle it with `forkpress recover-crash --auto`; or go forward with `--finish`, or back with `--restore-target-db --restore-files`",
     ))
 }
@@ -158,5 +158,5 @@ pub fn clear_way(project: &Project, operation: Operation, target: &str) -> Resul
             .find(|settled| settled.status == Status::Completed)
             .map(|settled| settled.run);
     }
-    pending_error(&pending(project)?).map_or(Ok(completed), Err)
+    refuse_pending(&pending(project)?).map(|()| completed)
 }

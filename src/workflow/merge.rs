@@ -22,7 +22,7 @@ pub fn merge(
     options: MergeOptions,
 ) -> Result<MergeReport> {
     if options.dry_run {
-        operation::pending_error(&operation::pending(project)?).map_or(Ok(()), Err)?;
+        operation::refuse_pending(&operation::pending(project)?)?;
     } else {
         operation::clear_way(project, Operation::Merge, target)?;
     }

@@ -9,7 +9,7 @@ use crate::{Error, Result, operation};
 /// stays: this is a merge from the state after it to the state before it.
 pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Result<MergeReport> {
     if options.dry_run {
-        operation::pending_error(&operation::pending(project)?).map_or(Ok(()), Err)?;
+        operation::refuse_pending(&operation::pending(project)?)?;
     } else {
         operation::clear_way(project, Operation::Undo, "")?;
     }

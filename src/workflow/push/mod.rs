@@ -50,7 +50,7 @@ pub fn push(project: &Project, updates: &[RefUpdate], pack: Option<(File, u64)>)
             .hint("pick other names"));
     }
     settle_pushes(project)?;
-    operation::pending_error(&operation::pending(project)?).map_or(Ok(()), Err)?;
+    operation::refuse_pending(&operation::pending(project)?)?;
     let mirror = replay(project)?;
     take_in(project, updates, pack)?;
 

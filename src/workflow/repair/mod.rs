@@ -99,7 +99,7 @@ fn settle_pending(project: &Project, report: &mut RepairReport) -> Result<()> {
         operation::pending(project)?.into_iter().partition(|run| {
             run.operation == Operation::Repair || project.refuse_dirty(&run.target).is_err()
         });
-    operation::pending_error(&others).map_or(Ok(()), Err)?;
+    operation::refuse_pending(&others)?;
     for pending in own {
         if pending.operation != Operation::Repair && !report.dry_run {
             database::unblock(project, &pending.target, pending.run, report)?;
@@ -122,7 +122,7 @@ fn settle_pending(project: &Project, report: &mut RepairReport) -> Result<()> {
         );
     }
     let left = if report.dry_run { Vec::new() } else { operation::pending(project)? };
-    operation::pending_error(&left).map_or(Ok(()), Err)
+    operation::refuse_pending(&left)
 }
 
 /// A new folder for damaged originals, which forkpress never deletes.

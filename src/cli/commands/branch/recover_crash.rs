@@ -91,7 +91,7 @@ impl Args {
             .filter(|done| done.status == Status::Pending)
             .flat_map(|done| done.overlaps.clone())
             .collect();
-        let error = operation::pending_error(&pending).map(|error| match failure {
+        let error = operation::refuse_pending(&pending).err().map(|error| match failure {
             Some(failure) if matches!(failure.code, "DATABASE_MISSING" | "NOT_A_DATABASE" | "CORRUPT_DATABASE" | "CORRUPT_STORE") => {
                 failure.hint("put back what is lost, or give the run up with `forkpress recover-crash --abandon --run ID`")
             }
