@@ -11,6 +11,7 @@ use crate::{Error, Result};
 /// Every step that has a `before-` and an `after-` failpoint.
 pub const STEPS: &[&str] = &[
     "journal-write",
+    "early-file-op",
     "target-db-commit",
     "file-op",
     "metadata-commit",

@@ -23,12 +23,14 @@ pub struct Committed<'a> {
 }
 
 /// `live` holds the write lock. Its commit is the commit point of the whole operation.
+/// `at_last` runs when nothing but the commit is left to do.
 #[tracing::instrument(level = "debug", name = "write_database", skip_all)]
 pub fn write<'a>(
     live: &'a Live,
     steps: &[Step],
     expected: &'a Database,
     witness: Option<Witness>,
+    at_last: impl FnOnce() -> Result<()>,
 ) -> Result<Committed<'a>> {
     for step in steps {
         if let Some(refusal) = plan::apply(live.connection(), step)?.first() {
@@ -43,7 +45,7 @@ pub fn write<'a>(
     verify::controls::inject(verify::controls::Moment::AfterWrite, live);
     verify::same(expected, &live.uncommitted(&expected.image)?)?;
     let version = live.version()?;
-    failpoint::around("target-db-commit", || live.commit())?;
+    failpoint::around("target-db-commit", || at_last().and_then(|()| live.commit()))?;
     Ok(Committed { live, version, expected, witness, found: OnceCell::new() })
 }
 

@@ -5,6 +5,7 @@
 mod abandon;
 mod database;
 mod derived;
+mod early;
 mod journal;
 mod overwrite;
 mod pending;
@@ -35,6 +36,7 @@ use crate::sqlite::witness::{self, Witness};
 use crate::sqlite::{Database, Live};
 use crate::tree::FileChange;
 use crate::{Error, Result, verify};
+use early::Early;
 use site::Site;
 use stage::Staged;
 use workspace::Workspace;
@@ -119,8 +121,12 @@ impl<'a> Preparation<'a> {
             if let Ok([before, after]) = journal.snapshots() {
                 verify::reconcile_files(&project.trees, [before.tree, after.tree], &journal.files)?;
             }
-            let committed = database::write(&live, steps, expected, Some(self.witness))?;
-            let warnings = publish::run(&site, &self.staged, &mut published)?;
+            let early = Early::of(project, &journal, Direction::Forward)?;
+            let mut warnings = Vec::new();
+            let committed = database::write(&live, steps, expected, Some(self.witness), || {
+                publish::early(&site, &self.staged, &early, &mut published).map(|it| warnings = it)
+            })?;
+            warnings.extend(publish::rest(&site, &self.staged, &early, &mut published)?);
             second_look::take(&site, &journal, Some(&committed), &self.staged).map(|()| warnings)
         };
         let written = match run.operation {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::early::Early;
 use super::recover::{Recovery, has_committed, recover};
 use super::site::Site;
 use super::workspace::Workspace;
@@ -74,9 +75,12 @@ fn checkpoint(project: &Project, journal: &Journal) -> Result<&'static str> {
         (_, false) => "before-target-db-commit",
         (_, true) => {
             let site = Site::open(project, &run.target)?;
+            let early = Early::of(project, journal, Direction::Forward)?;
+            let rest: Vec<_> =
+                journal.files.iter().filter(|it| !early.contains(it)).cloned().collect();
             match site.verify(&journal.files) {
                 Ok(()) => "before-metadata-commit",
-                _ if site.expect_unchanged(&journal.files).is_ok() => "after-target-db-commit",
+                _ if site.expect_unchanged(&rest).is_ok() => "after-target-db-commit",
                 _ => "after-file-op",
             }
         }

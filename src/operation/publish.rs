@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use super::early::Early;
 use super::site::{Site, changed_meanwhile, entry_in};
 use super::stage::{Staged, Unit, makes_folder};
 use crate::Result;
@@ -12,11 +13,45 @@ use crate::durable::{Batch, Folder, failpoint};
 use crate::tree::{Entry, FileChange, path};
 
 /// Adds each change to `done` as it takes effect. Returns warnings.
-#[tracing::instrument(level = "debug", name = "publish", skip_all)]
 pub fn run(site: &Site<'_>, staged: &Staged, done: &mut Vec<FileChange>) -> Result<Vec<String>> {
-    staged.check()?;
+    rest(site, staged, &Early::default(), done)
+}
+
+/// The part of [`run`] that comes before a commit.
+pub fn early(
+    site: &Site<'_>,
+    staged: &Staged,
+    early: &Early,
+    done: &mut Vec<FileChange>,
+) -> Result<Vec<String>> {
+    move_in(site, staged, staged.units_where(|it| early.contains(it)), "early-file-op", done)
+}
+
+/// The part of [`run`] that comes after a commit.
+pub fn rest(
+    site: &Site<'_>,
+    staged: &Staged,
+    early: &Early,
+    done: &mut Vec<FileChange>,
+) -> Result<Vec<String>> {
+    let units = staged.units_where(|it| !early.contains(it));
+    if units.is_empty() && !staged.units.is_empty() {
+        // Every run that has files passes these failpoints after its commit.
+        failpoint::around("file-op", || Ok(()))?;
+    }
+    move_in(site, staged, units, "file-op", done)
+}
+
+#[tracing::instrument(level = "debug", name = "publish", skip_all)]
+fn move_in(
+    site: &Site<'_>,
+    staged: &Staged,
+    mut units: Vec<&Unit>,
+    step: &str,
+    done: &mut Vec<FileChange>,
+) -> Result<Vec<String>> {
+    units.iter().try_for_each(|unit| staged.check(unit))?;
     // Code may need a new file as soon as it is in place, and an old one until it is replaced.
-    let mut units: Vec<_> = staged.units.iter().collect();
     units.sort_by_key(|unit| match &staged.changes[unit.changes[0]] {
         FileChange { before: None, .. } => (0, 0),
         FileChange { after: None, .. } => (2, usize::MAX - unit.changes[0]),
@@ -31,7 +66,7 @@ pub fn run(site: &Site<'_>, staged: &Staged, done: &mut Vec<FileChange>) -> Resu
     for unit in units {
         let change = &staged.changes[unit.changes[0]];
         let (parent, name) = path::split(&change.path);
-        failpoint::before("file-op")?;
+        failpoint::before(step)?;
         let folder =
             site.folder(parent)?.ok_or_else(|| changed_meanwhile(&site.path_of(parent)))?;
         if swap(&folder, name, change, unit)? {
@@ -52,7 +87,7 @@ pub fn run(site: &Site<'_>, staged: &Staged, done: &mut Vec<FileChange>) -> Resu
                 touched.insert(folder.path().to_owned());
             }
         }
-        failpoint::after("file-op")?;
+        failpoint::after(step)?;
     }
     let batch = Batch::default();
     touched.iter().filter(|folder| folder.is_dir()).for_each(|folder| batch.add(folder));

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
+use super::early::Early;
 use super::journal::write_json;
 use super::pending::unsettled;
 use super::site::Site;
@@ -216,11 +217,18 @@ impl<'a> Mover<'a> {
                 self.move_folder(run.operation).map(|()| true)?
             }
             Operation::Repair if !self.is_forward() => true,
+            _ if self.committed => self.move_contents(files)?,
             _ => {
-                let is_recovering = self.committed || self.journal.direction.is_some();
-                self.witness_is_lost = !self.committed && self.has_traces(files)?;
-                !(is_recovering || self.witness_is_lost || self.is_forward())
-                    || self.move_contents(files)?
+                let (early, has_others) = self.published(files)?;
+                let live = self.project.live_database(&run.target)?;
+                self.witness_is_lost = has_others
+                    || witness::read(live.connection())? != self.journal.previous_witness;
+                drop(live);
+                if self.journal.direction.is_some() || self.witness_is_lost || self.is_forward() {
+                    self.move_contents(files)?
+                } else {
+                    early.is_empty() || self.move_contents(&early)?
+                }
             }
         };
         let mut status = Status::Pending;
@@ -271,19 +279,19 @@ impl<'a> Mover<'a> {
         })
     }
 
-    /// Whether the run left a mark, although the witness says that it never committed.
-    /// Files are published only after the commit.
-    fn has_traces(&self, files: &[FileChange]) -> Result<bool> {
-        let target = &self.journal.record.run.target;
-        if witness::read(self.project.live_database(target)?.connection())?
-            != self.journal.previous_witness
-        {
-            return Ok(true);
-        }
-        let site = Site::open(self.project, target)?;
+    /// For a run that never committed, as the witness has it: its early files if any of them is in
+    /// place, and whether any other is, which only a commit would have led to.
+    fn published(&self, files: &[FileChange]) -> Result<(Vec<FileChange>, bool)> {
+        let site = Site::open(self.project, &self.journal.record.run.target)?;
         let is_published =
             |change: &FileChange| site.entry(&change.path).is_ok_and(|now| now == change.after);
-        Ok(self.journal.direction.is_none() && files.iter().any(is_published))
+        if self.journal.direction.is_some() || !files.iter().any(is_published) {
+            return Ok(Default::default());
+        }
+        let early = Early::of(self.project, &self.journal, Direction::Forward)?;
+        let (early, others): (Vec<_>, Vec<_>) =
+            files.iter().cloned().partition(|change| early.contains(change));
+        Ok((early, others.iter().any(is_published)))
     }
 
     fn move_folder(&mut self, operation: Operation) -> Result<()> {
@@ -336,24 +344,26 @@ impl<'a> Mover<'a> {
         // Were this run killed after skipping something, the next would no longer meet it.
         self.save_skipped()?;
         self.turn()?;
+        let mut early = Early::default();
         if let Some((live, (steps, expected))) = live.as_ref().zip(rows.flatten()) {
             let witness = if self.is_forward() {
                 Some(self.journal.witness)
             } else {
                 self.journal.previous_witness
             };
-            second_look::take(
-                &site,
-                &self.journal,
-                Some(&database::write(live, &steps, &expected, witness)?),
-                &Default::default(),
-            )?;
+            early = Early::of(project, &self.journal, self.direction)?;
+            let committed = database::write(live, &steps, &expected, witness, || {
+                let Some(staged) = &staged else { return Ok(()) };
+                publish::early(&site, staged, &early, &mut Vec::new())
+                    .map(|warnings| self.warnings.extend(warnings))
+            })?;
+            second_look::take(&site, &self.journal, Some(&committed), &Default::default())?;
         }
         if rows_are_done && self.is_forward() {
             second_look::take_late(&site, &self.journal)?;
         }
         if let Some(staged) = &staged {
-            self.warnings.extend(publish::run(&site, staged, &mut Vec::new())?);
+            self.warnings.extend(publish::rest(&site, staged, &early, &mut Vec::new())?);
             site.verify(&staged.damaged(&site)?)?;
         }
         Ok((move_rows || rows_are_done) && (move_files || files_are_done))

@@ -39,9 +39,16 @@ fn stamp(path: &Path) -> Option<Stamp> {
 }
 
 impl Staged {
+    /// The units whose outermost change is wanted.
+    pub fn units_where(&self, is_wanted: impl Fn(&FileChange) -> bool) -> Vec<&Unit> {
+        self.units.iter().filter(|unit| is_wanted(&self.changes[unit.changes[0]])).collect()
+    }
+
     /// Nothing has any business writing to a staged file.
-    pub fn check(&self) -> Result<()> {
-        match self.files.iter().find(|(_, (staged, then))| stamp(staged) != *then) {
+    pub fn check(&self, unit: &Unit) -> Result<()> {
+        let paths = unit.changes.iter().map(|&position| &self.changes[position].path);
+        let mut files = paths.filter_map(|path| self.files.get_key_value(path));
+        match files.find(|(_, (staged, then))| stamp(staged) != *then) {
             Some((path, _)) => {
                 Err(verify::mismatch(format!("the staged copy of {path} was changed")))
             }

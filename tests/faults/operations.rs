@@ -31,6 +31,17 @@ pub const OPERATIONS: &[Operation] = &[
         ],
         ..PLAIN
     },
+    // A plugin's files go in before the commit that activates it, whichever way the run is going.
+    Operation {
+        name: "merge-plugins",
+        prepare: with_plugins,
+        recoveries: &[
+            ("after-early-file-op", BACK),
+            ("after-early-file-op", FINISH),
+            ("before-metadata-commit", BACK),
+        ],
+        ..PLAIN
+    },
     // `main` is a link to another filesystem.
     Operation { name: "elsewhere", recoveries: &[("after-file-op@4", BACK)], ..PLAIN },
     Operation { name: "driver", prepare: with_driver, ..PLAIN },
@@ -113,6 +124,29 @@ fn diverge(site: Project) -> Project {
     for path in ["edited.php", "plugin/a.php", "wp-content/uploads/swapped.jpg", "becomes-folder/x"]
     {
         project.write(&format!("work/{path}"), format!("new {path}"));
+    }
+    project
+}
+
+/// `work` deletes the active plugin, and activates a new one and an updated one.
+fn with_plugins(mode: &str) -> Project {
+    let activate = |list| {
+        format!(
+            "UPDATE wp_options SET option_value = '{list}' WHERE option_name = 'active_plugins'"
+        )
+    };
+    let site = site(mode);
+    site.sql("main", &activate(r#"a:1:{i:0;s:7:"a/a.php";}"#));
+    for path in ["a/a.php", "b/b.php", "b/old.php"] {
+        site.write(&format!("main/wp-content/plugins/{path}"), path);
+    }
+    let project = site.init_and_branch();
+    project.sql("work", &activate(r#"a:2:{i:0;s:7:"b/b.php";i:1;s:7:"c/c.php";}"#));
+    for plugin in ["a", "b"] {
+        std::fs::remove_dir_all(project.path("work/wp-content/plugins").join(plugin)).unwrap();
+    }
+    for path in ["b/b.php", "c/c.php"] {
+        project.write(&format!("work/wp-content/plugins/{path}"), format!("new {path}"));
     }
     project
 }

@@ -1,23 +1,74 @@
 //! Options name plugins and themes by their folders, so one side may switch on what the other deleted.
 
+use std::collections::BTreeSet;
+
 use bstr::{BString, ByteSlice};
 
-use super::{TableRules, Tables};
+use super::{Kind, TableRules, Tables, recognize, site};
+use crate::Result;
 use crate::content::{Key, Node, php};
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::files::{Paths, ruling};
 use crate::plan::{Conflict, Place, Side};
-use crate::sqlite::{Row, Value};
+use crate::sqlite::sql::quote;
+use crate::sqlite::{Database, Row, Value};
 use crate::tree::path;
 
+const PLUGINS: &[u8] = b"wp-content/plugins";
+const THEMES: &[u8] = b"wp-content/themes";
 const THEME_OPTIONS: [&str; 3] = ["template", "stylesheet", "current_theme"];
 
 /// A site lists its plugins' main files as values, and a network as keys.
-pub(super) fn plugins<'n>(list: &'n Node<'n>) -> impl Iterator<Item = (&'n Key<'n>, BString)> {
+fn plugins<'n>(list: &'n Node<'n>) -> impl Iterator<Item = (&'n Key<'n>, BString)> {
     list.entries().filter_map(|(key, value)| match key {
         Key::Name(name) => Some((key, name.to_vec().into())),
         Key::Int(_) => Some((key, value.as_bytes()?.to_vec().into())),
     })
+}
+
+/// The main files of the plugins that are active on any site, or on the whole network.
+pub fn active_plugins(database: &Database) -> Result<Vec<BString>> {
+    let mut active = Vec::new();
+    for (table, known) in recognize(&database.schema) {
+        let list = match known.kind {
+            Kind::Options => site::option(database, &table, b"active_plugins")?,
+            Kind::SiteMeta => {
+                let select = format!(
+                    "SELECT meta_value FROM {} WHERE meta_key = 'active_sitewide_plugins'",
+                    quote(&table)
+                );
+                database.value(&select, &[])?.map(|value| value.bytes())
+            }
+            _ => None,
+        };
+        let Some(list) = list.as_ref().and_then(|list| php::parse(list)) else { continue };
+        active.extend(plugins(&list).map(|(_, file)| file));
+    }
+    Ok(active)
+}
+
+/// The paths of the active plugins' main files, and of the active themes' folders.
+fn active(database: &Database) -> Result<BTreeSet<BString>> {
+    let mut paths: BTreeSet<_> =
+        active_plugins(database)?.iter().map(|file| path::join(PLUGINS, file)).collect();
+    for (table, _) in recognize(&database.schema).iter().filter(|it| it.1.kind == Kind::Options) {
+        for option in ["template", "stylesheet"] {
+            let theme = site::option(database, table, option.as_bytes())?;
+            paths.extend(theme.map(|theme| path::join(THEMES, &theme)));
+        }
+    }
+    Ok(paths)
+}
+
+/// The folder, or the one file, of each plugin and theme that is active in `to` and not in `from`.
+pub fn newly_active(from: &Database, to: &Database) -> Result<Vec<BString>> {
+    let whole = |active: &BString| path::prefixes(active).nth(2).map(BString::from);
+    Ok(active(to)?.difference(&active(from)?).filter_map(whole).collect())
+}
+
+/// Whether a path is among the plugins or the themes.
+pub fn is_extension(path: &[u8]) -> bool {
+    [PLUGINS, THEMES].iter().any(|home| path::is_within(path, home))
 }
 
 /// The noun, and the paths below its folder in `wp-content`, of what an option switches on.

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashSet};
 use bstr::BString;
 
 use crate::Result;
-use crate::content::php;
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Schema, Value};
 
@@ -183,25 +182,4 @@ pub fn home_url(database: &Database) -> Result<Option<BString>> {
     Ok(home
         .map(|url| url.strip_suffix(b"/").unwrap_or(&url).into())
         .filter(|url: &BString| url.starts_with(b"http")))
-}
-
-/// The main files of the plugins that are active on any site, or on the whole network.
-pub fn active_plugins(database: &Database) -> Result<Vec<BString>> {
-    let mut plugins = Vec::new();
-    for (table, known) in recognize(&database.schema) {
-        let list = match known.kind {
-            Kind::Options => option(database, &table, b"active_plugins")?,
-            Kind::SiteMeta => {
-                let select = format!(
-                    "SELECT meta_value FROM {} WHERE meta_key = 'active_sitewide_plugins'",
-                    quote(&table)
-                );
-                database.value(&select, &[])?.map(|value| value.bytes())
-            }
-            _ => None,
-        };
-        let Some(list) = list.as_ref().and_then(|list| php::parse(list)) else { continue };
-        plugins.extend(super::activation::plugins(&list).map(|(_, file)| file));
-    }
-    Ok(plugins)
 }

@@ -1,5 +1,6 @@
 //! The WordPress rules, on a site of that shape. `tests/wordpress` has WordPress itself judge them.
 
+mod activation;
 mod convergence;
 mod hooks;
 mod identity;
