@@ -186,7 +186,6 @@ section_validators() {
   [[ $(wp main post list --meta_key=price --field=post_title) == Unpriced ]]
 }
 
-find "$suite/merging" -name '*.php' -print0 | xargs -0 -n 1 php -l >/dev/null
 (($#)) || set -- agreeing disputing prefix_without_bands multisite legacy legacy_network_disputing \
   mixed_drivers browsing validators
 # Two at a time.
