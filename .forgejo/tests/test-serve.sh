@@ -9,7 +9,6 @@ source "$repository/.forgejo/tests/lib.sh"
 source "$repository/tests/serve/lib.sh"
 for tool in php php-cgi curl sqlite3 chromium chromedriver; do locate "$tool" >/dev/null; done
 fpm=$(locate "/usr/sbin/php-fpm$(php -r 'echo PHP_MAJOR_VERSION, ".", PHP_MINOR_VERSION;')")
-php -l "$repository/src/server/preview/router.php" >/dev/null
 
 mkdir project
 cd project
@@ -28,6 +27,11 @@ add_filter( 'pre_http_request', function ( \$reply, \$options, \$url ) {
 	return new WP_Error( 'http_request_not_executed', 'This test site is offline.' );
 }, 10, 3 );
 add_filter( 'pre_wp_mail', fn() => touch( '$scratch/mark-mail' ) );
+function links() {
+	\$url = home_url( "/it's" );
+	return array( \$url => "\0\n\\\\ \$url", serialize( new ArrayObject( array( \$url ) ) ), wp_json_encode( \$url ), urlencode( \$url ) );
+}
+add_action( 'init', fn() => isset( \$_GET['save'] ) && update_option( 'links', links() ) );
 add_action( 'init', fn() => isset( \$_GET['leave'] ) && wp_redirect( 'https://live.invalid/a?b', 301 ) && exit );
 PHP
 php -r 'require "main/wp-load.php"; wp_mail("a@example.invalid", "", ""); delete_transient("doing_cron");
@@ -63,6 +67,10 @@ check_preview() {
   same "$1: no mail, cron or object cache" "" "$(find "$scratch" -maxdepth 1 -name 'mark-*')"
 }
 check_preview php-cgi
+get --fail --output /dev/null "$(url main preview)?save"
+same "a serialized value saved through main's preview has main's address" 1 \
+  "$(php -r 'require "main/wp-load.php"; echo get_option("links") === links();' 2>/dev/null)"
+rm -f "$scratch"/mark-*
 
 FORKPRESS=$FORKPRESS /usr/bin/python3 -B "$repository/tests/serve/browser.py" "${SCREENSHOTS:-$scratch}"
 same "no preview address is left in a file" "" \

@@ -51,16 +51,48 @@ namespace Forkpress {
         });
     }
 
+    // Like strtr, but puts right the byte counts of serialized data, however deep it nests.
+    function replace_in(string $text, array $pairs): string
+    {
+        [$done, $at] = ['', 0];
+        $counted = '/\b(s:|C:\d+:"[^"]+":)(\d{1,10})(:["{])/';
+        while (preg_match($counted, $text, $match, PREG_OFFSET_CAPTURE, $at)) {
+            [[$head, $start], [$kind], [$length], [$opening]] = $match;
+            $inside = $start + strlen($head);
+            $done .= strtr(substr($text, $at, $start - $at), $pairs);
+            if (in_array(substr($text, $inside + $length, 1), ['"', '}'], true)) {
+                $string = replace_in(substr($text, $inside, $length), $pairs);
+                [$done, $at] = [$done . $kind . strlen($string) . $opening . $string, $inside + $length];
+            } else {
+                [$done, $at] = [$done . $head, $inside];
+            }
+        }
+        // Counts inside JSON are of bytes that are escaped here.
+        $rest = substr($text, $at);
+        return $done . (preg_match('/\bs:\d+:\\\\+"/', $rest) ? $rest : strtr($rest, $pairs));
+    }
+
     // A merge maps a branch's address to main's. What is written to main itself meets no merge.
     function store_mains_address(string $origin, \ArrayObject $urls): void
     {
         hook('query', function ($sql) use ($origin, $urls) {
-            $home = addslashes($urls['home'] ?? $origin);
-            $in_json = fn ($url) => str_replace('/', '\\\\/', $url);
-            // Serialized data counts the bytes of each string.
-            return preg_match('/^\s*(INSERT|UPDATE|REPLACE)\b/i', $sql) && !preg_match('/s:\d+:\\\\*"/', $sql)
-                ? strtr($sql, [$origin => $home, $in_json($origin) => $in_json($home)])
-                : $sql;
+            $host = parse_url($origin, PHP_URL_HOST);
+            if (strpos($sql, $host) === false || !preg_match('/^\s*(INSERT|UPDATE|REPLACE)\b/i', $sql)) {
+                return $sql;
+            }
+            $pairs = [];
+            $in_json = fn ($url) => str_replace('/', '\/', $url);
+            foreach (['strval', 'urlencode', $in_json] as $spell) {
+                $pairs[$spell($origin)] = $spell($urls['home'] ?? $origin);
+            }
+            $rewrite = function ($match) use ($pairs) {
+                $escapes = ["''" => "'", "\\'" => "'", '\"' => '"', '\\\\' => '\\', '\0' => "\0", '\n' => "\n", '\r' => "\r", '\Z' => "\x1a"];
+                $value = strtr($match[1] ?? '', $escapes);
+                $new = replace_in($value, $pairs);
+                return $new === $value ? $match[0] : "'" . addslashes($new) . "'";
+            };
+            $literal = '/\'((?:[^\'\\\\]++|\\\\.|\'\')*+)\'|"(?:[^"\\\\]++|\\\\.)*+"/s';
+            return preg_replace_callback($literal, $rewrite, $sql) ?? $sql;
         });
     }
 
