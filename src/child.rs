@@ -1,10 +1,10 @@
 //! Runs another program with a time limit, and keeps the end of its output.
 
 use std::collections::VecDeque;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -28,7 +28,8 @@ pub struct Outcome {
     pub duration: Duration,
 }
 
-/// Whatever the command leaves running in its process group is killed when it ends.
+/// Whatever the command leaves running in its process group is killed when it ends, or when this
+/// process does.
 pub fn run(
     command: &mut Command,
     limit: Duration,
@@ -36,6 +37,7 @@ pub fn run(
     stop: &AtomicBool,
 ) -> Result<Outcome> {
     let (program, start) = (&command.get_program().to_owned(), Instant::now());
+    let mut warden = Warden::start()?;
     let mut child = command
         .env_remove("NOTIFY_SOCKET")
         .stdin(Stdio::null())
@@ -44,6 +46,7 @@ pub fn run(
         .process_group(0)
         .spawn()
         .at("run", Path::new(program))?;
+    warden.watch(&child);
     let tails = [
         child.stdout.take().map(|pipe| Tail::of(pipe, kept_bytes)),
         child.stderr.take().map(|pipe| Tail::of(pipe, kept_bytes)),
@@ -58,12 +61,45 @@ pub fn run(
     let (cut_short, duration) = (running(), start.elapsed());
     let _ = kill_process_group(group, Signal::KILL);
     let _ = child.kill();
+    drop(warden);
     let status = child.wait().at("wait for", Path::new(program))?;
     if stop.load(Ordering::Relaxed) {
         return Err(Error::failed("INTERRUPTED", "the check was interrupted").hint("run it again"));
     }
     let [stdout, stderr] = tails.map(|tail| tail.map(Tail::finish).unwrap_or_default());
     Ok(Outcome { exit_code: status.code(), timed_out: cut_short, stdout, stderr, duration })
+}
+
+/// A shell that kills a process group once its pipe from this process closes, as on `kill -9`.
+/// The kernel's parent-death signal would reach only the group's leader.
+struct Warden(Child);
+
+impl Warden {
+    fn start() -> Result<Self> {
+        let shell = Path::new("/bin/sh");
+        Command::new(shell)
+            .args(["-c", r#"read -r group && { read -r _; kill -s KILL -- "-$group"; }"#])
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .map(Self)
+            .at("run", shell)
+    }
+
+    fn watch(&mut self, leader: &Child) {
+        // A warden that someone has killed is no reason to fail the command.
+        let _ = self.0.stdin.as_mut().map(|pipe| writeln!(pipe, "{}", leader.id()));
+    }
+}
+
+impl Drop for Warden {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
 }
 
 struct Tail {

@@ -1,9 +1,9 @@
 //! What validators and drivers print.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::excerpt;
+use super::{Environment, excerpt};
 use crate::plan::{Conflict, Place};
 
 const DEFAULT_TYPE: &str = "plugin-validator-conflict";
@@ -12,12 +12,20 @@ const MAX_FINDINGS: usize = 10_000;
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Finding {
     pub plugin: String,
+    #[serde(deserialize_with = "text_or_number")]
     pub object: String,
     pub reason: String,
     #[serde(rename = "type")]
     kind: Option<String>,
     #[serde(flatten)]
     evidence: Map<String, Value>,
+}
+
+fn text_or_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Number(number) => Ok(number.to_string()),
+        other => String::deserialize(other).map_err(serde::de::Error::custom),
+    }
 }
 
 impl Finding {
@@ -48,10 +56,21 @@ impl Finding {
     }
 
     /// What a driver finds in the file `CONFLICT_JSON`.
-    pub fn for_driver(&self, id: usize) -> Value {
+    pub fn for_driver(&self, id: usize, run: i64, environment: &Environment) -> Value {
+        let named = environment.iter().map(|(name, value)| (name.to_lowercase(), value));
+        let merge: Map<_, _> =
+            named.map(|(name, value)| (name, value.to_string_lossy().into())).collect();
+        let mut chosen = json!(self);
+        let lists =
+            ["files", "paths"].map(|key| chosen[key].as_array().cloned().unwrap_or_default());
+        chosen["files"] = lists.concat().into();
         json!({
-            "id": id, "conflict_key": self.conflict().key(), "conflict_type": self.kind(),
-            "plugin": self.plugin, "object": self.object, "reason": self.reason, "finding": self,
+            "id": id, "conflict_id": id, "run_id": run, "metadata_db": merge["metadata_db"],
+            "conflict_key": self.conflict().key(), "conflict_type": self.kind(),
+            "object": self.object, "reason": self.reason, "finding": self, "plugin": self, "merge": merge,
+            "payloads": {
+                "base": chosen["base"], "source": chosen["source"], "target": chosen["target"], "chosen": chosen,
+            },
         })
     }
 }
@@ -70,7 +89,11 @@ fn explanation(answer: &Value) -> &str {
 /// A validator's findings, or what is wrong with its answer.
 pub fn findings(output: &[u8]) -> Result<Vec<Finding>, String> {
     let answer = parse(output)?;
-    let list = if answer.is_array() { &answer } else { &answer["findings"] };
+    let list = match if answer.is_array() { &answer } else { &answer["findings"] } {
+        // PHP prints a list that `array_filter` has left gaps in as an object.
+        Value::Object(list) => list.values().cloned().collect(),
+        list => list.clone(),
+    };
     let findings = Option::<Vec<Finding>>::deserialize(list)
         .map_err(|error| format!("printed an invalid finding: {error}"))?;
     let findings = match (answer["status"].as_str(), findings) {

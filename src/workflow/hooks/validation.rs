@@ -227,7 +227,8 @@ impl<'a> Validation<'a> {
                 .map(|v| std::fs::read(v.program.path(self.project, &site)).ok())
                 .collect()
         };
-        let file = candidate.put("conflict.json", finding.for_driver(id).to_string().as_bytes())?;
+        let context = finding.for_driver(id, self.run.id, &self.environment(candidate));
+        let file = candidate.put("conflict.json", context.to_string().as_bytes())?;
         let environment = vec![
             ("CONFLICT_ID", id.to_string().into()),
             ("CONFLICT_KEY", finding.conflict().key().into()),
@@ -261,6 +262,16 @@ impl<'a> Validation<'a> {
         Ok(repair)
     }
 
+    /// What validators and drivers both get.
+    fn environment(&self, candidate: &Candidate<'_>) -> Environment {
+        let of_run = [
+            ("RUN", self.run.id.to_string().into()),
+            ("SOURCE_BRANCH", self.run.source.clone().unwrap_or_default().into()),
+            ("TARGET_BRANCH", self.run.target.as_str().into()),
+        ];
+        [&candidate.environment[..], &of_run].concat()
+    }
+
     fn execute(
         &self,
         program: &Program,
@@ -272,12 +283,7 @@ impl<'a> Validation<'a> {
         let mut command =
             Command::new(if is_php { Path::new(&self.project.config.hooks.php) } else { &path });
         command.args(is_php.then_some(&path));
-        environment.extend_from_slice(&candidate.environment);
-        environment.extend([
-            ("RUN", self.run.id.to_string().into()),
-            ("SOURCE_BRANCH", self.run.source.clone().unwrap_or_default().into()),
-            ("TARGET_BRANCH", self.run.target.as_str().into()),
-        ]);
+        environment.extend(self.environment(candidate));
         let output = run(self.project, &mut command, &candidate.root(), &environment)?;
         Ok(candidate.without_own_name(&output))
     }

@@ -259,7 +259,11 @@ fn a_drivers_rows_join_the_plan_of_a_site_that_never_holds_still() {
         let candidate = call.open("TARGET_DB");
         if call.get("PLUGIN") == "shop" {
             let conflict = std::fs::read_to_string(call.get("CONFLICT_JSON")).unwrap();
-            assert!(conflict.contains("no price list") && call.get("PLUGIN_OBJECT") == "cart");
+            let conflict: serde_json::Value = serde_json::from_str(&conflict).unwrap();
+            assert_eq!(conflict["payloads"]["chosen"]["reason"], "no price list");
+            assert_eq!(conflict["plugin"]["object"], call.get("PLUGIN_OBJECT"));
+            assert_eq!(conflict["merge"]["target_db"], call.get("TARGET_DB"));
+            assert_eq!(conflict["conflict_id"].to_string(), call.get("CONFLICT_ID"));
             let repair = "INSERT INTO wp_posts (post_title) VALUES ('Prices');
                           UPDATE wp_posts SET post_title = 'Sale!' WHERE ID = 1";
             candidate.execute_batch(repair).unwrap();
@@ -308,4 +312,25 @@ fn after_merge_runs_once_the_site_has_changed_and_its_failure_is_a_warning() {
     assert_eq!(project.read("log"), "a;b main main\n".repeat(2));
     project.configure("[hooks]\nafter_merge = ['./missing']");
     assert!(project.merge()["warnings"][0].as_str().unwrap().contains("after_merge"));
+}
+
+#[test]
+fn findings_may_come_as_php_prints_them() {
+    let sparse =
+        r#"{"status":"conflicts","findings":{"3":{"plugin":"shop","object":7,"reason":"r"}}}"#;
+    let project = hooked(&format!("echo '{sparse}'"), None);
+    assert_eq!(project.run(MERGE).data(3)["conflicts"][0]["subject"], "7 of shop");
+}
+
+#[test]
+fn a_validator_and_its_children_end_with_a_merge_that_is_killed() {
+    // Reading a named pipe ends only once every process that has it open for writing is gone.
+    let project =
+        hooked(r#"exec >"${PWD%/.forkpress/*}/pipe"; sleep 600 & kill -9 $PPID; wait"#, None);
+    let pipe = project.path("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let (ended, has_ended) = std::sync::mpsc::channel();
+    std::thread::spawn(move || ended.send(std::fs::read(pipe).unwrap()));
+    assert_eq!(project.run(MERGE).code, 137);
+    has_ended.recv_timeout(Duration::from_secs(60)).unwrap();
 }
