@@ -1,7 +1,7 @@
 //! Where a ledger lives: in a site project, or in a Git repository that all its worktrees share.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use git2::{Oid, Repository};
 
@@ -143,7 +143,7 @@ impl Home {
     }
 
     pub(super) fn worktree_head(&self, name: &str) -> Option<Oid> {
-        let here = self.here.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
+        let here = crate::lock(self.here.as_ref()?);
         if name_of(&here) == name { git::head(&here) } else { git::head(&self.worktree(name)?) }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::ledger::{Home, KeepAlive, Ledger};
 use crate::{Error, Result};
@@ -27,7 +27,7 @@ impl Session {
     }
 
     pub fn keep_alive(&self, agent_id: &str) -> Result<()> {
-        let mut agents = self.agents.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut agents = crate::lock(&self.agents);
         if let Entry::Vacant(entry) = agents.entry(agent_id.into()) {
             entry.insert(KeepAlive::start(&self.home, agent_id)?.0);
         }
@@ -45,6 +45,6 @@ impl Session {
 
     pub fn close(&self) {
         self.closed.store(true, Ordering::Relaxed);
-        self.agents.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        crate::lock(&self.agents).clear();
     }
 }

@@ -6,7 +6,7 @@ use super::Journal;
 use super::workspace::Workspace;
 use crate::durable::{self, failpoint};
 use crate::error::{IoContext, unless_missing};
-use crate::ledger::{Home, Ledger};
+use crate::ledger::{ChangeSet, Home, Ledger};
 use crate::project::{Operation, Project, Run, Status};
 use crate::{ErrorKind, Result};
 
@@ -82,8 +82,8 @@ pub fn finish(project: &Project, journal: &Journal, status: Status) -> Result<Ve
     Ok([warnings, workspace.clean_up(journal, status)?].concat())
 }
 
-/// A merge commits its source's ChangeSet. Deleting a branch releases its own, which could
-/// otherwise hold up a new branch of that name.
+/// A merge commits its source's ChangeSet, and an undo marks that. Deleting a branch releases its
+/// own, which could otherwise hold up a new branch of that name.
 fn update_ledger(project: &Project, run: &Run) -> Result<Vec<String>> {
     let ledger = || Ledger::open(&Home::site(project.layout.clone(), project.config.clone()));
     if run.operation == Operation::Delete {
@@ -91,6 +91,10 @@ fn update_ledger(project: &Project, run: &Run) -> Result<Vec<String>> {
         for changeset in ledger.branch_changesets(&run.target)? {
             ledger.release_changeset(None, &changeset.id, Some("its branch was deleted"))?;
         }
+    }
+    if let Some((source, merge)) = run.source.as_ref().zip(run.undoes) {
+        let undone = ledger()?.note_undo(source, merge, run.id)?;
+        return Ok(undone.iter().flat_map(ChangeSet::warnings).collect());
     }
     let Some((source, fingerprint)) = run.source.as_ref().zip(run.changeset.as_ref()) else {
         return Ok(Vec::new());

@@ -26,7 +26,7 @@ pub fn with_branches(home: Home) -> Home {
 pub(super) fn check(project: &Project, source: &Capture) -> Result<Option<String>> {
     let name = &source.branch.name;
     let ledger = Ledger::open(&Home::site(project.layout.clone(), project.config.clone()))?;
-    if ledger.branch_changesets(name)?.is_empty() {
+    if ledger.awaiting_merge(name)?.is_empty() {
         return Ok(None);
     }
     let ledger::Changes { touched, fingerprint } = describe(project, source)?;

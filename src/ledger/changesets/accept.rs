@@ -84,7 +84,14 @@ impl Ledger {
         ids.map(|id| {
             let work: Work = self.get(id)?;
             match (work.intent.status, &work.changeset_id) {
-                (IntentStatus::Accepted | IntentStatus::Committed, Some(id)) => self.get(id),
+                (IntentStatus::Accepted | IntentStatus::Committed, Some(changeset)) => {
+                    let needed: ChangeSet = self.get(changeset)?;
+                    let Some(run) = needed.undone_by_run else { return Ok(needed) };
+                    Err(unsatisfied(format!(
+                        "it depends on {id}, whose merge run {run} has undone"
+                    ))
+                    .hint("merge that work again, or publish the intent again without it"))
+                }
                 (status, _) => Err(unsatisfied(format!("it depends on {id}, which is {status}"))
                     .hint("get that accepted first, or publish the intent again without it")),
             }

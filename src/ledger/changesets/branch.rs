@@ -4,10 +4,10 @@ use rusqlite::params;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{ChangeSet, ChangeSetStatus, Changes};
+use super::{ChangeSet, ChangeSetStatus, Changes, UNACCEPTED};
 use crate::ledger::Ledger;
 use crate::ledger::intents::{OPEN, Work};
-use crate::{Error, Result};
+use crate::{Error, Result, clock};
 
 /// Supplies what a branch has changed. It is never called under the ledger's write lock.
 pub trait BranchChanges: Send + Sync {
@@ -37,13 +37,40 @@ impl Ledger {
         branches.changes(branch)
     }
 
-    /// The ChangeSets of `branch` that are on the ladder. With none, a merge needs no fingerprint.
+    /// The ChangeSets of `branch` that are on the ladder.
     pub fn branch_changesets(&self, branch: &str) -> Result<Vec<ChangeSet>> {
         self.db.read(|| {
             let open: Vec<Work> =
                 self.select("WHERE branch = ? AND closed = ?", params![branch, OPEN])?;
             open.iter().filter_map(|work| self.open_changeset(work).transpose()).collect()
         })
+    }
+
+    fn committed_from(&self, branch: &str) -> Result<Vec<ChangeSet>> {
+        let clause = "WHERE id IN (SELECT body ->> 'changeset_id' FROM intents
+            WHERE branch = ? AND status = 'COMMITTED') ORDER BY rowid";
+        self.select(clause, [branch])
+    }
+
+    /// The ChangeSets that merging `branch` may commit. With none, a merge needs no fingerprint.
+    pub fn awaiting_merge(&self, branch: &str) -> Result<Vec<ChangeSet>> {
+        let undone =
+            self.committed_from(branch)?.into_iter().filter(|it| it.undone_by_run.is_some());
+        Ok(self.branch_changesets(branch)?.into_iter().chain(undone).collect())
+    }
+
+    /// Notes that the run `undo` has taken the merge `merge` back. Its ChangeSets stay committed:
+    /// reopened, they would outlive their owners, since no reaper ends an open one.
+    /// It is safe to repeat. Returns them.
+    pub fn note_undo(&self, branch: &str, merge: i64, undo: i64) -> Result<Vec<ChangeSet>> {
+        let mut undone = self.committed_from(branch)?;
+        undone.retain(|changeset| changeset.merge_run == Some(merge));
+        for changeset in undone.iter_mut().filter(|it| it.undone_by_run.is_none()) {
+            (changeset.undone_by_run, changeset.updated_at) = (Some(undo), clock::now());
+            self.db
+                .write(|| self.save(changeset, "changeset.undone", None, json!({"run": undo})))?;
+        }
+        Ok(undone)
     }
 
     /// Refuses to merge a branch that has moved since its ChangeSet was accepted.
@@ -71,16 +98,16 @@ impl Ledger {
         fingerprint: &str,
     ) -> Result<MergedChangeSets> {
         let landed = || -> Result<Vec<ChangeSet>> {
-            let open = self.branch_changesets(branch)?.into_iter();
-            Ok(open.filter(|changeset| changeset.fingerprint == fingerprint).collect())
+            let awaiting = self.awaiting_merge(branch)?.into_iter();
+            Ok(awaiting.filter(|changeset| changeset.fingerprint == fingerprint).collect())
         };
         if !landed()?.is_empty() {
             self.db.write(|| {
                 for mut changeset in landed()? {
-                    if changeset.status != ChangeSetStatus::Accepted {
+                    if UNACCEPTED.contains(&changeset.status) {
                         changeset.record_verification();
                     }
-                    changeset.merge_run = Some(run);
+                    (changeset.merge_run, changeset.undone_by_run) = (Some(run), None);
                     self.advance(
                         &mut changeset,
                         ChangeSetStatus::Committed,
@@ -91,11 +118,9 @@ impl Ledger {
                 Ok(())
             })?;
         }
-        let sql = "SELECT changesets.id FROM intents
-            JOIN changesets ON changesets.id = intents.body ->> 'changeset_id'
-            WHERE branch = ? AND changesets.body ->> 'merge_run' = ? ORDER BY number";
+        let committed = self.committed_from(branch)?.into_iter();
         Ok(MergedChangeSets {
-            committed: self.db.column(sql, params![branch, run])?,
+            committed: committed.filter(|it| it.merge_run == Some(run)).map(|it| it.id).collect(),
             left_open: self.branch_changesets(branch)?.into_iter().map(|open| open.id).collect(),
         })
     }

@@ -76,6 +76,9 @@ pub struct ChangeSet {
     pub integration_commit: Option<String>,
     /// The merge that committed it, in a site.
     pub merge_run: Option<i64>,
+    /// The run that took that merge back, until the same work is merged again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undone_by_run: Option<i64>,
     pub supersedes_changeset_id: Option<String>,
     pub status: ChangeSetStatus,
     pub last_validation: Option<Validation>,

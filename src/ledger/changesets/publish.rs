@@ -55,6 +55,9 @@ impl ChangeSet {
     /// What its author should know about the diff.
     pub fn warnings(&self) -> Vec<String> {
         const NAMED: usize = 10;
+        if let Some(run) = self.undone_by_run {
+            return vec![format!("run {run} has undone the merge that committed {}", self.id)];
+        }
         let named = self.undeclared[..self.undeclared.len().min(NAMED)].join(", ");
         match self.undeclared.len() {
             0 if self.changes.is_empty() => vec!["the ChangeSet has no changes".into()],
@@ -174,6 +177,7 @@ impl Ledger {
             accepted_commit: None,
             integration_commit: None,
             merge_run: None,
+            undone_by_run: None,
             supersedes_changeset_id: None,
             status: ChangeSetStatus::Provisional,
             last_validation: None,

@@ -1,4 +1,4 @@
-//! The last edit in a folder, by modification times. A folder's own time shows deletions.
+//! The last edit in a folder, by modification times, or to a post. A folder's own time shows deletions.
 
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
@@ -9,15 +9,53 @@ use git2::Repository;
 use jiff::Timestamp;
 
 use super::later;
-use crate::clock;
+use crate::ledger::store::with_suffix;
 use crate::project::Config;
+use crate::sqlite::Live;
+use crate::sqlite::sql::quote;
+use crate::{Result, clock};
 
 /// A time further ahead than this came from an archive or a wrong clock, and would keep its
 /// agent alive until then.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
+const DATABASE_PATIENCE: Duration = Duration::from_millis(250);
+
+/// A post that was saved more than `silence` ago may be missed.
+pub fn last_edit_in_branch(root: &Path, config: &Config, silence: Duration) -> Option<Timestamp> {
+    let database = root.join(&config.database);
+    let is_fresh = |suffix| {
+        let written = with_suffix(&database, suffix).metadata().ok().as_ref().and_then(modified);
+        written.is_some_and(|time| later(time, silence) >= clock::now())
+    };
+    let post = (is_fresh("") || is_fresh("-wal")).then(|| last_post_edit(&database));
+    let post =
+        post.transpose().inspect_err(|error| tracing::warn!(%error, "cannot look for edits"));
+    last_file_edit(root, config).max(post.ok().flatten().flatten())
+}
+
+/// Leaves out the posts that WordPress makes by itself. Writing in one of those adds a revision.
+fn last_post_edit(database: &Path) -> Result<Option<Timestamp>> {
+    let live = Live::open(database, DATABASE_PATIENCE)?;
+    let tables =
+        "SELECT t.name FROM sqlite_schema t WHERE t.type = 'table' AND t.name LIKE '%posts' AND (
+        SELECT count(*) FROM pragma_table_info(t.name)
+        WHERE name IN ('post_modified_gmt', 'post_status', 'post_type')) = 3";
+    let mut newest = None;
+    for table in live.connection().prepare(tables)?.query_map([], |row| row.get::<_, String>(0))? {
+        let select = format!(
+            "SELECT max(time) FROM (SELECT unixepoch(post_modified_gmt) AS time FROM {}
+                WHERE post_status <> 'auto-draft'
+                AND post_type NOT IN ('oembed_cache', 'wp_navigation', 'wp_global_styles')) WHERE time <= ?",
+            quote(&table?)
+        );
+        let limit = later(clock::now(), CLOCK_SKEW).as_second();
+        newest = newest.max(live.connection().query_row(&select, [limit], |row| row.get(0))?);
+    }
+    Ok(newest.and_then(|second| Timestamp::from_second(second).ok()))
+}
 
 /// Leaves out what a visitor's request writes: the database, caches and logs.
-pub fn last_edit_in_branch(root: &Path, config: &Config) -> Option<Timestamp> {
+fn last_file_edit(root: &Path, config: &Config) -> Option<Timestamp> {
     let database = root.join(&config.database);
     let folder = database.parent()?;
     let mut ignored: Vec<_> = config.environment.files.iter().map(|file| root.join(file)).collect();

@@ -84,7 +84,13 @@ impl Liveness<'_> {
         let home = &self.ledger.home;
         let newest = match home.layout() {
             Some(layout) => (self.own_branches(agent_id)?.iter())
-                .filter_map(|name| edits::last_edit_in_branch(&layout.branch(name), &home.config))
+                .filter_map(|name| {
+                    edits::last_edit_in_branch(
+                        &layout.branch(name),
+                        &home.config,
+                        self.threshold.silence,
+                    )
+                })
                 .max(),
             None => (self.own_worktree(agent_id)?.and_then(|name| home.worktree(&name)))
                 .and_then(|worktree| last_edit_in_worktree(&worktree)),

@@ -113,7 +113,7 @@ fn unreadable(path: &Path, error: Error) -> Error {
     .about(path.display())
 }
 
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()

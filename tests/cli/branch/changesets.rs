@@ -95,3 +95,31 @@ fn only_landing_commits_it_and_deleting_its_branch_releases_it() {
     project.ok("branch delete work");
     assert_ne!(status(&project, &changeset), "PROVISIONAL");
 }
+
+#[test]
+fn an_undo_marks_it_and_holds_back_what_depends_on_it() {
+    let (project, changeset) = published();
+    let agent = format!("--agent {}", changeset["agent_id"].as_str().unwrap());
+    let needs = format!("--depends-on {}", changeset["intent_id"].as_str().unwrap());
+    let next =
+        project.ok(&format!("intent publish {agent} {needs} --scope post:1 --task t --summary n"));
+    let next = format!("{agent} --intent {}", id(&next["intent"]));
+    project.ok(&format!("work claim {next}"));
+    let next = project.ok(&format!("changeset publish {next} --summary n"));
+    let accept = format!("changeset accept {} --allow-unverified --override-reason r", id(&next));
+    let shown = || project.ok(&format!("changeset show {}", id(&changeset)));
+
+    project.merge();
+    let undo = project.ok("branch undo");
+    assert!(undo["warnings"][0].as_str().unwrap().contains(id(&changeset)));
+    assert_eq!(
+        (&shown()["status"], &shown()["undone_by_run"]),
+        (&json!("COMMITTED"), &undo["run"])
+    );
+    project.run(&accept).error(1, "UNSATISFIED_DEPENDENCY");
+
+    let again = project.merge();
+    assert_eq!((&shown()["merge_run"], &shown()["undone_by_run"]), (&again["run"], &Value::Null));
+    project.ok(&accept);
+    project.ok("events audit");
+}

@@ -57,6 +57,28 @@ fn edits_count_in_a_branch_but_visits_do_not() {
     assert_eq!(fleet.doomed(), [intent]);
 }
 
+#[test]
+fn a_saved_post_counts_in_a_branch_but_an_auto_draft_does_not() {
+    let fleet = Fleet::site();
+    let intent = fleet.intent(&fleet.agent("a"), "post:1 --branch draft");
+    fleet.wait(2 * LONG);
+    let path = fleet.root.join("draft/wp-content/database/.ht.sqlite");
+    let site = rusqlite::Connection::open(&path).unwrap();
+    site.execute_batch(crate::support::WORDPRESS).unwrap();
+    let save = |status: &str| {
+        let insert =
+            "INSERT INTO wp_posts (post_status, post_modified_gmt) VALUES (?, datetime(?))";
+        site.execute(insert, [status, &fleet.now().to_string()]).unwrap();
+        std::fs::File::open(&path).unwrap().set_modified(fleet.now().try_into().unwrap()).unwrap();
+    };
+    save("auto-draft");
+    assert_eq!(fleet.doomed(), [intent.as_str()]);
+    save("draft");
+    assert!(fleet.doomed().is_empty());
+    fleet.wait(LONG);
+    assert_eq!(fleet.doomed(), [intent]);
+}
+
 /// An agent on the real clock that claims a scope for a second, and then waits for its stdin.
 fn start_worker(fleet: &Fleet) -> (Child, String) {
     let script = r#"intent=$("$0" intent publish --task t --summary s --scope file:x | cut -d' ' -f1)
