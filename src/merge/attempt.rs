@@ -136,7 +136,7 @@ impl<'a> Attempt<'a> {
             }
             let paths = files::merge(self, &mut findings)?;
             has_work |= paths.has_work(&self.trees.scope);
-            self.wordpress.review(self, &mut tables, &paths, &mut findings)?;
+            self.wordpress.review(self, &mut tables, &paths, &urls, &mut findings)?;
             files = paths.changes();
         }
         self.wordpress.gather_sites(self, &mut findings)?;

@@ -204,6 +204,7 @@ impl RowMerger<'_> {
                 )])
             }
             [[base], [], [kept]] | [[base], [kept], []] if !rules.is_edit(base, kept) => {
+                self.decide("deleted", base, "one side deleted it, and the other did not edit it");
                 Some(Vec::new())
             }
             [[], [_], [_]]

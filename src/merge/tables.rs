@@ -129,6 +129,7 @@ fn by_row<'a>(attempt: &Attempt<'a>, name: &str, table: Table) -> Result<TableMe
             }
         }
     }
+    merged.rules.find_backfills(&attempt.base.database, &merged.diffs)?;
     Ok(merged)
 }
 

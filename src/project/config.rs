@@ -103,7 +103,7 @@ impl Default for Environment {
     fn default() -> Self {
         Self {
             options: Names(["siteurl", "home", "blog_public"].map(String::from).into()),
-            meta: Names(vec!["session_tokens".into()]),
+            meta: Names(vec!["session_tokens".into(), "_application_passwords".into()]),
             tables: Names::default(),
             preview_urls: Vec::new(),
             files: ["wp-config.php", ".maintenance", "wp-content/debug.log"]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bstr::{BString, ByteSlice};
 
-use super::{Kind, TableRules, Tables, recognize, site};
+use super::{Kind, TableRules, Tables, companions, recognize, site};
 use crate::Result;
 use crate::content::{Key, Node, php};
 use crate::merge::attempt::{Attempt, Findings};
@@ -16,7 +16,6 @@ use crate::tree::path;
 
 const PLUGINS: &[u8] = b"wp-content/plugins";
 const THEMES: &[u8] = b"wp-content/themes";
-const THEME_OPTIONS: [&str; 3] = ["template", "stylesheet", "current_theme"];
 
 /// A site lists its plugins' main files as values, and a network as keys.
 fn plugins<'n>(list: &'n Node<'n>) -> impl Iterator<Item = (&'n Key<'n>, BString)> {
@@ -140,10 +139,9 @@ pub fn review(
                             "delete it, and do not activate it",
                             "keep it, and activate it",
                         );
-                let options = THEME_OPTIONS.iter().filter(|_| noun == "theme");
-                conflict.places.extend(
-                    options.map(|name| Place::Row(rules.name.clone(), vec![Value::text(name)])),
-                );
+                if noun == "theme" {
+                    conflict.places.extend(companions::theme_places(&rules.name));
+                }
                 findings.conflicts.push(conflict);
             }
         }

@@ -1,9 +1,10 @@
 //! What to do when both sides changed one cell.
 
+use super::references::rewrite_serialized;
 use super::site::Kind;
 use super::treatment::first_value;
-use super::{Mode, Role, TableRules, widgets};
-use crate::content::{self, SetOrder};
+use super::{Mode, Role, TableRules, companions, widgets};
+use crate::content::{self, SetOrder, php};
 use crate::plan::Side;
 use crate::sqlite::{Row, Value};
 
@@ -20,6 +21,23 @@ impl TableRules<'_> {
         };
         self.counters.contains(&position)
             || names.contains(self.value_name(row)) && self.value_position() == Some(position)
+    }
+
+    fn is_user_meta(&self, row: &Row, key_without_prefix: &[u8]) -> bool {
+        let (key, users) =
+            (self.value_name(row), self.known.filter(|it| it.kind == Kind::UserMeta));
+        users.zip(key.strip_suffix(key_without_prefix)).is_some_and(|(users, prefix)| {
+            let site = prefix.to_ascii_lowercase();
+            site.strip_prefix(users.prefix.as_bytes())
+                .is_some_and(|blog| blog.iter().all(|byte| byte.is_ascii_digit() || *byte == b'_'))
+        })
+    }
+
+    /// Whether a post or a comment is on its way to being deleted.
+    pub(super) fn is_binned(&self, row: &Row) -> bool {
+        self.is_trashed(row)
+            || self.kind() == Some(Kind::Comments)
+                && matches!(self.layout.text(row, "comment_approved"), b"trash" | b"spam")
     }
 
     pub fn is_trashed(&self, row: &Row) -> bool {
@@ -94,6 +112,12 @@ impl TableRules<'_> {
             {
                 Some((keeper, "nobody chooses an attachment's slug"))
             }
+            _ if self.is_user_meta(target, companions::LEVEL) => {
+                let level = |row: &Row| row.cells[position].as_integer();
+                let higher =
+                    if level(source) > level(target) { Side::Source } else { Side::Target };
+                Some((higher, "it follows from the user's roles"))
+            }
             Role::Derived => Some((Side::Target, "it follows from other data")),
             // Until a draft has a date of its own, every save moves `post_date`.
             _ if is_post && self.layout.position("post_date") == Some(position) => {
@@ -140,6 +164,16 @@ impl TableRules<'_> {
                 content::merge_set(base, theirs, ours, SetOrder::Kept)
             }
             (b"sidebars_widgets", _) => widgets::merge_sidebars(base, theirs, ours),
+            _ if option.starts_with(b"theme_mods_") => {
+                let theirs = with_switch_time_of(ours, theirs).unwrap_or_else(|| theirs.into());
+                content::merge(base, &theirs, ours)
+            }
+            (_, Some(base))
+                if self.is_user_meta(target, companions::ROLES)
+                    && companions::replace_one_role([base, theirs, ours]) =>
+            {
+                None
+            }
             (_, Some(base))
                 if self.kind() == Some(Kind::Posts)
                     && self.layout.position("post_content") == Some(position) =>
@@ -150,4 +184,10 @@ impl TableRules<'_> {
         };
         merged.map(Value::text)
     }
+}
+
+/// A theme's mods note when it was switched off, which two sides never do in the same second.
+fn with_switch_time_of(model: &[u8], mods: &[u8]) -> Option<Vec<u8>> {
+    let time = php::parse(model)?.get("sidebars_widgets")?.get("time")?.as_int()?;
+    rewrite_serialized(mods, "sidebars_widgets.time", &mut |_| Some(php::int(time)))
 }

@@ -3,16 +3,19 @@
 
 mod activation;
 mod cells;
+mod companions;
 mod derived;
 mod describe;
 mod driver;
 mod duplicates;
 mod identity;
+mod loops;
 mod network;
 mod references;
 mod rules;
 mod site;
 mod things;
+mod trash;
 mod treatment;
 mod uploads;
 mod urls;
@@ -129,14 +132,19 @@ impl<'a> WordPress<'a> {
         attempt: &Attempt<'_>,
         tables: &mut Tables<'_>,
         paths: &Paths,
+        urls: &PreviewUrls,
         findings: &mut Findings,
     ) -> Result<()> {
         if self.mode == Mode::Merge {
+            urls.point_out_files(attempt, paths, findings);
             uploads::rename_namesakes(attempt, tables, paths, findings)?;
         }
         if self.mode != Mode::Reset {
             duplicates::find(attempt, tables, findings)?;
+            loops::find(attempt, tables, findings)?;
             activation::review(attempt, tables, paths, findings);
+            companions::join(attempt, tables, findings);
+            findings.conflicts.extend(trash::new_uses(attempt, tables));
             things::review(attempt, tables, findings);
         }
         Ok(())

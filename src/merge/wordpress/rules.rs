@@ -4,6 +4,7 @@ use super::site::{Kind, Known};
 use super::{PreviewUrls, WordPress};
 use crate::Result;
 use crate::plan::Side;
+use crate::sqlite::diff::RowDiff;
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, Layout, ObjectKind, Row, Table, Value};
 
@@ -31,6 +32,8 @@ pub struct TableRules<'a> {
     pub(super) in_target: bool,
     /// The columns that identify a row in place of the primary key.
     naming: Vec<usize>,
+    /// New columns that a side filled in for most rows, as a migration does.
+    backfilled: Vec<usize>,
     /// From the config.
     pub(super) counters: Vec<usize>,
     pub(super) references: Vec<(usize, String)>,
@@ -67,6 +70,7 @@ impl<'a> WordPress<'a> {
             }
             (Some(Kind::Posts), "comment_count")
             | (Some(Kind::TermTaxonomy), "count")
+            | (Some(Kind::Users), "user_activation_key")
             | (Some(Kind::Driver), "create_time" | "ordinal_position" | "column_key") => {
                 Role::Derived
             }
@@ -99,6 +103,7 @@ impl<'a> WordPress<'a> {
             known,
             in_target,
             naming,
+            backfilled: Vec::new(),
             counters,
             references,
         }
@@ -180,7 +185,29 @@ impl TableRules<'_> {
 
     /// Whether deleting the row would lose what someone did to it.
     pub fn is_edit(&self, base: &Row, changed: &Row) -> bool {
-        self.differs_in(base, changed, &[Role::Data])
+        (0..self.roles.len()).any(|at| {
+            self.roles[at] == Role::Data
+                && base.cells[at] != changed.cells[at]
+                && !self.backfilled.contains(&at)
+        })
+    }
+
+    /// Notes which of the columns that `base` lacks a side has backfilled. That is no edit of any one row.
+    pub fn find_backfills(&mut self, base: &Database, diffs: &[RowDiff; 2]) -> Result<()> {
+        let Some(table) = base.schema.table(&self.name) else { return Ok(()) };
+        for (at, _) in self.layout.names().enumerate().filter(|it| table.column(it.1).is_none()) {
+            let default = &self.layout.defaults()?[at];
+            let filled = diffs.iter().map(|RowDiff { removed, added }| {
+                added.iter().filter(|row| row.cells[at] != *default).count().min(removed.len())
+            });
+            // Counting stops as soon as those are known to be no majority.
+            let Some(filled @ 2..) = filled.max() else { continue };
+            let select = format!("SELECT 1 FROM {} LIMIT 1 OFFSET ?", quote(&self.name));
+            if base.value(&select, &[Value::Integer(2 * filled as i64 - 1)])?.is_none() {
+                self.backfilled.push(at);
+            }
+        }
+        Ok(())
     }
 
     /// Two rows that both sides added under one name are about the same thing.

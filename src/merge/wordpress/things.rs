@@ -6,13 +6,14 @@ use std::collections::{BTreeSet, HashMap};
 use super::references::Bond;
 use super::site::Kind;
 use super::{Tables, Treatment, uploads};
+use crate::merge::Mode;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::rows::Versions;
 use crate::merge::tables::TableMerge;
 use crate::plan::{Conflict, Decision, Place, Side};
 use crate::sqlite::{Row, Value};
 
-fn thing(table: &str, id: i64) -> Place {
+pub(super) fn thing(table: &str, id: i64) -> Place {
     Place::Row(table.into(), vec![Value::Integer(id)])
 }
 
@@ -291,6 +292,7 @@ impl<'t, 'a> Things<'t, 'a> {
 
     /// A thing whose fate is settled takes along whatever refers to it. And WordPress clears out
     /// auto-drafts by itself, which says nothing against the side that went on to write one.
+    /// Whoever bins a thing has no quarrel with whoever deleted it.
     fn obvious_side(&self, conflict: &Conflict) -> Option<Side> {
         if conflict.kind == "deleted-reference"
             && let Some(side) = self.attempt.rulings.side(&conflict.about)
@@ -298,9 +300,13 @@ impl<'t, 'a> Things<'t, 'a> {
             return Some(side);
         }
         let (merge, versions) = versions(self.tables, &conflict.about)?;
-        let status = merge.rules.layout.text(versions.base.first()?, "post_status");
-        keeper(versions)
-            .filter(|_| merge.rules.kind() == Some(Kind::Posts) && status == b"auto-draft")
+        let (rules, keeper) = (&merge.rules, keeper(versions)?);
+        let status = rules.layout.text(versions.base.first()?, "post_status");
+        if rules.kind() == Some(Kind::Posts) && status == b"auto-draft" {
+            return Some(keeper);
+        }
+        let is_binned = rules.is_binned(&versions.side(keeper)[0]);
+        (is_binned && self.attempt.mode == Mode::Merge).then(|| keeper.other())
     }
 }
 

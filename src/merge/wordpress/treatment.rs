@@ -56,6 +56,7 @@ const SOFT_OPTIONS: &[&str] = &[
     "recently_activated",
     "fresh_site",
     "db_upgraded",
+    "using_application_passwords",
     "finished_updating_comment_type",
     "admin_email_lifespan",
     "auto_core_update_notified",

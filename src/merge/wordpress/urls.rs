@@ -8,16 +8,22 @@ use bstr::{BString, ByteSlice, Finder};
 
 use super::site::{self, Kind};
 use super::{Mode, Tables, WordPress};
-use crate::merge::attempt::Attempt;
+use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::files::Paths;
+use crate::plan::Decision;
 use crate::project::config::PREVIEW_HOST;
 use crate::sqlite::{Row, Value};
+use crate::tree::{Entry, path};
 use crate::{Result, content};
+
+const GENERATED_IN: [&str; 2] = ["wp-content/uploads/", "wp-content/cache/"];
+const GENERATED_AS: [&str; 4] = [".css", ".js", ".html", ".xml"];
+const MAX_GENERATED_BYTES: u64 = 4 << 20;
 
 #[derive(Default)]
 pub struct PreviewUrls {
-    /// Longest first.
-    previews: Vec<BString>,
-    home: BString,
+    /// Each spelling of each preview's address, and the same of main's. Longest first.
+    replacements: Vec<[BString; 2]>,
 }
 
 impl WordPress<'_> {
@@ -66,33 +72,71 @@ impl WordPress<'_> {
                 );
             }
         }
-        let is_part_of_home = |url: &BString| {
-            home.strip_prefix(url.as_slice())
-                .is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
-        };
-        let mut previews: Vec<_> =
-            previews.into_iter().filter(|url| !is_part_of_home(url)).collect();
-        previews.sort_by_key(|url| std::cmp::Reverse(url.len()));
-        Ok(PreviewUrls { previews, home: home.into() })
+        let mut replacements = Vec::new();
+        for preview in previews.iter().filter(|url| !path::is_within(home, url)) {
+            let whole = [preview.as_slice(), home];
+            replacements.extend([whole.map(BString::from), whole.map(as_parameter)]);
+            let bare = whole.map(|url| &url[url.find("//").unwrap_or_default()..]);
+            if !path::is_within(bare[1], bare[0]) {
+                replacements.push(bare.map(BString::from));
+            }
+        }
+        replacements.sort_by_key(|[from, _]| std::cmp::Reverse(from.len()));
+        Ok(PreviewUrls { replacements })
     }
+}
+
+/// As PHP's `urlencode` has it.
+fn as_parameter(url: &[u8]) -> BString {
+    form_urlencoded::byte_serialize(url).collect::<String>().into()
 }
 
 impl PreviewUrls {
     pub fn replace_in<'r>(&self, rows: &'r [Row]) -> Cow<'r, [Row]> {
         let mut replaced = Cow::Borrowed(rows);
-        for preview in &self.previews {
+        for [preview, home] in &self.replacements {
             for (at, position) in (0..rows.len())
                 .flat_map(|at| (0..rows[at].cells.len()).map(move |position| (at, position)))
             {
                 let text = replaced[at].cells[position].as_text();
                 if let Some(Cow::Owned(new)) =
-                    text.map(|text| content::replace_url(text, preview, &self.home))
+                    text.map(|text| content::replace_url(text, preview, home))
                 {
                     replaced.to_mut()[at].cells[position] = Value::Text(new.into());
                 }
             }
         }
         replaced
+    }
+
+    /// Files merge byte for byte, but page builders write addresses into the styles that they generate.
+    pub(super) fn point_out_files(
+        &self,
+        attempt: &Attempt<'_>,
+        paths: &Paths,
+        findings: &mut Findings,
+    ) {
+        let Some(root) = &attempt.source.folder else { return };
+        for (file, versions) in paths.0.iter().filter(|_| !self.replacements.is_empty()) {
+            let is_generated = GENERATED_IN.iter().any(|folder| file.starts_with_str(folder))
+                && GENERATED_AS.iter().any(|ending| file.ends_with_str(ending));
+            let content = versions.result.as_ref().and_then(Entry::content);
+            if !is_generated
+                || versions.result == versions.target
+                || content.is_none_or(|content| content.size > MAX_GENERATED_BYTES)
+            {
+                continue;
+            }
+            let text = std::fs::read(path::below(root, file)).unwrap_or_default();
+            if let Some([preview, _]) =
+                self.replacements.iter().find(|it| text.contains_str(&it[0]))
+            {
+                let advice =
+                    format!("it has the address {preview} in it; have its plugin make it again");
+                let decision = Decision::new("preview-address", format!("file {file}"), advice);
+                findings.decisions.push(Decision { needs_attention: true, ..decision });
+            }
+        }
     }
 }
 

@@ -169,3 +169,85 @@ fn keeping_an_attachment_that_the_target_deleted_brings_its_files_back() {
     project.settle("deleted-reference", "source");
     assert_eq!(project.state("main"), project.state("work"));
 }
+
+fn move_below(page: i64, parent: i64) -> String {
+    format!("UPDATE wp_posts SET post_parent = {parent} WHERE ID = {page};")
+}
+
+#[test]
+fn moves_that_add_up_to_a_loop_are_a_conflict() {
+    // The loop closes through a row that neither side touched.
+    let base = publish("third") + &move_below(2, 3);
+    for (choice, parents) in [("source", ["2", "3", "0"]), ("target", ["0", "3", "1"])] {
+        let project = diverged(&base, &move_below(1, 2), &move_below(3, 1));
+        project.settle("parent-loop", choice);
+        assert_eq!(project.select("main", "SELECT post_parent FROM wp_posts"), parents);
+        project.converges();
+    }
+    diverged(&publish("third"), &move_below(1, 2), &move_below(3, 1)).merge();
+}
+
+#[test]
+fn a_theme_comes_with_its_parent_and_its_name() {
+    let theme = |name: &str, parent: &str| {
+        set("stylesheet", name) + &set("template", parent) + &set("current_theme", name)
+    };
+    let mods =
+        |time: i64| set("theme_mods_old", &php(&json!({"sidebars_widgets": {"time": time}})));
+    for (choice, expected) in [("source", ["child", "old", "child"]), ("target", ["new"; 3])] {
+        let (work, main) = (theme("child", "old") + &mods(1), theme("new", "new") + &mods(2));
+        let project = diverged(&theme("old", "old"), &work, &main);
+        project.settle("cell-conflict", choice);
+        let options = ["stylesheet", "template", "current_theme"];
+        assert_eq!(options.map(|name| project.option("main", name)), expected);
+    }
+}
+
+#[test]
+fn two_replacements_of_one_role_are_never_both_granted() {
+    let role = |name: &str, level: i64| {
+        let roles = php(&json!({name: true}));
+        format!(
+            "DELETE FROM wp_usermeta; INSERT INTO wp_usermeta (user_id, meta_key, meta_value)
+             VALUES (1, 'wp_capabilities', '{roles}'), (1, 'wp_user_level', '{level}');"
+        )
+    };
+    let project = diverged(&role("administrator", 10), &role("editor", 7), &role("subscriber", 0));
+    project.settle("cell-conflict", "target");
+    assert_eq!(
+        project.select("main", "SELECT meta_value FROM wp_usermeta ORDER BY meta_key"),
+        [php(&json!({"subscriber": true})), "0".into()]
+    );
+}
+
+#[test]
+fn trash_conflicts_with_a_new_use_and_agrees_with_a_deletion() {
+    let trash = "UPDATE wp_posts SET post_status = 'trash' WHERE ID = 2;";
+    for (choice, expected) in [("source", ["publish", "2"]), ("target", ["trash", "0"])] {
+        let project = diverged(&set("page_on_front", "0"), &set("page_on_front", "2"), trash);
+        project.settle("trash-conflict", choice);
+        let status = project.select("main", "SELECT post_status FROM wp_posts WHERE ID = 2");
+        assert_eq!([status.concat(), project.option("main", "page_on_front")], expected);
+    }
+    let marked = format!("{trash}{}", meta(2, "_wp_trash_meta_status", "publish"));
+    for (work, main) in [(marked.as_str(), DELETE), (DELETE, &marked)] {
+        let project = diverged("", work, main);
+        project.merge();
+        let left = "SELECT ID FROM wp_posts UNION ALL SELECT post_id FROM wp_postmeta";
+        assert_eq!(project.select("main", left), ["1"]);
+    }
+}
+
+#[test]
+fn filling_in_a_new_column_is_no_edit_of_a_deleted_row() {
+    let base = "CREATE TABLE orders (id INTEGER PRIMARY KEY, net); INSERT INTO orders VALUES (1, 1), (2, 2), (3, 3);";
+    let fill = "ALTER TABLE orders ADD COLUMN gross; UPDATE orders SET gross = net * 2";
+    let delete = "DELETE FROM orders WHERE id = 2";
+    for (work, main) in [(fill, delete), (delete, fill)] {
+        let project = diverged(base, work, main);
+        project.merge();
+        assert_eq!(project.select("main", "SELECT id, gross FROM orders"), ["1|2", "3|6"]);
+    }
+    let project = diverged(base, &format!("{fill} WHERE id = 2"), delete);
+    assert_eq!(project.conflicts(), ["row-target-deleted"]);
+}

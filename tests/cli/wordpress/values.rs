@@ -144,7 +144,10 @@ fn a_post_merges_by_field_and_word_and_takes_the_later_time() {
 #[test]
 fn preview_addresses_never_reach_main() {
     let values = |url: &str| {
-        [format!("{url}/a"), json!([url]).to_string().replace('/', "\\/"), php(&json!([url]))]
+        let (encoded, bare) =
+            (url.replace(':', "%3A").replace('/', "%2F"), &url[url.find("//").unwrap()..]);
+        let text = format!("{url}/a ?share={encoded}%2Fa {bare}/a");
+        [text, json!([url]).to_string().replace('/', "\\/"), php(&json!([url]))]
     };
     for preview in
         ["http://work.wp.localhost:18080", "https://staging.example", "http://127.0.0.1:8081"]
@@ -157,7 +160,8 @@ fn preview_addresses_never_reach_main() {
             "",
         );
         project.configure("[environment]\npreview_urls = ['https://staging.example/']");
-        project.merge();
+        project.write("work/wp-content/uploads/page.css", format!("url({preview}/a.png)"));
+        assert!(project.merge()["warnings"][0].as_str().unwrap().contains("uploads/page.css"));
         assert_eq!(
             ["u0", "u1", "u2"].map(|name| project.option("main", name).replace("\\\\", "\\")),
             values("https://site.example")

@@ -271,6 +271,27 @@ return array(
 		'target' => fn() => array( wp_set_post_lock( id( 'Old page' ) ), wp_delete_term( term( 'Unused' )->term_id, 'category' ), wp_trash_post( id( 'Binned twice' ) ) ),
 		'merged' => fn() => same( array( titled( 'Old page' ), titled( 'Old photo' ), term( 'Unused' ), post( 'Binned twice' )->post_status ), array( array(), array(), null, 'trash' ) ),
 	),
+	'spam that the other side deleted' => array(
+		'base'   => fn() => publish( 'Spammed' ) && comment( 'Spammed', 'Buy now' ),
+		'source' => fn() => wp_spam_comment( get_comments( array( 'post_id' => id( 'Spammed' ) ) )[0] ),
+		'target' => fn() => wp_delete_comment( get_comments( array( 'post_id' => id( 'Spammed' ) ) )[0], true ),
+		'merged' => fn() => same( column( 'SELECT comment_ID FROM @comments WHERE comment_post_ID = ' . id( 'Spammed' ) . ' UNION SELECT comment_id FROM @commentmeta' ), array() ),
+	),
+	'further roles, application passwords and reset links' => $both(
+		function ( $side ) {
+			$user = get_user_by( 'login', 'helper' );
+			$user->add_role( 'Source' === $side ? 'editor' : 'author' );
+			done( WP_Application_Passwords::create_new_application_password( $user->ID, array( 'name' => $side ) ) );
+			done( get_password_reset_key( $user ) );
+		}
+	) + array(
+		'base'   => fn() => user( 'helper' ),
+		'merged' => function () {
+			$user = get_user_by( 'login', 'helper' );
+			same_set( $user->roles, array( 'subscriber', 'editor', 'author' ) );
+			same( array_column( WP_Application_Passwords::get_user_application_passwords( $user->ID ), 'name' ), array( 'main' === basename( ABSPATH ) ? 'Target' : 'Source' ) );
+		},
+	),
 	'what was already broken' => array(
 		'base'   => fn() => publish( 'Broken', array( 'post_content' => '<!-- wp:block {"ref":999} /-->' ) ) && publish( 'Twin' ) && sql( "UPDATE @posts SET post_name = 'broken' WHERE post_title = 'Twin'" ),
 		'source' => fn() => sql( "UPDATE @posts SET post_excerpt = 'Edited' WHERE post_title = 'Broken'" ),

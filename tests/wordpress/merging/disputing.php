@@ -76,6 +76,24 @@ return array(
 		'target'    => fn() => wp_delete_nav_menu( 'Footer' ),
 		'conflicts' => array( 'deleted-reference menu "Footer"' ),
 	) + $judged( fn() => array( menu( 'Footer' ), count( column( "SELECT ID FROM @posts WHERE post_type = 'nav_menu_item'" ) ), count( titled( 'Jobs' ) ) ), array( array( 'Terms', 'Jobs' ), 2, 1 ), array( array(), 0, 1 ) ),
+	'a trashed page that now lists the posts' => array(
+		'base'      => fn() => publish( 'Blog', array( 'post_type' => 'page' ) ),
+		'source'    => fn() => update_option( 'page_for_posts', id( 'Blog' ) ),
+		'target'    => fn() => wp_trash_post( id( 'Blog' ) ),
+		'conflicts' => array( 'trash-conflict page "Blog"' ),
+	) + $judged( fn() => array( post( 'Blog' )->post_status, meta( 'Blog', '_wp_trash_meta_status' ), (bool) get_option( 'page_for_posts' ) ), array( 'publish', array(), true ), array( 'trash', array( 'publish' ), false ) ),
+	'two categories, each moved below the other' => array(
+		'base'      => fn() => new_term( 'Hen' ) && new_term( 'Egg' ),
+		'source'    => fn() => wp_update_term( term( 'Hen' )->term_id, 'category', array( 'parent' => term( 'Egg' )->term_id ) ),
+		'target'    => fn() => wp_update_term( term( 'Egg' )->term_id, 'category', array( 'parent' => term( 'Hen' )->term_id ) ),
+		'conflicts' => array( 'parent-loop category "Hen"' ),
+	) + $judged( fn() => array_map( fn( $name ) => count( get_term_children( term( $name )->term_id, 'category' ) ), array( 'Hen', 'Egg' ) ), array( 0, 1 ), array( 1, 0 ) ),
+	'one user, given two different roles' => array(
+		'base'      => fn() => user( 'chief', array( 'role' => 'administrator' ) ),
+		'source'    => fn() => get_user_by( 'login', 'chief' )->set_role( 'editor' ),
+		'target'    => fn() => get_user_by( 'login', 'chief' )->set_role( 'subscriber' ),
+		'conflicts' => array( 'cell-conflict user chief' ),
+	) + $judged( fn() => array( get_user_by( 'login', 'chief' )->roles, (int) get_user_by( 'login', 'chief' )->user_level ), array( array( 'editor' ), 7 ), array( array( 'subscriber' ), 0 ) ),
 	'one new slug' => array(
 		'source'    => fn() => publish( 'Launch day', array( 'post_name' => 'launch' ) ),
 		'target'    => fn() => publish( 'Launch night', array( 'post_name' => 'launch' ) ),
