@@ -121,10 +121,20 @@ impl Home {
         let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
         let folder = layout.branch(name);
         if name.is_empty() || !name.chars().all(plain) || !folder.is_dir() {
-            return Err(Error::failed("NOT_FOUND", format!("there is no branch `{name}`"))
-                .hint("`forkpress branch list` shows the branches"));
+            return Err(no_branch(name));
         }
         Ok(folder)
+    }
+
+    /// The branch that `name` means, in its own spelling. Not every folder of a project is one.
+    pub(super) fn branch_name(&self, name: &str) -> Result<String> {
+        let list =
+            self.layout().and_then(|layout| std::fs::read_to_string(layout.branch_list()).ok());
+        let listed = list
+            .as_deref()
+            .map_or(Some(name), |list| list.lines().find(|it| it.eq_ignore_ascii_case(name)));
+        let name = listed.ok_or_else(|| no_branch(name))?;
+        self.branch_folder(name).map(|_| name.into())
     }
 
     /// The stored name of the worktree at `path`, or of the caller's own.
@@ -208,6 +218,11 @@ impl Home {
             }
         }
     }
+}
+
+fn no_branch(name: &str) -> Error {
+    Error::failed("NOT_FOUND", format!("there is no branch `{name}`"))
+        .hint("`forkpress branch list` shows the branches")
 }
 
 fn name_of(worktree: &Repository) -> String {

@@ -14,6 +14,7 @@ use super::conflicts::{OpenConflicts, RelatedWork};
 use super::store::{Record, damaged, digest, encode, new_id};
 use super::{Agent, AgentView, Claim, Conflict, DEFAULT_LIMIT, DeclaredScope, Ledger, Scope};
 use super::{ScopeSpec, input};
+use crate::project::MAIN;
 use crate::{Result, clock};
 
 /// [`Work::closed`] of an intent that has not ended.
@@ -70,6 +71,11 @@ pub struct Reaping {
 }
 
 impl Intent {
+    /// Work on `main` has nothing to differ from, and no merge that could commit it.
+    pub(super) fn branch_to_merge(&self) -> Option<&String> {
+        self.branch.as_ref().filter(|branch| *branch != MAIN)
+    }
+
     /// What its owner is told on returning.
     pub fn reaped_notice(&self) -> Option<String> {
         let Reaping { at, reason, .. } = self.reaped.as_ref()?;
@@ -229,7 +235,8 @@ impl Ledger {
     ) -> Result<Work> {
         let task = input::text("task", &request.task)?;
         let now = clock::now();
-        request.branch.as_deref().map(|name| self.home.branch_folder(name)).transpose()?;
+        let branch =
+            request.branch.as_deref().map(|name| self.home.branch_name(name)).transpose()?;
         let intent = Intent {
             id: new_id("int")?,
             agent_id: request.agent_id.clone(),
@@ -240,7 +247,7 @@ impl Ledger {
             scopes: input::list("a scope", &request.scopes, |spec| spec.declared(&self.home))?,
             depends_on: self.known_intents(&request.depends_on)?,
             metadata: input::object("metadata", request.metadata.as_ref())?,
-            branch: request.branch.clone(),
+            branch,
             status: IntentStatus::Intent,
             created_at: now,
             updated_at: now,

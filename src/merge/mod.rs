@@ -159,7 +159,10 @@ impl<'a> Request<'a> {
             } else {
                 true
             };
-            decisions.extend(findings.lasting_decisions);
+            // A try that found aliases made no rulings, and the next one finds them again.
+            decisions.extend(
+                findings.lasting_decisions.into_iter().filter(|_| origin == Origin::Chosen),
+            );
             if !new_aliases.is_empty() {
                 renamings += 1;
                 let yielder = self.yielder.pick(&mut source, &mut target);

@@ -82,14 +82,14 @@ pub fn finish(project: &Project, journal: &Journal, status: Status) -> Result<Ve
     Ok([warnings, workspace.clean_up(journal, status)?].concat())
 }
 
-/// A merge commits its source's ChangeSet, and an undo marks that. Deleting a branch releases its
-/// own, which could otherwise hold up a new branch of that name.
+/// A merge commits its source's ChangeSet, and an undo marks that. Deleting or resetting a
+/// branch releases its own, whose work is gone and which could hold up the next.
 fn update_ledger(project: &Project, run: &Run) -> Result<Vec<String>> {
     let ledger = || Ledger::open(&Home::site(project.layout.clone(), project.config.clone()));
-    if run.operation == Operation::Delete {
-        let ledger = ledger()?;
+    if matches!(run.operation, Operation::Delete | Operation::Reset) {
+        let (ledger, reason) = (ledger()?, format!("run {} discarded its branch's work", run.id));
         for changeset in ledger.branch_changesets(&run.target)? {
-            ledger.release_changeset(None, &changeset.id, Some("its branch was deleted"))?;
+            ledger.release_changeset(None, &changeset.id, Some(&reason))?;
         }
     }
     if let Some((source, merge)) = run.source.as_ref().zip(run.undoes) {

@@ -168,7 +168,7 @@ impl Ledger {
                 .map(ToString::to_string)
                 .collect(),
             fingerprint: changes.fingerprint.clone(),
-            branch: intent.branch.clone(),
+            branch: intent.branch_to_merge().cloned(),
             worktree_name: origin.worktree,
             git_branch: origin.branch,
             base_ref: origin.base.map(|id| id.to_string()),
@@ -201,7 +201,7 @@ impl Ledger {
             let message = "in a site, a ChangeSet is the diff of its intent's branch";
             return Err(invalid(message, "leave out `--git-ref`, `--base-ref` and `--worktree`"));
         }
-        let changes = match &work.intent.branch {
+        let changes = match work.intent.branch_to_merge() {
             Some(branch) => self.branch_changes(branch)?,
             None => Changes { touched: named.into(), fingerprint: sha256(&encode(&named)?) },
         };

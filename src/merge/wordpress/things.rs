@@ -37,7 +37,7 @@ pub fn review(attempt: &Attempt<'_>, tables: &mut Tables<'_>, findings: &mut Fin
     if broken.is_empty() && findings.conflicts.is_empty() {
         return;
     }
-    let things = Things::new(attempt, tables);
+    let (things, mut explained) = (Things::new(attempt, tables), BTreeSet::new());
     let found =
         std::mem::take(&mut findings.conflicts).into_iter().map(|conflict| things.widen(conflict));
     for conflict in found.chain(broken.into_iter().map(|broken| things.dangling(broken))) {
@@ -45,13 +45,14 @@ pub fn review(attempt: &Attempt<'_>, tables: &mut Tables<'_>, findings: &mut Fin
             Some(side)
                 if conflict.places.iter().any(|place| attempt.rulings.choice(place).is_none()) =>
             {
-                let explanation =
-                    format!("{}; it is as in {}", conflict.reason, attempt.name(side));
-                findings.lasting_decisions.push(Decision::new(
-                    "whole-thing",
-                    &conflict.subject,
-                    explanation,
-                ));
+                if explained.insert(conflict.about) {
+                    let why = format!("{}; it is as in {}", conflict.reason, attempt.name(side));
+                    findings.lasting_decisions.push(Decision::new(
+                        "whole-thing",
+                        conflict.subject,
+                        why,
+                    ));
+                }
                 findings.rulings.extend(conflict.places.into_iter().map(|place| (place, side)));
             }
             _ => findings.conflicts.push(conflict),
@@ -228,7 +229,10 @@ impl<'t, 'a> Things<'t, 'a> {
                     .iter_mut()
                     .for_each(|detail| detail.what.clone_from(&conflict.subject));
             }
-            self.about_existence(&mut conflict, whole, "edited");
+            let is_binned = versions(self.tables, &whole)
+                .zip(keeper)
+                .is_some_and(|((merge, own), side)| merge.rules.is_binned(&own.side(side)[0]));
+            self.about_existence(&mut conflict, whole, if is_binned { "binned" } else { "edited" });
         } else if rules.and_then(|rules| rules.kind()?.object()).is_some()
             && let Some(object) = self.owners.get(&conflict.about).and_then(|owners| owners.first())
             && let Some(subject) = self.describe(object)

@@ -123,3 +123,28 @@ fn an_undo_marks_it_and_holds_back_what_depends_on_it() {
     project.ok(&accept);
     project.ok("events audit");
 }
+
+#[test]
+fn resetting_its_branch_releases_it() {
+    let (project, changeset) = published();
+    project.ok("branch reset work --from main --force");
+    assert_eq!(status(&project, &changeset), "RELEASED");
+}
+
+#[test]
+fn an_intent_names_a_real_branch_and_work_on_main_needs_no_merge() {
+    let project = Project::branched(WORDPRESS);
+    project.write("checks/prices.php", "");
+    let agent = format!("--agent {}", id(&project.ok("agent register --name a")));
+    let publish = format!("intent publish {agent} --scope post:1 --task t --summary s --branch");
+    project.run(&format!("{publish} checks")).error(1, "NOT_FOUND");
+    assert_eq!(project.ok(&format!("{publish} WORK"))["intent"]["branch"], "work");
+
+    let own = format!("{agent} --intent {}", id(&project.ok(&format!("{publish} main"))["intent"]));
+    project.ok(&format!("work claim {own}"));
+    let changeset = project.ok(&format!("changeset publish {own} --summary s"));
+    project.ok(&format!("changeset validate {} -- true", id(&changeset)));
+    project.ok(&format!("changeset accept {}", id(&changeset)));
+    project.ok(&format!("changeset commit {} --git-ref main", id(&changeset)));
+    assert_eq!(status(&project, &changeset), "COMMITTED");
+}

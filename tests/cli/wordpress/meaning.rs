@@ -235,6 +235,8 @@ fn trash_conflicts_with_a_new_use_and_agrees_with_a_deletion() {
         project.merge();
         let left = "SELECT ID FROM wp_posts UNION ALL SELECT post_id FROM wp_postmeta";
         assert_eq!(project.select("main", left), ["1"]);
+        let decisions = project.text("branch merge-audit --records decisions").stdout;
+        assert_eq!(decisions.matches("whole-thing").count(), 1, "{decisions}");
     }
 }
 

@@ -114,3 +114,16 @@ fn a_choice_outlasts_what_visitors_do_to_the_post() {
         ["trash|1"]
     );
 }
+
+#[test]
+fn a_diff_names_plugins_and_events_and_not_their_numbers() {
+    let options = |plugins, cron| set("active_plugins", &php(&plugins)) + &set("cron", &php(&cron));
+    let event = json!({"x": {"schedule": "daily"}});
+    let project = diverged(
+        &options(json!(["a.php", "b.php"]), json!({"5": {"tidy": event}})),
+        &options(json!({"1": "b.php"}), json!({"6": {"tidy": event}, "7": {"mail": event}})),
+        "",
+    );
+    let diff = project.text("branch diff work").stdout;
+    assert!(diff.ends_with("active_plugins: -a.php\n  changed option cron: mail\n"), "{diff}");
+}

@@ -87,9 +87,9 @@ fn things(diff: &Diff) -> BTreeMap<&str, (&str, BTreeSet<String>)> {
             Some(part) => aspects.extend([part.role.clone()]),
             None => {
                 *change = row.change;
-                aspects.extend(
-                    row.cells.iter().filter(|_| row.change == "changed").flat_map(cell_aspects),
-                );
+                let is_cron = subject.split(' ').take(2).eq(["option", "cron"]);
+                let cells = row.cells.iter().filter(|_| row.change == "changed");
+                aspects.extend(cells.flat_map(|cell| cell_aspects(cell, is_cron)));
             }
         }
     }
@@ -97,7 +97,7 @@ fn things(diff: &Diff) -> BTreeMap<&str, (&str, BTreeSet<String>)> {
 }
 
 /// A column's name. For an option: the keys that changed, the members of a list, or the new value.
-fn cell_aspects(cell: &CellDiff) -> Vec<String> {
+fn cell_aspects(cell: &CellDiff, is_cron: bool) -> Vec<String> {
     if cell.column != "option_value" {
         return Vec::from_iter(
             (!FOLLOWERS.contains(&cell.column.as_str())).then(|| cell.column.clone()),
@@ -113,8 +113,16 @@ fn cell_aspects(cell: &CellDiff) -> Vec<String> {
                 .then(|| format!("{:?} → {:?}", values[0], values[1])),
         );
     }
-    let [old, new] = [&old, &new].map(|text| text.lines().collect::<BTreeSet<_>>());
-    let aspect = |line: &&str| match line.strip_prefix("[]: ") {
+    // Numbers say little: `cron` files its hooks by time, and deactivating a plugin leaves a gap.
+    let [old, new] = [&old, &new].map(|text| {
+        let unnumbered = |line: &str| match line.trim_start_matches(|c: char| c.is_ascii_digit()) {
+            rest if rest.len() < line.len() && rest.starts_with(": ") => format!("[]{rest}"),
+            rest if is_cron => rest.trim_start_matches('.').into(),
+            _ => line.into(),
+        };
+        text.lines().map(unnumbered).collect::<BTreeSet<_>>()
+    });
+    let aspect = |line: &String| match line.strip_prefix("[]: ") {
         Some(member) => format!("{}{member}", if new.contains(line) { '+' } else { '-' }),
         None => line.split(['.', ':', '[']).next().unwrap_or_default().into(),
     };
