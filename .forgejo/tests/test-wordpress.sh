@@ -58,6 +58,7 @@ PHP
   [[ $status == 137 ]] || { echo "FAIL: the merge was not killed" >&2; exit 1; }
   refused "the crash is reported" 4 RECOVERY_PENDING fp recover-crash
   refused "merges are blocked" 4 RECOVERY_PENDING fp branch merge promo --into main
+  sees main "the plugin that the commit activated is whole" "SPRING" "coupon()"
   publish main "After the crash"
   fp recover-crash --restore-target-db --restore-files | expect "going back" '.pending == []'
   sees main "the merge is out, and the later post is in" "After the crash,From main,Hello world!" "$titles"

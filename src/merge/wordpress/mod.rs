@@ -12,6 +12,7 @@ mod identity;
 mod loops;
 mod network;
 mod references;
+mod releases;
 mod rules;
 mod site;
 mod things;
@@ -141,6 +142,7 @@ impl<'a> WordPress<'a> {
         }
         if self.mode != Mode::Reset {
             duplicates::find(attempt, tables, findings)?;
+            releases::find(attempt, tables, paths, findings)?;
             loops::find(attempt, tables, findings)?;
             activation::review(attempt, tables, paths, findings);
             companions::join(attempt, tables, findings);

@@ -253,3 +253,24 @@ fn filling_in_a_new_column_is_no_edit_of_a_deleted_row() {
     let project = diverged(base, &format!("{fill} WHERE id = 2"), delete);
     assert_eq!(project.conflicts(), ["row-target-deleted"]);
 }
+
+#[test]
+fn two_releases_of_one_program_are_one_conflict_and_are_never_mixed() {
+    for (folder, marker, label) in [
+        ("wp-content/plugins/cart", "readme.txt", "Stable tag: "),
+        ("wp-includes", "version.php", "$wp_version = "),
+    ] {
+        let install = |project: &Project, branch: &str, release: &str| {
+            project.write(&format!("{branch}/{folder}/{marker}"), format!("{label}{release}\n"));
+            project.write(&format!("{branch}/{folder}/main.php"), release);
+        };
+        let site = Project::site(WORDPRESS);
+        install(&site, "main", "1.0");
+        let project = site.init_and_branch();
+        install(&project, "work", "1.1");
+        install(&project, "main", "2.0");
+        project.write(&format!("main/{folder}/only-in-2.php"), "");
+        project.settle("release-conflict", "source");
+        assert_eq!(project.state("main").files, project.state("work").files);
+    }
+}
