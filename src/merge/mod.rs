@@ -89,6 +89,8 @@ pub struct Request<'a> {
     pub earlier: &'a [Renamed],
     /// The target is known not to have the source's changes, so equal new rows are two rows.
     pub independent: bool,
+    /// The source counts as having work, even if it is as the base is.
+    pub has_work: bool,
     pub bands: Bands,
     pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
 }
@@ -122,6 +124,7 @@ impl<'a> Request<'a> {
             disputed: &[],
             earlier: &[],
             independent: false,
+            has_work: false,
             bands: Bands { size: setting.config.band_size, ..Bands::default() },
             choose: &|_| None,
         }
@@ -146,7 +149,7 @@ impl<'a> Request<'a> {
             let attempt = Attempt::new(&self, &wordpress, &rulings, [&base, &source, &target]);
             let mut draft = attempt.draft(&mut ids)?;
             let mut rehearsed = None;
-            draft.has_work |= is_renamed || rulings.has_cases();
+            draft.has_work |= self.has_work || is_renamed || rulings.has_cases();
             if draft.is_final() && (draft.has_work || self.mode != Mode::Merge) {
                 rehearsed = rehearsal::run(&attempt, &mut draft, &mut ids)?;
             }

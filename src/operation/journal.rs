@@ -1,5 +1,6 @@
 //! All that is needed to finish a run or take it back, without the metadata.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -8,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::workspace::Workspace;
 use crate::durable;
 use crate::error::{IoContext, unless_missing};
-use crate::project::{Project, Record, Snapshot, Status};
+use crate::plan::{Conflict, Place};
+use crate::project::{Operation, Project, Record, Snapshot, Status};
 use crate::sqlite::witness::Witness;
 use crate::tree::FileChange;
 use crate::{Error, Result};
@@ -91,6 +93,31 @@ impl Journal {
         } else {
             self.save(workspace)
         }
+    }
+
+    /// Notes what finishing a merge skips, so that the next one asks about it again.
+    pub(super) fn leave_out(
+        &mut self,
+        workspace: &Workspace<'_>,
+        rows: &[Conflict],
+        files: &[FileChange],
+    ) -> Result<()> {
+        let Record { run, snapshots, .. } = &mut self.record;
+        let source = snapshots.iter_mut().find(|snapshot| Some(snapshot.id) == run.merged);
+        let (Some(source), Operation::Merge) = (source, run.operation) else { return Ok(()) };
+        let mut known: BTreeSet<_> = source.skipped.iter().cloned().collect();
+        let mut note = |places: &[Place], total: &mut usize| {
+            let count = known.len();
+            known.extend(places.iter().cloned());
+            *total = total.saturating_sub(usize::from(known.len() > count));
+        };
+        rows.iter().for_each(|row| note(&row.places, &mut run.changes.rows));
+        files.iter().for_each(|it| note(&[Place::Path(it.path.clone())], &mut run.changes.files));
+        if known.len() == source.skipped.len() {
+            return Ok(());
+        }
+        source.skipped = known.into_iter().collect();
+        self.save(workspace)
     }
 
     /// Going back lowers no counter, so the target stays in any band that the run moved it to.

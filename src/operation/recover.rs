@@ -335,6 +335,10 @@ impl<'a> Mover<'a> {
         }
         // Were this run killed after skipping something, the next would no longer meet it.
         self.save_skipped()?;
+        if self.is_forward() {
+            let (rows, files) = (&self.skipped_rows, &self.skipped_files);
+            self.journal.leave_out(&self.workspace, rows, files)?;
+        }
         self.turn()?;
         if let Some((live, (steps, expected))) = live.as_ref().zip(rows.flatten()) {
             let witness = if self.is_forward() {

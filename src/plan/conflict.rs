@@ -44,7 +44,8 @@ impl Choice {
 }
 
 /// A part of a site that a choice can make as it is on one side. Names are in lower case.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Place {
     /// A table's definition, rows, indexes and triggers.
     Table(String),

@@ -1,16 +1,17 @@
 //! The graph of snapshots. A parent's id is always lower than its child's.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Run;
 
+#[derive(Clone)]
 pub struct Ancestry {
-    parents: HashMap<i64, Vec<i64>>,
+    parents: BTreeMap<i64, Vec<i64>>,
 }
 
 impl Ancestry {
     pub fn new(edges: impl IntoIterator<Item = (i64, i64)>) -> Self {
-        let mut parents = HashMap::<_, Vec<_>>::new();
+        let mut parents = BTreeMap::<_, Vec<_>>::new();
         edges
             .into_iter()
             .for_each(|(child, parent)| parents.entry(child).or_default().push(parent));
@@ -21,12 +22,27 @@ impl Ancestry {
         self.parents.get(&id).map_or(&[], Vec::as_slice)
     }
 
+    pub(super) fn set_parents(&mut self, id: i64, parents: Vec<i64>) {
+        self.parents.insert(id, parents);
+    }
+
     /// These snapshots and all that they descend from.
     pub fn ancestors(&self, ids: &[i64]) -> BTreeSet<i64> {
         let (mut found, mut waiting) = (BTreeSet::new(), ids.to_vec());
         while let Some(id) = waiting.pop() {
             if found.insert(id) {
                 waiting.extend(self.parents(id));
+            }
+        }
+        found
+    }
+
+    /// This snapshot and all that descend from it.
+    pub fn descendants(&self, id: i64) -> BTreeSet<i64> {
+        let mut found = BTreeSet::from([id]);
+        for (child, parents) in self.parents.range(id..) {
+            if parents.iter().any(|parent| found.contains(parent)) {
+                found.insert(*child);
             }
         }
         found

@@ -10,6 +10,7 @@ mod records;
 mod review;
 mod rules;
 mod serve;
+mod undos;
 mod wreck;
 
 use std::path::PathBuf;
@@ -24,6 +25,7 @@ pub use layout::Layout;
 pub use metadata::Metadata;
 pub use records::*;
 pub use review::{Resolution, StoredConflict};
+pub use undos::{Undos, Withdrawal};
 pub use wreck::beside;
 
 use crate::durable::{self, Lock};

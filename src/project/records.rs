@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Band;
-use crate::plan::{Alias, Decision, Side, Totals};
+use crate::plan::{Alias, Decision, Place, Side, Totals};
 use crate::sqlite::pages::ImageId;
 use crate::tree::{ObjectId, TreeId};
 
@@ -26,6 +26,9 @@ pub struct Snapshot {
     /// How the merge that made it renamed things, and whose they were.
     pub aliases: Vec<Alias>,
     pub yielder: Side,
+    /// Where a recovery kept later writes, instead of merging this snapshot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Place>,
 }
 
 impl Snapshot {

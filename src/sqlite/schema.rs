@@ -18,7 +18,10 @@ pub struct Schema {
 }
 
 /// In the order in which they can be created.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 pub enum ObjectKind {
     VirtualTable,
     Index,

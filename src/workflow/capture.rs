@@ -217,6 +217,7 @@ impl<'a> Recorder<'a> {
             followed: followed.clone(),
             aliases: Vec::new(),
             yielder: Side::Source,
+            skipped: Vec::new(),
         };
         Ok(self.record.snapshots.push_mut(snapshot))
     }

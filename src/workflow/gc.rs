@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::durable::{self, Lock, failpoint};
 use crate::error::IoContext;
-use crate::project::{Project, Run, Status};
+use crate::project::{Project, Run, Status, Undos};
 use crate::sqlite::pages::Garbage;
 use crate::tree::StatCache;
 use crate::{Result, clock, mirror, operation};
@@ -82,34 +82,12 @@ pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
 
 fn needed_snapshots(project: &Project, recent: &[Run]) -> Result<BTreeSet<i64>> {
     let (metadata, mut needed) = (project.metadata()?, BTreeSet::new());
-    let ancestry = metadata.ancestry()?;
     let heads: Vec<_> = metadata.branches()?.iter().map(|branch| branch.head).collect();
     needed.extend(&heads);
     for run in recent.iter().filter(|run| run.status == Status::Completed) {
         needed.extend([run.before, run.after, run.merged].into_iter().flatten());
     }
-    // An undone merge is part of the base for any branch that has its work but not the undo.
-    // Bases are merged with each other in turn, so the same goes for each of those.
-    let undone = metadata.undone()?;
-    loop {
-        needed = ancestry.with_bases(needed);
-        if undone.is_empty() {
-            return Ok(needed);
-        }
-        let count = needed.len();
-        let lines: Vec<_> = needed.iter().map(|id| ancestry.ancestors(&[*id])).collect();
-        for (undo, merge) in &undone {
-            let work = ancestry.brought_by(merge);
-            if lines.iter().any(|line| {
-                !line.is_disjoint(&work) && undo.after.is_some_and(|id| !line.contains(&id))
-            }) {
-                needed.extend(merge.before.into_iter().chain(merge.after));
-            }
-        }
-        if needed.len() == count {
-            return Ok(needed);
-        }
-    }
+    Ok(Undos::load(metadata)?.with_bases(&metadata.ancestry()?, needed))
 }
 
 fn size(path: &Path) -> Result<u64> {

@@ -31,8 +31,8 @@ pub fn merge(
     target.refuse_restored(options.force)?;
     let home = main_url(project, &[&source, &target])?;
     let setting = setting(project, &home);
-    let base =
-        History::load(project, setting)?.base(&[source.branch.head], &[target.branch.head])?;
+    let history = History::load(project, setting)?;
+    let base = history.base(&[source.branch.head], &[target.branch.head])?;
     let mut run = project.metadata()?.new_run(
         Operation::Merge,
         Some(&source.branch.name),
@@ -55,20 +55,25 @@ pub fn merge(
     // What is live keeps its IDs, slugs and file names, whichever way the merge goes.
     let is_upstream = source.branch.name == MAIN || target.branch.parent == run.source;
     let yielder = if is_upstream && target_name != MAIN { Side::Target } else { Side::Source };
+    let (disputed, target_branch) = (base.unknown(yielder), target.branch.clone());
     let validation = RefCell::new(Validation::new(project, setting, &run));
     let mut report = Change { project, run, options, source: Some(&source) }.carry_out(
         target,
         &|target, planning| {
-            let outcome = Request {
+            let request = |has_work| Request {
                 names: [&source.branch.name, &target_name],
                 yielder,
-                disputed: &base.disputed,
+                disputed: &disputed,
                 earlier: &base.earlier,
+                has_work,
                 bands: planning.bands.clone(),
                 choose: planning.choose,
                 ..Request::new(setting, Mode::Merge, [&base.state, &source.state, target])
+            };
+            let mut outcome = request(false).run()?;
+            if !outcome.has_work && history.must_record(&base, &source.branch, &target_branch)? {
+                outcome = request(true).run()?;
             }
-            .run()?;
             if !options.force {
                 refuse_mass_loss(project, &outcome.plan, &base.state, &source)?;
             }

@@ -1,3 +1,4 @@
+use super::base::History;
 use super::capture::{Capture, main_url, setting, stored_state};
 use super::change::{Change, MergeOptions, MergeReport};
 use crate::merge::{Mode, Request};
@@ -24,6 +25,9 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
             &format!("{} has been reset or made anew since", merge.target),
         ));
     }
+    let home = main_url(project, &[&target])?;
+    let history = History::load(project, setting(project, &home))?;
+    let earlier = &history.renamed_since(after, target.branch.head)?;
     let (before, after) = (stored_state(project, before)?, stored_state(project, after)?);
     for change in project.trees.diff(Some(after.tree), Some(before.tree))? {
         if let Some(content) = change.after.as_ref().and_then(Entry::content) {
@@ -33,7 +37,6 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
             );
         }
     }
-    let home = main_url(project, &[&target])?;
     let run = Run {
         undoes: Some(merge.id),
         ..metadata.new_run(Operation::Undo, merge.source.as_deref(), &merge.target)?
@@ -42,6 +45,7 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
         let request = Request::new(setting(project, &home), Mode::Undo, [&after, &before, target]);
         Request {
             names: ["the undo", &merge.target],
+            earlier,
             bands: planning.bands,
             choose: planning.choose,
             ..request

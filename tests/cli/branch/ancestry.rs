@@ -251,20 +251,6 @@ fn redoing_part_of_an_undone_merge_does_not_delete_the_rest_from_its_branch() {
 }
 
 #[test]
-fn a_row_that_two_merges_renumbered_differently_stays_one_row() {
-    let project = Project::branched("CREATE TABLE t (id INTEGER PRIMARY KEY, v)");
-    project.ok("branch create other");
-    project.sql("main", "INSERT INTO t (v) VALUES ('live')");
-    project.sql("work", "INSERT INTO t (v) VALUES ('draft')");
-    project.ok("merge main --into other");
-    project.ok("merge work --into other --on-conflict target");
-    project.ok("merge main --into work --on-conflict target");
-    project.sql("work", "UPDATE t SET v = 'final' WHERE v = 'draft'");
-    project.ok("merge work --into other");
-    assert_eq!(project.select("other", "SELECT v FROM t ORDER BY v"), ["final", "live"]);
-}
-
-#[test]
 fn a_branch_with_commits_of_its_own_is_not_deleted_unasked() {
     let project = Project::branched(CELLS);
     project.write("work/theme/.git/logs/HEAD", "commit: mine\n");
@@ -272,4 +258,126 @@ fn a_branch_with_commits_of_its_own_is_not_deleted_unasked() {
     project.run("branch delete work").error(1, "UNMERGED_WORK");
     project.write("main/theme/.git/logs/HEAD", "commit: mine\ncommit: later\n");
     project.ok("branch delete work");
+}
+
+#[test]
+fn a_merge_that_changes_nothing_still_hands_on_a_deletion() {
+    let project = Project::branched(CELLS);
+    project.ok("branch create other");
+    project.sql("work", "INSERT INTO t VALUES ('z', 1)");
+    project.ok("merge work --into other");
+    project.sql("work", "DELETE FROM t WHERE k = 'z'");
+    project.collect_everything();
+    assert_eq!(project.merge()["changes"]["rows"], 0);
+    assert_eq!(project.merge()["status"], "up_to_date");
+    project.ok("merge other --into main");
+    project.ok("merge main --into other");
+    assert_eq!([project.values("main"), project.values("other")], ["00", "00"]);
+}
+
+#[test]
+fn what_was_redone_of_an_undone_merge_can_be_deleted_by_its_author() {
+    let project = Project::branched(CELLS);
+    project.ok("branch create part");
+    project.sql("part", "INSERT INTO t VALUES ('z', 1)");
+    project.ok("merge part --into work");
+    project.set("work", "y", 2);
+    let run = project.merge()["run"].take();
+    project.write("work/later", "1");
+    project.merge();
+    project.ok(&format!("branch undo --run {run}"));
+    project.ok("merge part --into main");
+    project.sql("part", "DELETE FROM t WHERE k = 'z'");
+    project.collect_everything();
+    project.ok("merge main --into part");
+    project.ok("merge part --into main");
+    assert_eq!([project.values("main"), project.values("part")], ["00", "00"]);
+}
+
+#[test]
+fn work_that_was_undone_twice_is_still_its_authors() {
+    let project = Project::branched(CELLS);
+    project.set("work", "x", 1);
+    let run = project.merge()["run"].take();
+    project.set("work", "y", 2);
+    project.merge();
+    project.ok(&format!("branch undo --run {run}"));
+    let redone = project.merge()["run"].take();
+    project.ok(&format!("branch undo --run {redone}"));
+    assert_eq!(project.values("main"), "02");
+    project.ok("merge main --into work");
+    assert_eq!(project.values("work"), "12");
+}
+
+#[test]
+fn a_merge_stands_for_a_branch_that_has_not_heard_of_its_undo() {
+    let project = Project::branched(CELLS);
+    project.set("work", "x", 1);
+    project.merge();
+    project.ok("branch create bystander");
+    project.ok("branch undo");
+    project.set("work", "x", 2);
+    project.collect_everything();
+    project.ok("merge work --into bystander");
+    assert_eq!(project.values("bystander"), "20");
+}
+
+/// No head has the undone work without the undo. One of two bases has.
+#[test]
+fn gc_keeps_an_undone_merge_that_only_a_base_needs() {
+    let project = Project::branched(CELLS);
+    project.set("work", "x", 1);
+    let run = project.merge()["run"].take();
+    project.write("work/later", "1");
+    project.merge();
+    project.ok(&format!("branch undo --run {run}"));
+    project.set("work", "y", 2);
+    project.ok("branch create copy --from work");
+    project.ok("merge main --into work");
+    project.ok("merge copy --into main");
+    project.ok("branch delete copy");
+    project.collect_everything();
+    project.set("work", "y", 3);
+    project.merge();
+    assert_eq!(project.values("main"), "13");
+}
+
+/// `work` and `other` have each merged a row of `main` and one of `work`, which had the same ID.
+fn renumbered_twice() -> Project {
+    let project = Project::branched("CREATE TABLE t (id INTEGER PRIMARY KEY, v)");
+    project.ok("branch create other");
+    project.sql("main", "INSERT INTO t (v) VALUES ('live')");
+    project.sql("work", "INSERT INTO t (v) VALUES ('draft')");
+    project.ok("merge main --into other");
+    project.ok("merge work --into other --on-conflict target");
+    project.ok("merge main --into work --on-conflict target");
+    project
+}
+
+#[test]
+fn a_row_that_two_merges_renumbered_differently_stays_one_row() {
+    let project = renumbered_twice();
+    project.sql("work", "UPDATE t SET v = 'final' WHERE v = 'draft'");
+    project.ok("merge work --into other");
+    assert_eq!(project.select("other", "SELECT v FROM t ORDER BY v"), ["final", "live"]);
+}
+
+#[test]
+fn the_row_that_kept_its_id_twice_can_be_edited() {
+    let project = renumbered_twice();
+    project.sql("work", "UPDATE t SET v = 'edited' WHERE id = 1");
+    project.ok("merge work --into other");
+    assert_eq!(project.select("other", "SELECT v FROM t ORDER BY v"), ["draft", "edited"]);
+}
+
+#[test]
+fn an_undo_finds_a_row_that_has_been_renumbered_since() {
+    let project = Project::branched("CREATE TABLE t (id INTEGER PRIMARY KEY, v)");
+    project.ok("branch create other");
+    project.sql("main", "INSERT INTO t (v) VALUES ('live')");
+    project.sql("other", "INSERT INTO t (v) VALUES ('draft')");
+    let run = project.ok("merge other --into work")["run"].take();
+    project.ok("merge main --into work --on-conflict target");
+    project.ok(&format!("branch undo --run {run}"));
+    assert_eq!(project.select("work", "SELECT * FROM t"), ["1|live"]);
 }

@@ -241,6 +241,31 @@ fn later_writes_in_the_way_stop_recovery_until_they_are_kept() {
 }
 
 #[test]
+fn what_finishing_skipped_is_a_conflict_in_the_next_merge() {
+    let project = diverged("wal");
+    let planned = project.ok(&format!("{MERGE} --dry-run"))["changes"].take();
+    project.kill_at(MERGE, "before-target-db-commit");
+    project.sql("main", "UPDATE wp_posts SET post_title = 'Live title' WHERE ID = 1");
+    project.write("main/edited.php", "live edit");
+    project.kill_at("recover-crash --finish --keep-live", "after-target-db-commit");
+    project.ok("recover-crash --finish --keep-live");
+    let made = project.ok("branch merge-audit --records runs --run 3")["runs"][0]["changes"].take();
+    for part in ["rows", "files"] {
+        assert_eq!(made[part], planned[part].as_u64().unwrap() - 1);
+    }
+
+    project.run("branch delete work").error(1, "UNMERGED_WORK");
+    project.run("merge main --into work").error(3, "MERGE_CONFLICTS");
+    assert_eq!(project.conflicts(), ["ambiguous-base", "file-conflict"]);
+    project.ok(&format!("{MERGE} --on-conflict source"));
+    assert_eq!(project.read("main/edited.php"), project.read("work/edited.php"));
+    let title = |branch| project.select(branch, "SELECT post_title FROM wp_posts WHERE ID = 1");
+    assert_eq!(title("main"), title("work"));
+    assert_eq!(project.merge()["status"], "up_to_date");
+    assert_eq!(project.ok("integrity check --full")["findings"], serde_json::json!([]));
+}
+
+#[test]
 fn a_comment_on_a_merged_post_is_not_orphaned_by_going_back() {
     let project = diverged("wal");
     project.kill_at(MERGE, "before-metadata-commit");

@@ -7,8 +7,10 @@ use std::process::Command;
 use serde_json::Value;
 
 /// The binary in `directory`, without any test hook from the outer environment.
+/// `FORKPRESS_UNDER_TEST` names another build of it.
 pub fn forkpress(directory: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_forkpress"));
+    let other = std::env::var_os("FORKPRESS_UNDER_TEST");
+    let mut command = Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_forkpress").into()));
     command.current_dir(directory);
     for hook in ["FAILPOINT", "FAILPOINT_ACTION", "NOW"] {
         command.env_remove(format!("FORKPRESS_TEST_{hook}"));
