@@ -120,7 +120,7 @@ impl History {
 
     /// As low as is safe, so that it collides with those of other branches.
     fn next_id(&self, branch: &str) -> String {
-        let is_row = |at: &&usize| self.edits[**at].key == **at && *at % 2 == 0;
+        let is_row = |at: &&usize| self.edits[**at].key == **at && at.is_multiple_of(2);
         (self.branches[branch].iter().filter(is_row).count() + 1).to_string()
     }
 

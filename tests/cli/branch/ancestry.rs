@@ -333,6 +333,7 @@ fn gc_keeps_an_undone_merge_that_only_a_base_needs() {
     project.ok(&format!("branch undo --run {run}"));
     project.set("work", "y", 2);
     project.ok("branch create copy --from work");
+    project.write("main/live", "1");
     project.ok("merge main --into work");
     project.ok("merge copy --into main");
     project.ok("branch delete copy");
