@@ -43,7 +43,7 @@ pub fn run(
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
-        .process_group(0)
+        .process_group(warden.group().as_raw_pid())
         .spawn()
         .at("run", Path::new(program))?;
     warden.watch(&child);
@@ -52,7 +52,7 @@ pub fn run(
         child.stderr.take().map(|pipe| Tail::of(pipe, kept_bytes)),
     ];
     let group = Pid::from_child(&child);
-    // It stays unreaped until its group is killed, so that the group's id cannot be reused.
+    // It stays unreaped until any group of its own is killed, so that the id cannot be reused.
     let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     let running = || matches!(waitid(WaitId::Pid(group), peek), Ok(None));
     while running() && start.elapsed() < limit && !stop.load(Ordering::Relaxed) {
@@ -70,15 +70,19 @@ pub fn run(
     Ok(Outcome { exit_code: status.code(), timed_out: cut_short, stdout, stderr, duration })
 }
 
-/// A shell that kills a process group once its pipe from this process closes, as on `kill -9`.
-/// The kernel's parent-death signal would reach only the group's leader.
+/// A shell that leads the command's process group, and kills it once its pipe from this process
+/// closes, as on `kill -9`. It is there first, so the command is never unwatched. The kernel's
+/// parent-death signal would not reach the command's children.
 struct Warden(Child);
 
 impl Warden {
     fn start() -> Result<Self> {
         let shell = Path::new("/bin/sh");
         Command::new(shell)
-            .args(["-c", r#"read -r group && { read -r _; kill -s KILL -- "-$group"; }"#])
+            .args([
+                "-c",
+                r#"read -r own && { read -r _; kill -s KILL -- "-$own" "$own"; }; kill -s KILL 0"#,
+            ])
             .env_clear()
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -89,15 +93,20 @@ impl Warden {
             .at("run", shell)
     }
 
-    fn watch(&mut self, leader: &Child) {
+    fn group(&self) -> Pid {
+        Pid::from_child(&self.0)
+    }
+
+    /// Covers a command that leaves for a group of its own, as `timeout` does.
+    fn watch(&mut self, command: &Child) {
         // A warden that someone has killed is no reason to fail the command.
-        let _ = self.0.stdin.as_mut().map(|pipe| writeln!(pipe, "{}", leader.id()));
+        let _ = self.0.stdin.as_mut().map(|pipe| writeln!(pipe, "{}", command.id()));
     }
 }
 
 impl Drop for Warden {
     fn drop(&mut self) {
-        let _ = self.0.kill();
+        let _ = kill_process_group(self.group(), Signal::KILL);
         let _ = self.0.wait();
     }
 }
