@@ -117,7 +117,7 @@ impl<'a> Attempt<'a> {
         let mut findings = Findings::default();
         let shadows = virtual_tables::merge(self, &mut findings)?;
         let mut tables = tables::shape(self, &shadows, &mut findings)?;
-        let objects = Objects::merge(self, &tables, &mut findings);
+        let objects = Objects::merge(self, &tables, &mut findings)?;
         let mut has_work = objects.has_work || tables.values().any(|table| table.has_work);
         let mut files = Vec::new();
         // Rows mean little while it is not known what their tables look like.
@@ -156,6 +156,7 @@ impl Draft<'_> {
         let mut step = Step {
             dropped_objects: self.objects.dropped.clone(),
             created_objects: self.objects.created.clone(),
+            user_version: self.objects.user_version,
             ..Step::default()
         };
         for table in self.tables.values() {

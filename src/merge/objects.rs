@@ -1,4 +1,4 @@
-//! Merges indexes, views, triggers and virtual tables, each as a whole.
+//! Merges indexes, views, triggers and virtual tables, each as a whole, and `user_version`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +15,7 @@ use crate::sqlite::{Database, Object, ObjectKind, Scratch, Value};
 pub struct Objects {
     pub dropped: Vec<Object>,
     pub created: Vec<Object>,
+    pub user_version: Option<i32>,
     pub has_work: bool,
 }
 
@@ -38,7 +39,7 @@ impl Objects {
         attempt: &Attempt<'_>,
         tables: &BTreeMap<String, TableMerge<'_>>,
         findings: &mut Findings,
-    ) -> Self {
+    ) -> Result<Self> {
         let [base, source, target] = attempt.databases().map(|database| &database.schema);
         let mut merged = BTreeMap::new();
         for key in source.objects.keys().chain(target.objects.keys()).collect::<BTreeSet<_>>() {
@@ -92,12 +93,31 @@ impl Objects {
                 && views.get(&view(&object.table)).copied()
                     == target.objects.get(&view(&object.table))
         };
-        Self {
+        let [in_base, in_source, in_target] = attempt.databases().map(Database::user_version);
+        let numbers = [in_base?, in_source?, in_target?];
+        Ok(Self {
             dropped: target.objects.values().filter(|object| !stays(object)).cloned().collect(),
             created: merged.values().copied().filter(|object| !stays(object)).cloned().collect(),
-            has_work: base.objects != source.objects,
-        }
+            user_version: merge_user_version(attempt, numbers, findings),
+            has_work: base.objects != source.objects || numbers[0] != numbers[1],
+        })
     }
+}
+
+/// The target's new `user_version`, if it gets one.
+fn merge_user_version(
+    attempt: &Attempt<'_>,
+    numbers @ [_, source, target]: [i32; 3],
+    findings: &mut Findings,
+) -> Option<i32> {
+    let side = attempt.rulings.pick(&Place::UserVersion, Likeness::of(numbers));
+    if side.is_none() {
+        let (subject, reason) = ("PRAGMA user_version".into(), attempt.disagreement([true; 3]));
+        let conflict = Conflict::new("schema-conflict", Place::UserVersion, subject, reason);
+        let shown = numbers.map(|number| Some(number.to_string().into()));
+        findings.conflicts.push(conflict.showing("value", shown));
+    }
+    (side == Some(Side::Source) && source != target).then_some(source)
 }
 
 /// A conflict for an object that does not work in the merged schema. If the target is chosen and

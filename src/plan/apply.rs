@@ -93,6 +93,9 @@ pub fn apply(connection: &Connection, step: &Step) -> Result<Vec<Refusal>> {
                       SELECT name, ?2 FROM sqlite_schema WHERE type = 'table' AND lower(name) = ?1";
         connection.prepare_cached(insert)?.execute((table, counter))?;
     }
+    if let Some(version) = step.user_version {
+        connection.pragma_update(None, "user_version", version)?;
+    }
     Ok(refusals)
 }
 

@@ -45,12 +45,14 @@ impl Step {
             own.map(|(_, object)| object.clone()).collect()
         };
         let (dropped_objects, created_objects) = (only_in(old, new), only_in(new, old));
+        let version = new.user_version()?;
         Ok(Self {
             renames: Vec::new(),
             tables,
             dropped_objects,
             created_objects,
             counters: new.counters()?,
+            user_version: (old.user_version()? != version).then_some(version),
         })
     }
 }

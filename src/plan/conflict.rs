@@ -59,6 +59,8 @@ pub enum Place {
     Path(BString),
     /// What a validator objects to: a type, a plugin and an object. It can only be accepted.
     Finding(String, String, String),
+    /// The number by which an application knows its schema.
+    UserVersion,
 }
 
 /// Something that a merge gave another ID or name. The aliases of one list take effect together, so
@@ -242,6 +244,7 @@ impl Conflict {
             Place::Cell(table, key, column) => {
                 format!("cell:{table}:{}:{column}", shortened(values(key)))
             }
+            Place::UserVersion => "pragma:user_version".into(),
             Place::Path(path) => format!("file:{}", path.escape_ascii()),
             Place::Finding(kind, plugin, object) => {
                 shortened(format!("{kind}:{plugin:?}:{object:?}"))

@@ -30,6 +30,8 @@ pub struct Step {
     pub created_objects: Vec<Object>,
     /// The `AUTOINCREMENT` counters that move, by table name in lower case.
     pub counters: BTreeMap<String, i64>,
+    /// The new `PRAGMA user_version`, if it changes.
+    pub user_version: Option<i32>,
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +93,7 @@ impl Step {
             && self.dropped_objects.is_empty()
             && self.created_objects.is_empty()
             && self.counters.is_empty()
+            && self.user_version.is_none()
     }
 
     /// The tables that it writes, and the objects that it creates.
@@ -123,6 +126,7 @@ impl Plan {
             totals.rows += step.tables.iter().map(|change| change.rows.len()).sum::<usize>();
             totals.schema += redefined.count()
                 + step.renames.len()
+                + usize::from(step.user_version.is_some())
                 + step
                     .created_objects
                     .iter()

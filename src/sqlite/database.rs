@@ -51,6 +51,10 @@ impl Database {
             .collect()
     }
 
+    pub fn user_version(&self) -> Result<i32> {
+        pragma(&self.connection, "user_version")
+    }
+
     /// Parses every b-tree page that `previous` does not have, so that damage is met before
     /// anything depends on it.
     pub(super) fn check_new_pages(&self, previous: Option<&Arc<Image>>) -> Result<()> {

@@ -113,8 +113,8 @@ impl Live {
 
     /// The state that committing now would leave, readable until the transaction ends.
     ///
-    /// SQLite never flushes page 1, so this image's copy is stale. Only the schema lives there,
-    /// and that is read through the connection.
+    /// SQLite never flushes page 1, so this image's copy is stale. Only the schema and
+    /// `user_version` live there, and those are read through the connection.
     pub fn uncommitted(&self, previous: &Arc<Image>) -> Result<Database> {
         // A page under a running statement would not be flushed either.
         if self.connection.is_busy() {

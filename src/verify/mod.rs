@@ -79,6 +79,10 @@ fn reconcile_with(
 ) -> Result<()> {
     let (before, after) = (differ.old, differ.new);
     let check = || {
+        let version = after.user_version()?;
+        if version != step.user_version.map_or_else(|| before.user_version(), Ok)? {
+            return Err(mismatch(format!("user_version is {version}, which is not as planned")));
+        }
         if !step.renames.is_empty() {
             return renames::check(before, after, &step.renames);
         }

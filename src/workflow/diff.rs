@@ -207,5 +207,6 @@ fn schema(step: &Step, had_table: impl Fn(&str) -> bool) -> Vec<SchemaDiff> {
             .filter(|object| !has(&step.created_objects, object))
             .map(|object| ("deleted", named(object))),
     );
+    changes.extend(step.user_version.map(|_| ("changed", "PRAGMA user_version".into())));
     changes.into_iter().map(|(change, subject)| SchemaDiff { change, subject }).collect()
 }

@@ -1,6 +1,7 @@
 //! Tables, columns, indexes, views and triggers, changed on either side.
 
 use super::rows::{conflict, diverged};
+use crate::support::Project;
 
 const T: &str = "CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, a TEXT, b TEXT); INSERT INTO t VALUES (1, '5', 'b');";
 const ALL: &str = "SELECT * FROM t ORDER BY 1";
@@ -284,4 +285,27 @@ fn the_drivers_bookkeeping_moves_with_the_ddl() {
         &["c|TEXT|2|char(1)"],
         &["c|TEXT|2|char(2)"],
     );
+}
+
+#[test]
+fn user_version_is_merged_undone_and_recovered() {
+    const MERGE: &str = "merge work --into main";
+    let version = |project: &Project| project.select("main", "PRAGMA user_version").concat();
+    let project = diverged(T, "PRAGMA user_version = 2", "");
+    assert_eq!(project.ok("branch diff work")["schema"][0]["subject"], "PRAGMA user_version");
+    project.kill_at(MERGE, "after-target-db-commit");
+    assert_eq!(version(&project), "2");
+    project.ok("recover-crash --restore-target-db --restore-files");
+    assert_eq!(version(&project), "0");
+    project.kill_at(MERGE, "before-target-db-commit");
+    project.ok("recover-crash --finish");
+    assert_eq!(version(&project), "2");
+    project.ok("branch undo");
+    assert_eq!(version(&project), "0");
+
+    project.sql("main", "PRAGMA user_version = 3");
+    assert_eq!(project.conflicts(), ["schema-conflict"]);
+    assert_eq!(project.ok(&format!("{MERGE} --on-conflict source"))["changes"]["schema"], 1);
+    assert_eq!(version(&project), "2");
+    assert_eq!(project.ok("integrity check --full")["findings"], serde_json::json!([]));
 }
