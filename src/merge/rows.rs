@@ -325,8 +325,12 @@ impl RowMerger<'_> {
                     continue;
                 }
                 _ => rulings.pick(&place, Likeness::of(cells)).or_else(|| {
-                    let (side, why) =
-                        rules.prefer(position, source, target, self.attempt.yielder.other())?;
+                    let (side, why) = rules.prefer(
+                        position,
+                        base,
+                        [source, target],
+                        self.attempt.yielder.other(),
+                    )?;
                     self.decide("derived-cell", stored, format!("{name}: {why}"));
                     Some(side)
                 }),

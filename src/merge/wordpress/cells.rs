@@ -5,9 +5,11 @@ use super::site::Kind;
 use super::treatment::first_value;
 use super::{Mode, Role, TableRules, companions, widgets};
 use crate::content::{self, SetOrder, php};
+use crate::merge::rulings::Likeness;
 use crate::plan::Side;
 use crate::sqlite::{Row, Value};
 
+const DATES: [&str; 2] = ["post_date", "post_date_gmt"];
 const NO_DATE: &[u8] = b"0000-00-00 00:00:00";
 
 impl TableRules<'_> {
@@ -63,12 +65,19 @@ impl TableRules<'_> {
         base
     }
 
+    /// Whether publishing is what dated it. A date before the draft's last save was chosen.
+    fn is_published_draft(&self, draft: &Row, post: &Row) -> bool {
+        self.layout.text(draft, "post_date_gmt") == NO_DATE
+            && self.layout.text(post, "post_status") == b"publish"
+            && self.layout.text(post, "post_date") >= self.layout.text(draft, "post_date")
+    }
+
     /// The side whose value stands without a question, and why.
     pub fn prefer(
         &self,
         position: usize,
-        source: &Row,
-        target: &Row,
+        base: Option<&Row>,
+        [source, target]: [&Row; 2],
         keeper: Side,
     ) -> Option<(Side, &'static str)> {
         let later = |position: usize| {
@@ -119,6 +128,15 @@ impl TableRules<'_> {
                 Some((higher, "it follows from the user's roles"))
             }
             Role::Derived => Some((Side::Target, "it follows from other data")),
+            _ if is_post
+                && DATES.iter().any(|name| self.layout.position(name) == Some(position))
+                && let Some(base) = base
+                && [source, target].iter().all(|side| self.is_published_draft(base, side)) =>
+            {
+                // Both columns come from one side. The keeper's date may be in a live address.
+                let dates = [base, source, target].map(|row| self.layout.text(row, "post_date"));
+                Some((Likeness::of(dates).winner().unwrap_or(keeper), "both published the draft"))
+            }
             // Until a draft has a date of its own, every save moves `post_date`.
             _ if is_post && self.layout.position("post_date") == Some(position) => {
                 match [source, target].map(|row| self.layout.text(row, "post_date_gmt") == NO_DATE)

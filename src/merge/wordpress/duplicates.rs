@@ -1,7 +1,7 @@
 //! Slugs, logins and e-mail addresses are unique only because PHP checks before it writes. Each
 //! side's check could not see the other side.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::BString;
 
@@ -62,6 +62,7 @@ impl TableRules<'_> {
             Some((Kind::Users, _)) => vec![
                 claim("duplicate-login", "user_login", vec![]),
                 claim("duplicate-email", "user_email", vec![]),
+                claim("duplicate-slug", "user_nicename", vec![]),
             ],
             Some((Kind::Blogs, _)) => {
                 vec![claim("duplicate-site", "path", vec![Value::text(text("domain")).folded()])]
@@ -78,8 +79,9 @@ impl TableRules<'_> {
                 if *table == self.name
                     && self.layout.key_of(&row.cells) == Some(vec![Value::Integer(*id)]) =>
             {
-                if let Some(position) =
-                    self.layout.position("post_name").or(self.layout.position("slug"))
+                if let Some(position) = ["post_name", "slug", "user_nicename"]
+                    .iter()
+                    .find_map(|it| self.layout.position(it))
                 {
                     row.cells[position] = Value::text(to);
                 }
@@ -101,6 +103,7 @@ pub fn find(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings)
                 holders.entry(claim).or_default().push((identity, versions));
             }
         }
+        let mut reported = BTreeSet::new();
         for (claim, holders) in holders.iter().filter(|(_, holders)| holders.len() > 1) {
             // Rows that share it on one side were broken before the merge.
             let has = |versions: &Versions, side| {
@@ -110,7 +113,10 @@ pub fn find(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings)
             let ours = holders.iter().find(|holder| {
                 !has(holder.1, Side::Source) && theirs.is_some_and(|theirs| theirs.0 != holder.0)
             });
-            if let Some((&theirs, &ours)) = theirs.zip(ours) {
+            // Slugs sort last. Another slug would not tell apart two users with one login.
+            if let Some((&theirs, &ours)) = theirs.zip(ours)
+                && (reported.insert([theirs.0, ours.0]) || claim.0 != "duplicate-slug")
+            {
                 report(attempt, merge, claim, [theirs, ours], findings)?;
             }
         }

@@ -274,3 +274,45 @@ fn two_releases_of_one_program_are_one_conflict_and_are_never_mixed() {
         assert_eq!(project.state("main").files, project.state("work").files);
     }
 }
+
+#[test]
+fn two_authors_do_not_share_an_address() {
+    let column = "ALTER TABLE wp_users ADD user_nicename TEXT DEFAULT 'admin'";
+    let user = |login| {
+        format!("INSERT INTO wp_users (user_login, user_nicename) VALUES ('{login}', 'a-b')")
+    };
+    let project = diverged(column, &user("a.b"), &user("a b"));
+    project.settle("duplicate-slug", "both");
+    assert_eq!(
+        project.select("main", "SELECT user_login, user_nicename FROM wp_users WHERE ID > 1"),
+        ["a b|a-b", "a.b|a-b-2"]
+    );
+    project.converges();
+
+    let same_login = diverged(column, &user("a.b"), &user("a.b").replace("a.b", "A.B"));
+    assert_eq!(same_login.conflicts(), ["duplicate-login"]);
+    same_login.run("branch merge-resolve conflict 1 --choice both").error(1, "INVALID_CHOICE");
+}
+
+#[test]
+fn a_draft_that_both_published_keeps_mains_date_unless_one_was_backdated() {
+    let draft = "UPDATE wp_posts SET post_status = 'draft', post_date_gmt = '0000-00-00 00:00:00'";
+    let on = |day| {
+        format!(
+            "UPDATE wp_posts SET post_status = 'publish', post_date = '{day} 02:00:00',
+                 post_date_gmt = '{day} 01:00:00' WHERE ID = 1"
+        )
+    };
+    for (source, target) in [("work", "main"), ("main", "work")] {
+        let project = diverged(draft, &on("2026-03-03"), &on("2026-02-02"));
+        project.ok(&format!("merge {source} --into {target}"));
+        assert_eq!(
+            project.select(target, "SELECT post_date, post_date_gmt FROM wp_posts WHERE ID = 1"),
+            ["2026-02-02 02:00:00|2026-02-02 01:00:00"]
+        );
+    }
+    assert_eq!(
+        diverged(draft, &on("2020-01-01"), &on("2026-02-02")).conflicts(),
+        ["cell-conflict"]
+    );
+}

@@ -31,6 +31,15 @@ return array(
 			same( count( wp_get_post_revisions( $post ) ), 2 );
 		},
 	),
+	'a draft published on both sides' => array(
+		'base'   => fn() => publish( 'Scoop', array( 'post_status' => 'draft' ) ) && edit_at( '2020-01-01 00:00:00', 'Scoop', array() ),
+		'source' => fn() => edit( 'Scoop', array( 'post_status' => 'publish', 'post_content' => 'More' ) ) ?? sleep( 1 ),
+		'target' => function () {
+			edit( 'Scoop', array( 'post_status' => 'publish' ) );
+			add_option( 'scoop_date', post( 'Scoop' )->post_date_gmt );
+		},
+		'merged' => fn() => same( array( post( 'Scoop' )->post_content, post( 'Scoop' )->post_date, post( 'Scoop' )->post_date_gmt ), array( 'More', get_option( 'scoop_date' ), get_option( 'scoop_date' ) ) ),
+	),
 	'a draft saved on both sides' => array(
 		'base'   => fn() => publish( 'Draft', array( 'post_status' => 'draft' ) ),
 		'source' => fn() => edit_at( '2040-01-01 00:00:00', 'Draft', array( 'post_content' => 'More' ) ),

@@ -104,6 +104,11 @@ return array(
 		'target'    => fn() => user( 'sam', array( 'role' => 'subscriber' ) ),
 		'conflicts' => array( 'duplicate-login user' ),
 	) + $judged( fn() => array_column( get_users( array( 'search' => 'sam' ) ), 'roles' ), array( array( 'editor' ) ), array( array( 'subscriber' ) ) ),
+	'one new author address' => array(
+		'source'    => fn() => user( 'jolee', array( 'user_nicename' => 'jo' ) ),
+		'target'    => fn() => user( 'joking', array( 'user_nicename' => 'jo' ) ),
+		'conflicts' => array( 'duplicate-slug user jolee' ),
+	) + $judged( fn() => array_column( get_users( array( 'nicename' => 'jo' ) ), 'user_login' ), array( 'jolee' ), array( 'joking' ) ),
 	'one new e-mail address' => array(
 		'base'      => fn() => user( 'first' ) && user( 'second' ),
 		'source'    => fn() => wp_update_user( array( 'ID' => username_exists( 'first' ), 'user_email' => 'desk@example.test' ) ),
