@@ -134,9 +134,9 @@ impl<'a> Attempt<'a> {
                 table.merge(self, &urls, ids, &mut findings)?;
                 has_work |= table.has_work;
             }
-            let paths = files::merge(self, &mut findings)?;
+            let paths = files::merge(self, &urls, &mut findings)?;
             has_work |= paths.has_work(&self.trees.scope);
-            self.wordpress.review(self, &mut tables, &paths, &urls, &mut findings)?;
+            self.wordpress.review(self, &mut tables, &paths, &mut findings)?;
             files = paths.changes();
         }
         self.wordpress.gather_sites(self, &mut findings)?;

@@ -7,6 +7,7 @@ use bstr::{BStr, BString, ByteSlice};
 use super::attempt::{Attempt, Findings};
 use super::renames;
 use super::rulings::Likeness;
+use super::wordpress::PreviewUrls;
 use crate::plan::{Choice, Conflict, Decision, Place, Side};
 use crate::tree::{Content, Entry, FileChange, Scope, path};
 use crate::{Result, content};
@@ -80,7 +81,7 @@ pub fn ruling<'a>(attempt: &Attempt<'a>, path: &[u8]) -> Option<&'a Choice> {
     prefixes.find_map(|prefix| attempt.rulings.choice(&Place::Path(prefix.into())))
 }
 
-pub fn merge(attempt: &Attempt<'_>, findings: &mut Findings) -> Result<Paths> {
+pub fn merge(attempt: &Attempt<'_>, urls: &PreviewUrls, findings: &mut Findings) -> Result<Paths> {
     let mut paths = Paths(BTreeMap::new());
     for side in [Side::Source, Side::Target] {
         let state = attempt.state(side);
@@ -113,6 +114,7 @@ pub fn merge(attempt: &Attempt<'_>, findings: &mut Findings) -> Result<Paths> {
 
     let mut troubled = Vec::new();
     for (path, versions) in &mut paths.0 {
+        urls.replace_in_file(attempt, path, versions, findings)?;
         let merged = merge_path(attempt, path.as_bstr(), versions, findings)?;
         troubled.extend(merged.is_none().then(|| path.clone()));
         versions.result = merged.unwrap_or_else(|| versions.target.clone());

@@ -133,11 +133,9 @@ impl<'a> WordPress<'a> {
         attempt: &Attempt<'_>,
         tables: &mut Tables<'_>,
         paths: &Paths,
-        urls: &PreviewUrls,
         findings: &mut Findings,
     ) -> Result<()> {
         if self.mode == Mode::Merge {
-            urls.point_out_files(attempt, paths, findings);
             uploads::rename_namesakes(attempt, tables, paths, findings)?;
         }
         if self.mode != Mode::Reset {

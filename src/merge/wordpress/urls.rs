@@ -1,5 +1,5 @@
-//! WordPress writes the address at which it is served into what it stores. Rows are compared, and
-//! carried over, with previews' addresses replaced by main's.
+//! WordPress writes the address at which it is served into what it stores. Rows and generated
+//! files are compared, and carried over, with previews' addresses replaced by main's.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -7,21 +7,24 @@ use std::collections::BTreeSet;
 use bstr::{BString, ByteSlice, Finder};
 
 use super::site::{self, Kind};
-use super::{Mode, Tables, WordPress};
+use super::{Mode, Tables, WordPress, is_extension};
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::files::Paths;
+use crate::merge::files::PathVersions;
 use crate::plan::Decision;
 use crate::project::config::PREVIEW_HOST;
 use crate::sqlite::{Row, Value};
 use crate::tree::{Entry, path};
 use crate::{Result, content};
 
-const GENERATED_IN: [&str; 2] = ["wp-content/uploads/", "wp-content/cache/"];
-const GENERATED_AS: [&str; 4] = [".css", ".js", ".html", ".xml"];
-const MAX_GENERATED_BYTES: u64 = 4 << 20;
+const GENERATED_AS: [&str; 5] = [".css", ".js", ".json", ".html", ".xml"];
 
 #[derive(Default)]
 pub struct PreviewUrls {
+    /// Main's address, unless nothing is to be replaced.
+    home: Option<BString>,
+    /// The hosts below which `serve` has a preview of each branch.
+    hosts: Vec<Finder<'static>>,
+    previews: BTreeSet<BString>,
     /// Each spelling of each preview's address, and the same of main's. Longest first.
     replacements: Vec<[BString; 2]>,
 }
@@ -41,13 +44,17 @@ impl WordPress<'_> {
             .environment
             .preview_urls
             .iter()
-            .map(|url| url.as_str().into())
+            .flat_map(|url| [url.as_str().into(), url.to_ascii_lowercase().into()])
             .collect();
         for state in [attempt.source, attempt.target] {
             previews.extend(site::home_url(&state.database)?);
         }
         let proxied = self.setting.config.serve.preview_host.as_deref();
-        let hosts: Vec<_> = proxied.into_iter().chain([PREVIEW_HOST]).map(Finder::new).collect();
+        let hosts: Vec<_> = proxied
+            .into_iter()
+            .chain([PREVIEW_HOST])
+            .map(|host| Finder::new(host).into_owned())
+            .collect();
         for merge in tables.values() {
             let rows =
                 || merge.diffs.iter().flat_map(|diff| diff.removed.iter().chain(&diff.added));
@@ -72,18 +79,42 @@ impl WordPress<'_> {
                 );
             }
         }
-        let mut replacements = Vec::new();
-        for preview in previews.iter().filter(|url| !path::is_within(home, url)) {
-            let whole = [preview.as_slice(), home];
-            replacements.extend([whole.map(BString::from), whole.map(as_parameter)]);
-            let bare = whole.map(|url| &url[url.find("//").unwrap_or_default()..]);
-            if !path::is_within(bare[1], bare[0]) {
-                replacements.push(bare.map(BString::from));
-            }
-        }
-        replacements.sort_by_key(|[from, _]| std::cmp::Reverse(from.len()));
-        Ok(PreviewUrls { replacements })
+        let replacements = replacements(&previews, home);
+        Ok(PreviewUrls { home: Some(home.into()), hosts, previews, replacements })
     }
+}
+
+fn replacements<'p>(
+    previews: impl IntoIterator<Item = &'p BString>,
+    home: &[u8],
+) -> Vec<[BString; 2]> {
+    let mut replacements = Vec::new();
+    for preview in previews.into_iter().filter(|url| !path::is_within(home, url)) {
+        let whole = [preview.as_slice(), home];
+        replacements.extend([whole.map(BString::from), whole.map(as_parameter)]);
+        let bare = whole.map(|url| &url[url.find("//").unwrap_or_default()..]);
+        if !path::is_within(bare[1], bare[0]) {
+            replacements.push(bare.map(BString::from));
+        }
+    }
+    replacements.sort_by_key(|[from, _]| std::cmp::Reverse(from.len()));
+    replacements
+}
+
+fn replace_all(text: &[u8], replacements: impl IntoIterator<Item = [BString; 2]>) -> Vec<u8> {
+    let replace = |text: Vec<u8>, [from, to]: [BString; 2]| {
+        content::replace_url(&text, &from, &to).into_owned()
+    };
+    replacements.into_iter().fold(text.into(), replace)
+}
+
+/// Page builders and caches write styles and scripts anywhere in `wp-content`. What people write
+/// is in plugins and themes, and may name a preview on purpose.
+fn is_generated(file: &[u8]) -> bool {
+    path::is_within(file, b"wp-content")
+        && GENERATED_AS.iter().any(|ending| file.ends_with_str(ending))
+        && !is_extension(file)
+        && !path::is_within(file, b"wp-content/mu-plugins")
 }
 
 /// As PHP's `urlencode` has it.
@@ -109,34 +140,64 @@ impl PreviewUrls {
         replaced
     }
 
-    /// Files merge byte for byte, but page builders write addresses into the styles that they generate.
-    pub(super) fn point_out_files(
+    /// Puts main's address in the source's version of a generated file. Two versions that differ
+    /// only in their addresses then count as one, where that spares a conflict.
+    pub(in crate::merge) fn replace_in_file(
         &self,
         attempt: &Attempt<'_>,
-        paths: &Paths,
+        file: &BString,
+        versions: &mut PathVersions,
         findings: &mut Findings,
-    ) {
-        let Some(root) = &attempt.source.folder else { return };
-        for (file, versions) in paths.0.iter().filter(|_| !self.replacements.is_empty()) {
-            let is_generated = GENERATED_IN.iter().any(|folder| file.starts_with_str(folder))
-                && GENERATED_AS.iter().any(|ending| file.ends_with_str(ending));
-            let content = versions.result.as_ref().and_then(Entry::content);
-            if !is_generated
-                || versions.result == versions.target
-                || content.is_none_or(|content| content.size > MAX_GENERATED_BYTES)
-            {
-                continue;
-            }
-            let text = std::fs::read(path::below(root, file)).unwrap_or_default();
-            if let Some([preview, _]) =
-                self.replacements.iter().find(|it| text.contains_str(&it[0]))
-            {
-                let advice =
-                    format!("it has the address {preview} in it; have its plugin make it again");
-                let decision = Decision::new("preview-address", format!("file {file}"), advice);
-                findings.decisions.push(Decision { needs_attention: true, ..decision });
-            }
+    ) -> Result<()> {
+        let PathVersions { base, source, target, .. } = versions;
+        let Some(home) = self.home.as_ref().filter(|_| attempt.mode != Mode::Undo) else {
+            return Ok(());
+        };
+        if source == base || source == target || !is_generated(file) {
+            return Ok(());
         }
+        let read = |entry: &Option<Entry>| {
+            let content = entry.as_ref().and_then(Entry::content);
+            content.map_or(Ok(None), |content| attempt.trees.read(content))
+        };
+        let texts = [read(base)?, read(source)?, read(target)?];
+        let mut previews = self.previews.clone();
+        for text in texts.iter().flatten() {
+            previews.extend(self.hosts.iter().flat_map(|host| served_origins(text, host)));
+        }
+        let [old, theirs, ours] = texts
+            .each_ref()
+            .map(|text| Some(replace_all(text.as_ref()?, replacements(&previews, home))));
+        if let (Some(Entry::File { content, .. }), Some(text)) = (&mut *source, &theirs)
+            && theirs != texts[1]
+        {
+            *content = attempt.trees.put_content(text)?;
+            let why = format!("a preview's address in it is now {home}");
+            findings.decisions.push(Decision::new("preview-address", format!("file {file}"), why));
+        }
+        if source == base || target == base {
+            return Ok(());
+        }
+        // An upload's earlier bytes are not stored, but putting a preview's address back gives them.
+        let is_base = |text: &Vec<u8>| {
+            let was_for = |preview| {
+                let back = replacements([preview], home).into_iter().map(|[from, to]| [to, from]);
+                let hash = blake3::hash(&replace_all(text, back));
+                base.as_ref().and_then(Entry::content).is_some_and(|content| hash == content.hash)
+            };
+            old.as_ref().map_or_else(|| previews.iter().any(was_for), |old| old == text)
+        };
+        let alike = match [&theirs, &ours].map(|text| text.as_ref().is_some_and(is_base)) {
+            [true, _] => Some((base, &*source)),
+            [_, true] => Some((base, &*target)),
+            _ => (theirs.is_some() && theirs == ours).then_some((source, &*target)),
+        };
+        if let Some((Some(Entry::File { content, .. }), Some(Entry::File { content: other, .. }))) =
+            alike
+        {
+            *content = *other;
+        }
+        Ok(())
     }
 }
 

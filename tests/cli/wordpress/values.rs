@@ -161,7 +161,11 @@ fn preview_addresses_never_reach_main() {
         );
         project.configure("[environment]\npreview_urls = ['https://staging.example/']");
         project.write("work/wp-content/uploads/page.css", format!("url({preview}/a.png)"));
-        assert!(project.merge()["warnings"][0].as_str().unwrap().contains("uploads/page.css"));
+        project.merge();
+        assert_eq!(
+            project.read("main/wp-content/uploads/page.css"),
+            "url(https://site.example/a.png)"
+        );
         assert_eq!(
             ["u0", "u1", "u2"].map(|name| project.option("main", name).replace("\\\\", "\\")),
             values("https://site.example")
@@ -195,4 +199,40 @@ fn what_browsing_writes_is_no_change() {
     project.merge();
     let made = "SELECT post_content FROM wp_posts WHERE post_type LIKE 'wp%'";
     assert_eq!(project.select("main", made), ["Links", r#"{"version": 3}"#]);
+}
+
+#[test]
+fn generated_files_get_mains_address_merge_after_merge() {
+    const PREVIEW: &str = "http://work.wp.localhost:18080";
+    let style = |url: &str, picture: &str| format!("a{{background:url({url}/{picture}.png)}}");
+    for file in ["wp-content/uploads/builder/page.css", "wp-content/et-cache/page.css"] {
+        let project = diverged("", "", "");
+        let [theirs, ours] = ["work", "main"].map(|side| format!("{side}/{file}"));
+        project.write("work/wp-content/plugins/own/hosts.js", PREVIEW);
+        for picture in ["a", "b"] {
+            project.write(&theirs, style(PREVIEW, picture));
+            project.merge();
+            assert_eq!(project.read(&ours), style("https://site.example", picture));
+            assert_eq!(project.merge()["status"], "up_to_date");
+        }
+        assert_eq!(project.read("main/wp-content/plugins/own/hosts.js"), PREVIEW);
+        project.ok("branch undo");
+        assert_eq!(project.read(&ours), style("https://site.example", "a"));
+        project.merge();
+
+        project.write(&theirs, style(PREVIEW, "c"));
+        project.ok("merge main --into work");
+        assert_eq!(project.read(&theirs), style(PREVIEW, "c"));
+        project.kill_at("merge work --into main", "before-file-op");
+        project.ok("recover-crash --finish");
+        assert_eq!(project.read(&ours), style("https://site.example", "c"));
+
+        project.write(&theirs, style(PREVIEW, "d"));
+        project.write(&ours, style("https://site.example", "e"));
+        assert_eq!(project.conflicts(), ["file-conflict"]);
+        project.ok("branch reset main --from work --force");
+        assert_eq!(project.read(&ours), style("https://site.example", "d"));
+        project.ok("gc");
+        assert_eq!(project.ok("integrity check --full")["findings"], json!([]));
+    }
 }

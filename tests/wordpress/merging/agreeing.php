@@ -265,10 +265,12 @@ return array(
 	'preview addresses' => array(
 		'source' => function () {
 			$url = home_url( '/sale/' );
+			put( 'uploads/builder/linked.css', "url($url)" );
 			publish( 'Linked', array( 'post_content' => "<a href=\"$url\">Sale</a> http://127.0.0.1:80810/", 'meta_input' => array( 'json' => wp_json_encode( array( $url ) ), 'list' => array( $url ) ) ) );
 		},
 		'merged' => function () {
 			$url = as_stored( home_url( '/sale/' ), 'Source' );
+			same( file_get_contents( WP_CONTENT_DIR . '/uploads/builder/linked.css' ), 'url(' . home_url( '/sale/' ) . ')' );
 			same( post( 'Linked' )->post_content, "<a href=\"$url\">Sale</a> http://127.0.0.1:80810/" );
 			same( array( meta( 'Linked', 'json' ), meta( 'Linked', 'list' ) ), array( array( wp_json_encode( array( $url ) ) ), array( array( $url ) ) ) );
 			contains( post( 'Linked' )->guid, as_stored( home_url(), 'Source' ) );
