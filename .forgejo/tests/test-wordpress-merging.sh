@@ -56,10 +56,12 @@ agree() {
   fp branch diff work main | expect "both are the same site" '.rows + .files + .schema == []'
 }
 
+# dispute GROUP
 dispute() {
+  diverge "$1"
   local choice conflicts id
   conflicts=$(fp merge work --into main | jq -c '.data.conflicts | map(del(.details))') || true
-  play main disputing conflicts "$conflicts"
+  play main "$1" conflicts "$conflicts"
   for choice in source target; do
     cp -a . "$PWD-$choice"
     (
@@ -68,7 +70,7 @@ dispute() {
         fp branch merge-resolve conflict "$id" --choice $choice >/dev/null
       done
       fp merge work --into main | expect "choosing the $choice settles everything" '.status == "completed"'
-      play main disputing as-$choice
+      play main "$1" as-$choice
     )
     rm -r "$PWD-$choice"
   done
@@ -86,8 +88,12 @@ section_agreeing() {
 
 section_disputing() {
   site ast
-  diverge disputing
-  dispute
+  dispute disputing
+}
+
+section_switching() {
+  site ast
+  dispute switching
 }
 
 # As if each table had been through the driver's ALTER TABLE.
@@ -117,8 +123,7 @@ network() {
 section_legacy_network_disputing() {
   site legacy
   network
-  diverge disputing
-  dispute
+  dispute disputing
 }
 
 section_multisite() {
@@ -187,7 +192,7 @@ section_validators() {
 }
 
 (($#)) || set -- agreeing disputing prefix_without_bands multisite legacy legacy_network_disputing \
-  mixed_drivers browsing validators
+  switching mixed_drivers browsing validators
 # Two at a time.
 started=()
 for section; do

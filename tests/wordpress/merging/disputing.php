@@ -9,6 +9,12 @@ $judged = fn( $look, $as_source, $as_target ) => array(
 	'as-target' => fn() => same( $look(), $as_target ),
 );
 
+$release = function ( $version ) {
+	put( 'plugins/cart/cart.php', "<?php\n/*\nPlugin Name: Cart\nVersion: $version\n*/\n" );
+	put( 'plugins/cart/readme.txt', "Stable tag: $version\n" );
+	put( "plugins/cart/since-$version.php", '<?php' );
+};
+
 return array(
 	'the same words' => array(
 		'base'      => fn() => publish( 'Hours', array( 'post_content' => paragraphs( 'We open at eight.' ) ) ),
@@ -138,6 +144,12 @@ return array(
 		'target'    => fn() => save_part( 'header', 'Theirs' ),
 		'conflicts' => array( 'cell-conflict template part "Header"' ),
 	) + $judged( fn() => array( part( 'header' ), count( titled( 'Header' ) ) ), array( paragraphs( 'Ours' ), 1 ), array( paragraphs( 'Theirs' ), 1 ) ),
+	'a plugin updated to two releases' => array(
+		'base'      => fn() => $release( '1.0' ),
+		'source'    => fn() => $release( '1.1' ),
+		'target'    => fn() => $release( '2.0' ),
+		'conflicts' => array( 'release-conflict plugin cart' ),
+	) + $judged( fn() => array( get_plugins()['cart/cart.php']['Version'], array_map( 'basename', glob( WP_PLUGIN_DIR . '/cart/since-*' ) ) ), array( '1.1', array( 'since-1.0.php', 'since-1.1.php' ) ), array( '2.0', array( 'since-1.0.php', 'since-2.0.php' ) ) ),
 	'a plugin that one side deleted and the other switched on' => array(
 		'base'      => fn() => put( 'plugins/spare/spare.php', "<?php\n/* Plugin Name: Spare */\n" ),
 		'source'    => fn() => done( activate_plugin( 'spare/spare.php' ) ),
