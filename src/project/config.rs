@@ -16,6 +16,8 @@ const FORMAT: u64 = 1;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Bands must fit far below 2^53, above which the block editor rounds IDs.
 const BAND_SIZES: std::ops::RangeInclusive<i64> = 10..=1_000_000_000;
+const CORRECT: &str = "correct it, then run `forkpress config check`";
+const SLASHES: &str = "write a path with `/` in place of each backslash";
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -131,12 +133,10 @@ impl Config {
         struct Versioned {
             format: Option<u64>,
         }
-        let text = str::from_utf8(bytes)
-            .map_err(|_| invalid("the file is not UTF-8").hint("save it again as UTF-8"))?;
-        let syntax = |error: toml::de::Error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            invalid(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
-        };
+        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let text =
+            text.ok_or_else(|| invalid("the file is not UTF-8").hint("save it again as UTF-8"))?;
+        let syntax = |error| syntax_error(text, &error);
         // The version comes first: a later format's new keys are not typos.
         let Versioned { format } = toml::from_str(text).map_err(syntax)?;
         if let Some(found) = format.filter(|found| *found > FORMAT) {
@@ -193,15 +193,44 @@ impl Config {
 }
 
 fn invalid(message: impl Into<String>) -> Error {
-    Error::failed("INVALID_CONFIG", message).hint("correct it, then run `forkpress config check`")
+    Error::failed("INVALID_CONFIG", message).hint(CORRECT)
 }
 
-/// Drops `.` parts and doubled slashes, and refuses a path that could leave a branch.
+/// Names the line, and the cause where the parser's words would not lead to it.
+fn syntax_error(text: &str, error: &toml::de::Error) -> Error {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    let number = before.matches('\n').count();
+    let (line, message) = (text.lines().nth(number).unwrap_or_default(), error.message());
+    let error = invalid(format!("line {}: {message}", number + 1));
+    let code = line.split('#').next().unwrap_or_default();
+    error.hint(match () {
+        () if code.contains(['“', '”', '„', '‘', '’']) => {
+            "replace its curly quotes with straight ones"
+        }
+        () if code.contains('\u{a0}') => "replace its no-break space with a plain one",
+        () if message.contains("escape") => SLASHES,
+        () if message.contains("duration") => "write it in quotes, as \"10s\", \"2h\" or \"30d\"",
+        () => CORRECT,
+    })
+}
+
+/// Makes `\` a slash, drops `.` parts and doubled slashes, and refuses a path that could leave a branch.
 fn normalize(key: &str, path: &mut PathBuf) -> Result<()> {
+    let written = path.to_string_lossy().into_owned();
+    if written.contains(char::is_control) {
+        let message = format!("`{key}`: a backslash in {written:?} was read as an escape");
+        return Err(invalid(message).hint(SLASHES));
+    }
+    *path = written.replace('\\', "/").into();
+    let has_drive = matches!(written.as_bytes(), [_, b':', b'/' | b'\\', ..]);
     let parts: Vec<_> = path.components().filter(|part| *part != Component::CurDir).collect();
-    if parts.is_empty() || !parts.iter().all(|part| matches!(part, Component::Normal(_))) {
-        let shown = path.display();
-        return Err(invalid(format!("`{key}`: `{shown}` is not a path inside a branch's folder")));
+    if has_drive
+        || parts.is_empty()
+        || !parts.iter().all(|part| matches!(part, Component::Normal(_)))
+    {
+        return Err(invalid(format!(
+            "`{key}`: `{written}` is not a path inside a branch's folder"
+        )));
     }
     *path = parts.iter().collect();
     Ok(())

@@ -227,12 +227,24 @@ fn the_config_is_checked_and_read_as_people_save_it() {
     for (config, named) in [
         ("\nbandsize = 5", "line 2: unknown field `bandsize`"),
         ("database = '../x'", "`database`"),
-        ("retention = 'soon'", "line 1"),
+        ("retention = 30", "\"30d\""),
+        ("Band_Size = 50", "`band_size`"),
+        ("database = “a.db”", "curly quotes"),
+        ("band_size\u{a0}= 50", "no-break space"),
+        (r#"database = "data\site.db""#, "in place of each backslash"),
+        (r#"database = "data\new.db""#, "read as an escape"),
+        (r"database = 'C:\site.db'", "not a path inside"),
+        ("#\0 \0u\0t\0f\0-\x001\x006\0", "not UTF-8"),
     ] {
         project.configure(config);
-        let message = project.run("branch list").error(1, "INVALID_CONFIG");
-        assert!(message.contains(named), "{message}");
+        let answer = project.run("branch list");
+        let hint = answer.envelope(1)["error"]["hint"].take();
+        let words = answer.error(1, "INVALID_CONFIG") + hint.as_str().unwrap();
+        assert!(words.contains(named), "{words}");
     }
+    project.configure(r"environment.files = ['wp-content\keys.php']");
+    project.write("work/wp-content/keys.php", "private");
+    assert_eq!(project.merge()["status"], "up_to_date");
 }
 
 #[test]
