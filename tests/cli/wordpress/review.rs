@@ -49,7 +49,15 @@ fn a_choice_is_remembered_until_a_value_moves() {
     project.sql("main", &set("blogname", "Moved"));
     assert_eq!(project.conflicts(), ["cell-conflict"]);
     project.run("branch merge-resolve conflict 2 --choice both").error(1, "INVALID_CHOICE");
-    project.write("value", "Neither");
+    let answer = |bytes: &[u8]| {
+        project.write("value", bytes);
+        project.run("branch merge-resolve conflict 2 --value-file value")
+    };
+    assert!(answer(b"\xef\xbb\xbfNeither").error(1, "INVALID_INPUT").contains("byte-order mark"));
+    assert!(answer(b"\xff\xfeN\0").error(1, "INVALID_INPUT").contains("UTF-16"));
+    assert!(answer(b"Neither\r\n").data(0)["warnings"].to_string().contains("line break"));
+    assert!(answer(b"Caf\xe9").data(0)["warnings"].to_string().contains("not UTF-8"));
+    assert_eq!(answer(b"Neither").data(0)["warnings"], json!([]));
     project.ok("branch merge-resolve conflict 2 --value-file value --apply");
     assert_eq!(project.option("main", "blogname"), "Neither");
     assert_eq!(

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use clap::{Subcommand, ValueEnum};
 use forkpress::error::IoContext;
 use forkpress::plan::{Choice, Side};
-use forkpress::{Result, workflow};
+use forkpress::project::StoredConflict;
+use forkpress::{Error, Result, workflow};
 use serde_json::json;
 
 use crate::cli::text::{DIM, Text};
@@ -55,15 +56,49 @@ impl Command {
             }
         };
         let (project, name) = (context.project_to_change(false)?, choice.name());
+        let mut warnings = Vec::new();
+        if let (Choice::Value(bytes), Some(conflict)) =
+            (&choice, project.metadata()?.conflict(args.id)?)
+        {
+            warnings.extend(check_saving(&conflict, bytes)?);
+        }
         let conflict = workflow::resolve(&project, args.id, choice, args.note)?;
         if args.apply {
-            return super::merge::report(workflow::retry(&project, &conflict)?);
+            let mut merge = workflow::retry(&project, &conflict)?;
+            merge.warnings.extend(warnings);
+            return super::merge::report(merge);
         }
         let mut text = Text::of(format_args!(
             "Recorded `{name}` for conflict {}: {}",
             args.id, conflict.subject
         ));
         text.styled(DIM, "It takes effect when the merge is run again, as `--apply` does.");
-        Report::new(json!({"conflict": conflict}), text)
+        Report::new(json!({"conflict": conflict, "warnings": warnings}), text)
     }
+}
+
+/// Looks for what editors and shells add unasked, and that neither side has. A byte-order mark
+/// would spoil a cell or a PHP file. The rest may be meant, and gets a warning.
+fn check_saving(conflict: &StoredConflict, bytes: &[u8]) -> Result<Option<String>> {
+    let sides = conflict.details.iter().flat_map(|detail| [&detail.source, &detail.target]);
+    let is_new = |marks: &[char]| !sides.clone().flatten().any(|side| side.contains(marks));
+    let is_cell = !conflict.key.starts_with("file:");
+    let encoding = match bytes {
+        [0xef, 0xbb, 0xbf, ..] => Some("UTF-8"),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some("UTF-16"),
+        _ => None,
+    };
+    if let Some(encoding) = encoding
+        && (is_cell || conflict.key.ends_with(".php"))
+        && is_new(&['\u{feff}', '\u{fffd}'])
+    {
+        let message = format!("the value file starts with a {encoding} byte-order mark");
+        return Err(Error::failed("INVALID_INPUT", message).hint("save it as UTF-8 without one"));
+    }
+    let oddity = match bytes {
+        [.., b'\n'] if is_cell && is_new(&['\n']) => "ends in a line break",
+        _ if is_cell && str::from_utf8(bytes).is_err() && is_new(&['\u{fffd}']) => "is not UTF-8",
+        _ => return Ok(None),
+    };
+    Ok(Some(format!("the value file {oddity}, unlike both sides; it is used byte for byte")))
 }
