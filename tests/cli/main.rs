@@ -5,6 +5,7 @@ mod branch;
 mod fleet;
 mod integrity;
 mod ledger;
+mod released;
 mod serve;
 mod support;
 mod wordpress;
