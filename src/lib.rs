@@ -22,6 +22,7 @@ pub mod server;
 pub mod sqlite;
 pub mod tree;
 pub mod verify;
+pub mod wording;
 pub mod workflow;
 
 pub use error::{Error, ErrorKind, Result};

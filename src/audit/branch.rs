@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use super::finding::REPAIR;
 use super::{Depth, Finding, Report, bands, records, wordpress};
 use crate::project::{DirtyMark, Evidence, Project};
-use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, witness};
 use crate::tree::{FileChange, FileSurvey, StatCache};
 use crate::verify::{self, Inspection, summary};
@@ -95,7 +94,7 @@ impl Audit<'_> {
             if self.depth == Depth::Full {
                 findings.extend(foreign_keys(database, name));
             }
-            Ok::<_, Error>((count_rows(database)?, findings))
+            Ok::<_, Error>((database.count_rows()? as u64, findings))
         };
         let (database, contents) = match Inspection::of(project, name, self.depth, contents)? {
             Inspection::Sound(database, contents) => (database, contents),
@@ -185,14 +184,6 @@ pub fn damaged_files(
         }
     }
     Ok(survey)
-}
-
-fn count_rows(database: &Database) -> Result<u64> {
-    let count = |name: &String| {
-        let count = database.value(&format!("SELECT count(*) FROM {}", quote(name)), &[])?;
-        Ok(count.and_then(|count| count.as_integer()).unwrap_or(0).cast_unsigned())
-    };
-    database.schema.tables.keys().map(count).sum()
 }
 
 /// Warnings, since SQLite enforces foreign keys only for writers that ask it to.

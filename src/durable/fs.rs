@@ -137,6 +137,11 @@ pub fn link(from: &Path, to: &Path) -> bool {
     create_dirs(parent(to)).is_ok() && fs::hard_link(from, to).is_ok()
 }
 
+/// A file's bytes, if there is such a file.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    unless_missing(fs::read(path)).at("read", path)
+}
+
 /// The paths in a folder, sorted. A missing folder is empty.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = unless_missing(fs::read_dir(folder)).at("list", folder)?;

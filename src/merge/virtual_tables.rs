@@ -6,7 +6,7 @@ use super::attempt::{Attempt, Findings};
 use super::objects;
 use super::rulings::Likeness;
 use crate::Result;
-use crate::plan::{Place, RowChange, Side, Step, TableChange};
+use crate::plan::{Place, Side, Step, TableChange};
 use crate::sqlite::diff::Differ;
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Object, ObjectKind, Scratch};
@@ -95,11 +95,7 @@ pub fn rebuild(database: &Database, names: &[String]) -> Result<Step> {
         for shadow in shadows_of(database, name) {
             let table = &database.schema.tables[shadow];
             let diff = Differ::new(database, &rebuilt).rows(shadow, &table.layout())?;
-            let deletes =
-                diff.removed.into_iter().map(|row| RowChange { before: Some(row), after: None });
-            let inserts =
-                diff.added.into_iter().map(|row| RowChange { before: None, after: Some(row) });
-            step.tables.push(TableChange::edit(table, deletes.chain(inserts).collect()));
+            step.tables.push(TableChange::edit(table, diff.into()));
         }
     }
     Ok(step)

@@ -24,7 +24,6 @@ pub use prune::{garbage, repack};
 pub use visibility::is_confidential;
 
 use crate::durable::{self, Format};
-use crate::error::{IoContext, unless_missing};
 use crate::git_program::GIT_PROGRAM;
 use crate::project::{Layout, Project};
 use crate::sqlite::pages::ImageId;
@@ -79,7 +78,7 @@ impl Published {
     /// `None` until the mirror is first used.
     pub fn load(layout: &Layout) -> Result<Option<Self>> {
         let path = state_path(layout);
-        let bytes = unless_missing(std::fs::read(&path)).at("read", &path)?;
+        let bytes = durable::read(&path)?;
         let remedy = format!("remove {}; Git history then starts anew", layout.mirror().display());
         let decode = |bytes: Vec<u8>| match FORMAT.decode(&bytes, &path) {
             Err(error) if error.code == "CORRUPT_STORE" => Err(error.hint(remedy)),

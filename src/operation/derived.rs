@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use super::Journal;
 use super::workspace::Workspace;
 use crate::durable::{self, failpoint};
-use crate::error::{IoContext, unless_missing};
 use crate::ledger::{ChangeSet, Home, Ledger};
 use crate::project::{Operation, Project, Run, Status};
 use crate::{ErrorKind, Result};
@@ -25,8 +24,7 @@ fn updates(project: &Project) -> Result<[Vec<Update>; 2]> {
         project.layout.branch_list(),
         branches.iter().map(|branch| branch.name.clone() + "\n").collect::<String>(),
     );
-    let is_current =
-        unless_missing(std::fs::read(&path)).at("read", &path)?.as_deref() == Some(list.as_bytes());
+    let is_current = durable::read(&path)?.as_deref() == Some(list.as_bytes());
     Ok([refs, Vec::from_iter((!is_current).then_some((path, Some(list))))])
 }
 

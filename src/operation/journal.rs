@@ -8,12 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::workspace::Workspace;
 use crate::durable;
-use crate::error::{IoContext, unless_missing};
 use crate::plan::{Conflict, Place};
 use crate::project::{Operation, Project, Record, Snapshot, Status};
 use crate::sqlite::witness::Witness;
 use crate::tree::FileChange;
-use crate::{Error, Result};
+use crate::{Error, Result, durable};
 
 const FORMAT: u64 = 1;
 
@@ -46,7 +45,7 @@ pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         #[serde(default)]
         format: u64,
     }
-    let Some(bytes) = unless_missing(std::fs::read(path)).at("read", path)? else {
+    let Some(bytes) = durable::read(path)? else {
         return Ok(None);
     };
     let damaged = |error| Error::damaged_store(format!("{} is damaged: {error}", path.display()));

@@ -23,7 +23,9 @@ pub use abandon::abandon;
 pub use derived::{is_stale, refresh, stale_files};
 pub use journal::{Direction, Journal};
 pub use overwrite::Replacement;
-pub use pending::{Pending, clear_way, pending, refuse_pending, tidy, unsettled};
+pub use pending::{
+    Pending, clear_way, make_way_for_merge, pending, refuse_pending, tidy, unsettled,
+};
 pub use push::push;
 pub use recover::{Recovery, Settled, recover, rollback_failures};
 pub use site::entry_now;

@@ -139,11 +139,8 @@ pub fn tidy(project: &Project) -> Result<Vec<Run>> {
 /// Fails if a run is pending, unless it is an earlier try at `operation` on `target`: that one is
 /// settled. Returns that try's id if it turns out to have completed.
 pub fn clear_way(project: &Project, operation: Operation, target: &str) -> Result<Option<i64>> {
-    let is_retry = |run: &Run| {
-        run.operation == operation
-            && run.target.eq_ignore_ascii_case(target)
-            && !matches!(operation, Operation::Merge | Operation::Undo)
-    };
+    let is_retry =
+        |run: &Run| run.operation == operation && run.target.eq_ignore_ascii_case(target);
     let finished = tidy(project)?;
     let mut completed = finished
         .iter()
@@ -163,4 +160,12 @@ pub fn clear_way(project: &Project, operation: Operation, target: &str) -> Resul
             .map(|settled| settled.run);
     }
     refuse_pending(&pending(project)?).map(|()| completed)
+}
+
+/// Like [`clear_way`], but an interrupted merge or undo is never settled unasked.
+pub fn make_way_for_merge(project: &Project, dry_run: bool) -> Result<()> {
+    if !dry_run {
+        tidy(project)?;
+    }
+    refuse_pending(&pending(project)?)
 }

@@ -14,7 +14,6 @@ use super::site::Site;
 use super::workspace::Workspace;
 use super::{Direction, Journal, database, derived, publish, push, second_look, stage};
 use crate::durable::{self, Folder, Unbroken, failpoint};
-use crate::error::{IoContext, unless_missing};
 use crate::merge::{self, Mode, Request, Setting, State};
 use crate::plan::{Choice, Conflict, Side, Step};
 use crate::project::{Operation, Project, RollbackFailure, Status, StoredConflict, name_of};
@@ -126,7 +125,7 @@ pub(super) fn take_back(
 
 pub fn rollback_failures(project: &Project) -> Result<Vec<RollbackFailure>> {
     let path = project.layout.rollback_failures();
-    let bytes = unless_missing(std::fs::read(&path)).at("read", &path)?.unwrap_or_default();
+    let bytes = durable::read(&path)?.unwrap_or_default();
     // A line that a full disk cut short says nothing.
     let logged =
         bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());

@@ -11,6 +11,7 @@ pub use conflict::{Alias, Choice, Conflict, Decision, Detail, Name, Place, Side}
 
 use crate::sqlite::{Column, Object, Row, Table};
 use crate::tree::FileChange;
+use crate::wording::count;
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -113,6 +114,16 @@ pub struct Totals {
     pub rows: usize,
     pub schema: usize,
     pub files: usize,
+}
+
+impl std::fmt::Display for Totals {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}, ", count(self.rows, "row"))?;
+        if self.schema > 0 {
+            write!(f, "{}, ", count(self.schema, "schema change"))?;
+        }
+        f.write_str(&count(self.files, "path"))
+    }
 }
 
 impl Plan {

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 
 pub use super::rules::{Hooks, Names, Rules};
 pub use super::serve::{PREVIEW_HOST, Serve};
-use crate::error::{IoContext, unless_missing};
 use crate::tree::Scope;
 use crate::tree::path::from_path;
-use crate::{Error, Result};
+use crate::{Error, Result, durable};
 
 const FORMAT: u64 = 1;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -124,7 +123,7 @@ impl Default for Ledger {
 impl Config {
     /// Reads `path`. A missing file means all defaults.
     pub fn load(path: &Path) -> Result<Self> {
-        let bytes = unless_missing(std::fs::read(path)).at("read", path)?.unwrap_or_default();
+        let bytes = durable::read(path)?.unwrap_or_default();
         Self::parse(&bytes).map_err(|error| error.about(path.display()))
     }
 

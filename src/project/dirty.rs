@@ -4,7 +4,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::Project;
-use crate::error::{IoContext, unless_missing};
 use crate::sqlite::pages::ImageId;
 use crate::tree::FileChange;
 use crate::{Error, ErrorKind, Result, durable};
@@ -37,7 +36,7 @@ pub struct WrongWrite {
 impl Project {
     pub fn read_mark(&self, branch: &str) -> Result<Option<DirtyMark>> {
         let path = self.layout.dirty_marks().join(branch);
-        let Some(bytes) = unless_missing(std::fs::read(&path)).at("read", &path)? else {
+        let Some(bytes) = durable::read(&path)? else {
             return Ok(None);
         };
         let illegible =

@@ -8,7 +8,6 @@ use hyper::header;
 use hyper::http::uri::Authority;
 
 use super::http::{Request, header_of};
-use crate::error::{IoContext, unless_missing};
 use crate::project::config::{PREVIEW_HOST, Serve};
 use crate::project::{Layout, MAIN, check_branch_name};
 use crate::{Error, Result, durable};
@@ -18,7 +17,7 @@ pub struct Token(String);
 impl Token {
     pub fn load_or_create(layout: &Layout) -> Result<Self> {
         let path = layout.serve().join("token");
-        let Some(bytes) = unless_missing(std::fs::read(&path)).at("read", &path)? else {
+        let Some(bytes) = durable::read(&path)? else {
             let mut random = [0; 24];
             getrandom::fill(&mut random).map_err(Error::internal)?;
             let token = hex::encode(random);

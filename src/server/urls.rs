@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::access::Token;
 use super::{git, review};
 use crate::durable::{self, Format, Lock};
-use crate::error::{IoContext, unless_missing};
 use crate::project::config::{PREVIEW_HOST, Serve};
 use crate::project::{Layout, MAIN, Project};
 use crate::{Error, ErrorKind, Result};
@@ -44,7 +43,7 @@ impl Urls {
     pub fn while_serving(project: &Project, branch: &str) -> Result<Option<Self>> {
         let (folder, config) = (project.layout.serve(), &project.config.serve);
         let path = folder.join("address");
-        let Some(bytes) = unless_missing(std::fs::read(&path)).at("read", &path)? else {
+        let Some(bytes) = durable::read(&path)? else {
             return Ok(None);
         };
         if Lock::shared(&folder.join("lock"), Duration::ZERO).is_ok() {

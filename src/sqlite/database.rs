@@ -51,6 +51,16 @@ impl Database {
             .collect()
     }
 
+    /// In all its tables.
+    pub fn count_rows(&self) -> Result<usize> {
+        let count = |name: &String| {
+            let count =
+                self.value(&format!("SELECT count(*) FROM {}", super::sql::quote(name)), &[])?;
+            Ok(count.and_then(|count| count.as_integer()).unwrap_or(0) as usize)
+        };
+        self.schema.tables.keys().map(count).sum()
+    }
+
     pub fn user_version(&self) -> Result<i32> {
         pragma(&self.connection, "user_version")
     }

@@ -17,7 +17,7 @@ use git2::{ObjectType, Odb, Oid, Repository, RepositoryInitOptions};
 use super::entry::Item;
 use super::{Content, Entry, ObjectId, Scope, TreeId};
 use crate::durable::{self, Batch, Format};
-use crate::error::{IoContext, unless_missing};
+use crate::error::IoContext;
 use crate::{Error, Result, lock};
 
 const LISTING_FORMAT: Format = Format { magic: *b"fp-list", version: 1 };
@@ -237,7 +237,7 @@ impl Trees {
             durable::list(&self.refs())?.into_iter().map(|path| (path, None)).collect();
         for (branch, commit) in heads {
             let (path, text) = (self.refs().join(branch), format!("{commit}\n"));
-            let current = unless_missing(std::fs::read(&path)).at("read", &path)?;
+            let current = durable::read(&path)?;
             if current.as_deref() == Some(text.as_bytes()) {
                 stale.remove(&path);
             } else {

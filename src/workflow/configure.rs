@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::error::{IoContext, unless_missing};
+use crate::error::IoContext;
 use crate::project::{Config, Layout, MAIN};
 use crate::{Error, Result, durable};
 
@@ -21,7 +21,7 @@ impl NewConfig {
 
     /// Returns whether `path` held anything else.
     pub fn install(&self, path: &Path, site: Option<&Layout>) -> Result<bool> {
-        let old = unless_missing(std::fs::read(path)).at("read", path)?;
+        let old = durable::read(path)?;
         if old.as_ref() == Some(&self.bytes) {
             return Ok(false);
         }

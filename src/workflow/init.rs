@@ -9,7 +9,7 @@ use crate::error::IoContext;
 use crate::merge::State;
 use crate::operation::{self, Preparation};
 use crate::project::{
-    Access, Branch, BranchChange, Config, Layout, MAIN, Operation, Project, Record,
+    Access, Branch, BranchChange, Config, Layout, MAIN, Operation, Project, Record, beside,
 };
 use crate::sqlite::Live;
 use crate::tree::{Links, Walk};
@@ -129,8 +129,8 @@ fn check_site(layout: &Layout, config: &Config, options: &InitOptions) -> Result
 /// Marks the project as unfinished, and clears all that an earlier `init` may have made.
 fn start_over(layout: &Layout) -> Result<()> {
     durable::write(&layout.unfinished_mark(), b"", durable::PRIVATE)?;
-    let metadata = ["", "-wal", "-shm", "-journal"]
-        .map(|suffix| layout.metadata().with_extension(format!("sqlite{suffix}")));
+    let metadata =
+        ["", "-wal", "-shm", "-journal"].map(|suffix| beside(&layout.metadata(), suffix));
     let stores = [
         layout.snapshots(),
         layout.git(),

@@ -9,7 +9,6 @@ use super::hooks::Validation;
 use crate::merge::{Mode, Request, State};
 use crate::plan::{Action, Plan, Side};
 use crate::project::{MAIN, Operation, Project};
-use crate::sqlite::sql::quote;
 use crate::{Error, ErrorKind, Result, operation};
 
 /// A source that lost more than this many files or rows, and over half, is probably broken.
@@ -21,11 +20,7 @@ pub fn merge(
     target: &str,
     options: MergeOptions,
 ) -> Result<MergeReport> {
-    if options.dry_run {
-        operation::refuse_pending(&operation::pending(project)?)?;
-    } else {
-        operation::clear_way(project, Operation::Merge, target)?;
-    }
+    operation::make_way_for_merge(project, options.dry_run)?;
     let [mut source, mut target] = capture_both(project, [source, target])?;
     source.refuse_restored(options.force)?;
     target.refuse_restored(options.force)?;
@@ -114,18 +109,7 @@ fn refuse_mass_loss(project: &Project, plan: &Plan, base: &State, source: &Captu
         || tables().any(|change| !matches!(change.action, Action::Edit(_)));
     let files_in_doubt =
         plan.files.iter().filter(|change| change.after.is_none()).count() > SUSPICIOUS_LOSS;
-    let rows = |state: &State| -> Result<usize> {
-        let count = |name: &String| {
-            state.database.value(&format!("SELECT count(*) FROM {}", quote(name)), &[])
-        };
-        state
-            .database
-            .schema
-            .tables
-            .keys()
-            .map(|name| Ok(count(name)?.and_then(|count| count.as_integer()).unwrap_or(0) as usize))
-            .sum()
-    };
+    let rows = |state: &State| state.database.count_rows();
     let files = |state: &State| -> Result<usize> {
         Ok(project
             .trees

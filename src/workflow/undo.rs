@@ -9,11 +9,7 @@ use crate::{Error, Result, operation};
 /// Takes a completed merge, by default the latest, back out of its target. What was written since
 /// stays: this is a merge from the state after it to the state before it.
 pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Result<MergeReport> {
-    if options.dry_run {
-        operation::refuse_pending(&operation::pending(project)?)?;
-    } else {
-        operation::clear_way(project, Operation::Undo, "")?;
-    }
+    operation::make_way_for_merge(project, options.dry_run)?;
     let metadata = project.metadata()?;
     let (merge, [before, after]) = find_merge(project, run)?;
     project.refuse_dirty(&merge.target)?;

@@ -11,7 +11,6 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::{IoContext, unless_missing};
 use crate::ledger::store::encode;
 use crate::{Error, Result, clock, durable};
 
@@ -29,7 +28,7 @@ struct Wake {
 /// beside the file `ledger`.
 pub fn awake_since(ledger: &Path, remember: bool) -> Result<Timestamp> {
     let path = ledger.with_file_name("forkpress-wake.json");
-    let bytes = unless_missing(std::fs::read(&path)).at("read", &path)?.unwrap_or_default();
+    let bytes = durable::read(&path)?.unwrap_or_default();
     let stored: Value = serde_json::from_slice(&bytes).unwrap_or_default();
     if let Some(found) = stored["format"].as_u64().filter(|found| *found > FORMAT) {
         return Err(Error::newer_format(path.display(), found, FORMAT));

@@ -78,14 +78,7 @@ fn describe(report: MergeReport, done: &str) -> Notice {
             ),
         ),
         MergeStatus::UpToDate => ("good", format!("{target} already has all of it.")),
-        _ => (
-            "good",
-            format!(
-                "{done}: {} and {}, verified.",
-                count(changes.rows, "row"),
-                count(changes.files, "file")
-            ),
-        ),
+        _ => ("good", format!("{done}: {changes}, verified.")),
     };
     Notice { tone, text, details: report.warnings }
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, html};
 
 use super::ROOT;
+pub use crate::wording::count;
 use crate::{Error, Result, clock};
 
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24'%3E\
@@ -96,10 +97,6 @@ pub fn form(action: &str, fields: &[(&str, &str)], content: &Markup) -> Markup {
             (content)
         }
     }
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 pub fn ago(time: Timestamp) -> Markup {

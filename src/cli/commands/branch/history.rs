@@ -2,7 +2,6 @@ use forkpress::project::{Operation, Run, Status, name_of};
 use forkpress::{Result, workflow};
 use serde_json::json;
 
-use super::merge::totals;
 use crate::cli::text::{Text, time};
 use crate::cli::{Context, Report};
 
@@ -47,7 +46,7 @@ pub fn table(runs: &[Run]) -> Text {
         let outcome = run
             .error
             .clone()
-            .unwrap_or_else(|| if wrote { totals(run.changes) } else { String::new() });
+            .unwrap_or_else(|| if wrote { run.changes.to_string() } else { String::new() });
         [run.id.to_string(), time(run.started_at), what, name_of(run.status), outcome]
     };
     let mut text = Text::default();

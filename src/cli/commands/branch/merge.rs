@@ -1,6 +1,6 @@
 use clap::ValueEnum;
 use forkpress::Result;
-use forkpress::plan::{Side, Totals};
+use forkpress::plan::Side;
 use forkpress::workflow::{self, MergeOptions, MergeReport, MergeStatus};
 
 use crate::cli::text::{DIM, GOOD, Text, count};
@@ -58,18 +58,9 @@ impl Args {
     }
 }
 
-pub fn totals(Totals { rows, schema, files }: Totals) -> String {
-    let schema = (schema > 0).then(|| count(schema, "schema change"));
-    [Some(count(rows, "row")), schema, Some(count(files, "path"))]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
 pub fn report(merge: MergeReport) -> Result<Report> {
     let (source, target, changes) =
-        (merge.source.as_deref().unwrap_or_default(), &merge.target, totals(merge.changes));
+        (merge.source.as_deref().unwrap_or_default(), &merge.target, merge.changes);
     let (done, to_do) = match merge.undoes {
         Some(run) => (
             format!("Took run {run} back out of {target}"),
