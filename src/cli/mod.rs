@@ -15,7 +15,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{ArgAction, Parser, ValueEnum};
+use clap::error::{ContextKind, ContextValue};
+use clap::{ArgAction, CommandFactory, Parser, ValueEnum};
 use forkpress::durable::failpoint;
 use forkpress::{Error, Result, clock};
 
@@ -62,7 +63,7 @@ pub fn main() -> ExitCode {
         Err(error) if error.use_stderr() && asks_for_json(&arguments) => {
             return Output::Json.print(Err(usage_error(&error)));
         }
-        Err(error) => error.exit(),
+        Err(error) => with_tip(error, &arguments).exit(),
     };
     let output = if cli.json || cli.format == Some(Format::Json) {
         Output::Json
@@ -85,6 +86,20 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli, output: Output) -> Result<Report> {
     apply_test_hooks()?;
     cli.command.run(&Context::new(cli.directory, output)?)
+}
+
+/// Points `forkpress undo` to `forkpress branch undo`, and likewise for the others there.
+fn with_tip(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
+    if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+        && arguments.get(1).is_some_and(|first| first == word.as_str())
+        && Cli::command()
+            .find_subcommand("branch")
+            .is_some_and(|it| it.find_subcommand(word).is_some())
+    {
+        let meant = ContextValue::String(format!("branch {word}"));
+        error.insert(ContextKind::SuggestedSubcommand, meant);
+    }
+    error
 }
 
 /// Whether arguments that clap refused wanted their answer in JSON.

@@ -122,8 +122,12 @@ fn check_site(layout: &Layout, config: &Config, options: &InitOptions) -> Result
     if options.from.is_some() {
         refuse_taken_folder(&layout.branch(MAIN))?;
     }
-    Live::open(&site.join(&config.database), config.lock_timeout)?;
-    Ok(site)
+    match Live::open(&site.join(&config.database), config.lock_timeout) {
+        Err(error) if error.code == "DATABASE_MISSING" => Err(error.hint(
+            "if it is elsewhere in the site, pass `--database PATH`. A site on MySQL must move to the SQLite Database Integration plugin first",
+        )),
+        opened => opened.map(|_| site),
+    }
 }
 
 /// Marks the project as unfinished, and clears all that an earlier `init` may have made.

@@ -302,3 +302,11 @@ fn the_demo_runs_to_its_end_and_spares_a_folder_in_use() {
             && !shown.stdout.contains('\x1b')
     );
 }
+
+#[test]
+fn first_mistakes_are_told_the_way() {
+    let project = Project::empty_in(&std::env::temp_dir());
+    assert!(project.text("undo").stderr.contains("'branch undo'"));
+    project.write("main/wp-load.php", "<?php");
+    assert!(project.text("init").stderr.contains("MySQL"));
+}

@@ -1,7 +1,7 @@
 use forkpress::project::MAIN;
 use forkpress::{Result, workflow};
 
-use crate::cli::text::Text;
+use crate::cli::text::{DIM, Text};
 use crate::cli::{Context, Report};
 
 /// Copy a branch to a new folder that can be edited and merged back
@@ -25,10 +25,11 @@ impl Args {
             &self.from,
             self.force,
         )?;
-        let text = Text::of(format_args!(
+        let mut text = Text::of(format_args!(
             "Created {} from {} at {}",
             self.name, self.from, created.branch.path
         ));
+        text.styled(DIM, "Edit it with any tool; `forkpress serve` shows it in a browser.");
         Report::new(created, text)
     }
 }

@@ -9,6 +9,7 @@ use crate::cli::{Context, Report};
 /// Merge one branch into another: all of it, verified, or none of it
 #[derive(clap::Args)]
 pub struct Args {
+    /// The branch whose work is brought in
     source: String,
     /// The branch to change
     #[arg(long, value_name = "TARGET")]

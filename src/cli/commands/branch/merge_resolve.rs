@@ -12,6 +12,7 @@ use crate::cli::{Context, Report};
 
 /// Record a choice for a merge conflict
 #[derive(Subcommand)]
+#[command(subcommand_value_name = "conflict ID")]
 pub enum Command {
     /// Settle one conflict. The choice holds until one of its three values changes
     Conflict(Args),
@@ -20,7 +21,9 @@ pub enum Command {
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("answer").required(true)))]
 pub struct Args {
+    /// As `branch conflicts` shows it
     id: i64,
+    /// The side to take, or both things
     #[arg(long, group = "answer")]
     choice: Option<Answer>,
     /// A file with the exact bytes to use

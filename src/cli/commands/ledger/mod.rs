@@ -35,7 +35,7 @@ pub enum Command {
     /// Publish, check and land finished work
     #[command(subcommand)]
     Changeset(changeset::Command),
-    /// Find and settle collisions between intents
+    /// Find and settle collisions between intents (for merges: `branch conflicts`)
     #[command(subcommand)]
     Conflicts(conflicts::Command),
     /// Read and audit the ledger's history
