@@ -7,7 +7,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::workspace::Workspace;
-use crate::durable;
 use crate::plan::{Conflict, Place};
 use crate::project::{Operation, Project, Record, Snapshot, Status};
 use crate::sqlite::witness::Witness;
