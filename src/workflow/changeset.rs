@@ -71,6 +71,10 @@ fn describe(project: &Project, branch: &Capture) -> Result<ledger::Changes> {
             absorb(postcard::to_stdvec(&(is_created, &object.definition.structure)))?;
         }
     }
+    if let Some(version) = step.user_version {
+        touch(ScopeKind::Table, "sqlite_schema".into());
+        absorb(postcard::to_stdvec(&version))?;
+    }
     for change in &comparison.changes.files {
         if [&change.before, &change.after].into_iter().flatten().any(|entry| !entry.is_folder()) {
             touch(ScopeKind::File, change.path.to_string());

@@ -173,7 +173,8 @@ impl PreviewUrls {
         {
             *content = attempt.trees.put_content(text)?;
             let why = format!("a preview's address in it is now {home}");
-            findings.decisions.push(Decision::new("preview-address", format!("file {file}"), why));
+            let decision = Decision::new("preview-address", format!("file {file}"), why);
+            findings.decisions.extend((theirs != texts[0]).then_some(decision));
         }
         if source == base || target == base {
             return Ok(());

@@ -55,6 +55,9 @@ fn acceptance_pins_the_work_but_not_what_a_visit_writes() {
     project.write("work/theme/style.css", "newer");
     project.run("merge work --into main").error(1, "STALE_CHANGESET");
     project.write("work/theme/style.css", "new");
+    project.sql("work", "PRAGMA user_version = 1");
+    project.run("merge work --into main").error(1, "STALE_CHANGESET");
+    project.sql("work", "PRAGMA user_version = 0");
     project.sql("work", "INSERT INTO wp_options VALUES (NULL, '_transient_x', '', ''); INSERT INTO wp_posts (post_status) VALUES ('auto-draft')");
     project.merge();
     assert_eq!(status(&project, &changeset), "COMMITTED");
