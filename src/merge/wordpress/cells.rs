@@ -121,6 +121,13 @@ impl TableRules<'_> {
             {
                 Some((keeper, "nobody chooses an attachment's slug"))
             }
+            _ if self.kind() == Some(Kind::Options)
+                && self.value_position() == Some(position)
+                && self.value_name(target) == companions::SWITCHED.as_bytes() =>
+            {
+                let side = if self.value(target).is_empty() { Side::Source } else { Side::Target };
+                Some((side, "a switch of theme is still to be finished"))
+            }
             _ if self.is_user_meta(target, companions::LEVEL) => {
                 let level = |row: &Row| row.cells[position].as_integer();
                 let higher =

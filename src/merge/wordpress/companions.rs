@@ -10,13 +10,15 @@ use crate::merge::attempt::{Attempt, Findings};
 use crate::plan::Place;
 use crate::sqlite::Value;
 
-/// The theme, its parent and its name.
-const THEME_OPTIONS: [&str; 3] = ["stylesheet", "template", "current_theme"];
+/// The theme, its parent, its name, and the mark of a switch to it.
+const THEME_OPTIONS: [&str; 4] = ["stylesheet", "template", "current_theme", SWITCHED];
+/// Names the earlier theme until the next request has finished the switch, and is then emptied.
+pub(super) const SWITCHED: &str = "theme_switched";
 /// The ends of the meta keys, after a site's prefix, that hold a user's roles and their rank.
 pub(super) const ROLES: &[u8] = b"capabilities";
 pub(super) const LEVEL: &[u8] = b"user_level";
 
-pub(super) fn theme_places(options: &str) -> [Place; 3] {
+pub(super) fn theme_places(options: &str) -> [Place; 4] {
     THEME_OPTIONS.map(|name| Place::Row(options.into(), vec![Value::text(name)]))
 }
 
