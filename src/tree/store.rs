@@ -12,7 +12,7 @@ use std::sync::Mutex;
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use git2::{ObjectType, Odb, Oid, Repository, RepositoryInitOptions};
+use git2::{ObjectType, Odb, Oid, Repository};
 
 use super::entry::Item;
 use super::{Content, Entry, ObjectId, Scope, TreeId};
@@ -62,15 +62,12 @@ impl ObjectId {
 }
 
 impl Trees {
-    /// Not synced.
+    /// Not synced. libgit2's own way needs to read `$HOME`, which may still be root's.
     pub fn create(path: &Path) -> Result<()> {
-        let mut options = RepositoryInitOptions::new();
-        Repository::init_opts(
-            path,
-            options.bare(true).external_template(false).initial_head("main")?,
-        )?;
-        // libgit2 does not report a failure to make this folder.
-        durable::create_dirs(&path.join("refs/heads"))?;
+        for folder in ["objects/info", "objects/pack", "refs/heads", "refs/tags"] {
+            durable::create_dirs(&path.join(folder))?;
+        }
+        durable::write_unsynced(&path.join("HEAD"), b"ref: refs/heads/main\n")?;
         durable::write_unsynced(&path.join("config"), GIT_CONFIG.as_bytes())
     }
 
