@@ -1,7 +1,12 @@
 #!/usr/bin/env bash
 # Real WordPress takes comments and renders pages while merges are killed and recovered.
-# No request may fail, and no acknowledged comment may be lost.
+# No request may fail, and no acknowledged comment may be lost. The argument is a journal mode.
 set -euo pipefail
+if (($# == 0)); then
+  bash "$0" wal
+  exec bash "$0" delete
+fi
+mode=$1
 repository=$(realpath "$(dirname "$0")/../..")
 # shellcheck source=.forgejo/tests/lib.sh
 source "$repository/.forgejo/tests/lib.sh"
@@ -9,6 +14,8 @@ locate php >/dev/null
 locate sqlite3 >/dev/null
 
 bash "$repository/tests/wordpress/make-site.sh" "$scratch/main"
+sed -i "1a define('SQLITE_JOURNAL_MODE', '$mode');" main/wp-config.php
+sql main "PRAGMA journal_mode = $mode" >/dev/null
 fp init | expect "init" '.branch == "main"'
 fp branch create work | expect "create" '.name == "work"'
 
@@ -53,4 +60,5 @@ wait "$reader" || { echo "FAIL: a page failed" >&2; exit 1; }
 same "all $(wc -l <written) comments are there, and $(wc -l <rendered) pages were rendered" "$(sort written)" \
   "$(sql main 'SELECT comment_content FROM wp_comments WHERE comment_ID > 1' | sort)"
 same "and each round's post" "$rounds" "$(sql main "SELECT count(*) FROM wp_posts WHERE post_title LIKE 'Round %'")"
+same "and the journal mode has stayed" "$mode" "$(sql main 'PRAGMA journal_mode')"
 fp integrity check --full | expect "the audit passes" 'all(.findings[]; .severity != "error")'
