@@ -102,6 +102,10 @@ fn survives_every_checkpoint(journal_mode: &str, recovery: &str) {
         let pending = report.data(4)["pending"][0].take();
         assert_eq!((&pending["operation"], &pending["target"]), (&"merge".into(), &"main".into()));
         assert_eq!(last_status(&project), "pending");
+        assert_eq!(
+            project.ok("branch merge-audit --records crash-recovery")["crash_recovery"][0],
+            pending
+        );
         let stuck = project.state("main");
         project.run(MERGE).error(4, "RECOVERY_PENDING");
         project.run("merge main --into work --dry-run").error(4, "RECOVERY_PENDING");
@@ -292,6 +296,19 @@ fn recovery_needs_no_metadata() {
         project.ok(recovery);
         assert_eq!(&project.state("main"), expected);
     }
+}
+
+#[test]
+fn a_failure_that_the_metadata_cannot_take_goes_to_a_file() {
+    let project = diverged("wal");
+    let metadata = rusqlite::Connection::open(project.path(".forkpress/metadata.sqlite")).unwrap();
+    let refuse = "BEFORE INSERT ON rollback_failures BEGIN SELECT raise(ABORT, 'refused'); END";
+    metadata.execute_batch(&format!("CREATE TRIGGER refuse {refuse}")).unwrap();
+    let failpoints = "after-file-op,before-target-db-commit@2";
+    project.with_failpoint(MERGE, failpoints, "error").error(4, "ROLLBACK_FAILED");
+    assert!(project.read(".forkpress/rollback-failures.jsonl").contains("after-file-op"));
+    let failures = project.ok("branch merge-audit --records rollback-failures");
+    assert_eq!(failures["rollback_failures"][0]["run"], 3);
 }
 
 #[test]
