@@ -47,7 +47,7 @@ libfuzzer_sys::fuzz_target!(
     init: for (n, sample) in (TARGET.samples)().iter().enumerate() {
         std::fs::write(format!("{}/sample-{n}", TARGET.name), sample).unwrap();
     },
-    |input: &[u8]| _ = (TARGET.run)(input)
+    |input: &[u8]| { (TARGET.run)(input); }
 );
 RUST
 cp Cargo.lock "$work"
