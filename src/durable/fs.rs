@@ -2,20 +2,33 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags};
 
-use crate::Result;
 use crate::error::{IoContext, unless_missing};
+use crate::{Error, Result};
 
 /// Files that [`write`] is still filling start with this; after a crash they are litter.
 pub const TEMP_PREFIX: &str = ".tmp-";
 
 /// Mode of everything private to the project's owner.
 pub const PRIVATE: u32 = 0o600;
+
+/// A file that a user names, which may be of any size, or have no end.
+pub fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path).at("read", path)?, Vec::new());
+    if file.metadata().at("inspect", path)?.len() <= limit {
+        file.take(limit + 1).read_to_end(&mut bytes).at("read", path)?;
+        if bytes.len() as u64 <= limit {
+            return Ok(bytes);
+        }
+    }
+    Err(Error::failed("RESOURCE_LIMIT", format!("{} has over {limit} bytes", path.display()))
+        .hint("check that this is the right file"))
+}
 
 fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))

@@ -122,8 +122,14 @@ impl Default for Ledger {
 impl Config {
     /// Reads `path`. A missing file means all defaults.
     pub fn load(path: &Path) -> Result<Self> {
-        let bytes = unless_missing(std::fs::read(path)).at("read", path)?.unwrap_or_default();
+        let exists = unless_missing(path.metadata()).at("read", path)?.is_some();
+        let bytes = if exists { Self::read(path)? } else { Vec::new() };
         Self::parse(&bytes).map_err(|error| error.about(path.display()))
+    }
+
+    pub fn read(path: &Path) -> Result<Vec<u8>> {
+        const MAX_BYTES: u64 = 16 << 20;
+        crate::durable::read_at_most(path, MAX_BYTES)
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {

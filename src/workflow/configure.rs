@@ -14,7 +14,7 @@ pub struct NewConfig {
 
 impl NewConfig {
     pub fn read(file: &Path) -> Result<Self> {
-        let bytes = std::fs::read(file).at("read", file)?;
+        let bytes = Config::read(file)?;
         let config = Config::parse(&bytes).map_err(|error| error.about(file.display()))?;
         Ok(Self { bytes, config })
     }

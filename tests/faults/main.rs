@@ -10,6 +10,7 @@ mod limits;
 mod model;
 mod operations;
 mod oracle;
+mod oversize;
 mod power;
 mod push;
 mod scene;

@@ -1,13 +1,15 @@
 use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
-use forkpress::error::IoContext;
 use forkpress::plan::{Choice, Side};
-use forkpress::{Result, workflow};
+use forkpress::{Result, durable, workflow};
 use serde_json::json;
 
 use crate::cli::text::{DIM, Text};
 use crate::cli::{Context, Report};
+
+/// A choice is stored as JSON, at up to four bytes a byte, in a cell of at most 1 GB.
+const MAX_VALUE_BYTES: u64 = 240_000_000;
 
 /// Record a choice for a merge conflict
 #[derive(Subcommand)]
@@ -51,7 +53,7 @@ impl Command {
             Some(Answer::Both) => Choice::Both,
             None => {
                 let path = context.directory.join(args.value_file.unwrap_or_default());
-                Choice::Value(std::fs::read(&path).at("read", &path)?.into())
+                Choice::Value(durable::read_at_most(&path, MAX_VALUE_BYTES)?.into())
             }
         };
         let (project, name) = (context.project_to_change(false)?, choice.name());
