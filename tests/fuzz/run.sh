@@ -63,6 +63,6 @@ for target; do
   echo "== $target"
   mkdir -p "$target"
   FUZZ_TARGET=$target "$CARGO_TARGET_DIR/debug/fuzzer" "$target" -artifact_prefix="$work/$target-" \
-    -max_total_time="${FUZZ_SECONDS:-180}" -timeout=30 -verbosity=0 -print_final_stats=1 || status=1
+    -max_total_time="${FUZZ_SECONDS:-180}" -timeout=30 -verbosity=0 -print_funcs=0 -print_final_stats=1 || status=1
 done
 exit "$status"
