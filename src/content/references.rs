@@ -89,7 +89,7 @@ pub fn rewrite_references(
 ) -> Cow<'_, [u8]> {
     let mut splice = Splice::new(content);
     for Reference { kind, id, range } in references(content) {
-        if let Some(new) = map(kind, id) {
+        if let Some(new) = map(kind, id).filter(|new| *new != id) {
             splice.replace(range, new.to_string().as_bytes());
         }
     }

@@ -114,7 +114,7 @@ impl Live {
     /// The state that committing now would leave, readable until the transaction ends.
     ///
     /// SQLite never flushes page 1, so this image's copy is stale. Only the schema lives there,
-    /// and that is read through the connection.
+    /// and that is read through the connection. The transaction must have written some other page.
     pub fn uncommitted(&self, previous: &Arc<Image>) -> Result<Database> {
         // A page under a running statement would not be flushed either.
         if self.connection.is_busy() {

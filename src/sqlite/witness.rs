@@ -25,15 +25,16 @@ pub fn read(connection: &Connection) -> Result<Option<Witness>> {
     Ok(connection.query_row(&format!("SELECT run, token FROM {TABLE}"), [], witness).optional()?)
 }
 
-/// `None` leaves no trace, as in a database that no operation has written.
+/// `None` leaves no table, as in a database that no operation has written. Either way it writes a
+/// page, which is what clears a dead writer's frames out of the wal-index.
 pub fn write(connection: &Connection, witness: Option<Witness>) -> Result<()> {
-    let Some(Witness { run, token }) = witness else {
-        return Ok(connection.execute_batch(&format!("DROP TABLE IF EXISTS {TABLE}"))?);
-    };
     connection.execute_batch(&format!(
         "CREATE TABLE IF NOT EXISTS {TABLE} (run INTEGER NOT NULL, token INTEGER NOT NULL);
          DELETE FROM {TABLE};"
     ))?;
+    let Some(Witness { run, token }) = witness else {
+        return Ok(connection.execute_batch(&format!("DROP TABLE {TABLE}"))?);
+    };
     connection.execute(&format!("INSERT INTO {TABLE} VALUES (?, ?)"), [run, token])?;
     Ok(())
 }

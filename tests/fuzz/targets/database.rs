@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use forkpress::sqlite::diff::Differ;
 use forkpress::sqlite::pages::Store;
+use forkpress::sqlite::witness::{self, Witness};
 use forkpress::sqlite::{Database, Live, Value, query_rows};
 use forkpress::{Result, verify};
 use rusqlite::Connection;
@@ -130,6 +131,8 @@ impl Site {
         }
         self.check();
         self.live.connection().execute_batch(&Self::statement(n % 4, n)).unwrap();
+        let witness = (n & 8 != 0).then_some(Witness { run: 1, token: 1 });
+        witness::write(self.live.connection(), witness).unwrap();
         compare(&self.last, &self.live.uncommitted(&self.last.image).unwrap(), true);
         if n & 4 == 0 { self.live.commit() } else { self.live.unlock() }.unwrap();
     }
@@ -176,6 +179,8 @@ pub fn wal(input: &[u8]) -> bool {
 
 pub fn wal_samples() -> Vec<Vec<u8>> {
     vec![
+        // A rollback leaves frames behind an empty log. Then forkpress writes what is there already.
+        vec![9, 2, 7, 2, 4, 0, 0, 128, 3, 20, 4, 2, 9, 2],
         vec![0, 40, 8, 0, 10, 0, 3, 20, 7, 0, 11, 0, 7, 1, 9, 33, 2, 1],
         vec![4, 0, 0, 90, 8, 0, 5, 0, 1, 70, 5, 1, 4, 2, 9, 60, 4, 3, 0xff, 0, 0, 40, 1],
     ]

@@ -38,7 +38,7 @@ fn obeys_the_laws(input: &[u8], merges: &[Merge], is_valid: fn(&[u8]) -> bool) -
         }
     }
     assert_eq!(content::rewrite_strings(base, |text| Some(text.to_vec())), base);
-    assert_eq!(content::rewrite_references(base, |_, id| Some(id)), base);
+    assert_eq!(content::rewrite_references(source, |_, id| Some(id)), source);
     let moved = content::replace_url(base, b"http://a.test", b"https://other.test");
     assert!(!are_valid || is_valid(&moved), "moved: {}", moved.escape_ascii());
     content::redact(base);
@@ -106,7 +106,7 @@ pub fn block_samples() -> Vec<Vec<u8>> {
         ],
         [
             "<!-- wp:image {\"id\":3,\"url\":\"http://a.test\"} --><img class='wp-image-3'><!-- /wp:image -->\n\n[gallery ids=\"1,2\"]",
-            "<!-- wp:block {\"ref\":4} /-->\n\n[gallery ids=\"1,2\"]",
+            "<!-- wp:block {\"ref\":4} /-->\n\n[gallery ids=\"1,02\"]",
             "<!-- wp:image {\"id\":3,\"url\":\"http://a.test\"} --><img class='wp-image-3'><!-- /wp:image -->\n\n<a href=\"/?p=5\">a</a>",
         ],
     ])
