@@ -67,7 +67,7 @@ impl Fixture {
         let head =
             project.metadata().unwrap().snapshot(project.branch(MAIN).unwrap().head).unwrap();
         let before = project.stored_database(&head).unwrap();
-        let row = |id, is_edited| Some(Row { rowid: Some(id), cells: cells(id, is_edited) });
+        let row = |id, is_edited| Some(Row { rowid: Some(id), cells: cells(id, is_edited).into() });
         let changes =
             rewritten(rows).map(|id| RowChange { before: row(id, false), after: row(id, true) });
         let tables = vec![TableChange::edit(&before.schema.tables["posts"], changes.collect())];

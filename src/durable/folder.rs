@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::Seek;
+use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -50,10 +52,14 @@ impl Folder {
         }
     }
 
-    /// The names in the folder, sorted.
+    /// The names in the folder, sorted. One that has been removed has none.
     pub fn names(&self) -> Result<Vec<BString>> {
         let mut names = Vec::new();
-        for entry in sys::Dir::read_from(&self.file).at("list", &self.path)? {
+        // `Dir` would open the folder a second time, and read it in small pieces.
+        let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+        (&self.file).rewind().at("list", &self.path)?;
+        let mut entries = sys::RawDir::new(&self.file, &mut buffer);
+        while let Some(entry) = entries.next().filter(|it| !matches!(it, Err(Errno::NOENT))) {
             let entry = entry.at("list", &self.path)?;
             let name = entry.file_name().to_bytes();
             if name != b"." && name != b".." {

@@ -88,19 +88,23 @@ pub fn group(
 ) -> BTreeMap<Vec<Value>, Versions> {
     let mut groups = BTreeMap::<_, [RowDiff; 2]>::new();
     for (side, diff) in diffs.into_iter().enumerate() {
-        diff.removed
-            .into_iter()
-            .for_each(|row| groups.entry(identity(&row)).or_default()[side].removed.push(row));
-        diff.added
-            .into_iter()
-            .for_each(|row| groups.entry(identity(&row)).or_default()[side].added.push(row));
+        for (rows, is_added) in [(diff.removed, false), (diff.added, true)] {
+            for row in rows {
+                let group = &mut groups.entry(identity(&row)).or_default()[side];
+                let rows = if is_added { &mut group.added } else { &mut group.removed };
+                // Nearly every list ends with one row, and a plain `push` makes room for four.
+                if rows.is_empty() { *rows = vec![row] } else { rows.push(row) }
+            }
+        }
     }
-    let versions = |[mut source, mut target]: [RowDiff; 2]| {
+    let versions = |[source, target]: [RowDiff; 2]| {
         let kept_by_source = without(&target.removed, &source.removed);
-        target.added.extend(without(&source.removed, &target.removed));
-        source.added.extend(kept_by_source.iter().cloned());
-        source.removed.extend(kept_by_source);
-        let mut versions = [source.removed, source.added, target.added];
+        let kept_by_target = without(&source.removed, &target.removed);
+        let mut versions = [
+            [source.removed, kept_by_source.clone()].concat(),
+            [source.added, kept_by_source].concat(),
+            [target.added, kept_by_target].concat(),
+        ];
         versions.iter_mut().for_each(|rows| rows.sort_by(|a, b| a.cells.cmp(&b.cells)));
         let [base, source, target] = versions;
         Versions { base, source, target, ..Versions::default() }

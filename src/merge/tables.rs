@@ -34,6 +34,8 @@ pub fn shape<'a>(
 ) -> Result<BTreeMap<String, TableMerge<'a>>> {
     let names: BTreeSet<_> =
         attempt.databases().iter().flat_map(|database| database.schema.tables.keys()).collect();
+    let [source, target] = [Side::Source, Side::Target].map(|side| attempt.differ(side));
+    source.read_ahead(|| target.read_ahead(|| ()));
     let mut tables = BTreeMap::new();
     for name in names {
         let [base, source, target] = attempt.definitions(name);

@@ -200,9 +200,7 @@ impl<'a> Writer<'a> {
         let (columns, condition) = (sql::quote_all(self.layout.names()), format!("{rowid} = ?1"));
         if let (None, Some(hint)) = (&self.rowids, row.rowid.map(Value::Integer)) {
             let select = format!("SELECT {columns} FROM {} WHERE {condition}", self.name);
-            if query_rows(self.connection, &select, std::slice::from_ref(&hint))?.first()
-                == Some(&row.cells)
-            {
+            if query_rows(self.connection, &select, std::slice::from_ref(&hint))? == [&*row.cells] {
                 return Ok((condition, vec![hint]));
             }
         }
@@ -217,7 +215,7 @@ impl<'a> Writer<'a> {
                 rowids.entry(cells).or_default().extend(rowid);
             }
         }
-        let found = self.rowids.as_mut().and_then(|rowids| rowids.get_mut(&row.cells)?.pop());
+        let found = self.rowids.as_mut().and_then(|rowids| rowids.get_mut(&*row.cells)?.pop());
         Ok((condition, vec![found.ok_or_else(|| self.row_is_missing())?]))
     }
 
@@ -301,7 +299,7 @@ impl<'a> Writer<'a> {
             );
             collides_with = query_rows(self.connection, &probe, &row.cells)?
                 .pop()
-                .map(|cells| Row { rowid: None, cells });
+                .map(|cells| Row { rowid: None, cells: cells.into() });
         }
         Ok(Some(Refusal::Row {
             table: self.table.name.to_ascii_lowercase(),

@@ -8,7 +8,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags};
 
-use super::pages::{Comparison, Image, Overlay};
+use super::pages::{Image, Overlay};
 use super::{Schema, Value, ffi, query_rows};
 use crate::Result;
 
@@ -49,15 +49,6 @@ impl Database {
         tables
             .map(|(name, table)| Ok((name.clone(), super::counter(&self.connection, table)?)))
             .collect()
-    }
-
-    /// Parses every b-tree page that `previous` does not have, so that damage is met before
-    /// anything depends on it.
-    pub(super) fn check_new_pages(&self, previous: Option<&Arc<Image>>) -> Result<()> {
-        let comparison = previous.and_then(|previous| Comparison::new(previous, &self.image));
-        comparison.map_or(Ok(()), |comparison| {
-            self.schema.roots().values().try_for_each(|&root| comparison.check_new_pages(root))
-        })
     }
 }
 

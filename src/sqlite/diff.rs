@@ -1,12 +1,14 @@
 //! The rows that differ between two states of a table, as multisets. Keys play no part here.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
+use rayon::prelude::*;
 use rusqlite::Statement;
 
-use super::pages::Comparison;
+use super::pages::{ChangedRow, Comparison};
 use super::sql::quote;
-use super::{Database, Layout, Row, Table, Value};
+use super::{Cells, Database, Layout, Row, Table, Value};
 use crate::{Error, Result};
 
 #[derive(Debug, Default, PartialEq)]
@@ -25,16 +27,32 @@ impl RowDiff {
         removed: impl IntoIterator<Item = Row>,
         added: impl IntoIterator<Item = Row>,
     ) -> Self {
-        let mut tally = Tally::default();
-        removed.into_iter().for_each(|row| tally.count(0, row));
-        added.into_iter().for_each(|row| tally.count(1, row));
-        tally.finish()
+        let (mut removed, added) = (Vec::from_iter(removed), Vec::from_iter(added));
+        // Of equal rows, it is the last removed that pair up with the first added.
+        removed.reverse();
+        let [mut removed, mut added] = [removed, added].map(|mut rows| {
+            rows.sort_by(|a, b| a.cells.cmp(&b.cells));
+            rows.into_iter().peekable()
+        });
+        let mut left = Self::default();
+        while let (Some(old), Some(new)) = (removed.peek(), added.peek()) {
+            match old.cells.cmp(&new.cells) {
+                Ordering::Less => left.removed.extend(removed.next()),
+                Ordering::Greater => left.added.extend(added.next()),
+                Ordering::Equal => drop((removed.next(), added.next())),
+            }
+        }
+        for (rows, rest) in [(&mut left.removed, removed), (&mut left.added, added)] {
+            rows.extend(rest);
+            rows.sort_by_key(|row| row.rowid);
+        }
+        left
     }
 }
 
 /// The rows that have so far been seen on only one side.
 #[derive(Default)]
-struct Tally([HashMap<Vec<Value>, Vec<Option<i64>>>; 2]);
+struct Tally([HashMap<Cells, Vec<Option<i64>>>; 2]);
 
 impl Tally {
     fn count(&mut self, side: usize, row: Row) {
@@ -52,7 +70,6 @@ impl Tally {
                 let copies = std::iter::repeat_n(cells, rowids.len());
                 rows.extend(copies.zip(rowids).map(|(cells, rowid)| Row { rowid, cells }));
             }
-            rows.sort_by(|a, b| (a.rowid, &a.cells).cmp(&(b.rowid, &b.cells)));
             rows
         });
         RowDiff { removed, added }
@@ -125,18 +142,25 @@ impl<'a> Reader<'a> {
         self.matching("1", &[])
     }
 
-    /// Rows that the pages are known to hold.
-    fn by_rowid(&self, table: &Table, rowids: impl Iterator<Item = i64>) -> Result<Vec<Row>> {
+    /// Those of the changed rows that this state, which is their `side`, has.
+    fn changed(&self, table: &Table, changed: &[ChangedRow], side: usize) -> Result<Vec<Row>> {
         let condition = format!("WHERE {} = ?", table.rowid.as_deref().unwrap_or("NULL"));
-        let mut statement = self.database.connection.prepare(&self.select(table, &condition))?;
-        let fetch = |rowid: i64| match statement.query_row([rowid], |row| self.row(row)) {
-            Err(rusqlite::Error::QueryReturnedNoRows) => Err(Error::corrupt_database(format!(
-                "row {rowid} of {} is stored, but its key does not find it",
-                table.name
-            ))),
-            row => Ok(row?),
-        };
-        self.converted(rowids.map(fetch).collect::<Result<_>>()?)
+        let select = self.select(table, &condition);
+        let positions: Option<Vec<_>> =
+            self.layout.names().map(|name| table.position(name)).collect();
+        let mut rows = Vec::new();
+        for &ChangedRow { rowid, ref states } in changed {
+            let Some(stored) = &states[side] else { continue };
+            rows.push(match positions.as_ref().zip(table.decode(rowid, stored)) {
+                Some((positions, values)) => Row {
+                    rowid: Some(rowid),
+                    cells: positions.iter().map(|&at| Value::from(values[at])).collect(),
+                },
+                None => (self.database.connection.prepare_cached(&select)?)
+                    .query_row([rowid], |row| self.row(row))?,
+            });
+        }
+        self.converted(rows)
     }
 }
 
@@ -164,6 +188,21 @@ impl<'a> Differ<'a> {
         Some((self.pages.as_ref()?, old, new))
     }
 
+    /// Finds the changed rows of all tables on every core, while this thread does `work`.
+    /// Any trouble is met again when they are asked for.
+    pub fn read_ahead<T>(&self, work: impl FnOnce() -> T) -> T {
+        let tables = self.new.schema.tables.keys().filter_map(|name| self.comparable(name));
+        let jobs: Vec<_> = tables
+            .filter(|(_, old, _)| old.rowid.is_some())
+            .map(|(pages, old, new)| (pages, [old.root, new.root]))
+            .collect();
+        let read = |(pages, roots): (&Comparison<'_>, _)| drop(pages.changed_rows(roots));
+        rayon::in_place_scope(|scope| {
+            scope.spawn(|_| jobs.into_par_iter().with_max_len(1).for_each(read));
+            work()
+        })
+    }
+
     /// Whether the table differs at all, in its definition or its rows.
     pub fn table_differs(&self, name: &str) -> Result<bool> {
         match (self.old.schema.table(name), self.new.schema.table(name)) {
@@ -188,12 +227,10 @@ impl<'a> Differ<'a> {
                 if old.rowid.is_none() {
                     return scan(&before, &after);
                 }
-                let changed = pages.changed_rows(old.root, new.root)?;
-                let rowids =
-                    |side: usize| changed.iter().filter(move |row| row.1[side]).map(|row| row.0);
+                let changed = pages.take_changed_rows([old.root, new.root])?;
                 Ok(RowDiff::cancelled(
-                    before.by_rowid(old, rowids(0))?,
-                    after.by_rowid(new, rowids(1))?,
+                    before.changed(old, &changed, 0)?,
+                    after.changed(new, &changed, 1)?,
                 ))
             }
             None => readers().and_then(|(before, after)| scan(&before, &after)),

@@ -107,7 +107,10 @@ impl Live {
         let image = self.named(self.capture(store, previous, false))?;
         drop(transaction);
         let database = self.named(Database::open(image))?;
-        self.named(database.check_new_pages(previous))?;
+        if let Some(previous) = previous.filter(|it| !it.is_identical_to(&database.image)) {
+            let roots: Vec<_> = database.schema.roots().values().copied().collect();
+            self.named(database.image.check_new_pages(previous, &roots))?;
+        }
         Ok(database)
     }
 

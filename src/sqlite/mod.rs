@@ -16,4 +16,4 @@ pub use database::{Database, Scratch, use_wal};
 pub use live::Live;
 pub use schema::{ForeignKey, Index, Object, ObjectKind, Schema, counter};
 pub use table::{Clause, Column, Layout, Table};
-pub use value::{Row, Value, query_rows};
+pub use value::{Cells, Row, Value, query_rows};

@@ -67,6 +67,8 @@ pub struct Index {
     pub terms: Vec<String>,
     /// SQL that is true for the rows that it covers.
     pub filter: String,
+    /// The position of each indexed column in the table, if it has only columns, and all rows.
+    pub columns: Option<Vec<usize>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -137,8 +139,8 @@ impl Schema {
 
     pub fn indexes(&self, connection: &Connection, table: &Table) -> Result<Vec<Index>> {
         let mut names = connection.prepare_cached("SELECT name FROM pragma_index_list(?)")?;
-        let mut columns =
-            connection.prepare_cached("SELECT name, coll FROM pragma_index_xinfo(?) WHERE key")?;
+        let mut columns = connection
+            .prepare_cached("SELECT name, coll, cid FROM pragma_index_xinfo(?) WHERE key")?;
         let mut indexes = Vec::new();
         for name in names.query_map([&table.name], |row| row.get::<_, String>(0))? {
             let name = name?;
@@ -146,7 +148,7 @@ impl Schema {
             let sql = object.map_or("", |object| &object.definition.sql);
             let tokens = sql::tokenize(sql);
             let (items, rest) = sql::bracketed(&tokens);
-            let mut terms = Vec::new();
+            let (mut terms, mut positions) = (Vec::new(), Vec::new());
             let mut rows = columns.query([&name])?;
             while let Some(row) = rows.next()? {
                 let term = row.get::<_, Option<String>>(0)?.map_or_else(
@@ -161,10 +163,12 @@ impl Schema {
                     },
                     |column| quote(&column),
                 );
+                positions.push(usize::try_from(row.get::<_, i64>(2)?).ok());
                 terms.push(format!("({term}) COLLATE {}", quote(&row.get::<_, String>(1)?)));
             }
             let filter = rest.get(1..).map_or("1", |tokens| sql::span(sql, tokens)).into();
-            indexes.push(Index { name, terms, filter });
+            let columns = Option::<Vec<_>>::from_iter(positions).filter(|_| rest.is_empty());
+            indexes.push(Index { name, terms, filter, columns });
         }
         Ok(indexes)
     }

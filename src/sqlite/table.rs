@@ -4,7 +4,9 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::Connection;
+use rusqlite::types::ValueRef;
 
+use super::pages::{Fields, Stored};
 use super::sql::{self, Token, quote};
 use super::{Row, Value, query_rows};
 use crate::{Error, Result};
@@ -129,7 +131,29 @@ impl Table {
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))
+        Some(&self.columns[self.position(name)?])
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+    }
+
+    /// A stored row's value in each column, as SQL would give it. `None` wherever only SQL can
+    /// tell: with generated columns, or a record that is older than a column, or malformed.
+    pub fn decode<'r>(&self, rowid: i64, stored: &'r Stored) -> Option<Vec<ValueRef<'r>>> {
+        let mut fields = Fields::of(stored.record.as_ref()?);
+        let mut values = Vec::with_capacity(self.columns.len());
+        for column in &self.columns {
+            values.push(match fields.next().filter(|_| !column.generated)? {
+                _ if self.keyed_by_rowid && column.name == self.key[0] => ValueRef::Integer(rowid),
+                ValueRef::Integer(whole) if column.affinity == "REAL" => {
+                    ValueRef::Real(whole as f64)
+                }
+                ValueRef::Real(number) if number.is_nan() => ValueRef::Null,
+                value => value,
+            });
+        }
+        (fields.next().is_none() && fields.is_whole()).then_some(values)
     }
 
     fn has_same_rules(&self, other: &Self) -> bool {
@@ -291,7 +315,7 @@ impl Layout {
                 &format!("INSERT INTO t ({names}) VALUES ({values})"),
                 &row.cells,
             )?;
-            row.cells = query_rows(&connection, "SELECT * FROM t", &[])?.concat();
+            row.cells = query_rows(&connection, "SELECT * FROM t", &[])?.concat().into();
             query_rows(&connection, "DELETE FROM t", &[])?;
         }
         Ok(())

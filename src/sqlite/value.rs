@@ -1,6 +1,8 @@
 //! Values that are equal only when type and bytes are. SQL's `=` would hide an edit of case.
 
 use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
 use rusqlite::types::{Assign, ValueRef};
@@ -76,16 +78,21 @@ impl From<ValueRef<'_>> for Value {
     }
 }
 
+impl<'a> From<&'a Value> for ValueRef<'a> {
+    fn from(value: &'a Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Integer(number) => Self::Integer(*number),
+            Value::Real(bits) => Self::Real(f64::from_bits(*bits)),
+            Value::Text(bytes) => Self::Text(bytes),
+            Value::Blob(bytes) => Self::Blob(bytes),
+        }
+    }
+}
+
 impl ToSql for Value {
     fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
-        let value = match self {
-            Self::Null => ValueRef::Null,
-            Self::Integer(number) => ValueRef::Integer(*number),
-            Self::Real(bits) => ValueRef::Real(f64::from_bits(*bits)),
-            Self::Text(bytes) => ValueRef::Text(bytes),
-            Self::Blob(bytes) => ValueRef::Blob(bytes),
-        };
-        value.to_sql(assign)
+        ValueRef::from(self).to_sql(assign)
     }
 }
 
@@ -106,13 +113,52 @@ impl fmt::Display for Value {
 pub struct Row {
     /// Where the row was found. Only a hint: VACUUM may renumber rows.
     pub rowid: Option<i64>,
-    pub cells: Vec<Value>,
+    pub cells: Cells,
+}
+
+/// A row's values. Copies share them until one is changed, since a merge has most rows several times.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cells(Arc<[Value]>);
+
+impl Deref for Cells {
+    type Target = [Value];
+
+    fn deref(&self) -> &[Value] {
+        &self.0
+    }
+}
+
+impl DerefMut for Cells {
+    fn deref_mut(&mut self) -> &mut [Value] {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+impl From<Vec<Value>> for Cells {
+    fn from(values: Vec<Value>) -> Self {
+        Self(values.into())
+    }
+}
+
+impl FromIterator<Value> for Cells {
+    fn from_iter<I: IntoIterator<Item = Value>>(values: I) -> Self {
+        Self(values.into_iter().collect())
+    }
+}
+
+impl<'a> IntoIterator for &'a Cells {
+    type Item = &'a Value;
+    type IntoIter = std::slice::Iter<'a, Value>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
 }
 
 /// Rows are their cells.
 impl PartialEq for Row {
     fn eq(&self, other: &Self) -> bool {
-        self.cells == other.cells
+        Arc::ptr_eq(&self.cells.0, &other.cells.0) || self.cells == other.cells
     }
 }
 

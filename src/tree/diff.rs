@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, hash_map};
 
 use bstr::{BString, ByteSlice};
+use rayon::prelude::*;
 
 use super::entry::Item;
 use super::{Entry, FileChange, TreeId, Trees, path};
@@ -16,19 +17,12 @@ impl Trees {
 
     /// Every path that differs, each folder before what is in it. `None` is the empty tree.
     pub fn diff(&self, old: Option<TreeId>, new: Option<TreeId>) -> Result<Vec<FileChange>> {
-        let mut changes = Vec::new();
-        self.diff_folder(b"", [old, new], &mut changes)?;
-        Ok(changes)
+        self.diff_folder(b"", [old, new])
     }
 
-    fn diff_folder(
-        &self,
-        folder: &[u8],
-        trees: [Option<TreeId>; 2],
-        changes: &mut Vec<FileChange>,
-    ) -> Result<()> {
+    fn diff_folder(&self, folder: &[u8], trees: [Option<TreeId>; 2]) -> Result<Vec<FileChange>> {
         if trees[0] == trees[1] {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let mut pairs = BTreeMap::<BString, [Option<Item>; 2]>::new();
         for (side, tree) in trees.into_iter().enumerate() {
@@ -36,17 +30,18 @@ impl Trees {
                 pairs.entry(name).or_default()[side] = Some(item);
             }
         }
-        for (name, items) in pairs {
-            let subtrees = items.each_ref().map(|item| item.as_ref()?.subtree);
+        let differing: Vec<_> = pairs.into_iter().filter(|(_, [old, new])| old != new).collect();
+        let changes = differing.into_par_iter().map(|(name, items)| {
+            let path = path::join(folder, &name);
+            let inside =
+                self.diff_folder(&path, items.each_ref().map(|it| it.as_ref()?.subtree))?;
             let [before, after] = items.map(|item| item.map(|item| item.entry));
-            if before != after {
-                changes.push(FileChange { path: path::join(folder, &name), before, after });
-            }
-            if subtrees[0] != subtrees[1] {
-                self.diff_folder(&path::join(folder, &name), subtrees, changes)?;
-            }
-        }
-        Ok(())
+            Ok((before != after)
+                .then_some(FileChange { path, before, after })
+                .into_iter()
+                .chain(inside))
+        });
+        Ok(changes.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     pub fn entry(&self, tree: TreeId, path: &[u8]) -> Result<Option<Entry>> {
@@ -95,10 +90,13 @@ impl Trees {
                 items.insert(path.into(), Item { name: path.into(), entry, subtree });
             }
         }
-        for item in items.values_mut().filter(|item| item.entry.is_folder()) {
-            let edits = deeper.remove(item.name.as_slice()).unwrap_or_default();
-            item.subtree = Some(self.edit_folder(item.subtree, edits)?);
-        }
+        let folders: Vec<_> = (items.values_mut().filter(|item| item.entry.is_folder()))
+            .map(|item| (deeper.remove(item.name.as_slice()).unwrap_or_default(), item))
+            .filter(|(edits, item)| !edits.is_empty() || item.subtree.is_none())
+            .collect();
+        folders.into_par_iter().try_for_each(|(edits, item)| {
+            self.edit_folder(item.subtree, edits).map(|subtree| item.subtree = Some(subtree))
+        })?;
         self.put_listing(&items.into_values().collect::<Vec<_>>())
     }
 }

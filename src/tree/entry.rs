@@ -97,7 +97,7 @@ impl fmt::Display for Entry {
 }
 
 /// One entry of a listing, which is sorted by name.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Item {
     pub name: BString,
     pub entry: Entry,

@@ -4,6 +4,7 @@
 //! before it records a tree. A crash can so leave a torn object that nothing refers to, which is
 //! why an object that already exists is read back before it is trusted.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{Read, Write};
@@ -26,6 +27,12 @@ const LISTING_NAME: &[u8] = b".forkpress-listing";
 /// Snapshots outlive the refs that once named them, so only forkpress can tell what is garbage.
 const GIT_CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\
                           [gc]\n\tauto = 0\n\tpruneExpire = never\n";
+
+thread_local! {
+    /// Making one for each object would cost more than most objects do, and fragment the heap.
+    static DEFLATER: RefCell<ZlibEncoder<Vec<u8>>> =
+        RefCell::new(ZlibEncoder::new(Vec::new(), Compression::fast()));
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Keeping {
@@ -109,12 +116,12 @@ impl Trees {
         let path = self.object_path(id);
         if !path.exists() || self.get(id).is_err() {
             // libgit2 would write the same file, with a compressor that takes five times as long.
-            let mut deflater = ZlibEncoder::new(Vec::new(), Compression::fast());
             let header = format!("{kind} {}\0", bytes.len());
-            let object = deflater
-                .write_all(header.as_bytes())
-                .and_then(|()| deflater.write_all(bytes))
-                .and_then(|()| deflater.finish());
+            let object = DEFLATER.with_borrow_mut(|deflater| {
+                deflater.write_all(header.as_bytes())?;
+                deflater.write_all(bytes)?;
+                deflater.reset(Vec::new())
+            });
             durable::create_dirs(path.parent().unwrap_or(&self.path))?;
             durable::write_unsynced(&path, &object.at("write", &path)?)?;
         }

@@ -202,13 +202,8 @@ impl Walker<'_> {
         if !place.tracked {
             return Ok(None);
         }
-        let is_known = |(a, b): (&Item, &Item)| {
-            (&a.name, &a.entry, a.subtree) == (&b.name, &b.entry, b.subtree)
-        };
         let tree = match place.cache {
-            Some(cache) if known.len() == items.len() && known.iter().zip(&items).all(is_known) => {
-                cache.tree
-            }
+            Some(cache) if known == items => cache.tree,
             _ => self.walk.trees.put_listing(&items)?,
         };
         Ok(Some(StatCache { tree, stamps, folders }))

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 use rusqlite::types::ValueRef;
-use twox_hash::XxHash3_64;
 
+use super::sum::{Sum, hash};
 use crate::sqlite::pages::{Fields, Image};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Index, Table, Value};
@@ -26,7 +26,7 @@ pub fn problems(database: &Database, table: &Table) -> Result<Vec<String>> {
 
 /// The rows whose values an index lacks, as far as the indexes can be read.
 pub fn disputed_rows(database: &Database, table: &Table, rowid: &str) -> BTreeSet<i64> {
-    let lacking = |Index { name, terms, filter }: &Index| {
+    let lacking = |Index { name, terms, filter, .. }: &Index| {
         let terms: String = terms.iter().map(|term| format!(", {term} COLLATE BINARY")).collect();
         let entries = format!("SELECT {rowid} AS id{terms} FROM {}", quote(&table.name));
         let select = format!(
@@ -43,38 +43,6 @@ pub fn disputed_rows(database: &Database, table: &Table, rowid: &str) -> BTreeSe
         .flat_map(lacking)
         .filter_map(|id| id.as_integer())
         .collect()
-}
-
-/// The number of entries, and the sum of their hashes.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Sum(u64, u64);
-
-impl Sum {
-    fn add(&mut self, values: impl Iterator<Item = u64>) {
-        let entry = values.fold(0, |entry: u64, value| mix(entry.rotate_left(23) ^ value));
-        *self = Self(self.0 + 1, self.1.wrapping_add(entry));
-    }
-}
-
-/// SplitMix64's last step: one to one, and every bit depends on every other.
-fn mix(word: u64) -> u64 {
-    let word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let word = (word ^ (word >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    word ^ (word >> 31)
-}
-
-fn hash(value: ValueRef<'_>, seed: u64) -> u64 {
-    match value {
-        ValueRef::Null => seed,
-        ValueRef::Integer(number) => mix(number.cast_unsigned() ^ !seed),
-        // SQLite may store a whole number from a `REAL` column as an integer.
-        ValueRef::Real(number) if number as i64 as f64 == number => {
-            hash(ValueRef::Integer(number as i64), seed)
-        }
-        ValueRef::Real(number) => mix(number.to_bits() ^ seed.rotate_left(32)),
-        ValueRef::Text(bytes) => XxHash3_64::oneshot(bytes) ^ seed,
-        ValueRef::Blob(bytes) => XxHash3_64::oneshot(bytes) ^ !seed,
-    }
 }
 
 fn is_proven(database: &Database, table: &Table) -> Result<bool> {
@@ -167,7 +135,7 @@ impl IndexTree {
         image.each_entry(self.root, &mut |entry| {
             let mut fields = Fields::of(entry);
             sum.add(fields.by_ref().map(|value| hash(value, seed)));
-            if !fields.is_whole() || sum.0 > 1 && !self.may_follow(&previous, entry) {
+            if !fields.is_whole() || sum.count > 1 && !self.may_follow(&previous, entry) {
                 return Err(Error::corrupt_database("an index is out of order"));
             }
             entry.clone_into(&mut previous);

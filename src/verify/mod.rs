@@ -11,11 +11,13 @@ mod fixture;
 mod indexes;
 mod renames;
 mod soundness;
+mod sum;
 mod wrong_rows;
 
 use std::collections::BTreeMap;
 
 pub use agreement::disputed_rows;
+use indexes::IndexChanges;
 use soundness::verdicts;
 pub use soundness::{Depth, Inspection, blame, examine, still_sound, summary, suspect_pages};
 pub use wrong_rows::wrong_rows;
@@ -59,7 +61,9 @@ pub fn reconcile_files(
 
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn reconcile(before: &Database, after: &Database, step: &Step) -> Result<()> {
-    reconcile_with(&Differ::new(before, after), step, indexes::check)
+    let differ = Differ::new(before, after);
+    let indexes = IndexChanges::read(&differ)?;
+    reconcile_with(&differ, step, |table| indexes.check(table))
 }
 
 /// The same proof from every row of both states, read by plain SQL, without the page diff.
@@ -67,7 +71,7 @@ pub fn reconcile_by_scan(before: &Database, after: &Database, step: &Step) -> Re
     let (image, mut problems) = (&after.image, Ok(Vec::new()));
     rayon::in_place_scope(|scope| {
         scope.spawn(|_| problems = soundness::index_problems(image));
-        reconcile_with(&Differ::scanning(before, after), step, |_, _| Ok(()))
+        reconcile_with(&Differ::scanning(before, after), step, |_| Ok(()))
     })?;
     problems?.first().map_or(Ok(()), |problem| Err(mismatch(problem)))
 }
@@ -75,7 +79,7 @@ pub fn reconcile_by_scan(before: &Database, after: &Database, step: &Step) -> Re
 fn reconcile_with(
     differ: &Differ<'_>,
     step: &Step,
-    check_indexes: fn(&Differ<'_>, &Table) -> Result<()>,
+    check_indexes: impl Fn(&Table) -> Result<()>,
 ) -> Result<()> {
     let (before, after) = (differ.old, differ.new);
     let check = || {
@@ -84,8 +88,9 @@ fn reconcile_with(
         }
         check_schema(before, after, step)?;
         for (name, table) in &after.schema.tables {
-            check_rows(differ, table, step.table(name))?;
-            check_indexes(differ, table)?;
+            // The diff uses up the changed rows, but a wrong row is the better explanation.
+            let indexes = check_indexes(table);
+            check_rows(differ, table, step.table(name)).and(indexes)?;
         }
         check_counters(before, after, step)
     };

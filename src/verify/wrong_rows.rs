@@ -49,7 +49,7 @@ fn mend_rows(
     let wrong = Differ::new(expected, found).rows(&table.name, &layout)?;
     let place = |row: crate::sqlite::Row| match layout.key_of(&row.cells) {
         Some(key) => (table.key.iter().map(String::as_str).collect::<Vec<_>>(), key),
-        None => (layout.names().collect(), row.cells),
+        None => (layout.names().collect(), row.cells.to_vec()),
     };
     let places: BTreeSet<_> = wrong.removed.into_iter().chain(wrong.added).map(place).collect();
     let (mut removed, mut added) = (Vec::new(), Vec::new());

@@ -55,7 +55,7 @@ fn describe(project: &Project, branch: &Capture) -> Result<ledger::Changes> {
         for row in &change.rows {
             absorb(postcard::to_stdvec(&(
                 &rules.name,
-                [&row.before, &row.after].map(|row| row.as_ref().map(|row| &row.cells)),
+                [&row.before, &row.after].map(|row| row.as_ref().map(|row| &*row.cells)),
             )))?;
             match rules.topic(row) {
                 Some(Topic::Post(id)) => touch(ScopeKind::Post, id.to_string()),

@@ -164,7 +164,7 @@ impl TableRules<'_> {
         let (Some(kind), Some(known)) =
             (self.kind().filter(|kind| *kind != Kind::Driver), self.known)
         else {
-            let key = self.layout.key_of(&row.cells).unwrap_or_else(|| row.cells.clone());
+            let key = self.layout.key_of(&row.cells).unwrap_or_else(|| row.cells.to_vec());
             let key: Vec<_> = key.iter().map(|value| short(value.literal())).collect();
             return format!("row {} of {}", short(key.join(", ")), self.name);
         };

@@ -144,7 +144,7 @@ impl TableRules<'_> {
     /// by all that it holds.
     pub fn identity(&self, row: &Row, urls: &PreviewUrls) -> Vec<Value> {
         if self.naming.is_empty() {
-            let whole = || urls.replace_in(std::slice::from_ref(row))[0].cells.clone();
+            let whole = || urls.replace_in(std::slice::from_ref(row))[0].cells.to_vec();
             return self.layout.key_of(&row.cells).unwrap_or_else(whole);
         }
         let folds = self.kind() == Some(Kind::Options);

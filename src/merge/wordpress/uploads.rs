@@ -153,7 +153,7 @@ pub fn rename(rules: &TableRules<'_>, row: &mut Row, from: &[u8], to: &[u8]) {
     let own = rules.known.filter(|_| files(rules, row).iter().any(|file| file == from));
     let own = own.map(|known| folder(known).len() + 1);
     let url = |file: &[u8]| file.get(CONTENT.len() - 1..).unwrap_or(file).to_vec();
-    for cell in &mut row.cells {
+    for cell in row.cells.iter_mut() {
         let Value::Text(text) = cell else { continue };
         if let Cow::Owned(new) = content::replace_url(text, &url(from), &url(to)) {
             *text = new.into();

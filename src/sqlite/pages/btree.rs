@@ -1,8 +1,14 @@
 //! Which pages make up a table or an index. Only interior pages are read.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
 use super::Image;
 use super::page::{Cell, Page, u32_at};
 use crate::{Error, Result};
+
+/// SQLite's own limit.
+pub const MAX_DEPTH: usize = 20;
 
 pub struct Tree {
     pub interior: Vec<u32>,
@@ -47,13 +53,47 @@ impl Tree {
         self.interior.iter().chain(&self.leaves).copied()
     }
 
-    /// The cells of page `number` of this tree, whose bytes are `bytes`.
-    pub fn cells<'a>(&self, number: u32, bytes: &'a [u8]) -> Result<Vec<Cell<'a>>> {
+    /// Page `number` of this tree, whose bytes are `bytes`.
+    pub fn parse<'a>(&self, number: u32, bytes: &'a [u8]) -> Result<Page<'a>> {
         let fits = |page: &Page<'_>| {
             page.is_table() == self.is_table && (page.is_leaf() || self.interior.contains(&number))
         };
-        let cells = Page::parse(bytes).filter(fits).and_then(|page| page.cells().collect());
-        cells.ok_or_else(|| malformed(number))
+        Page::parse(bytes).filter(fits).ok_or_else(|| malformed(number))
+    }
+}
+
+/// Looks rowids up in a table's interior pages, as SQLite would.
+pub struct Search<'a> {
+    image: &'a Image,
+    root: u32,
+    /// The keys and the children of each interior page that has been read.
+    nodes: HashMap<u32, Option<(Vec<i64>, Vec<u32>)>>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(image: &'a Image, root: u32) -> Self {
+        Self { image, root, nodes: HashMap::new() }
+    }
+
+    pub fn leads_to(&mut self, rowid: i64, leaf: u32) -> Result<bool> {
+        let mut number = self.root;
+        for _ in 0..MAX_DEPTH {
+            if number == leaf {
+                return Ok(true);
+            }
+            let node = match self.nodes.entry(number) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(slot) => {
+                    let bytes = self.image.page(number)?;
+                    let page = Page::parse(&bytes).filter(|it| it.is_table() && !it.is_leaf());
+                    let node = page.and_then(|page| page.rowids().zip(page.children()));
+                    slot.insert(node.filter(|(keys, _)| keys.is_sorted()))
+                }
+            };
+            let Some((keys, children)) = node else { break };
+            number = children[keys.partition_point(|key| *key < rowid)];
+        }
+        Ok(false)
     }
 }
 

@@ -4,19 +4,17 @@
 //! every overflow page that its cells continue in has the same bytes too. Freed pages keep their
 //! bytes, and a long value can change in place, so each of the three is needed.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Image;
 use super::btree::{self, Tree, malformed};
-use super::layer::PageHash;
-use super::page::decode_record;
-use crate::sqlite::Value;
-use crate::{Error, Result};
+use super::page::{Cell, Page};
+use crate::Result;
 
 pub struct Comparison<'a> {
-    old: &'a Image,
-    new: &'a Image,
+    pub(super) old: &'a Image,
+    pub(super) new: &'a Image,
     /// By page number: the page differs, or a chain that starts in one of its cells does.
     dirty: Vec<bool>,
     /// By page number: a chain that starts here differs.
@@ -24,9 +22,9 @@ pub struct Comparison<'a> {
 }
 
 /// A tree's pages that are not clean.
-struct Unclean {
-    tree: Arc<Tree>,
-    pages: Vec<u32>,
+pub(super) struct Unclean {
+    pub tree: Arc<Tree>,
+    pub pages: Vec<u32>,
 }
 
 impl<'a> Comparison<'a> {
@@ -71,11 +69,13 @@ impl<'a> Comparison<'a> {
 
     /// Whether the tree at `root` in the old image is the tree at `root` in the new one.
     pub fn is_same_tree(&self, old_root: u32, new_root: u32) -> Result<bool> {
+        let is_dirty = |page: u32| self.dirty[page as usize];
         Ok(old_root == new_root
-            && !self.old.tree(old_root)?.pages().any(|page| self.dirty[page as usize]))
+            && (self.old.is_identical_to(self.new)
+                || !self.old.tree(old_root)?.pages().any(is_dirty)))
     }
 
-    fn unclean(&self, old_root: u32, new_root: u32) -> Result<[Unclean; 2]> {
+    pub(super) fn unclean(&self, [old_root, new_root]: [u32; 2]) -> Result<[Unclean; 2]> {
         let trees = [self.old.tree(old_root)?, self.new.tree(new_root)?];
         Ok([0, 1].map(|side| {
             let mut clean = vec![false; self.dirty.len()];
@@ -87,132 +87,58 @@ impl<'a> Comparison<'a> {
         }))
     }
 
-    fn overflow_differs(&self, overflow: Option<u32>) -> bool {
-        overflow.is_some_and(|first| self.chain_differs.get(first as usize) != Some(&false))
+    /// Whether two cells hold the same payload, as far as their own pages can show it.
+    #[inline]
+    pub(super) fn is_same_cell(&self, old: &Cell<'_>, new: &Cell<'_>) -> bool {
+        let differs = |first: u32| self.chain_differs.get(first as usize) != Some(&false);
+        old == new && !old.overflow.is_some_and(differs)
     }
 
-    /// Parses the pages of a tree in the new image that differ from the old one.
-    pub fn check_new_pages(&self, root: u32) -> Result<()> {
-        let tree = self.new.tree(root)?;
-        for number in tree.pages().filter(|&page| self.dirty[page as usize]) {
-            tree.cells(number, &self.new.page(number)?)?;
-        }
-        Ok(())
-    }
-
-    /// The rowids, in order, of a table's rows that are not stored identically in both images,
-    /// each with whether the old and the new image have it.
-    pub fn changed_rows(&self, old_root: u32, new_root: u32) -> Result<Vec<(i64, [bool; 2])>> {
-        if self.is_same_tree(old_root, new_root)? {
-            return Ok(Vec::new());
-        }
-        let [old, new] = self.unclean(old_root, new_root)?;
-        let (mut old, mut new) =
-            (RowCursor::new(self, self.old, old), RowCursor::new(self, self.new, new));
-        let mut changed = Vec::new();
-        loop {
-            let rows = [old.peek()?, new.peek()?];
-            let Some(rowid) = rows.iter().flatten().map(|row| row.rowid).min() else {
-                return Ok(changed);
-            };
-            let [before, after] = rows.map(|row| row.filter(|row| row.rowid == rowid));
-            let digest = |row: Option<StoredRow>| row.and_then(|row| row.digest);
-            if digest(before).is_none() || digest(before) != digest(after) {
-                changed.push((rowid, [before.is_some(), after.is_some()]));
-            }
-            old.advance_if(before.is_some());
-            new.advance_if(after.is_some());
-        }
-    }
-
-    /// The entries that an index gained (positive) or lost (negative), and how many times.
-    pub fn changed_entries(&self, old_root: u32, new_root: u32) -> Result<Vec<(Vec<Value>, i64)>> {
-        if self.is_same_tree(old_root, new_root)? {
-            return Ok(Vec::new());
-        }
-        let sides = self.unclean(old_root, new_root)?;
-        let mut numbers = HashMap::<u32, [bool; 2]>::new();
+    /// Passes to `visit` each entry that an index may have lost (side 0) or gained (side 1).
+    /// One that has only moved comes on both sides.
+    pub fn changed_entries(
+        &self,
+        roots: [u32; 2],
+        mut visit: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let sides = self.unclean(roots)?;
+        let mut numbers = BTreeMap::<u32, [bool; 2]>::new();
         for (side, unclean) in sides.iter().enumerate() {
             unclean.pages.iter().for_each(|&page| numbers.entry(page).or_default()[side] = true);
         }
-        let mut balance = HashMap::<Vec<u8>, i64>::new();
+        let (images, mut bytes) = ([self.old, self.new], [Vec::new(), Vec::new()]);
+        // By offset: the old page has a cell there that is still unaccounted for.
+        let mut is_open = vec![false; 1 << 16];
         for (number, present) in numbers {
-            let read =
-                |image: &Image, side: usize| present[side].then(|| image.page(number)).transpose();
-            let bytes = [read(self.old, 0)?, read(self.new, 1)?];
-            let parse = |side: usize| {
-                bytes[side]
-                    .as_ref()
-                    .map_or(Ok(Vec::new()), |bytes| sides[side].tree.cells(number, bytes))
+            let mut pages = [None, None];
+            for (side, bytes) in bytes.iter_mut().enumerate().filter(|(side, _)| present[*side]) {
+                images[side].page_into(number, bytes)?;
+                pages[side] = Some(sides[side].tree.parse(number, bytes)?);
+            }
+            let mut report = |side: usize, cell: Option<Cell<'_>>| match cell
+                .ok_or_else(|| malformed(number))?
+            {
+                cell if cell.overflow.is_none() => visit(side, cell.local),
+                cell => visit(side, &btree::payload(images[side], &cell)?),
             };
-            let (old, new) = (parse(0)?, parse(1)?);
-            // Most of a changed page is as it was; only the middle needs counting.
-            let same = |(a, b): &(&super::page::Cell<'_>, &_)| {
-                a == b && !self.overflow_differs(a.overflow)
-            };
-            let prefix = old.iter().zip(&new).take_while(same).count();
-            let (old, new) = (&old[prefix..], &new[prefix..]);
-            let suffix = old.iter().rev().zip(new.iter().rev()).take_while(same).count();
-            for (image, cells, sign) in [(self.old, old, -1), (self.new, new, 1)] {
-                for cell in &cells[..cells.len() - suffix] {
-                    *balance.entry(btree::payload(image, cell)?).or_default() += sign;
+            // SQLite leaves most cells of a page where they are.
+            let [old, new] = pages;
+            old.into_iter().flat_map(Page::offsets).for_each(|offset| is_open[offset] = true);
+            if let Some(new) = new {
+                for offset in new.offsets() {
+                    let twin = old.filter(|_| is_open[offset]).and_then(|old| old.cell(offset));
+                    match (twin, new.cell(offset)) {
+                        (Some(a), Some(b)) if self.is_same_cell(&a, &b) => is_open[offset] = false,
+                        (_, cell) => report(1, cell)?,
+                    }
+                }
+            }
+            if let Some(old) = old {
+                for offset in old.offsets().filter(|&at| std::mem::take(&mut is_open[at])) {
+                    report(0, old.cell(offset))?;
                 }
             }
         }
-        let decode = |(payload, count): (Vec<u8>, i64)| {
-            let malformed = || Error::corrupt_database("an index entry is malformed");
-            Ok((decode_record(&payload).ok_or_else(malformed)?, count))
-        };
-        balance.into_iter().filter(|(_, count)| *count != 0).map(decode).collect()
-    }
-}
-
-#[derive(Clone, Copy)]
-struct StoredRow {
-    rowid: i64,
-    /// Equal only for equal rows. `None` if the row's overflow pages differ.
-    digest: Option<(PageHash, u64, Option<u32>)>,
-}
-
-/// The rows in a table's unclean leaves, in order.
-struct RowCursor<'a> {
-    comparison: &'a Comparison<'a>,
-    image: &'a Image,
-    tree: Arc<Tree>,
-    pages: std::vec::IntoIter<u32>,
-    /// The rest of the current leaf, last row first.
-    rows: Vec<StoredRow>,
-    highest: Option<i64>,
-}
-
-impl<'a> RowCursor<'a> {
-    fn new(
-        comparison: &'a Comparison<'a>,
-        image: &'a Image,
-        Unclean { tree, pages }: Unclean,
-    ) -> Self {
-        Self { comparison, image, tree, pages: pages.into_iter(), rows: Vec::new(), highest: None }
-    }
-
-    fn peek(&mut self) -> Result<Option<StoredRow>> {
-        while self.rows.is_empty()
-            && let Some(number) = self.pages.next()
-        {
-            for cell in self.tree.cells(number, &self.image.page(number)?)? {
-                if self.highest.replace(cell.rowid) >= Some(cell.rowid) {
-                    return Err(malformed(number));
-                }
-                let digest = (!self.comparison.overflow_differs(cell.overflow)).then(|| {
-                    (self.image.store().hash(cell.local), cell.payload_size, cell.overflow)
-                });
-                self.rows.push(StoredRow { rowid: cell.rowid, digest });
-            }
-            self.rows.reverse();
-        }
-        Ok(self.rows.last().copied())
-    }
-
-    fn advance_if(&mut self, consumed: bool) {
-        self.rows.pop_if(|_| consumed);
+        Ok(())
     }
 }

@@ -11,8 +11,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Store;
-use super::btree::Tree;
+use super::btree::{Tree, malformed};
+use super::changed_rows::Memo;
 use super::layer::{Entry, Layer};
+use super::page;
 use crate::durable::Batch;
 use crate::error::IoContext;
 use crate::progress::Task;
@@ -41,6 +43,7 @@ pub struct Image {
     pub(super) top: Arc<Layer>,
     store: Arc<Store>,
     trees: Mutex<HashMap<u32, Arc<Tree>>>,
+    pub(super) compared: Memo,
 }
 
 /// Fills a buffer with whole pages, starting at the given page number.
@@ -53,7 +56,8 @@ impl Image {
 
     fn new(store: &Arc<Store>, id: ImageId, base: Arc<Layer>, top: Arc<Layer>) -> Arc<Self> {
         let id = ImageId { base: base.id, top: top.id, ..id };
-        Arc::new(Self { id, base, top, store: Arc::clone(store), trees: Mutex::default() })
+        let (trees, compared) = Default::default();
+        Arc::new(Self { id, base, top, store: Arc::clone(store), trees, compared })
     }
 
     /// Hashes every page, and stores those that `previous` does not have in the same place.
@@ -105,6 +109,7 @@ impl Image {
         for layer in layers.collect::<Result<Vec<_>>>()? {
             changes.entries.extend(layer.entries);
             changes.overflows.extend(layer.overflows);
+            changes.unparsed.extend(layer.unparsed);
         }
         previous.with_changes(&changes, page_count)
     }
@@ -169,10 +174,36 @@ impl Image {
 
     /// A page without its reserved bytes.
     pub(super) fn page(&self, number: u32) -> Result<Vec<u8>> {
-        let mut page = vec![0; self.id.page_size];
-        self.read(number, &mut page)?;
+        let mut page = Vec::new();
+        self.page_into(number, &mut page).map(|()| page)
+    }
+
+    pub(super) fn page_into(&self, number: u32, page: &mut Vec<u8>) -> Result<()> {
+        page.resize(self.id.page_size, 0);
+        self.read(number, page)?;
         page.truncate(self.id.usable_size);
-        Ok(page)
+        Ok(())
+    }
+
+    /// For an image that has just been captured: fails if one of the trees has a new page that is
+    /// malformed, so that damage is met before anything depends on it.
+    pub(in crate::sqlite) fn check_new_pages(&self, previous: &Self, roots: &[u32]) -> Result<()> {
+        let is_new = |entry: &&Entry| previous.entry(entry.number) != Some(entry);
+        let is_unparsed = |number| {
+            [&self.top, &self.base].iter().any(|it| it.unparsed.binary_search(&number).is_ok())
+        };
+        roots.par_iter().try_for_each(|&root| {
+            let tree = self.tree(root)?;
+            for (pages, is_leaf) in [(&tree.interior, false), (&tree.leaves, true)] {
+                let kind = page::kind(tree.is_table, is_leaf);
+                for entry in pages.iter().filter_map(|&number| self.entry(number)).filter(is_new) {
+                    if entry.next.to_be_bytes()[0] != kind || is_unparsed(entry.number) {
+                        return Err(malformed(entry.number));
+                    }
+                }
+            }
+            Ok(())
+        })
     }
 
     pub(super) fn tree(&self, root: u32) -> Result<Arc<Tree>> {
@@ -182,6 +213,10 @@ impl Image {
         let tree = Arc::new(Tree::walk(self, root)?);
         lock(&self.trees).insert(root, Arc::clone(&tree));
         Ok(tree)
+    }
+
+    pub fn leaf_count(&self, root: u32) -> Result<usize> {
+        Ok(self.tree(root)?.leaves.len())
     }
 
     /// Writes the database into an empty file, by reflink where the filesystem has them.

@@ -21,7 +21,7 @@ pub struct Entry {
     pub next: u32,
 }
 
-/// Both lists are sorted by page number.
+/// Its lists are sorted by page number.
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
     /// Zero for an empty layer, which is never stored.
@@ -30,6 +30,8 @@ pub struct Layer {
     /// A page, and the first overflow page of one of its cells. With `next`, this tells whether a
     /// long value changed without reading the page that owns it.
     pub overflows: Vec<(u32, u32)>,
+    /// Of pages that have just been read, those that are no well-formed b-tree pages. Not stored.
+    pub unparsed: Vec<u32>,
 }
 
 impl Layer {
@@ -48,14 +50,15 @@ impl Layer {
         let entries = self.entries.iter().filter(|entry| shows(entry.number)).chain(&newer.entries);
         let overflows =
             self.overflows.iter().filter(|(page, _)| shows(*page)).chain(&newer.overflows);
-        let mut entries: Vec<_> =
-            entries.filter(|entry| entry.number <= page_count).copied().collect();
+        let mut kept = Vec::with_capacity(self.entries.len() + newer.entries.len());
+        kept.extend(entries.filter(|entry| entry.number <= page_count));
+        let mut entries: Vec<Entry> = kept;
         let mut overflows: Vec<_> =
             overflows.filter(|(page, _)| *page <= page_count).copied().collect();
         entries.sort_by_key(|entry| entry.number);
         overflows.sort();
         let id = if entries.is_empty() { 0 } else { crate::random_id()? };
-        Ok(Self { id, entries, overflows })
+        Ok(Self { id, entries, overflows, unparsed: newer.unparsed.clone() })
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -97,6 +100,7 @@ impl Layer {
         });
         let overflows =
             overflows.as_chunks::<8>().0.iter().map(|bytes| (word(bytes, 0), word(bytes, 1)));
-        Ok(Self { id, entries: entries.collect(), overflows: overflows.collect() })
+        let (entries, overflows) = (entries.collect(), overflows.collect());
+        Ok(Self { id, entries, overflows, unparsed: Vec::new() })
     }
 }

@@ -1,6 +1,7 @@
 //! Database snapshots as deduplicated pages, and what two snapshots have in common.
 
 mod btree;
+mod changed_rows;
 mod compact;
 mod compare;
 mod image;
@@ -10,6 +11,7 @@ mod page;
 mod store;
 mod survey;
 
+pub use changed_rows::{ChangedRow, Stored};
 pub use compact::Garbage;
 pub use compare::Comparison;
 pub use image::{Image, ImageId};

@@ -3,8 +3,6 @@
 
 use rusqlite::types::ValueRef;
 
-use crate::sqlite::Value;
-
 const INDEX_INTERIOR: u8 = 2;
 const TABLE_INTERIOR: u8 = 5;
 const INDEX_LEAF: u8 = 10;
@@ -30,10 +28,21 @@ pub struct Cell<'a> {
     pub overflow: Option<u32>,
 }
 
+/// The first byte of the pages of a table or an index, at a leaf or above it.
+pub fn kind(is_table: bool, is_leaf: bool) -> u8 {
+    match (is_table, is_leaf) {
+        (true, true) => TABLE_LEAF,
+        (true, false) => TABLE_INTERIOR,
+        (false, true) => INDEX_LEAF,
+        (false, false) => INDEX_INTERIOR,
+    }
+}
+
 pub fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
     Some(u32::from_be_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
+#[inline(always)]
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for _ in 0..8 {
@@ -68,7 +77,8 @@ impl<'a> Page<'a> {
         matches!(self.kind, TABLE_LEAF | TABLE_INTERIOR)
     }
 
-    fn offsets(self) -> impl Iterator<Item = usize> {
+    /// Where each cell starts, in key order.
+    pub fn offsets(self) -> impl Iterator<Item = usize> {
         self.pointers.iter().map(|pointer| u16::from_be_bytes(*pointer).into())
     }
 
@@ -92,7 +102,9 @@ impl<'a> Page<'a> {
         self.offsets().take(count).map(move |offset| self.cell(offset))
     }
 
-    fn cell(self, offset: usize) -> Option<Cell<'a>> {
+    /// The cell that starts at `offset`.
+    #[inline(always)]
+    pub fn cell(self, offset: usize) -> Option<Cell<'a>> {
         let mut rest = self.bytes.get(offset + if self.is_leaf() { 0 } else { 4 }..)?;
         let payload_size = varint(&mut rest)?;
         let rowid = if self.is_table() { varint(&mut rest)?.cast_signed() } else { 0 };
@@ -179,16 +191,16 @@ impl<'a> Iterator for Fields<'a> {
     }
 }
 
-/// The values in a whole payload.
-pub fn decode_record(payload: &[u8]) -> Option<Vec<Value>> {
-    let mut fields = Fields::of(payload);
-    let values = fields.by_ref().map(Value::from).collect();
-    (!fields.is_malformed).then_some(values)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sqlite::Value;
+
+    fn decode_record(payload: &[u8]) -> Option<Vec<Value>> {
+        let mut fields = Fields::of(payload);
+        let values = fields.by_ref().map(Value::from).collect();
+        fields.is_whole().then_some(values)
+    }
 
     #[test]
     fn a_record_decodes_to_its_values() {

@@ -225,8 +225,13 @@ impl NewPack {
         let next = u32_at(usable, 0).unwrap_or(0);
         layer.entries.push(Entry { number, hash, pack: self.id, slot, next });
         // A free or overflow page may parse by chance. That only makes it look changed more often.
-        let cells = Page::parse(usable).into_iter().flat_map(Page::cells).flatten();
-        layer.overflows.extend(cells.filter_map(|cell| Some((number, cell.overflow?))));
+        let page = Page::parse(usable);
+        let mut is_whole = page.is_some();
+        page.into_iter().flat_map(Page::cells).for_each(|cell| match cell {
+            Some(cell) => layer.overflows.extend(cell.overflow.map(|first| (number, first))),
+            None => is_whole = false,
+        });
+        layer.unparsed.extend((!is_whole).then_some(number));
     }
 }
 

@@ -6,14 +6,11 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::btree::{malformed, payload};
+use super::btree::{MAX_DEPTH, malformed, payload};
 use super::layer::Entry;
 use super::page::Page;
 use super::{Image, ImageId, Store};
 use crate::{Error, Result};
-
-/// SQLite's own limit.
-const MAX_DEPTH: usize = 20;
 
 /// A part of a table's tree.
 pub struct Stretch {

@@ -1,0 +1,140 @@
+//! The rows of a table that two images do not store identically, from its unclean leaves.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::btree::{self, Search, malformed};
+use super::compare::Unclean;
+use super::page::{Cell, Page};
+use super::{Comparison, Image, ImageId};
+use crate::{Error, Result, lock};
+
+/// The bytes of records that are kept for one image. Further rows are only named.
+const KEPT_BYTES: u64 = 16 << 20;
+
+pub struct ChangedRow {
+    pub rowid: i64,
+    /// In the old image and in the new one.
+    pub states: [Option<Stored>; 2],
+}
+
+pub struct Stored {
+    /// `None` if it was not kept, and has to be read by SQL.
+    pub record: Option<Box<[u8]>>,
+}
+
+/// What comparisons with older images found. The index check and the diff need the same rows.
+#[derive(Default)]
+pub(super) struct Memo {
+    tables: Mutex<HashMap<(ImageId, [u32; 2]), Arc<Vec<ChangedRow>>>>,
+    kept_bytes: AtomicU64,
+}
+
+impl Comparison<'_> {
+    /// In order of rowid. Each of them is where a search for its rowid ends.
+    pub fn changed_rows(&self, roots: [u32; 2]) -> Result<Arc<Vec<ChangedRow>>> {
+        let (memo, key) = (&self.new.compared.tables, (self.old.id, roots));
+        if let Some(rows) = lock(memo).get(&key) {
+            return Ok(Arc::clone(rows));
+        }
+        let rows = Arc::new(self.read_changed_rows(roots)?);
+        lock(memo).insert(key, Arc::clone(&rows));
+        Ok(rows)
+    }
+
+    /// The same, for the last to need them.
+    pub fn take_changed_rows(&self, roots: [u32; 2]) -> Result<Arc<Vec<ChangedRow>>> {
+        let known = lock(&self.new.compared.tables).remove(&(self.old.id, roots));
+        known.map_or_else(|| self.read_changed_rows(roots).map(Arc::new), Ok)
+    }
+
+    fn read_changed_rows(&self, roots: [u32; 2]) -> Result<Vec<ChangedRow>> {
+        let mut changed = Vec::new();
+        if self.is_same_tree(roots[0], roots[1])? {
+            return Ok(changed);
+        }
+        let ([old, new], images) = (self.unclean(roots)?, [self.old, self.new]);
+        let mut cursors = [Cursor::new(self.old, old)?, Cursor::new(self.new, new)?];
+        let mut searches = [0, 1].map(|side| Search::new(images[side], roots[side]));
+        while let Some(rowid) = cursors.iter().filter_map(Cursor::rowid).min() {
+            let cells =
+                cursors.each_ref().map(|cursor| cursor.cell().filter(|it| it.rowid == rowid));
+            let present = cells.each_ref().map(Option::is_some);
+            if !matches!(&cells, [Some(old), Some(new)] if self.is_same_cell(old, new)) {
+                let mut states = [None, None];
+                for (side, cell) in cells.iter().enumerate() {
+                    let Some(cell) = cell else { continue };
+                    if !searches[side].leads_to(rowid, cursors[side].leaf)? {
+                        return Err(Error::corrupt_database(format!(
+                            "row {rowid} is stored in page {}, but its key does not find it",
+                            cursors[side].leaf
+                        )));
+                    }
+                    states[side] = Some(self.keep(images[side], cell)?);
+                }
+                changed.push(ChangedRow { rowid, states });
+            }
+            for (cursor, _) in cursors.iter_mut().zip(present).filter(|(_, present)| *present) {
+                cursor.advance()?;
+            }
+        }
+        Ok(changed)
+    }
+
+    fn keep(&self, image: &Image, cell: &Cell<'_>) -> Result<Stored> {
+        let add = |kept: u64| kept.checked_add(cell.payload_size).filter(|it| *it <= KEPT_BYTES);
+        let kept = &self.new.compared.kept_bytes;
+        let fits = kept.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok();
+        let record = fits.then(|| btree::payload(image, cell)).transpose()?;
+        Ok(Stored { record: record.map(Vec::into_boxed_slice) })
+    }
+}
+
+/// The rows in a table's unclean leaves, in order.
+struct Cursor<'a> {
+    image: &'a Image,
+    unclean: Unclean,
+    leaf: u32,
+    bytes: Vec<u8>,
+    /// The rowid and the offset of each row that is left in the leaf, last row first.
+    rows: Vec<(i64, usize)>,
+    highest: Option<i64>,
+}
+
+impl<'a> Cursor<'a> {
+    fn new(image: &'a Image, mut unclean: Unclean) -> Result<Self> {
+        unclean.pages.reverse();
+        let (bytes, rows) = Default::default();
+        let mut cursor = Self { image, unclean, leaf: 0, bytes, rows, highest: None };
+        cursor.advance().map(|()| cursor)
+    }
+
+    fn rowid(&self) -> Option<i64> {
+        self.rows.last().map(|row| row.0)
+    }
+
+    #[inline]
+    fn cell(&self) -> Option<Cell<'_>> {
+        Page::parse(&self.bytes)?.cell(self.rows.last()?.1)
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        self.rows.pop();
+        while self.rows.is_empty()
+            && let Some(number) = self.unclean.pages.pop()
+        {
+            self.leaf = number;
+            self.image.page_into(number, &mut self.bytes)?;
+            let page = self.unclean.tree.parse(number, &self.bytes)?;
+            for (cell, offset) in page.cells().zip(page.offsets()) {
+                let in_order = |cell: &Cell<'_>| self.highest < Some(cell.rowid);
+                let rowid = cell.filter(in_order).ok_or_else(|| malformed(number))?.rowid;
+                self.highest = Some(rowid);
+                self.rows.push((rowid, offset));
+            }
+            self.rows.reverse();
+        }
+        Ok(())
+    }
+}
