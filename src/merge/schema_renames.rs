@@ -110,7 +110,7 @@ fn renamed_columns(base: &Database, side: &Database) -> Result<Vec<Rename>> {
         let is_replaced = |(was, is): &(&Column, &Column)| {
             new.column(&was.name).is_none() && old.column(&is.name).is_none()
         };
-        for (was, is) in old.columns.iter().zip(&new.columns).filter(is_replaced) {
+        for (was, is) in old.columns.iter().zip(&*new.columns).filter(is_replaced) {
             let key = old.key.iter().map(String::as_str).filter(|name| new.column(name).is_some());
             let [before, after] = [was, is].map(|column| {
                 [column.name.as_str()].into_iter().chain(key.clone()).collect::<Vec<_>>()

@@ -31,7 +31,7 @@ impl Database {
     }
 
     pub(super) fn over(connection: Rc<Connection>, image: Arc<Image>) -> Result<Self> {
-        Ok(Self { schema: Rc::new(Schema::read(&connection)?), connection, image })
+        Ok(Self { schema: Schema::read(&connection)?, connection, image })
     }
 
     pub fn query(&self, sql: &str, parameters: &[Value]) -> Result<Vec<Vec<Value>>> {
@@ -64,7 +64,7 @@ impl Scratch {
         let overlay = Rc::new(Overlay::new(Arc::clone(&database.image)));
         let connection = ffi::open(overlay.clone(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         configure(&connection)?;
-        connection.execute_batch("PRAGMA journal_mode = OFF; BEGIN")?;
+        connection.execute_batch("PRAGMA journal_mode = OFF; PRAGMA cache_size = -2000; BEGIN")?;
         Ok(Self { connection, overlay })
     }
 

@@ -146,16 +146,12 @@ impl<'a> Reader<'a> {
     fn changed(&self, table: &Table, changed: &[ChangedRow], side: usize) -> Result<Vec<Row>> {
         let condition = format!("WHERE {} = ?", table.rowid.as_deref().unwrap_or("NULL"));
         let select = self.select(table, &condition);
-        let positions: Option<Vec<_>> =
-            self.layout.names().map(|name| table.position(name)).collect();
+        let is_as_stored = self.layout.names().eq(table.columns.iter().map(|it| &it.name));
         let mut rows = Vec::new();
         for &ChangedRow { rowid, ref states } in changed {
             let Some(stored) = &states[side] else { continue };
-            rows.push(match positions.as_ref().zip(table.decode(rowid, stored)) {
-                Some((positions, values)) => Row {
-                    rowid: Some(rowid),
-                    cells: positions.iter().map(|&at| Value::from(values[at])).collect(),
-                },
+            rows.push(match stored.cells.clone().filter(|_| is_as_stored) {
+                Some(cells) => Row { rowid: Some(rowid), cells },
                 None => (self.database.connection.prepare_cached(&select)?)
                     .query_row([rowid], |row| self.row(row))?,
             });
@@ -184,7 +180,9 @@ impl<'a> Differ<'a> {
     /// The table's two states, if equal bytes in them mean equal rows.
     pub fn comparable(&self, name: &str) -> Option<(&Comparison<'a>, &'a Table, &'a Table)> {
         let (old, new) = (self.old.schema.table(name)?, self.new.schema.table(name)?);
-        new.appended_to(old)?;
+        if !std::ptr::eq(old, new) {
+            new.appended_to(old)?;
+        }
         Some((self.pages.as_ref()?, old, new))
     }
 
@@ -194,9 +192,9 @@ impl<'a> Differ<'a> {
         let tables = self.new.schema.tables.keys().filter_map(|name| self.comparable(name));
         let jobs: Vec<_> = tables
             .filter(|(_, old, _)| old.rowid.is_some())
-            .map(|(pages, old, new)| (pages, [old.root, new.root]))
+            .map(|(pages, old, new)| (pages, [old, new]))
             .collect();
-        let read = |(pages, roots): (&Comparison<'_>, _)| drop(pages.changed_rows(roots));
+        let read = |(pages, tables): (&Comparison<'_>, _)| drop(pages.changed_rows(tables));
         rayon::in_place_scope(|scope| {
             scope.spawn(|_| jobs.into_par_iter().with_max_len(1).for_each(read));
             work()
@@ -227,7 +225,7 @@ impl<'a> Differ<'a> {
                 if old.rowid.is_none() {
                     return scan(&before, &after);
                 }
-                let changed = pages.take_changed_rows([old.root, new.root])?;
+                let changed = pages.take_changed_rows([old, new])?;
                 Ok(RowDiff::cancelled(
                     before.changed(old, &changed, 0)?,
                     after.changed(new, &changed, 1)?,

@@ -1,6 +1,8 @@
 //! Everything that a database defines, apart from SQLite's own tables and the witness.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
 use rusqlite::Connection;
 
@@ -15,6 +17,16 @@ pub struct Schema {
     /// Triggers have names of their own, so the kind is part of the key.
     pub objects: BTreeMap<(ObjectKind, String), Object>,
     roots: BTreeMap<String, u32>,
+    /// By table, for those that have been asked for.
+    indexes: RefCell<HashMap<String, Vec<Index>>>,
+}
+
+/// A row of `sqlite_schema`: type, name, table, root page and SQL.
+type Definition = (String, String, String, u32, Option<String>);
+
+thread_local! {
+    /// An operation opens a dozen states of a database, and they mostly have one schema.
+    static RECENT: RefCell<Option<(Vec<Definition>, Rc<Schema>)>> = RefCell::default();
 }
 
 /// In the order in which they can be created.
@@ -60,7 +72,7 @@ impl PartialEq for Object {
 }
 
 /// Any index of a table, those behind its constraints included.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Index {
     pub name: String,
     /// SQL for each indexed value, with its collation.
@@ -81,19 +93,27 @@ pub struct ForeignKey {
 }
 
 impl Schema {
-    pub fn read(connection: &Connection) -> Result<Self> {
-        let mut schema = Self::default();
+    pub fn read(connection: &Connection) -> Result<Rc<Self>> {
         let mut statement =
             connection.prepare("SELECT type, name, tbl_name, rootpage, sql FROM sqlite_schema")?;
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            let (kind, name, root): (String, String, u32) = (row.get(0)?, row.get(1)?, row.get(3)?);
-            let table = row.get::<_, String>(2)?.to_ascii_lowercase();
+        let rows = statement.query_map([], |row| row.try_into())?.collect::<Result<Vec<_>, _>>()?;
+        let schema = match RECENT.take() {
+            Some((known, schema)) if known == rows => schema,
+            _ => Rc::new(Self::parse(connection, rows.clone())?),
+        };
+        RECENT.set(Some((rows, Rc::clone(&schema))));
+        Ok(schema)
+    }
+
+    fn parse(connection: &Connection, definitions: Vec<Definition>) -> Result<Self> {
+        let mut schema = Self::default();
+        for (kind, name, table, root, sql) in definitions {
+            let table = table.to_ascii_lowercase();
             if root != 0 {
                 schema.roots.insert(name.clone(), root);
             }
             let is_internal = table.starts_with("sqlite_") || table == witness::TABLE;
-            let Some(sql) = row.get::<_, Option<String>>(4)?.filter(|_| !is_internal) else {
+            let Some(sql) = sql.filter(|_| !is_internal) else {
                 continue;
             };
             let kind = match kind.as_str() {
@@ -138,6 +158,9 @@ impl Schema {
     }
 
     pub fn indexes(&self, connection: &Connection, table: &Table) -> Result<Vec<Index>> {
+        if let Some(known) = self.indexes.borrow().get(&table.name) {
+            return Ok(known.clone());
+        }
         let mut names = connection.prepare_cached("SELECT name FROM pragma_index_list(?)")?;
         let mut columns = connection
             .prepare_cached("SELECT name, coll, cid FROM pragma_index_xinfo(?) WHERE key")?;
@@ -170,6 +193,7 @@ impl Schema {
             let columns = Option::<Vec<_>>::from_iter(positions).filter(|_| rest.is_empty());
             indexes.push(Index { name, terms, filter, columns });
         }
+        self.indexes.borrow_mut().insert(table.name.clone(), indexes.clone());
         Ok(indexes)
     }
 

@@ -2,13 +2,14 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
-use super::pages::{Fields, Stored};
+use super::pages::Fields;
 use super::sql::{self, Token, quote};
-use super::{Row, Value, query_rows};
+use super::{Cells, Row, Value, query_rows};
 use crate::{Error, Result};
 
 /// A piece of DDL, as written and as compared.
@@ -46,7 +47,7 @@ pub struct Table {
     pub name: String,
     pub sql: String,
     pub root: u32,
-    pub columns: Vec<Column>,
+    pub columns: Arc<[Column]>,
     pub constraints: Vec<Clause>,
     /// `STRICT` and `WITHOUT ROWID`.
     pub options: Clause,
@@ -109,7 +110,7 @@ impl Table {
             name: name.into(),
             sql: sql.into(),
             root,
-            columns,
+            columns: columns.into(),
             constraints: constraints.iter().map(|tokens| Clause::new(sql, tokens)).collect(),
             options: Clause::new(sql, options),
             key,
@@ -140,20 +141,25 @@ impl Table {
 
     /// A stored row's value in each column, as SQL would give it. `None` wherever only SQL can
     /// tell: with generated columns, or a record that is older than a column, or malformed.
-    pub fn decode<'r>(&self, rowid: i64, stored: &'r Stored) -> Option<Vec<ValueRef<'r>>> {
-        let mut fields = Fields::of(stored.record.as_ref()?);
-        let mut values = Vec::with_capacity(self.columns.len());
-        for column in &self.columns {
-            values.push(match fields.next().filter(|_| !column.generated)? {
-                _ if self.keyed_by_rowid && column.name == self.key[0] => ValueRef::Integer(rowid),
-                ValueRef::Integer(whole) if column.affinity == "REAL" => {
-                    ValueRef::Real(whole as f64)
+    pub(super) fn decode(&self, rowid: i64, record: &[u8]) -> Option<Cells> {
+        let (mut fields, mut is_plain) = (Fields::of(record), true);
+        let cells = (self.columns.iter())
+            .map(|column| match fields.next().filter(|_| !column.generated) {
+                Some(_) if self.keyed_by_rowid && column.name == self.key[0] => {
+                    Value::Integer(rowid)
                 }
-                ValueRef::Real(number) if number.is_nan() => ValueRef::Null,
-                value => value,
-            });
-        }
-        (fields.next().is_none() && fields.is_whole()).then_some(values)
+                Some(ValueRef::Integer(whole)) if column.affinity == "REAL" => {
+                    ValueRef::Real(whole as f64).into()
+                }
+                Some(ValueRef::Real(number)) if number.is_nan() => Value::Null,
+                Some(value) => value.into(),
+                None => {
+                    is_plain = false;
+                    Value::Null
+                }
+            })
+            .collect();
+        (is_plain && fields.next().is_none() && fields.is_whole()).then_some(cells)
     }
 
     fn has_same_rules(&self, other: &Self) -> bool {
@@ -167,7 +173,7 @@ impl Table {
     /// Then a stored record means the same row under both.
     pub fn appended_to(&self, older: &Self) -> Option<&[Column]> {
         let (shared, appended) = self.columns.split_at_checked(older.columns.len())?;
-        let same = shared.iter().zip(&older.columns).all(|(a, b)| a.definition == b.definition);
+        let same = shared.iter().zip(&*older.columns).all(|(a, b)| a.definition == b.definition);
         (same && self.has_same_rules(older)).then_some(appended)
     }
 
@@ -178,8 +184,10 @@ impl Table {
     }
 
     pub fn layout(&self) -> Layout {
-        let columns: Vec<_> =
-            self.columns.iter().filter(|column| !column.generated).cloned().collect();
+        let mut columns = Arc::clone(&self.columns);
+        if columns.iter().any(|column| column.generated) {
+            columns = columns.iter().filter(|column| !column.generated).cloned().collect();
+        }
         let position = |name: &String| columns.iter().position(|column| column.name == *name);
         Layout {
             key: self.key.iter().filter_map(position).collect(),
@@ -253,7 +261,7 @@ fn affinity(declared: &str, strict: bool) -> &'static str {
 /// The columns of a [`Row`]: those of one table that can be written.
 #[derive(Clone, Debug)]
 pub struct Layout {
-    pub columns: Vec<Column>,
+    pub columns: Arc<[Column]>,
     /// Positions of the primary key's columns.
     pub key: Vec<usize>,
     /// Worked out once, since a default may be the time of day.

@@ -60,22 +60,22 @@ impl<'a> IndexChanges<'a> {
             return Ok(());
         }
         let Some(rowid) = &new.rowid else { return check_whole(differ.new, table) };
-        let rows = pages.changed_rows([old.root, new.root])?;
+        let rows = pages.changed_rows([old, new])?;
         if is_much_of(differ.new.image.leaf_count(new.root)?, rows.len()) {
             return check_whole(differ.new, table);
         }
-        changed.iter().try_for_each(|index| self.check_entries([old, new], rowid, index, &rows))
+        changed.iter().try_for_each(|index| self.check_entries(&new.name, rowid, index, &rows))
     }
 
     /// What the index's pages lost and gained must be what `rows` imply.
     fn check_entries(
         &self,
-        tables: [&Table; 2],
+        table: &str,
         rowid: &str,
         index: &Index,
         rows: &[ChangedRow],
     ) -> Result<()> {
-        let (databases, table) = ([self.differ.old, self.differ.new], &tables[1].name);
+        let databases = [self.differ.old, self.differ.new];
         let disagrees = || mismatch(format!("index {} disagrees with table {table}", index.name));
         let (name, terms, filter) = (quote(table), index.terms.join(", "), &index.filter);
         let select = format!(
@@ -92,9 +92,9 @@ impl<'a> IndexChanges<'a> {
             let entry = |side: usize| -> Result<Option<Vec<Value>>> {
                 let Some(stored) = &row.states[side] else { return Ok(None) };
                 let id = Value::Integer(row.rowid);
-                Ok(match index.columns.as_ref().zip(tables[side].decode(row.rowid, stored)) {
+                Ok(match index.columns.as_ref().zip(stored.cells.as_ref()) {
                     Some((columns, values)) => {
-                        Some(columns.iter().map(|&at| values[at].into()).chain([id]).collect())
+                        Some(columns.iter().map(|&at| values[at].clone()).chain([id]).collect())
                     }
                     None => databases[side].query(&select, &[id])?.pop(),
                 })

@@ -57,8 +57,8 @@ impl WordPress<'_> {
     pub(super) fn describe(&self, name: &str, id: i64) -> String {
         let described = self.databases.iter().find_map(|database| {
             let table = database.schema.table(name).filter(|table| table.keyed_by_rowid)?;
-            let (rules, layout) = (self.rules(table, database), table.layout());
-            let reader = Reader::new(database, name, &layout).ok()?;
+            let rules = self.rules(table, database);
+            let reader = Reader::new(database, name, &rules.layout).ok()?;
             let row = reader.matching(&match_all(&table.key), &[Value::Integer(id)]).ok()?.pop()?;
             Some(rules.describe(&row))
         });

@@ -46,15 +46,17 @@ impl<'a> WordPress<'a> {
         let kind = known.map(|known| known.kind);
         let naming = kind.and_then(Kind::named_values).map_or(&[][..], |(names, _)| names);
         let naming: Vec<_> = naming.iter().filter_map(|name| layout.position(name)).collect();
+        let triggers: Vec<_> = (self.databases.iter())
+            .flat_map(|database| {
+                database.schema.objects.range((ObjectKind::Trigger, String::new())..)
+            })
+            .filter(|(_, trigger)| trigger.table == name)
+            .map(|((_, trigger), _)| trigger)
+            .collect();
         let is_set_on_update = |column: &str| {
-            let triggers = [
-                format!("_wp_sqlite_{name}_{column}_on_update"),
-                format!("__{name}_{column}_on_update__"),
-            ];
-            triggers.into_iter().any(|trigger| {
-                self.databases.iter().any(|database| {
-                    database.schema.objects.contains_key(&(ObjectKind::Trigger, trigger.clone()))
-                })
+            triggers.iter().any(|&trigger| {
+                *trigger == format!("_wp_sqlite_{name}_{column}_on_update")
+                    || *trigger == format!("__{name}_{column}_on_update__")
             })
         };
         let role = |(position, column): (usize, &str)| match (

@@ -1,5 +1,6 @@
 //! Which pages make up a table or an index. Only interior pages are read.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
@@ -98,8 +99,9 @@ impl<'a> Search<'a> {
 }
 
 /// A cell's whole payload.
-pub fn payload(image: &Image, cell: &Cell<'_>) -> Result<Vec<u8>> {
-    let (mut payload, mut next) = (cell.local.to_vec(), cell.overflow.unwrap_or(0));
+pub fn payload<'a>(image: &Image, cell: &Cell<'a>) -> Result<Cow<'a, [u8]>> {
+    let Some(mut next) = cell.overflow else { return Ok(cell.local.into()) };
+    let mut payload = cell.local.to_vec();
     let most = u64::from(image.id.page_count) * image.id.usable_size as u64;
     while (payload.len() as u64) < cell.payload_size {
         if cell.payload_size > most {
@@ -110,5 +112,5 @@ pub fn payload(image: &Image, cell: &Cell<'_>) -> Result<Vec<u8>> {
         payload.extend(&page[4..]);
     }
     payload.truncate(cell.payload_size as usize);
-    Ok(payload)
+    Ok(payload.into())
 }

@@ -8,10 +8,12 @@ use super::btree::{self, Search, malformed};
 use super::compare::Unclean;
 use super::page::{Cell, Page};
 use super::{Comparison, Image, ImageId};
+use crate::sqlite::{Cells, Table};
 use crate::{Error, Result, lock};
 
-/// The bytes of records that are kept for one image. Further rows are only named.
-const KEPT_BYTES: u64 = 16 << 20;
+/// The memory for one image's decoded rows. Further rows are only named.
+const KEPT_BYTES: u64 = 24 << 20;
+const CELL_BYTES: u64 = 64;
 
 pub struct ChangedRow {
     pub rowid: i64,
@@ -20,8 +22,8 @@ pub struct ChangedRow {
 }
 
 pub struct Stored {
-    /// `None` if it was not kept, and has to be read by SQL.
-    pub record: Option<Box<[u8]>>,
+    /// One for each of the table's columns. `None` if the row has to be read by SQL.
+    pub cells: Option<Cells>,
 }
 
 /// What comparisons with older images found. The index check and the diff need the same rows.
@@ -33,24 +35,25 @@ pub(super) struct Memo {
 
 impl Comparison<'_> {
     /// In order of rowid. Each of them is where a search for its rowid ends.
-    pub fn changed_rows(&self, roots: [u32; 2]) -> Result<Arc<Vec<ChangedRow>>> {
-        let (memo, key) = (&self.new.compared.tables, (self.old.id, roots));
+    pub fn changed_rows(&self, tables: [&Table; 2]) -> Result<Arc<Vec<ChangedRow>>> {
+        let (memo, key) = (&self.new.compared.tables, (self.old.id, tables.map(|it| it.root)));
         if let Some(rows) = lock(memo).get(&key) {
             return Ok(Arc::clone(rows));
         }
-        let rows = Arc::new(self.read_changed_rows(roots)?);
+        let rows = Arc::new(self.read_changed_rows(tables)?);
         lock(memo).insert(key, Arc::clone(&rows));
         Ok(rows)
     }
 
     /// The same, for the last to need them.
-    pub fn take_changed_rows(&self, roots: [u32; 2]) -> Result<Arc<Vec<ChangedRow>>> {
-        let known = lock(&self.new.compared.tables).remove(&(self.old.id, roots));
-        known.map_or_else(|| self.read_changed_rows(roots).map(Arc::new), Ok)
+    pub fn take_changed_rows(&self, tables: [&Table; 2]) -> Result<Arc<Vec<ChangedRow>>> {
+        let known =
+            lock(&self.new.compared.tables).remove(&(self.old.id, tables.map(|it| it.root)));
+        known.map_or_else(|| self.read_changed_rows(tables).map(Arc::new), Ok)
     }
 
-    fn read_changed_rows(&self, roots: [u32; 2]) -> Result<Vec<ChangedRow>> {
-        let mut changed = Vec::new();
+    fn read_changed_rows(&self, tables: [&Table; 2]) -> Result<Vec<ChangedRow>> {
+        let (mut changed, roots) = (Vec::new(), tables.map(|it| it.root));
         if self.is_same_tree(roots[0], roots[1])? {
             return Ok(changed);
         }
@@ -67,11 +70,11 @@ impl Comparison<'_> {
                     let Some(cell) = cell else { continue };
                     if !searches[side].leads_to(rowid, cursors[side].leaf)? {
                         return Err(Error::corrupt_database(format!(
-                            "row {rowid} is stored in page {}, but its key does not find it",
-                            cursors[side].leaf
+                            "row {rowid} of {} is stored, but its key does not find it",
+                            tables[side].name
                         )));
                     }
-                    states[side] = Some(self.keep(images[side], cell)?);
+                    states[side] = Some(self.keep(images[side], tables[side], cell)?);
                 }
                 changed.push(ChangedRow { rowid, states });
             }
@@ -82,12 +85,13 @@ impl Comparison<'_> {
         Ok(changed)
     }
 
-    fn keep(&self, image: &Image, cell: &Cell<'_>) -> Result<Stored> {
-        let add = |kept: u64| kept.checked_add(cell.payload_size).filter(|it| *it <= KEPT_BYTES);
+    fn keep(&self, image: &Image, table: &Table, cell: &Cell<'_>) -> Result<Stored> {
+        let bytes = cell.payload_size.saturating_add(CELL_BYTES * table.columns.len() as u64);
+        let add = |kept: u64| kept.checked_add(bytes).filter(|it| *it <= KEPT_BYTES);
         let kept = &self.new.compared.kept_bytes;
         let fits = kept.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok();
         let record = fits.then(|| btree::payload(image, cell)).transpose()?;
-        Ok(Stored { record: record.map(Vec::into_boxed_slice) })
+        Ok(Stored { cells: record.and_then(|record| table.decode(cell.rowid, &record)) })
     }
 }
 

@@ -115,11 +115,8 @@ impl<'a> Comparison<'a> {
                 images[side].page_into(number, bytes)?;
                 pages[side] = Some(sides[side].tree.parse(number, bytes)?);
             }
-            let mut report = |side: usize, cell: Option<Cell<'_>>| match cell
-                .ok_or_else(|| malformed(number))?
-            {
-                cell if cell.overflow.is_none() => visit(side, cell.local),
-                cell => visit(side, &btree::payload(images[side], &cell)?),
+            let mut report = |side: usize, cell: Option<Cell<'_>>| {
+                visit(side, &btree::payload(images[side], &cell.ok_or_else(|| malformed(number))?)?)
             };
             // SQLite leaves most cells of a page where they are.
             let [old, new] = pages;

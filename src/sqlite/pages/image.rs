@@ -106,11 +106,7 @@ impl Image {
         let starts: Vec<u32> = (1..=page_count).step_by(per_job).collect();
         let layers = starts.into_par_iter().map_init(|| vec![0; READ_BYTES], capture_job);
         let mut changes = Layer::default();
-        for layer in layers.collect::<Result<Vec<_>>>()? {
-            changes.entries.extend(layer.entries);
-            changes.overflows.extend(layer.overflows);
-            changes.unparsed.extend(layer.unparsed);
-        }
+        layers.collect::<Result<Vec<_>>>()?.into_iter().for_each(|layer| changes.append(layer));
         previous.with_changes(&changes, page_count)
     }
 
@@ -190,7 +186,8 @@ impl Image {
     pub(in crate::sqlite) fn check_new_pages(&self, previous: &Self, roots: &[u32]) -> Result<()> {
         let is_new = |entry: &&Entry| previous.entry(entry.number) != Some(entry);
         let is_unparsed = |number| {
-            [&self.top, &self.base].iter().any(|it| it.unparsed.binary_search(&number).is_ok())
+            let layer = if self.top.get(number).is_some() { &self.top } else { &self.base };
+            layer.unparsed.binary_search(&number).is_ok()
         };
         roots.par_iter().try_for_each(|&root| {
             let tree = self.tree(root)?;

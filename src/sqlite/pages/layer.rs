@@ -44,18 +44,29 @@ impl Layer {
         })
     }
 
+    /// Adds pages that come after all of its own.
+    pub fn append(&mut self, later: Self) {
+        self.entries.extend(later.entries);
+        self.overflows.extend(later.overflows);
+        self.unparsed.extend(later.unparsed);
+    }
+
     /// This layer with `newer` laid over it, cut off after `page_count` pages.
     pub fn covered_by(&self, newer: &Self, page_count: u32) -> Result<Self> {
         let shows = |number: u32| newer.get(number).is_none();
-        let entries = self.entries.iter().filter(|entry| shows(entry.number)).chain(&newer.entries);
+        let mut entries = Vec::with_capacity(self.entries.len() + newer.entries.len());
+        let mut older = self.entries.iter().peekable();
+        for entry in &newer.entries {
+            entries.extend(std::iter::from_fn(|| older.next_if(|it| it.number < entry.number)));
+            older.next_if(|it| it.number == entry.number);
+            entries.push(*entry);
+        }
+        entries.extend(older);
+        entries.retain(|entry| entry.number <= page_count);
         let overflows =
             self.overflows.iter().filter(|(page, _)| shows(*page)).chain(&newer.overflows);
-        let mut kept = Vec::with_capacity(self.entries.len() + newer.entries.len());
-        kept.extend(entries.filter(|entry| entry.number <= page_count));
-        let mut entries: Vec<Entry> = kept;
         let mut overflows: Vec<_> =
             overflows.filter(|(page, _)| *page <= page_count).copied().collect();
-        entries.sort_by_key(|entry| entry.number);
         overflows.sort();
         let id = if entries.is_empty() { 0 } else { crate::random_id()? };
         Ok(Self { id, entries, overflows, unparsed: newer.unparsed.clone() })

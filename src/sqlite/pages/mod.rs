@@ -11,7 +11,7 @@ mod page;
 mod store;
 mod survey;
 
-pub use changed_rows::{ChangedRow, Stored};
+pub use changed_rows::ChangedRow;
 pub use compact::Garbage;
 pub use compare::Comparison;
 pub use image::{Image, ImageId};

@@ -1,6 +1,6 @@
 //! Presents an image to SQLite as a file, and keeps what SQLite writes apart from it.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,64 +14,101 @@ use crate::sqlite::ffi::Storage;
 /// The two header bytes that say whether the database is in WAL mode. There is no log here, so
 /// SQLite is shown rollback mode, and the stored bytes stay as they were.
 const JOURNAL_MODE: Range<usize> = 18..20;
+const TAIL_BYTES: usize = 256 << 10;
 
 pub struct Overlay {
     image: Arc<Image>,
     page_count: Cell<u32>,
-    pack: OnceCell<NewPack>,
-    slots: RefCell<BTreeMap<u32, u32>>,
+    written: RefCell<Option<Written>>,
+}
+
+/// The pages that SQLite has written.
+struct Written {
+    pack: NewPack,
+    /// Each page's place in the pack, and its description.
+    pages: BTreeMap<u32, (u32, Layer)>,
+    /// The pages from `tail_slot` on, which are not in the file yet. One large write is far
+    /// cheaper than many small ones.
+    tail: Vec<u8>,
+    tail_slot: u32,
+}
+
+impl Written {
+    fn in_tail(&mut self, slot: u32, size: usize) -> Option<&mut [u8]> {
+        self.tail.chunks_mut(size).nth(slot.checked_sub(self.tail_slot)? as usize)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.pack.write(self.tail_slot, &self.tail)?;
+        self.tail_slot = self.pack.reserve(0);
+        self.tail.clear();
+        Ok(())
+    }
 }
 
 impl Overlay {
     pub fn new(image: Arc<Image>) -> Self {
         let page_count = Cell::new(image.id.page_count);
-        Self { image, page_count, pack: OnceCell::new(), slots: RefCell::default() }
+        Self { image, page_count, written: RefCell::default() }
     }
 
     fn page_size(&self) -> u64 {
         self.image.id.page_size as u64
     }
 
+    fn slot(&self, number: u32) -> Option<u32> {
+        Some(self.written.borrow().as_ref()?.pages.get(&number)?.0)
+    }
+
     fn read_page(&self, number: u32, page: &mut [u8]) -> Result<()> {
-        match (self.pack.get(), self.slots.borrow().get(&number)) {
-            (Some(pack), Some(&slot)) => pack.read(slot, page),
+        match (self.slot(number), self.written.borrow_mut().as_mut()) {
+            (Some(slot), Some(written)) => match written.in_tail(slot, page.len()) {
+                Some(bytes) => page.copy_from_slice(bytes),
+                None => written.pack.read(slot, page)?,
+            },
             // SQLite does not write a page that it adds and frees in one transaction.
-            _ if number > self.image.id.page_count => {
-                page.fill(0);
-                Ok(())
-            }
-            _ => self.image.read(number, page),
+            _ if number > self.image.id.page_count => page.fill(0),
+            _ => self.image.read(number, page)?,
         }
+        Ok(())
     }
 
     fn write_page(&self, number: u32, page: &[u8]) -> Result<()> {
-        let pack = match self.pack.get() {
-            Some(pack) => pack,
-            None => {
-                let pack = self.image.store().new_pack(page.len())?;
-                self.pack.get_or_init(|| pack)
+        let (store, known) = (self.image.store(), self.slot(number));
+        let mut written = self.written.borrow_mut();
+        let written = match &mut *written {
+            Some(written) => written,
+            none => {
+                let (pack, (pages, tail)) = (store.new_pack(page.len())?, Default::default());
+                none.insert(Written { pack, pages, tail, tail_slot: 0 })
             }
         };
+        let slot = known.unwrap_or_else(|| written.pack.reserve(1));
+        match written.in_tail(slot, page.len()) {
+            Some(bytes) => bytes.copy_from_slice(page),
+            None if known.is_some() => written.pack.write(slot, page)?,
+            None => written.tail.extend_from_slice(page),
+        }
+        let mut described = Layer { entries: Vec::with_capacity(1), ..Layer::default() };
+        let usable = &page[..self.image.id.usable_size];
+        written.pack.describe(&mut described, number, slot, store.hash(page), usable);
+        written.pages.insert(number, (slot, described));
         self.page_count.set(self.page_count.get().max(number));
-        pack.write(*self.slots.borrow_mut().entry(number).or_insert_with(|| pack.reserve(1)), page)
+        if written.tail.len() >= TAIL_BYTES { written.flush() } else { Ok(()) }
     }
 
-    /// The image with everything written so far.
+    /// The image with everything written. Nothing may be read or written afterwards.
     pub fn freeze(&self) -> Result<Arc<Image>> {
         let id = self.image.id;
-        let mut page = vec![0; id.page_size];
         for number in id.page_count + 1..=self.page_count.get() {
-            if !self.slots.borrow().contains_key(&number) {
-                self.write_page(number, &page)?;
+            if self.slot(number).is_none() {
+                self.write_page(number, &vec![0; id.page_size])?;
             }
         }
         let mut changes = Layer::default();
-        if let Some(pack) = self.pack.get() {
-            for (&number, &slot) in self.slots.borrow().iter() {
-                pack.read(slot, &mut page)?;
-                let hash = self.image.store().hash(&page);
-                pack.describe(&mut changes, number, slot, hash, &page[..id.usable_size]);
-            }
+        if let Some(mut written) = self.written.take() {
+            written.flush()?;
+            written.pages.into_values().for_each(|(_, described)| changes.append(described));
         }
         self.image.with_changes(&changes, self.page_count.get())
     }

@@ -46,10 +46,7 @@ impl Image {
             if let Some(&child) = children.get(position) {
                 self.entries_below(child, depth + 1, visit)?;
             }
-            match cell.ok_or_else(bad)? {
-                cell if cell.overflow.is_none() => visit(cell.local)?,
-                cell => visit(&payload(self, &cell)?)?,
-            }
+            visit(&payload(self, &cell.ok_or_else(bad)?)?)?;
         }
         children.last().map_or(Ok(()), |&last| self.entries_below(last, depth + 1, visit))
     }
