@@ -30,7 +30,10 @@ thread_local! {
 }
 
 /// In the order in which they can be created.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 pub enum ObjectKind {
     VirtualTable,
     Index,

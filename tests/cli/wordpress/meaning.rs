@@ -235,6 +235,8 @@ fn trash_conflicts_with_a_new_use_and_agrees_with_a_deletion() {
         project.merge();
         let left = "SELECT ID FROM wp_posts UNION ALL SELECT post_id FROM wp_postmeta";
         assert_eq!(project.select("main", left), ["1"]);
+        let decisions = project.text("branch merge-audit --records decisions").stdout;
+        assert_eq!(decisions.matches("whole-thing").count(), 1, "{decisions}");
     }
 }
 
@@ -250,4 +252,25 @@ fn filling_in_a_new_column_is_no_edit_of_a_deleted_row() {
     }
     let project = diverged(base, &format!("{fill} WHERE id = 2"), delete);
     assert_eq!(project.conflicts(), ["row-target-deleted"]);
+}
+
+#[test]
+fn two_releases_of_one_program_are_one_conflict_and_are_never_mixed() {
+    for (folder, marker, label) in [
+        ("wp-content/plugins/cart", "readme.txt", "Stable tag: "),
+        ("wp-includes", "version.php", "$wp_version = "),
+    ] {
+        let install = |project: &Project, branch: &str, release: &str| {
+            project.write(&format!("{branch}/{folder}/{marker}"), format!("{label}{release}\n"));
+            project.write(&format!("{branch}/{folder}/main.php"), release);
+        };
+        let site = Project::site(WORDPRESS);
+        install(&site, "main", "1.0");
+        let project = site.init_and_branch();
+        install(&project, "work", "1.1");
+        install(&project, "main", "2.0");
+        project.write(&format!("main/{folder}/only-in-2.php"), "");
+        project.settle("release-conflict", "source");
+        assert_eq!(project.state("main").files, project.state("work").files);
+    }
 }
