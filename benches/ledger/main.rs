@@ -1,6 +1,8 @@
 //! `cargo bench --bench ledger [-- peer | reap]`. `peer` needs foremerge 0.5.0, in `$FOREMERGE` or
 //! on `PATH`. Every timed call's result is checked, so that doing nothing cannot look fast.
 
+#[path = "../support/mcp.rs"]
+mod mcp;
 mod peer;
 mod reap;
 

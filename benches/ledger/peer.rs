@@ -1,12 +1,12 @@
 //! forkpress beside foremerge: the same calls fill both ledgers, and the timed runs alternate.
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::Command;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::mcp::Server;
 use super::{FORKPRESS, repository};
 
 const WARM_UPS: usize = 2;
@@ -125,6 +125,7 @@ impl Tool {
     /// Two intents in three are claimed. Returns a living agent.
     fn fill(&self, folder: &Path, shape: &Shape) -> String {
         self.call(folder, "status");
+        // Both speak MCP, which fills a ledger without a process for each call.
         let mut server = Server::start(&self.program, folder);
         let mut register =
             |n| server.call("register_agent", json!({"name": format!("agent{n}")}))["id"].take();
@@ -145,53 +146,9 @@ impl Tool {
                 );
             }
         }
-        assert!(server.child.wait().unwrap().success());
+        server.stop();
         let ledger = rusqlite::Connection::open(folder.join(self.ledger)).unwrap();
         ledger.execute(self.silence, [shape.dead_agents as i64]).unwrap();
         agents[shape.agents - 1].as_str().unwrap().into()
-    }
-}
-
-/// Both speak MCP, which fills a ledger without a process for each call.
-struct Server {
-    child: Child,
-    replies: BufReader<ChildStdout>,
-    requests: u64,
-}
-
-impl Server {
-    fn start(program: &str, folder: &Path) -> Self {
-        let mut command = Command::new(program);
-        command.arg("mcp").current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        let mut server =
-            Self { replies: BufReader::new(child.stdout.take().unwrap()), child, requests: 0 };
-        let client = json!({"name": "bench", "version": "1"});
-        server.request(
-            "initialize",
-            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}),
-        );
-        server.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
-        server
-    }
-
-    fn send(&mut self, message: Value) {
-        self.child.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
-    }
-
-    fn request(&mut self, method: &str, params: Value) -> Value {
-        self.requests += 1;
-        self.send(
-            json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
-        );
-        let mut line = String::new();
-        self.replies.read_line(&mut line).unwrap();
-        serde_json::from_str::<Value>(&line).unwrap()["result"].take()
-    }
-
-    fn call(&mut self, tool: &str, arguments: Value) -> Value {
-        let mut result = self.request("tools/call", json!({"name": tool, "arguments": arguments}));
-        assert!(result.is_object() && result["isError"] != true, "{result}");
-        result["structuredContent"].take()
     }
 }

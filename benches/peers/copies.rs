@@ -1,7 +1,7 @@
-//! The commands that copy a site, and the quick ones on a small site.
+//! The commands that copy a site.
 
-use crate::data::{MAKE_SITE, run_sql};
-use crate::measure::{DATABASE, ROUNDS, Samples, folder, forkpress, shell};
+use crate::data::MAKE_SITE;
+use crate::measure::{ROUNDS, Samples, folder, shell};
 
 pub fn run() {
     let folder = folder();
@@ -26,39 +26,4 @@ pub fn run() {
         &format!("`branch create`, a fresh site, on {}", filesystem.trim()),
         &[("cp and sync", &copy)],
     );
-}
-
-pub fn small_commands() {
-    let folder = folder();
-    let root = folder.path();
-    shell(root, MAKE_SITE);
-    forkpress(root, "init --from site");
-    forkpress(root, "branch create work");
-    let commands = [
-        "status",
-        "branch list",
-        "branch diff work",
-        "merge work --into main --dry-run",
-        "merge work --into main",
-        "branch undo",
-        "branch reset work --from main --force",
-        "branch history",
-        "recover-crash",
-        "gc",
-    ];
-    let mut samples = commands.map(|_| Samples::default());
-    for round in 0..ROUNDS {
-        run_sql(
-            &root.join("work").join(DATABASE),
-            &format!("UPDATE wp_posts SET post_title = '{round}'"),
-        );
-        std::fs::write(root.join("work/wp-content/note.txt"), round.to_string()).unwrap();
-        for (command, samples) in commands.iter().zip(&mut samples) {
-            assert_ne!(samples.forkpress(root, command)["status"], "up_to_date");
-        }
-    }
-    commands
-        .iter()
-        .zip(samples)
-        .for_each(|(command, samples)| samples.report(&format!("`{command}`, a fresh site"), &[]));
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 use rusqlite::Connection;
 
-use crate::measure::{DATABASE, shell};
+use crate::measure::{DATABASE, forkpress, shell};
 
 pub const MAKE_SITE: &str = r#"bash "$REPOSITORY/tests/wordpress/make-site.sh" site"#;
 
@@ -38,6 +38,23 @@ pub struct Content {
 }
 
 impl Content {
+    /// Makes `folder` a project of such a site, with a branch called `work`.
+    pub fn project(folder: &Path, rows: usize) -> Self {
+        let content = Self::site(folder, rows);
+        forkpress(folder, "init --from site");
+        forkpress(folder, "branch create work");
+        content
+    }
+
+    /// Edits `main` and `work`, and returns their scripts.
+    pub fn edit_both(&mut self, folder: &Path, count: usize) -> [String; 2] {
+        [(0, "main"), (1, "work")].map(|(side, branch)| {
+            let script = self.edits(count, side);
+            run_sql(&folder.join(branch).join(DATABASE), &script);
+            script
+        })
+    }
+
     /// Makes `folder/site`, with about `rows` rows of 500 bytes.
     pub fn site(folder: &Path, rows: usize) -> Self {
         shell(folder, MAKE_SITE);
@@ -132,4 +149,10 @@ impl Content {
 
 pub fn run_sql(database: &Path, script: &str) {
     Connection::open(database).unwrap().execute_batch(script).unwrap();
+}
+
+/// So that the next merge has only the next edits on either side.
+pub fn branch_again(folder: &Path) {
+    forkpress(folder, "branch delete work --force");
+    forkpress(folder, "branch create work");
 }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use crate::data::{MAKE_SITE, seed, words};
-use crate::measure::{ROUNDS, Samples, folder, forkpress, shell};
+use crate::measure::{MERGE, ROUNDS, Samples, folder, forkpress, shell};
 
 const CHANGED: usize = 100;
 
@@ -47,10 +47,7 @@ pub fn merge(count: usize) {
                 }
             }
         }
-        assert_eq!(
-            ours.forkpress(root, "branch merge work --into main")["changes"]["files"],
-            CHANGED
-        );
+        assert_eq!(ours.forkpress(root, MERGE)["changes"]["files"], CHANGED);
         git.shell(root, "git -C git-work commit -qam work; cd git-main; git commit -qam main; git merge -q --no-edit work");
     }
     shell(root, "diff -r -x .git -x database main git-main");

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub const MERGE: &str = "branch merge work --into main";
 pub const ROUNDS: usize = 5;
 pub const DATABASE: &str = "wp-content/database/.ht.sqlite";
 pub const FORKPRESS: &str = env!("CARGO_BIN_EXE_forkpress");
@@ -52,7 +53,7 @@ pub struct Samples {
 
 impl Samples {
     /// What was written beforehand is synced first, so that no one pays for it.
-    fn time<T>(&mut self, work: impl FnOnce() -> T) -> T {
+    pub fn time<T>(&mut self, work: impl FnOnce() -> T) -> T {
         rustix::fs::sync();
         let start = Instant::now();
         let result = work();

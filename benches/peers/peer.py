@@ -47,11 +47,11 @@ def dolt_import(path: str) -> None:
         dolt.execute(sql)
     dolt.execute("DETACH original")
     dolt.execute("SELECT dolt_commit('-A', '-m', 'base')")
-    dolt.execute("SELECT dolt_branch('work')")
 
 
 def dolt_edit() -> None:
     dolt = connect_dolt()
+    dolt.execute("SELECT dolt_branch('-f', 'work', 'main')")
     for branch in ["work", "main"]:
         dolt.execute("SELECT dolt_checkout(?)", [branch])
         dolt.executescript(Path(f"{branch}.sql").read_text())

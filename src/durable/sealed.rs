@@ -14,8 +14,20 @@ pub struct Format {
 
 impl Format {
     pub fn seal(self, body: &[u8]) -> Vec<u8> {
-        let checksum = XxHash3_128::oneshot(body).to_le_bytes();
-        [&self.magic[..], &[self.version], body, &checksum].concat()
+        self.seal_parts([body]).collect::<Vec<_>>().concat()
+    }
+
+    /// The same bytes, piece by piece, for a body that is too large to hold twice.
+    pub fn seal_parts(
+        self,
+        body: impl IntoIterator<Item: Into<Vec<u8>>>,
+    ) -> impl Iterator<Item = Vec<u8>> {
+        let (mut body, mut checksum) = (body.into_iter(), Some(XxHash3_128::new()));
+        let rest = std::iter::from_fn(move || match body.next().map(Into::into) {
+            Some(part) => checksum.as_mut().map(|it| it.write(&part)).map(|()| part),
+            None => checksum.take().map(|it| it.finish_128().to_le_bytes().into()),
+        });
+        std::iter::once([&self.magic[..], &[self.version]].concat()).chain(rest)
     }
 
     /// The body of `bytes`, which were read from `path`.

@@ -34,8 +34,7 @@ pub fn shape<'a>(
 ) -> Result<BTreeMap<String, TableMerge<'a>>> {
     let names: BTreeSet<_> =
         attempt.databases().iter().flat_map(|database| database.schema.tables.keys()).collect();
-    let [source, target] = [Side::Source, Side::Target].map(|side| attempt.differ(side));
-    source.read_ahead(|| target.read_ahead(|| ()));
+    [Side::Source, Side::Target].into_iter().for_each(|side| attempt.differ(side).read_ahead());
     let mut tables = BTreeMap::new();
     for name in names {
         let [base, source, target] = attempt.definitions(name);

@@ -26,7 +26,7 @@ impl Database {
         let storage = Rc::new(Overlay::new(Arc::clone(&image)));
         let connection = ffi::open(storage, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         configure(&connection)?;
-        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -2000")?;
+        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -1000")?;
         Self::over(Rc::new(connection), image)
     }
 

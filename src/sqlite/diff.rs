@@ -186,19 +186,15 @@ impl<'a> Differ<'a> {
         Some((self.pages.as_ref()?, old, new))
     }
 
-    /// Finds the changed rows of all tables on every core, while this thread does `work`.
-    /// Any trouble is met again when they are asked for.
-    pub fn read_ahead<T>(&self, work: impl FnOnce() -> T) -> T {
+    /// Finds the changed rows of all tables, on every core. Any trouble is met again when they are
+    /// asked for.
+    pub fn read_ahead(&self) {
         let tables = self.new.schema.tables.keys().filter_map(|name| self.comparable(name));
         let jobs: Vec<_> = tables
             .filter(|(_, old, _)| old.rowid.is_some())
             .map(|(pages, old, new)| (pages, [old, new]))
             .collect();
-        let read = |(pages, tables): (&Comparison<'_>, _)| drop(pages.changed_rows(tables));
-        rayon::in_place_scope(|scope| {
-            scope.spawn(|_| jobs.into_par_iter().with_max_len(1).for_each(read));
-            work()
-        })
+        jobs.into_par_iter().with_max_len(1).for_each(|(pages, it)| drop(pages.changed_rows(it)));
     }
 
     /// Whether the table differs at all, in its definition or its rows.

@@ -1,7 +1,5 @@
 //! Proves that a table's indexes changed exactly as its rows did.
 
-use std::collections::HashMap;
-
 use rayon::prelude::*;
 use rusqlite::params_from_iter;
 use rusqlite::types::ValueRef;
@@ -14,68 +12,55 @@ use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Index, Table, Value};
 use crate::{Error, Result};
 
-pub struct IndexChanges<'a> {
-    differ: &'a Differ<'a>,
-    seed: u64,
-    /// By name, for each index that both states have: the entries that its pages lost and gained.
-    sums: HashMap<&'a str, Result<[Sum; 2]>>,
-}
-
-impl<'a> IndexChanges<'a> {
-    /// Reads the changed pages of all tables and indexes, on every core.
-    pub fn read(differ: &'a Differ<'a>) -> Result<Self> {
-        let (seed, old, new) = (crate::random_id()?, &differ.old.schema, &differ.new.schema);
-        let indexes = new.roots().iter().filter(|(name, _)| new.table(name).is_none());
-        let jobs: Vec<_> = indexes
-            .filter_map(|(name, &root)| {
-                Some((name.as_str(), differ.pages.as_ref()?, [*old.roots().get(name)?, root]))
-            })
-            .collect();
-        let jobs = jobs.into_par_iter().with_max_len(1);
-        let sum = |(name, pages, roots)| (name, sum_changes(pages, roots, seed));
-        Ok(Self { differ, seed, sums: differ.read_ahead(|| jobs.map(sum).collect()) })
-    }
-
-    pub fn check(&self, table: &Table) -> Result<()> {
-        let differ = self.differ;
-        let Some((pages, old, new)) = differ.comparable(&table.name) else {
+pub fn check(differ: &Differ<'_>, table: &Table) -> Result<()> {
+    let Some((pages, old, new)) = differ.comparable(&table.name) else {
+        return check_whole(differ.new, table);
+    };
+    let (old_roots, new_roots) = (differ.old.schema.roots(), differ.new.schema.roots());
+    let rows_are_same = pages.is_same_tree(old.root, new.root)?;
+    let earlier = differ.old.schema.indexes(&differ.old.connection, old)?;
+    let mut changed = Vec::new();
+    for index in differ.new.schema.indexes(&differ.new.connection, new)? {
+        // The key of a table without rowids is the table itself, and has no tree of its own.
+        let Some(&new_root) = new_roots.get(&index.name) else { continue };
+        let Some(&old_root) = old_roots.get(&index.name).filter(|_| earlier.contains(&index))
+        else {
             return check_whole(differ.new, table);
         };
-        let (old_roots, new_roots) = (differ.old.schema.roots(), differ.new.schema.roots());
-        let rows_are_same = pages.is_same_tree(old.root, new.root)?;
-        let earlier = differ.old.schema.indexes(&differ.old.connection, old)?;
-        let mut changed = Vec::new();
-        for index in differ.new.schema.indexes(&differ.new.connection, new)? {
-            // The key of a table without rowids is the table itself, and has no tree of its own.
-            let Some(&new_root) = new_roots.get(&index.name) else { continue };
-            let Some(&old_root) = old_roots.get(&index.name).filter(|_| earlier.contains(&index))
-            else {
-                return check_whole(differ.new, table);
-            };
-            if !rows_are_same || !pages.is_same_tree(old_root, new_root)? {
-                changed.push(index);
-            }
+        if !rows_are_same || !pages.is_same_tree(old_root, new_root)? {
+            changed.push((index, [old_root, new_root]));
         }
-        if changed.is_empty() {
-            return Ok(());
-        }
-        let Some(rowid) = &new.rowid else { return check_whole(differ.new, table) };
-        let rows = pages.changed_rows([old, new])?;
-        if is_much_of(differ.new.image.leaf_count(new.root)?, rows.len()) {
-            return check_whole(differ.new, table);
-        }
-        changed.iter().try_for_each(|index| self.check_entries(&new.name, rowid, index, &rows))
     }
+    if changed.is_empty() {
+        return Ok(());
+    }
+    let Some(rowid) = &new.rowid else { return check_whole(differ.new, table) };
+    let seed = crate::random_id()?;
+    let sums = changed.par_iter().map(|(_, roots)| sum_changes(pages, *roots, seed));
+    let (rows, sums) =
+        rayon::join(|| pages.changed_rows([old, new]), || sums.collect::<Result<Vec<_>>>());
+    let rows = rows?;
+    if is_much_of(differ.new.image.leaf_count(new.root)?, rows.len()) {
+        return check_whole(differ.new, table);
+    }
+    let changes = Changes { differ, table: &new.name, rowid, rows: &rows, seed };
+    changed.iter().zip(sums?).try_for_each(|((index, _), sums)| changes.explain(index, sums))
+}
 
-    /// What the index's pages lost and gained must be what `rows` imply.
-    fn check_entries(
-        &self,
-        table: &str,
-        rowid: &str,
-        index: &Index,
-        rows: &[ChangedRow],
-    ) -> Result<()> {
-        let databases = [self.differ.old, self.differ.new];
+/// A table's changed rows.
+struct Changes<'a> {
+    differ: &'a Differ<'a>,
+    table: &'a str,
+    rowid: &'a str,
+    rows: &'a [ChangedRow],
+    seed: u64,
+}
+
+impl Changes<'_> {
+    /// Fails unless the rows account for `sums`, the entries that the index's pages lost and gained.
+    fn explain(&self, index: &Index, mut sums: [Sum; 2]) -> Result<()> {
+        let &Self { differ, table, rowid, rows, seed } = self;
+        let databases = [differ.old, differ.new];
         let disagrees = || mismatch(format!("index {} disagrees with table {table}", index.name));
         let (name, terms, filter) = (quote(table), index.terms.join(", "), &index.filter);
         let select = format!(
@@ -87,7 +72,6 @@ impl<'a> IndexChanges<'a> {
             quote(&index.name)
         );
 
-        let mut sums = self.sums.get(index.name.as_str()).ok_or_else(disagrees)?.clone()?;
         for row in rows {
             let entry = |side: usize| -> Result<Option<Vec<Value>>> {
                 let Some(stored) = &row.states[side] else { return Ok(None) };
@@ -115,7 +99,7 @@ impl<'a> IndexChanges<'a> {
             // Undoing the row's change must leave the index as it was.
             for (sum, entry) in sums.iter_mut().zip([after, before]) {
                 let Some(entry) = entry else { continue };
-                sum.add(entry.iter().map(|value| hash(ValueRef::from(value), self.seed)));
+                sum.add(entry.iter().map(|value| hash(ValueRef::from(value), seed)));
             }
         }
         if sums[0] == sums[1] { Ok(()) } else { Err(disagrees()) }

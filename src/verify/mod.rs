@@ -17,7 +17,6 @@ mod wrong_rows;
 use std::collections::BTreeMap;
 
 pub use agreement::disputed_rows;
-use indexes::IndexChanges;
 use soundness::verdicts;
 pub use soundness::{Depth, Inspection, blame, examine, still_sound, summary, suspect_pages};
 pub use wrong_rows::wrong_rows;
@@ -61,9 +60,7 @@ pub fn reconcile_files(
 
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn reconcile(before: &Database, after: &Database, step: &Step) -> Result<()> {
-    let differ = Differ::new(before, after);
-    let indexes = IndexChanges::read(&differ)?;
-    reconcile_with(&differ, step, |table| indexes.check(table))
+    reconcile_with(&Differ::new(before, after), step, indexes::check)
 }
 
 /// The same proof from every row of both states, read by plain SQL, without the page diff.
@@ -71,7 +68,7 @@ pub fn reconcile_by_scan(before: &Database, after: &Database, step: &Step) -> Re
     let (image, mut problems) = (&after.image, Ok(Vec::new()));
     rayon::in_place_scope(|scope| {
         scope.spawn(|_| problems = soundness::index_problems(image));
-        reconcile_with(&Differ::scanning(before, after), step, |_| Ok(()))
+        reconcile_with(&Differ::scanning(before, after), step, |_, _| Ok(()))
     })?;
     problems?.first().map_or(Ok(()), |problem| Err(mismatch(problem)))
 }
@@ -79,7 +76,7 @@ pub fn reconcile_by_scan(before: &Database, after: &Database, step: &Step) -> Re
 fn reconcile_with(
     differ: &Differ<'_>,
     step: &Step,
-    check_indexes: impl Fn(&Table) -> Result<()>,
+    check_indexes: fn(&Differ<'_>, &Table) -> Result<()>,
 ) -> Result<()> {
     let (before, after) = (differ.old, differ.new);
     let check = || {
@@ -89,7 +86,7 @@ fn reconcile_with(
         check_schema(before, after, step)?;
         for (name, table) in &after.schema.tables {
             // The diff uses up the changed rows, but a wrong row is the better explanation.
-            let indexes = check_indexes(table);
+            let indexes = check_indexes(differ, table);
             check_rows(differ, table, step.table(name)).and(indexes)?;
         }
         check_counters(before, after, step)

@@ -72,10 +72,9 @@ pub fn still_sound(earlier: &Database, later: &Database) -> Result<()> {
         return Ok(());
     }
     let differ = Differ::new(earlier, later);
-    let changes = indexes::IndexChanges::read(&differ)?;
     for table in later.schema.tables.values() {
         // The site may have done anything that SQLite allows, so only the whole table can convict.
-        match changes.check(table).or_else(|_| indexes::check_whole(later, table)) {
+        match indexes::check(&differ, table).or_else(|_| indexes::check_whole(later, table)) {
             // An index may need a function or a collation that only the site has.
             Err(error) if error.code == "SQLITE" => {}
             checked => checked?,

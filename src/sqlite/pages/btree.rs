@@ -67,9 +67,12 @@ impl Tree {
 pub struct Search<'a> {
     image: &'a Image,
     root: u32,
-    /// The keys and the children of each interior page that has been read.
-    nodes: HashMap<u32, Option<(Vec<i64>, Vec<u32>)>>,
+    /// The pages that have been read. `None` for one that is no sound interior page.
+    nodes: HashMap<u32, Option<Node>>,
 }
+
+/// An interior page's keys and children.
+type Node = (Vec<i64>, Vec<u32>);
 
 impl<'a> Search<'a> {
     pub fn new(image: &'a Image, root: u32) -> Self {

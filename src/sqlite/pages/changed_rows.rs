@@ -21,6 +21,8 @@ pub struct ChangedRow {
     pub states: [Option<Stored>; 2],
 }
 
+type ChangedRows = Arc<Vec<ChangedRow>>;
+
 pub struct Stored {
     /// One for each of the table's columns. `None` if the row has to be read by SQL.
     pub cells: Option<Cells>,
@@ -29,13 +31,13 @@ pub struct Stored {
 /// What comparisons with older images found. The index check and the diff need the same rows.
 #[derive(Default)]
 pub(super) struct Memo {
-    tables: Mutex<HashMap<(ImageId, [u32; 2]), Arc<Vec<ChangedRow>>>>,
+    tables: Mutex<HashMap<(ImageId, [u32; 2]), ChangedRows>>,
     kept_bytes: AtomicU64,
 }
 
 impl Comparison<'_> {
     /// In order of rowid. Each of them is where a search for its rowid ends.
-    pub fn changed_rows(&self, tables: [&Table; 2]) -> Result<Arc<Vec<ChangedRow>>> {
+    pub fn changed_rows(&self, tables: [&Table; 2]) -> Result<ChangedRows> {
         let (memo, key) = (&self.new.compared.tables, (self.old.id, tables.map(|it| it.root)));
         if let Some(rows) = lock(memo).get(&key) {
             return Ok(Arc::clone(rows));
@@ -46,7 +48,7 @@ impl Comparison<'_> {
     }
 
     /// The same, for the last to need them.
-    pub fn take_changed_rows(&self, tables: [&Table; 2]) -> Result<Arc<Vec<ChangedRow>>> {
+    pub fn take_changed_rows(&self, tables: [&Table; 2]) -> Result<ChangedRows> {
         let known =
             lock(&self.new.compared.tables).remove(&(self.old.id, tables.map(|it| it.root)));
         known.map_or_else(|| self.read_changed_rows(tables).map(Arc::new), Ok)

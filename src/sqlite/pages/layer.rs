@@ -72,24 +72,20 @@ impl Layer {
         Ok(Self { id, entries, overflows, unparsed: newer.unparsed.clone() })
     }
 
-    pub fn encode(&self) -> Vec<u8> {
-        let mut body = Vec::with_capacity(4 + self.entries.len() * ENTRY_BYTES);
-        body.extend((self.entries.len() as u32).to_le_bytes());
-        for entry in &self.entries {
-            body.extend(entry.hash);
-            body.extend(
-                [entry.number, entry.pack, entry.slot, entry.next]
-                    .map(u32::to_le_bytes)
-                    .as_flattened(),
-            );
-        }
-        body.extend(
-            self.overflows
-                .iter()
-                .flat_map(|&(page, first)| [page, first])
-                .flat_map(u32::to_le_bytes),
-        );
-        FORMAT.seal(&body)
+    /// The file's bytes, in pieces.
+    pub fn encode(&self) -> impl Iterator<Item = Vec<u8>> {
+        let entries = self.entries.chunks(1 << 12).map(|entries| {
+            let mut bytes = Vec::with_capacity(entries.len() * ENTRY_BYTES);
+            for Entry { number, hash, pack, slot, next } in entries {
+                bytes.extend(hash);
+                bytes.extend([number, pack, slot, next].map(|it| it.to_le_bytes()).as_flattened());
+            }
+            bytes
+        });
+        let count = (self.entries.len() as u32).to_le_bytes().to_vec();
+        let overflows = self.overflows.iter().flat_map(|&(page, first)| [page, first]);
+        let overflows = overflows.flat_map(u32::to_le_bytes).collect();
+        FORMAT.seal_parts([count].into_iter().chain(entries).chain([overflows]))
     }
 
     pub fn decode(id: u64, bytes: &[u8], path: &Path) -> Result<Self> {

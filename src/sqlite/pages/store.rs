@@ -174,7 +174,8 @@ impl Store {
             }
         }
         let path = self.layer_path(layer.id);
-        durable::create_new(&path)?.write_all(&layer.encode()).at("write", &path)?;
+        let mut file = durable::create_new(&path)?;
+        layer.encode().try_for_each(|part| file.write_all(&part)).at("write", &path)?;
         batch.add_new(&path);
         lock(&self.saved_layers).insert(layer.id, Arc::clone(layer));
         Ok(())
