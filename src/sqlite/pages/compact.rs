@@ -87,7 +87,8 @@ impl<'a> Garbage<'a> {
                 }
             }
             if moved {
-                durable::write(&store.layer_path(id), &layer.encode(), durable::PRIVATE)?;
+                let bytes = Vec::from_iter(layer.encode()).concat();
+                durable::write(&store.layer_path(id), &bytes, durable::PRIVATE)?;
             }
         }
         store.forget_layers();
