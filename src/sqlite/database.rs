@@ -8,7 +8,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags};
 
-use super::pages::{Comparison, Image, Overlay};
+use super::pages::{Image, Overlay};
 use super::{Schema, Value, ffi, query_rows};
 use crate::Result;
 
@@ -26,12 +26,12 @@ impl Database {
         let storage = Rc::new(Overlay::new(Arc::clone(&image)));
         let connection = ffi::open(storage, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         configure(&connection)?;
-        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -2000")?;
+        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -1000")?;
         Self::over(Rc::new(connection), image)
     }
 
     pub(super) fn over(connection: Rc<Connection>, image: Arc<Image>) -> Result<Self> {
-        Ok(Self { schema: Rc::new(Schema::read(&connection)?), connection, image })
+        Ok(Self { schema: Schema::read(&connection)?, connection, image })
     }
 
     pub fn query(&self, sql: &str, parameters: &[Value]) -> Result<Vec<Vec<Value>>> {
@@ -64,15 +64,6 @@ impl Database {
     pub fn user_version(&self) -> Result<i32> {
         pragma(&self.connection, "user_version")
     }
-
-    /// Parses every b-tree page that `previous` does not have, so that damage is met before
-    /// anything depends on it.
-    pub(super) fn check_new_pages(&self, previous: Option<&Arc<Image>>) -> Result<()> {
-        let comparison = previous.and_then(|previous| Comparison::new(previous, &self.image));
-        comparison.map_or(Ok(()), |comparison| {
-            self.schema.roots().values().try_for_each(|&root| comparison.check_new_pages(root))
-        })
-    }
 }
 
 /// A private, writable copy of a database. It costs only the pages that are written.
@@ -87,7 +78,7 @@ impl Scratch {
         let overlay = Rc::new(Overlay::new(Arc::clone(&database.image)));
         let connection = ffi::open(overlay.clone(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         configure(&connection)?;
-        connection.execute_batch("PRAGMA journal_mode = OFF; BEGIN")?;
+        connection.execute_batch("PRAGMA journal_mode = OFF; PRAGMA cache_size = -2000; BEGIN")?;
         Ok(Self { connection, overlay })
     }
 

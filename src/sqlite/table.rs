@@ -2,11 +2,14 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use rusqlite::Connection;
+use rusqlite::types::ValueRef;
 
+use super::pages::Fields;
 use super::sql::{self, Token, quote};
-use super::{Row, Value, query_rows};
+use super::{Cells, Row, Value, query_rows};
 use crate::{Error, Result};
 
 /// A piece of DDL, as written and as compared.
@@ -44,7 +47,7 @@ pub struct Table {
     pub name: String,
     pub sql: String,
     pub root: u32,
-    pub columns: Vec<Column>,
+    pub columns: Arc<[Column]>,
     pub constraints: Vec<Clause>,
     /// `STRICT` and `WITHOUT ROWID`.
     pub options: Clause,
@@ -107,7 +110,7 @@ impl Table {
             name: name.into(),
             sql: sql.into(),
             root,
-            columns,
+            columns: columns.into(),
             constraints: constraints.iter().map(|tokens| Clause::new(sql, tokens)).collect(),
             options: Clause::new(sql, options),
             key,
@@ -129,7 +132,34 @@ impl Table {
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))
+        Some(&self.columns[self.position(name)?])
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+    }
+
+    /// A stored row's value in each column, as SQL would give it. `None` wherever only SQL can
+    /// tell: with generated columns, or a record that is older than a column, or malformed.
+    pub(super) fn decode(&self, rowid: i64, record: &[u8]) -> Option<Cells> {
+        let (mut fields, mut is_plain) = (Fields::of(record), true);
+        let cells = (self.columns.iter())
+            .map(|column| match fields.next().filter(|_| !column.generated) {
+                Some(_) if self.keyed_by_rowid && column.name == self.key[0] => {
+                    Value::Integer(rowid)
+                }
+                Some(ValueRef::Integer(whole)) if column.affinity == "REAL" => {
+                    ValueRef::Real(whole as f64).into()
+                }
+                Some(ValueRef::Real(number)) if number.is_nan() => Value::Null,
+                Some(value) => value.into(),
+                None => {
+                    is_plain = false;
+                    Value::Null
+                }
+            })
+            .collect();
+        (is_plain && fields.next().is_none() && fields.is_whole()).then_some(cells)
     }
 
     fn has_same_rules(&self, other: &Self) -> bool {
@@ -143,7 +173,7 @@ impl Table {
     /// Then a stored record means the same row under both.
     pub fn appended_to(&self, older: &Self) -> Option<&[Column]> {
         let (shared, appended) = self.columns.split_at_checked(older.columns.len())?;
-        let same = shared.iter().zip(&older.columns).all(|(a, b)| a.definition == b.definition);
+        let same = shared.iter().zip(&*older.columns).all(|(a, b)| a.definition == b.definition);
         (same && self.has_same_rules(older)).then_some(appended)
     }
 
@@ -154,8 +184,10 @@ impl Table {
     }
 
     pub fn layout(&self) -> Layout {
-        let columns: Vec<_> =
-            self.columns.iter().filter(|column| !column.generated).cloned().collect();
+        let mut columns = Arc::clone(&self.columns);
+        if columns.iter().any(|column| column.generated) {
+            columns = columns.iter().filter(|column| !column.generated).cloned().collect();
+        }
         let position = |name: &String| columns.iter().position(|column| column.name == *name);
         Layout {
             key: self.key.iter().filter_map(position).collect(),
@@ -229,7 +261,7 @@ fn affinity(declared: &str, strict: bool) -> &'static str {
 /// The columns of a [`Row`]: those of one table that can be written.
 #[derive(Clone, Debug)]
 pub struct Layout {
-    pub columns: Vec<Column>,
+    pub columns: Arc<[Column]>,
     /// Positions of the primary key's columns.
     pub key: Vec<usize>,
     /// Worked out once, since a default may be the time of day.
@@ -291,7 +323,7 @@ impl Layout {
                 &format!("INSERT INTO t ({names}) VALUES ({values})"),
                 &row.cells,
             )?;
-            row.cells = query_rows(&connection, "SELECT * FROM t", &[])?.concat();
+            row.cells = query_rows(&connection, "SELECT * FROM t", &[])?.concat().into();
             query_rows(&connection, "DELETE FROM t", &[])?;
         }
         Ok(())

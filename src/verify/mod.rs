@@ -11,6 +11,7 @@ mod fixture;
 mod indexes;
 mod renames;
 mod soundness;
+mod sum;
 mod wrong_rows;
 
 use std::collections::BTreeMap;
@@ -88,8 +89,9 @@ fn reconcile_with(
         }
         check_schema(before, after, step)?;
         for (name, table) in &after.schema.tables {
-            check_rows(differ, table, step.table(name))?;
-            check_indexes(differ, table)?;
+            // The diff uses up the changed rows, but a wrong row is the better explanation.
+            let indexes = check_indexes(differ, table);
+            check_rows(differ, table, step.table(name)).and(indexes)?;
         }
         check_counters(before, after, step)
     };

@@ -21,7 +21,7 @@ pub struct Entry {
     pub next: u32,
 }
 
-/// Both lists are sorted by page number.
+/// Its lists are sorted by page number.
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
     /// Zero for an empty layer, which is never stored.
@@ -30,6 +30,8 @@ pub struct Layer {
     /// A page, and the first overflow page of one of its cells. With `next`, this tells whether a
     /// long value changed without reading the page that owns it.
     pub overflows: Vec<(u32, u32)>,
+    /// Of pages that have just been read, those that are no well-formed b-tree pages. Not stored.
+    pub unparsed: Vec<u32>,
 }
 
 impl Layer {
@@ -42,40 +44,48 @@ impl Layer {
         })
     }
 
+    /// Adds pages that come after all of its own.
+    pub fn append(&mut self, later: Self) {
+        self.entries.extend(later.entries);
+        self.overflows.extend(later.overflows);
+        self.unparsed.extend(later.unparsed);
+    }
+
     /// This layer with `newer` laid over it, cut off after `page_count` pages.
     pub fn covered_by(&self, newer: &Self, page_count: u32) -> Result<Self> {
         let shows = |number: u32| newer.get(number).is_none();
-        let entries = self.entries.iter().filter(|entry| shows(entry.number)).chain(&newer.entries);
+        let mut entries = Vec::with_capacity(self.entries.len() + newer.entries.len());
+        let mut older = self.entries.iter().peekable();
+        for entry in &newer.entries {
+            entries.extend(std::iter::from_fn(|| older.next_if(|it| it.number < entry.number)));
+            older.next_if(|it| it.number == entry.number);
+            entries.push(*entry);
+        }
+        entries.extend(older);
+        entries.retain(|entry| entry.number <= page_count);
         let overflows =
             self.overflows.iter().filter(|(page, _)| shows(*page)).chain(&newer.overflows);
-        let mut entries: Vec<_> =
-            entries.filter(|entry| entry.number <= page_count).copied().collect();
         let mut overflows: Vec<_> =
             overflows.filter(|(page, _)| *page <= page_count).copied().collect();
-        entries.sort_by_key(|entry| entry.number);
         overflows.sort();
         let id = if entries.is_empty() { 0 } else { crate::random_id()? };
-        Ok(Self { id, entries, overflows })
+        Ok(Self { id, entries, overflows, unparsed: newer.unparsed.clone() })
     }
 
-    pub fn encode(&self) -> Vec<u8> {
-        let mut body = Vec::with_capacity(4 + self.entries.len() * ENTRY_BYTES);
-        body.extend((self.entries.len() as u32).to_le_bytes());
-        for entry in &self.entries {
-            body.extend(entry.hash);
-            body.extend(
-                [entry.number, entry.pack, entry.slot, entry.next]
-                    .map(u32::to_le_bytes)
-                    .as_flattened(),
-            );
-        }
-        body.extend(
-            self.overflows
-                .iter()
-                .flat_map(|&(page, first)| [page, first])
-                .flat_map(u32::to_le_bytes),
-        );
-        FORMAT.seal(&body)
+    /// The file's bytes, in pieces.
+    pub fn encode(&self) -> impl Iterator<Item = Vec<u8>> {
+        let entries = self.entries.chunks(1 << 12).map(|entries| {
+            let mut bytes = Vec::with_capacity(entries.len() * ENTRY_BYTES);
+            for Entry { number, hash, pack, slot, next } in entries {
+                bytes.extend(hash);
+                bytes.extend([number, pack, slot, next].map(|it| it.to_le_bytes()).as_flattened());
+            }
+            bytes
+        });
+        let count = (self.entries.len() as u32).to_le_bytes().to_vec();
+        let overflows = self.overflows.iter().flat_map(|&(page, first)| [page, first]);
+        let overflows = overflows.flat_map(u32::to_le_bytes).collect();
+        FORMAT.seal_parts([count].into_iter().chain(entries).chain([overflows]))
     }
 
     pub fn decode(id: u64, bytes: &[u8], path: &Path) -> Result<Self> {
@@ -97,6 +107,7 @@ impl Layer {
         });
         let overflows =
             overflows.as_chunks::<8>().0.iter().map(|bytes| (word(bytes, 0), word(bytes, 1)));
-        Ok(Self { id, entries: entries.collect(), overflows: overflows.collect() })
+        let (entries, overflows) = (entries.collect(), overflows.collect());
+        Ok(Self { id, entries, overflows, unparsed: Vec::new() })
     }
 }

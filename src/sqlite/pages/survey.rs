@@ -6,14 +6,11 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::btree::{malformed, payload};
+use super::btree::{MAX_DEPTH, malformed, payload};
 use super::layer::Entry;
 use super::page::Page;
 use super::{Image, ImageId, Store};
 use crate::{Error, Result};
-
-/// SQLite's own limit.
-const MAX_DEPTH: usize = 20;
 
 /// A part of a table's tree.
 pub struct Stretch {
@@ -49,10 +46,7 @@ impl Image {
             if let Some(&child) = children.get(position) {
                 self.entries_below(child, depth + 1, visit)?;
             }
-            match cell.ok_or_else(bad)? {
-                cell if cell.overflow.is_none() => visit(cell.local)?,
-                cell => visit(&payload(self, &cell)?)?,
-            }
+            visit(&payload(self, &cell.ok_or_else(bad)?)?)?;
         }
         children.last().map_or(Ok(()), |&last| self.entries_below(last, depth + 1, visit))
     }
