@@ -7,7 +7,8 @@ pub fn run() {
     let folder = folder();
     let root = folder.path();
     shell(root, MAKE_SITE);
-    let [mut init, mut git, mut create, mut copy]: [Samples; 4] = Default::default();
+    let [mut init, mut git, mut create, mut copy, mut delete, mut remove]: [Samples; 6] =
+        Default::default();
     for round in 0..ROUNDS {
         let project = root.join(round.to_string());
         std::fs::create_dir(&project).unwrap();
@@ -19,6 +20,9 @@ pub fn run() {
         create.forkpress(&project, "branch create work");
         copy.shell(&project, "cp -a main copy; sync -f copy");
         shell(&project, "diff -r -x .ht.sqlite ../site work");
+        delete.forkpress(&project, "branch delete work");
+        remove.shell(&project, "rm -r copy; sync -f .");
+        shell(&project, "[[ ! -e work ]]");
     }
     let filesystem = shell(root, "findmnt -no FSTYPE -T .");
     init.report("`init --from`, a fresh site", &[("cp, git add, git commit", &git)]);
@@ -26,4 +30,5 @@ pub fn run() {
         &format!("`branch create`, a fresh site, on {}", filesystem.trim()),
         &[("cp and sync", &copy)],
     );
+    delete.report("`branch delete`, the same", &[("rm and sync", &remove)]);
 }

@@ -66,7 +66,7 @@ impl Comparison<'_> {
             let cells =
                 cursors.each_ref().map(|cursor| cursor.cell().filter(|it| it.rowid == rowid));
             let present = cells.each_ref().map(Option::is_some);
-            if !matches!(&cells, [Some(old), Some(new)] if self.is_same_cell(old, new)) {
+            if !matches!(&cells, [Some(old), Some(new)] if self.is_same_row(old, new)?) {
                 let mut states = [None, None];
                 for (side, cell) in cells.iter().enumerate() {
                     let Some(cell) = cell else { continue };
@@ -85,6 +85,13 @@ impl Comparison<'_> {
             }
         }
         Ok(changed)
+    }
+
+    /// `VACUUM` moves every long value to other pages, without changing it.
+    fn is_same_row(&self, old: &Cell<'_>, new: &Cell<'_>) -> Result<bool> {
+        Ok(self.is_same_cell(old, new)
+            || (old.payload_size, old.local) == (new.payload_size, new.local)
+                && btree::payload(self.old, old)? == btree::payload(self.new, new)?)
     }
 
     fn keep(&self, image: &Image, table: &Table, cell: &Cell<'_>) -> Result<Stored> {

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::Store;
 use super::btree::{Tree, malformed};
 use super::changed_rows::Memo;
-use super::layer::{Entry, Layer};
+use super::layer::{Entry, Layer, PageHash};
 use super::page;
 use crate::durable::Batch;
 use crate::error::IoContext;
@@ -82,12 +83,13 @@ impl Image {
         let capture_job = |buffer: &mut Vec<u8>, start: u32| {
             let end = (page_count + 1).min(start + per_job as u32);
             let (mut changed, mut bytes) = (Vec::new(), Vec::new());
+            let known = previous.hashes(start..end);
             for first in (start..end).step_by(per_read) {
                 let buffer = &mut buffer[..per_read.min((end - first) as usize) * page_size];
                 read(buffer, first)?;
                 for (number, page) in (first..).zip(buffer.chunks(page_size)) {
                     let hash = store.hash(page);
-                    if previous.entry(number).is_none_or(|entry| entry.hash != hash) {
+                    if known[(number - start) as usize] != Some(&hash) {
                         changed.push((number, hash));
                         bytes.extend_from_slice(page);
                     }
@@ -156,6 +158,19 @@ impl Image {
     pub(super) fn entry(&self, number: u32) -> Option<&Entry> {
         (number <= self.id.page_count)
             .then(|| self.top.get(number).or_else(|| self.base.get(number)))?
+    }
+
+    /// Those of a run of pages, without a search for each.
+    fn hashes(&self, pages: Range<u32>) -> Vec<Option<&PageHash>> {
+        let mut hashes = vec![None; pages.len()];
+        for Layer { entries, .. } in [&*self.base, &*self.top] {
+            let rest = &entries[entries.partition_point(|entry| entry.number < pages.start)..];
+            let end = pages.end.min(self.id.page_count + 1);
+            for entry in rest.iter().take_while(|entry| entry.number < end) {
+                hashes[(entry.number - pages.start) as usize] = Some(&entry.hash);
+            }
+        }
+        hashes
     }
 
     fn existing_entry(&self, number: u32) -> Result<&Entry> {
