@@ -59,8 +59,12 @@ impl Content {
     pub fn site(folder: &Path, rows: usize) -> Self {
         shell(folder, MAKE_SITE);
         let posts = (rows as f64 / ROWS_PER_POST) as usize;
-        let mut content =
-            Self { random: Rng::with_seed(seed()), posts, edited: HashSet::new(), next_id: 0 };
+        let mut content = Self {
+            random: Rng::with_seed(seed()),
+            posts,
+            edited: HashSet::new(),
+            next_id: posts * 8,
+        };
         let connection = Connection::open(folder.join("site").join(DATABASE)).unwrap();
         connection.execute_batch("PRAGMA cache_size = -200000; BEGIN").unwrap();
         for post in FIRST_POST..FIRST_POST + posts {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::btree::{self, Search, malformed};
 use super::compare::Unclean;
 use super::page::{Cell, Page};
-use super::{Comparison, Image, ImageId};
+use super::{Comparison, Image};
 use crate::sqlite::{Cells, Table};
 use crate::{Error, Result, lock};
 
@@ -31,34 +31,49 @@ pub struct Stored {
 /// What comparisons with older images found. The index check and the diff need the same rows.
 #[derive(Default)]
 pub(super) struct Memo {
-    tables: Mutex<HashMap<(ImageId, [u32; 2]), ChangedRows>>,
+    /// By the table's roots in both images.
+    tables: Mutex<HashMap<[u32; 2], Finding>>,
     kept_bytes: AtomicU64,
+}
+
+struct Finding {
+    old: Arc<Image>,
+    old_definition: String,
+    rows: ChangedRows,
 }
 
 impl Comparison<'_> {
     /// In order of rowid. Each of them is where a search for its rowid ends.
     pub fn changed_rows(&self, tables: [&Table; 2]) -> Result<ChangedRows> {
-        let (memo, key) = (&self.new.compared.tables, (self.old.id, tables.map(|it| it.root)));
-        if let Some(rows) = lock(memo).get(&key) {
-            return Ok(Arc::clone(rows));
-        }
-        let rows = Arc::new(self.read_changed_rows(tables)?);
-        lock(memo).insert(key, Arc::clone(&rows));
+        let rows = self.take_changed_rows(tables)?;
+        let (old, old_definition) = (self.old.without_memo(), tables[0].sql.clone());
+        let finding = Finding { old, old_definition, rows: Arc::clone(&rows) };
+        lock(&self.new.compared.tables).insert(tables.map(|it| it.root), finding);
         Ok(rows)
     }
 
     /// The same, for the last to need them.
     pub fn take_changed_rows(&self, tables: [&Table; 2]) -> Result<ChangedRows> {
-        let known =
-            lock(&self.new.compared.tables).remove(&(self.old.id, tables.map(|it| it.root)));
-        known.map_or_else(|| self.read_changed_rows(tables).map(Arc::new), Ok)
+        let roots = tables.map(|it| it.root);
+        let known = lock(&self.new.compared.tables).remove(&roots);
+        if self.is_same_tree(roots[0], roots[1])? {
+            return Ok(Arc::default());
+        }
+        // A branch's head and a merge's base often differ, but not in this table.
+        let has_same_tree = |old: &Image| {
+            Comparison::new(self.old, old)
+                .map_or(Ok(false), |it| it.is_same_tree(roots[0], roots[0]))
+        };
+        match known.filter(|known| known.old_definition == tables[0].sql) {
+            Some(known) if known.old.is_identical_to(self.old) || has_same_tree(&known.old)? => {
+                Ok(known.rows)
+            }
+            _ => self.read_changed_rows(tables).map(Arc::new),
+        }
     }
 
     fn read_changed_rows(&self, tables: [&Table; 2]) -> Result<Vec<ChangedRow>> {
         let (mut changed, roots) = (Vec::new(), tables.map(|it| it.root));
-        if self.is_same_tree(roots[0], roots[1])? {
-            return Ok(changed);
-        }
         let ([old, new], images) = (self.unclean(roots)?, [self.old, self.new]);
         let mut cursors = [Cursor::new(self.old, old)?, Cursor::new(self.new, new)?];
         let mut searches = [0, 1].map(|side| Search::new(images[side], roots[side]));

@@ -61,6 +61,11 @@ impl Image {
         Arc::new(Self { id, base, top, store: Arc::clone(store), trees, compared })
     }
 
+    /// The same state, holding on to no other.
+    pub(super) fn without_memo(&self) -> Arc<Self> {
+        Self::new(&self.store, self.id, Arc::clone(&self.base), Arc::clone(&self.top))
+    }
+
     /// Hashes every page, and stores those that `previous` does not have in the same place.
     pub(in crate::sqlite) fn capture(
         store: &Arc<Store>,

@@ -103,6 +103,8 @@ fn the_page_diff_equals_the_sql_scan() {
                             cells
                         })
                     };
+                    // What one comparison found is offered to the next.
+                    Differ::new(&states[random.usize(..states.len())], &new).read_ahead();
                     let scanned = cells(Differ::scanning(old, &new));
                     assert!(
                         cells(Differ::new(old, &new)) == scanned,
