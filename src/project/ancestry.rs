@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Run;
-
 #[derive(Clone)]
 pub struct Ancestry {
     parents: BTreeMap<i64, Vec<i64>>,
@@ -56,17 +54,15 @@ impl Ancestry {
         })
     }
 
-    /// The snapshots that hold what a merge brought to its target: its result, and the source's.
-    pub fn brought_by(&self, merge: &Run) -> BTreeSet<i64> {
-        let [theirs, ours] = [merge.merged, merge.before].map(|id| self.ancestors(id.as_slice()));
-        theirs.difference(&ours).copied().chain(merge.after).collect()
-    }
-
     /// The common ancestors that no other common ancestor descends from, oldest first.
     pub fn nearest_common(&self, a: &[i64], b: &[i64]) -> Vec<i64> {
-        let common = &self.ancestors(a) & &self.ancestors(b);
-        let older: BTreeSet<_> = common.iter().flat_map(|id| self.parents(*id)).copied().collect();
-        common.difference(&older).copied().collect()
+        self.latest(&(&self.ancestors(a) & &self.ancestors(b)))
+    }
+
+    /// Those of `ids` that are no parent of another, oldest first.
+    pub(super) fn latest(&self, ids: &BTreeSet<i64>) -> Vec<i64> {
+        let older: BTreeSet<_> = ids.iter().flat_map(|id| self.parents(*id)).copied().collect();
+        ids.difference(&older).copied().collect()
     }
 
     /// `kept`, and every snapshot that a merge among their descendants could need as a base: those

@@ -59,9 +59,9 @@ impl Undo {
 
     /// The latest snapshots of the work that these snapshots descend from.
     fn parts(&self, ancestry: &Ancestry, work: &BTreeSet<i64>, ids: &[i64]) -> Vec<i64> {
-        let mut parts = ancestry.nearest_common(ids, self.merge.merged.as_slice());
-        parts.retain(|id| work.contains(id));
-        parts
+        let mut had = &ancestry.ancestors(ids) & work;
+        had.remove(&self.after);
+        ancestry.latest(&had)
     }
 }
 
@@ -90,6 +90,23 @@ impl Undos {
             undos.push(Undo { run: undo.id, result, merge, before, after, source_head, kept });
         }
         Ok(Self { undos, later })
+    }
+
+    /// The snapshots that hold what an undone merge brought: its result, and the source's.
+    fn work(&self, ancestry: &Ancestry, undo: &Undo) -> BTreeSet<i64> {
+        let [theirs, ours] = [undo.merge.merged, Some(undo.before)].map(|id| {
+            let mut line = ancestry.ancestors(id.as_slice());
+            // It has the work of each merge that was undone only later, or elsewhere.
+            let mut merges: Vec<_> = self.undos.iter().collect();
+            merges.sort_by_key(|other| -other.after);
+            for other in merges {
+                if line.contains(&other.after) && !line.contains(&other.result) {
+                    line.extend(ancestry.ancestors(other.merge.merged.as_slice()));
+                }
+            }
+            line
+        });
+        theirs.difference(&ours).copied().chain([undo.after]).collect()
     }
 
     /// An undo cancels its merge's edge, but only for those who have heard of it. Returns the
@@ -134,7 +151,7 @@ impl Undos {
                 [false, true] => (&lines[1], sides[0]),
                 _ => return None,
             };
-            let work = ancestry.brought_by(&undo.merge);
+            let work = self.work(ancestry, undo);
             let is_author =
                 |&id: &i64| Some(id) == undo.source_head || undo.is_author(ancestry, &work, id);
             // Work that the undo does not descend from came to the undoer afresh.
@@ -170,7 +187,7 @@ impl Undos {
     /// each other in turn, so the same goes for each of those.
     pub fn with_bases(&self, ancestry: &Ancestry, mut kept: BTreeSet<i64>) -> BTreeSet<i64> {
         let mut waiting: Vec<_> =
-            self.undos.iter().map(|undo| (undo, ancestry.brought_by(&undo.merge))).collect();
+            self.undos.iter().map(|undo| (undo, self.work(ancestry, undo))).collect();
         loop {
             kept = ancestry.with_bases(kept);
             let (count, known) = (kept.len(), kept.clone());
@@ -180,7 +197,7 @@ impl Undos {
                 if ancestry.ancestors(&others).is_disjoint(work) {
                     return true;
                 }
-                kept.extend([undo.before, undo.after].into_iter().chain(undo.merge.merged));
+                kept.extend([undo.before, undo.after].into_iter().chain(ancestry.latest(work)));
                 for (_, author) in undo.defeats(ancestry, work, &self.later) {
                     kept.extend(undo.parts(ancestry, work, &[author]));
                 }

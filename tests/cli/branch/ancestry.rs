@@ -322,6 +322,24 @@ fn a_merge_stands_for_a_branch_that_has_not_heard_of_its_undo() {
     assert_eq!(project.values("bystander"), "20");
 }
 
+#[test]
+fn work_stays_its_authors_when_each_merge_that_carried_it_is_undone() {
+    let project = Project::branched(CELLS);
+    project.ok("branch create carrier");
+    project.set("work", "x", 1);
+    let first = project.ok("merge work --into carrier")["run"].take();
+    let second = project.ok("merge carrier --into main")["run"].take();
+    project.ok(&format!("branch undo --run {first}"));
+    project.set("work", "y", 2);
+    project.merge();
+    project.ok(&format!("branch undo --run {second}"));
+    project.ok("branch delete carrier --force");
+    project.collect_everything();
+    project.ok("merge main --into work");
+    project.merge();
+    assert_eq!([project.values("main"), project.values("work")], ["12", "12"]);
+}
+
 /// No head has the undone work without the undo. One of two bases has.
 #[test]
 fn gc_keeps_an_undone_merge_that_only_a_base_needs() {
