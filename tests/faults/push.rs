@@ -24,13 +24,15 @@ fn git(project: &Project, arguments: &str) -> Answer {
 /// client succeeded and else the server's code, with the client's messages as its output.
 fn serving(mut server: Command, client: impl FnOnce(&str) -> Answer) -> Answer {
     let mut log = tempfile::tempfile().unwrap();
+    // A server whose every write fails cannot say where it listens.
+    let may_be_mute = server.get_args().any(|option| option.as_encoded_bytes().ends_with(b"+"));
+    let patience = std::time::Duration::from_secs(if may_be_mute { 1 } else { 20 });
     server.process_group(0).stdout(Stdio::piped()).stderr(log.try_clone().unwrap());
     let (mut server, mut line) = (server.spawn().unwrap(), String::new());
     let (mut output, (sender, receiver)) =
         (BufReader::new(server.stdout.take().unwrap()), std::sync::mpsc::channel());
     std::thread::spawn(move || sender.send(output.read_line(&mut line).map(|_| line)));
-    // A server whose every write fails cannot say where it listens.
-    let line = receiver.recv_timeout(std::time::Duration::from_secs(20)).map(Result::unwrap);
+    let line = receiver.recv_timeout(patience).map(Result::unwrap);
     let ready =
         serde_json::from_str::<serde_json::Value>(&line.unwrap_or_default()).unwrap_or_default();
     let answer = ready["data"]["git_url"].as_str().map(client);
