@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, hash_map};
 
 use bstr::{BString, ByteSlice};
-use rayon::prelude::*;
 
 use super::entry::Item;
-use super::{Entry, FileChange, TreeId, Trees, path};
+use super::{Entry, FileChange, TreeId, Trees, path, visit_level};
 use crate::Result;
 
 impl Trees {
@@ -17,10 +16,15 @@ impl Trees {
 
     /// Every path that differs, each folder before what is in it. `None` is the empty tree.
     pub fn diff(&self, old: Option<TreeId>, new: Option<TreeId>) -> Result<Vec<FileChange>> {
-        self.diff_folder(b"", [old, new])
+        self.diff_folder(b"", 0, [old, new])
     }
 
-    fn diff_folder(&self, folder: &[u8], trees: [Option<TreeId>; 2]) -> Result<Vec<FileChange>> {
+    fn diff_folder(
+        &self,
+        folder: &[u8],
+        depth: usize,
+        trees: [Option<TreeId>; 2],
+    ) -> Result<Vec<FileChange>> {
         if trees[0] == trees[1] {
             return Ok(Vec::new());
         }
@@ -31,17 +35,20 @@ impl Trees {
             }
         }
         let differing: Vec<_> = pairs.into_iter().filter(|(_, [old, new])| old != new).collect();
-        let changes = differing.into_par_iter().map(|(name, items)| {
+        let changes = visit_level(depth, differing, |(name, items)| {
             let path = path::join(folder, &name);
-            let inside =
-                self.diff_folder(&path, items.each_ref().map(|it| it.as_ref()?.subtree))?;
+            let inside = self.diff_folder(
+                &path,
+                depth + 1,
+                items.each_ref().map(|it| it.as_ref()?.subtree),
+            )?;
             let [before, after] = items.map(|item| item.map(|item| item.entry));
             Ok((before != after)
                 .then_some(FileChange { path, before, after })
                 .into_iter()
                 .chain(inside))
         });
-        Ok(changes.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        Ok(changes?.into_iter().flatten().collect())
     }
 
     pub fn entry(&self, tree: TreeId, path: &[u8]) -> Result<Option<Entry>> {
@@ -66,12 +73,13 @@ impl Trees {
     /// The tree after `changes`, in any order.
     pub fn edit(&self, tree: TreeId, changes: &[FileChange]) -> Result<TreeId> {
         let edits = changes.iter().map(|change| (change.path.as_slice(), change.after.as_ref()));
-        self.edit_folder(Some(tree), edits.collect())
+        self.edit_folder(Some(tree), 0, edits.collect())
     }
 
     fn edit_folder(
         &self,
         tree: Option<TreeId>,
+        depth: usize,
         edits: Vec<(&[u8], Option<&Entry>)>,
     ) -> Result<TreeId> {
         if let Some(tree) = tree.filter(|_| edits.is_empty()) {
@@ -94,8 +102,9 @@ impl Trees {
             .map(|item| (deeper.remove(item.name.as_slice()).unwrap_or_default(), item))
             .filter(|(edits, item)| !edits.is_empty() || item.subtree.is_none())
             .collect();
-        folders.into_par_iter().try_for_each(|(edits, item)| {
-            self.edit_folder(item.subtree, edits).map(|subtree| item.subtree = Some(subtree))
+        visit_level(depth, folders, |(edits, item)| {
+            self.edit_folder(item.subtree, depth + 1, edits)
+                .map(|subtree| item.subtree = Some(subtree))
         })?;
         self.put_listing(&items.into_values().collect::<Vec<_>>())
     }

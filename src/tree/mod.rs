@@ -19,3 +19,25 @@ pub use scope::{STAGE_PREFIX, Scope};
 pub use store::{Keeping, Trees};
 pub use survey::{FileSurvey, ObjectSurvey};
 pub use walk::{Links, Scan, Walk};
+
+use rayon::prelude::*;
+
+use crate::Result;
+
+/// Visits what is in a folder that is `depth` levels down, on every core if it is near the top.
+/// Sharing a level out among threads takes more stack than a thread has for every level.
+fn visit_level<T: Send, R: Send>(
+    depth: usize,
+    items: Vec<T>,
+    visit: impl Fn(T) -> Result<R> + Send + Sync,
+) -> Result<Vec<R>> {
+    const PARALLEL_DEPTH: usize = 12;
+    if depth < PARALLEL_DEPTH {
+        return items.into_par_iter().map(visit).collect();
+    }
+    let mut results = Vec::new();
+    for item in items {
+        results.push(visit(item)?);
+    }
+    Ok(results)
+}

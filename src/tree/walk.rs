@@ -24,8 +24,6 @@ use crate::progress::Task;
 use crate::{Error, Result, lock};
 
 const MAX_DEPTH: usize = 200;
-/// Sharing a level out among threads takes more stack than a thread has for every level.
-const PARALLEL_DEPTH: usize = 24;
 
 /// Which links that lead out of the site are read as if they were what is behind them.
 /// Any other link is recorded as a link.
@@ -165,15 +163,9 @@ impl Walker<'_> {
         self.task.advance(found.len() as u64);
         let enter =
             |found: &Found| Ok(self.enter(place, found)?.map(|cache| (found.name.clone(), cache)));
-        let mut folders = Vec::new();
-        if place.enclosing.len() < PARALLEL_DEPTH {
-            let subfolders = found.par_iter().filter(|found| found.is_folder());
-            folders = subfolders.map(enter).filter_map(Result::transpose).collect::<Result<_>>()?;
-        } else {
-            for found in found.iter().filter(|found| found.is_folder()) {
-                folders.extend(enter(found)?);
-            }
-        }
+        let subfolders = found.iter().filter(|found| found.is_folder()).collect();
+        let folders = super::visit_level(place.enclosing.len(), subfolders, enter)?;
+        let folders: Vec<_> = folders.into_iter().flatten().collect();
 
         if let Some(cache) = place.cache.filter(|_| place.copy.is_none())
             && cache.stamps.iter().eq(found.iter().map(|found| &found.stamp))
