@@ -54,10 +54,14 @@ impl Tree {
         self.interior.iter().chain(&self.leaves).copied()
     }
 
-    /// Page `number` of this tree, whose bytes are `bytes`.
+    /// Page `number` of this tree, whose bytes are `bytes`. Its rows may never pass through
+    /// SQLite, so this refuses what SQLite would on reading it.
     pub fn parse<'a>(&self, number: u32, bytes: &'a [u8]) -> Result<Page<'a>> {
         let fits = |page: &Page<'_>| {
-            page.is_table() == self.is_table && (page.is_leaf() || self.interior.contains(&number))
+            page.is_table() == self.is_table
+                && (page.is_leaf() || self.interior.contains(&number))
+                && (!page.is_empty() || self.interior.is_empty())
+                && page.has_sound_offsets()
         };
         Page::parse(bytes).filter(fits).ok_or_else(|| malformed(number))
     }
@@ -91,7 +95,7 @@ impl<'a> Search<'a> {
                     let bytes = self.image.page(number)?;
                     let page = Page::parse(&bytes).filter(|it| it.is_table() && !it.is_leaf());
                     let node = page.and_then(|page| page.rowids().zip(page.children()));
-                    slot.insert(node.filter(|(keys, _)| keys.is_sorted()))
+                    slot.insert(node.filter(|(keys, _)| keys.is_sorted_by(|a, b| a < b)))
                 }
             };
             let Some((keys, children)) = node else { break };

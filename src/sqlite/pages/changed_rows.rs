@@ -132,6 +132,9 @@ struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     fn new(image: &'a Image, mut unclean: Unclean) -> Result<Self> {
+        if !unclean.tree.is_table {
+            return Err(malformed(unclean.tree.leaves[0]));
+        }
         unclean.pages.reverse();
         let (bytes, rows) = Default::default();
         let mut cursor = Self { image, unclean, leaf: 0, bytes, rows, highest: None };

@@ -77,6 +77,17 @@ impl<'a> Page<'a> {
         matches!(self.kind, TABLE_LEAF | TABLE_INTERIOR)
     }
 
+    pub fn is_empty(self) -> bool {
+        self.pointers.is_empty()
+    }
+
+    /// Whether every cell starts where SQLite allows one to: after the pointers, and with room.
+    pub fn has_sound_offsets(self) -> bool {
+        let (header, smallest_cell) = if self.is_leaf() { (8, 4) } else { (12, 5) };
+        let allowed = header + 2 * self.pointers.len()..=self.bytes.len() - smallest_cell;
+        self.offsets().all(|offset| allowed.contains(&offset))
+    }
+
     /// Where each cell starts, in key order.
     pub fn offsets(self) -> impl Iterator<Item = usize> {
         self.pointers.iter().map(|pointer| u16::from_be_bytes(*pointer).into())
