@@ -97,10 +97,11 @@ impl Step {
             && self.user_version.is_none()
     }
 
-    /// The tables that it writes, and the objects that it creates.
-    pub fn names(&self) -> impl Iterator<Item = &String> {
-        let tables = self.tables.iter().map(|change| &change.table.name);
-        tables.chain(self.created_objects.iter().map(|object| &object.name))
+    /// The tables that it writes, the objects that it creates, and the setting that it changes.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let tables = self.tables.iter().map(|change| change.table.name.as_str());
+        let objects = self.created_objects.iter().map(|object| object.name.as_str());
+        tables.chain(objects).chain(self.user_version.map(|_| "user_version"))
     }
 
     pub fn table(&self, name: &str) -> Option<&TableChange> {

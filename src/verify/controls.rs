@@ -41,7 +41,7 @@ pub fn inject(moment: Moment, live: &Live) {
 /// The merge edits row 7. Row 400 is on another page.
 const ROWS: [i64; 2] = [7, 400];
 
-const CONTROLS: [(&str, &str); 9] = [
+const CONTROLS: [(&str, &str); 10] = [
     ("a missing row", "DELETE FROM items WHERE id = #"),
     ("an extra row", "INSERT INTO items VALUES (-#, 'extra', 'x', 1, 2)"),
     ("a blanked id", "UPDATE items SET code = '' WHERE id = #"),
@@ -62,6 +62,7 @@ const CONTROLS: [(&str, &str); 9] = [
          UPDATE sqlite_schema SET sql = replace(sql, ' WHERE 0', '') WHERE name = 'by_name';
          PRAGMA writable_schema = RESET;",
     ),
+    ("a changed user_version", "PRAGMA user_version = 9"),
 ];
 
 struct Fixture {
@@ -130,6 +131,7 @@ impl Fixture {
         self.connect("main").execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
         let queries = [
             "PRAGMA integrity_check",
+            "PRAGMA user_version",
             "SELECT sql FROM sqlite_schema WHERE name NOT LIKE '_forkpress%' ORDER BY name",
             "SELECT * FROM items",
             "SELECT * FROM notes",

@@ -33,10 +33,7 @@ pub fn check(before: &Database, after: &Database, renames: &[Rename]) -> Result<
     for rename @ Rename { table, column, to } in renames {
         let place = |database: &Database, table: &str, column: Option<&String>| {
             let table = database.schema.table(table)?;
-            let position = |name: &String| {
-                table.columns.iter().position(|own| own.name.eq_ignore_ascii_case(name))
-            };
-            Some((table.root, column.map(position)))
+            Some((table.root, column.map(|name| table.position(name))))
         };
         let now =
             if column.is_some() { place(after, table, Some(to)) } else { place(after, to, None) };

@@ -38,6 +38,11 @@ pub fn wrong_rows(project: &Project, write: &WrongWrite, now: &Database) -> Resu
             step.created_objects.push(object.clone());
         }
     }
+    let [earlier, planned, left, current] =
+        [&sound, &expected, &found, now].map(Database::user_version);
+    let (earlier, left) = (earlier?, left?);
+    step.user_version =
+        (planned? != left && current? == left && left != earlier).then_some(earlier);
     Ok(step)
 }
 
