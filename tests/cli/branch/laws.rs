@@ -17,6 +17,15 @@ const SCHEMA: &str = "
     CREATE TABLE heap (id, owner, a, b);";
 const TABLES: [&str; 5] = ["plain", "twin", "pair", "clustered", "heap"];
 
+/// Tables whose stored records differ from what SQL shows. Their keys do not tell owners apart.
+const ODD_SCHEMA: &str = "
+    CREATE TABLE derived (id INTEGER PRIMARY KEY, size AS (length(a)), owner, a, kind AS (typeof(b)) STORED, b); CREATE INDEX derived_size ON derived (size, kind);
+    CREATE TABLE typed (id INT PRIMARY KEY, owner TEXT, a ANY, b ANY) STRICT; CREATE INDEX typed_b ON typed (b DESC);
+    CREATE TABLE falling (id INTEGER PRIMARY KEY DESC, owner, a NUMERIC, b DOUBLE); CREATE INDEX falling_both ON falling (b, a);
+    CREATE TABLE cased (owner, a TEXT COLLATE RTRIM, b FLOATING POINT, Id integer, PRIMARY KEY (ID DESC)); CREATE INDEX cased_id ON cased (a, iD DESC, b);
+    CREATE VIRTUAL TABLE words USING fts5 (id, owner, a, b);";
+const ODD_TABLES: [&str; 5] = ["derived", "typed", "falling", "cased", "words"];
+
 fn value(random: &mut Rng) -> String {
     match random.u8(..8) {
         0 => "NULL".into(),
@@ -29,8 +38,8 @@ fn value(random: &mut Rng) -> String {
 }
 
 /// A statement that touches only `owner`'s rows.
-fn statement(random: &mut Rng, owner: &str) -> String {
-    let table = TABLES[random.usize(..TABLES.len())];
+fn statement(random: &mut Rng, tables: &[&str], owner: &str) -> String {
+    let table = tables[random.usize(..tables.len())];
     let rows = format!("owner = '{owner}' AND id % {} = 0", random.u8(1..20));
     match random.u8(..12) {
         0 => format!("DELETE FROM {table} WHERE {rows};"),
@@ -57,7 +66,7 @@ fn statement(random: &mut Rng, owner: &str) -> String {
 }
 
 fn statements(random: &mut Rng, owner: &str, most: usize) -> String {
-    (0..random.usize(1..=most)).map(|_| statement(random, owner)).collect()
+    (0..random.usize(1..=most)).map(|_| statement(random, &TABLES, owner)).collect()
 }
 
 #[test]
@@ -195,5 +204,65 @@ fn disjoint_changes_all_land_a_repeat_adds_nothing_and_there_and_back_ends_equal
                 "seed {seed}, round {round}"
             );
         }
+    }
+}
+
+#[test]
+fn odd_tables_arrive_as_they_are_at_any_page_size() {
+    for (seed, size) in [512, 4096, 65536].into_iter().enumerate() {
+        let mut random = Rng::with_seed(seed as u64);
+        let project = Project::branched(&format!(
+            "PRAGMA journal_mode = delete; PRAGMA page_size = {size}; PRAGMA auto_vacuum = {seed}; VACUUM; {ODD_SCHEMA}"
+        ));
+        for upheaval in [
+            "ALTER TABLE cased ADD COLUMN late REAL DEFAULT 2; CREATE INDEX by_late ON cased (late)",
+            "",
+            "VACUUM",
+            "DROP INDEX by_late; ALTER TABLE cased DROP COLUMN late",
+        ] {
+            let edits: String = (0..25).map(|_| statement(&mut random, &ODD_TABLES, "o")).collect();
+            project.sql("work", &format!("BEGIN; {edits} COMMIT; {upheaval}"));
+            project.ok("merge work --into main --force");
+            assert!(project.state("main") == project.state("work"), "{size}: {upheaval}");
+        }
+    }
+}
+
+#[test]
+fn folders_as_deep_as_allowed_are_merged_and_undone() {
+    let project = Project::branched(SCHEMA);
+    let deepest = format!("{}file", "d/".repeat(199));
+    project.write(&format!("work/{deepest}"), "deep");
+    // Only a level with several changes is shared out among threads.
+    for depth in 0..199 {
+        for name in ["a", "e", "f"] {
+            project.write(&format!("work/{}{name}", "d/".repeat(depth)), "");
+        }
+    }
+    project.merge();
+    assert_eq!(project.read(&format!("main/{deepest}")), "deep");
+    project.ok("branch undo");
+    assert!(!project.has("main/d"));
+}
+
+#[test]
+fn a_page_that_sqlite_refuses_is_never_read_as_rows() {
+    const SIZE: usize = 512;
+    let project = Project::branched(&format!(
+        "PRAGMA journal_mode = delete; PRAGMA page_size = {SIZE}; VACUUM; CREATE TABLE heap (a);
+         INSERT INTO heap WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200)
+         SELECT 'row ' || i FROM n"
+    ));
+    project.sql("work", "UPDATE heap SET a = upper(a)");
+    let path = format!("work/{DATABASE}");
+    let sound = std::fs::read(project.path(&path)).unwrap();
+    let (root, leaf, cell_count) = (SIZE, 2 * SIZE, 3..5);
+    assert_eq!([sound[root], sound[leaf]], [5, 13]);
+    for page in [root, leaf] {
+        let mut damaged = sound.clone();
+        damaged[page..][cell_count.clone()].fill(0);
+        project.write(&path, damaged);
+        let refusal = project.run("merge work --into main --dry-run").error(1, "CORRUPT_DATABASE");
+        assert!(refusal.contains("malformed"), "{refusal}");
     }
 }
