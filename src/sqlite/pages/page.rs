@@ -26,6 +26,8 @@ pub struct Cell<'a> {
     pub local: &'a [u8],
     /// The first page of the rest.
     pub overflow: Option<u32>,
+    /// How many of the page's bytes it takes.
+    size: usize,
 }
 
 /// The first byte of the pages of a table or an index, at a leaf or above it.
@@ -113,13 +115,43 @@ impl<'a> Page<'a> {
         self.offsets().take(count).map(move |offset| self.cell(offset))
     }
 
+    /// Passes on each cell that parses, and tells whether the cells and the free space add up to
+    /// the page. Where they do not, as when its count of cells is damaged, rows would seem deleted.
+    pub fn account(self, mut visit: impl FnMut(Cell<'a>)) -> bool {
+        let mut size_at = |offset: usize| match self.kind {
+            TABLE_INTERIOR => {
+                let mut rest = self.bytes.get(offset + 4..)?;
+                varint(&mut rest).map(|_| self.bytes.len() - offset - rest.len())
+            }
+            _ => self.cell(offset).map(|cell| (cell.size, visit(cell)).0),
+        };
+        let mut cells = Some(0);
+        for offset in self.offsets() {
+            cells = size_at(offset).zip(cells).map(|(size, sum)| size + sum);
+        }
+        cells.is_some() && cells == self.bytes_in_cells()
+    }
+
+    /// What the header and the list of free blocks leave for the cells.
+    fn bytes_in_cells(self) -> Option<usize> {
+        let word = |at: usize| Some(u16::from_be_bytes(*self.bytes.get(at..)?.first_chunk()?));
+        // A start of zero stands for 65,536.
+        let start = usize::from(word(5)?.wrapping_sub(1)) + 1;
+        let (mut free, mut block) = (usize::from(self.bytes[7]), word(1)?);
+        while block != 0 {
+            free += usize::from(word(usize::from(block) + 2)?);
+            block = word(block.into()).filter(|&next| next == 0 || next > block)?;
+        }
+        self.bytes.len().checked_sub(start + free)
+    }
+
     /// The cell that starts at `offset`.
     #[inline(always)]
     pub fn cell(self, offset: usize) -> Option<Cell<'a>> {
         let mut rest = self.bytes.get(offset + if self.is_leaf() { 0 } else { 4 }..)?;
         let payload_size = varint(&mut rest)?;
         let rowid = if self.is_table() { varint(&mut rest)?.cast_signed() } else { 0 };
-        let usable = self.bytes.len() as u64;
+        let (usable, lead) = (self.bytes.len() as u64, self.bytes.len() - offset - rest.len());
         let most = if self.is_table() { usable - 35 } else { (usable - 12) * 64 / 255 - 23 };
         if payload_size <= most {
             return Some(Cell {
@@ -127,6 +159,7 @@ impl<'a> Page<'a> {
                 payload_size,
                 local: rest.get(..payload_size as usize)?,
                 overflow: None,
+                size: (lead + payload_size as usize).max(4),
             });
         }
         let least = (usable - 12) * 32 / 255 - 23;
@@ -137,6 +170,7 @@ impl<'a> Page<'a> {
             payload_size,
             local: rest.get(..size)?,
             overflow: Some(u32_at(rest, size)?),
+            size: lead + size + 4,
         })
     }
 }
@@ -238,6 +272,7 @@ mod tests {
             bytes[3] = 0;
             let Some(page) = Page::parse(&bytes) else { continue };
             page.children();
+            page.account(drop);
             for cell in page.cells() {
                 match cell {
                     Some(cell) => {

@@ -226,11 +226,8 @@ impl NewPack {
         let next = u32_at(usable, 0).unwrap_or(0);
         layer.entries.push(Entry { number, hash, pack: self.id, slot, next });
         // A free or overflow page may parse by chance. That only makes it look changed more often.
-        let page = Page::parse(usable);
-        let mut is_whole = page.is_some();
-        page.into_iter().flat_map(Page::cells).for_each(|cell| match cell {
-            Some(cell) => layer.overflows.extend(cell.overflow.map(|first| (number, first))),
-            None => is_whole = false,
+        let is_whole = Page::parse(usable).is_some_and(|page| {
+            page.account(|cell| layer.overflows.extend(cell.overflow.map(|first| (number, first))))
         });
         layer.unparsed.extend((!is_whole).then_some(number));
     }

@@ -258,9 +258,9 @@ fn a_page_that_sqlite_refuses_is_never_read_as_rows() {
     let sound = std::fs::read(project.path(&path)).unwrap();
     let (root, leaf, cell_count) = (SIZE, 2 * SIZE, 3..5);
     assert_eq!([sound[root], sound[leaf]], [5, 13]);
-    for page in [root, leaf] {
+    for (page, count) in [(root, 0), (leaf, 0), (root, 1), (leaf, sound[leaf + 4] - 1)] {
         let mut damaged = sound.clone();
-        damaged[page..][cell_count.clone()].fill(0);
+        damaged[page..][cell_count.clone()].copy_from_slice(&[0, count]);
         project.write(&path, damaged);
         let refusal = project.run("merge work --into main --dry-run").error(1, "CORRUPT_DATABASE");
         assert!(refusal.contains("malformed"), "{refusal}");
