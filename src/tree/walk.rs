@@ -164,7 +164,7 @@ impl Walker<'_> {
         let enter =
             |found: &Found| Ok(self.enter(place, found)?.map(|cache| (found.name.clone(), cache)));
         let subfolders = found.iter().filter(|found| found.is_folder()).collect();
-        let folders = super::visit_level(place.enclosing.len(), subfolders, enter)?;
+        let folders = super::visit_level(path::prefixes(place.path).count(), subfolders, enter)?;
         let folders: Vec<_> = folders.into_iter().flatten().collect();
 
         if let Some(cache) = place.cache.filter(|_| place.copy.is_none())
