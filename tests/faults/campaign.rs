@@ -58,6 +58,7 @@ impl Tally {
 /// Adds what the disturbed command said to a violation.
 pub fn after(answer: &Answer) -> impl Fn(String) -> String {
     move |violation| {
-        format!("{violation} (after exit {}: {:.400})", answer.code, answer.stdout.trim())
+        let said = [answer.stdout.trim(), answer.stderr.trim()].join(" ");
+        format!("{violation} (after exit {}: {said:.600})", answer.code)
     }
 }
