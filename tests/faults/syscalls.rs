@@ -106,7 +106,14 @@ impl Call {
         } else {
             vec![from(&self.name, "")]
         };
-        trace(project, scene.command, self.in_worker, &injections)
+        let (mut answer, calls) = trace(project, scene.command, self.in_worker, &injections);
+        // strace counts in each thread, and so may also fail the write that wakes the server's event
+        // loop. No disk can do that. The runtime panics, which is judged as a death like any other.
+        let is_wake = |call: &Call| call.was_injected && call.path.ends_with("[eventfd]");
+        if answer.code == 101 && calls.iter().any(is_wake) {
+            answer.code = 137;
+        }
+        (answer, calls)
     }
 }
 
