@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags};
@@ -78,10 +78,18 @@ pub fn patch(path: &Path, runs: impl Iterator<Item = Result<(u64, Vec<u8>)>>) ->
     let file = options.write(true).create(true).mode(PRIVATE).open(path).at("open", path)?;
     for run in runs {
         let (offset, bytes) = run?;
-        std::os::unix::fs::FileExt::write_all_at(&file, &bytes, offset).at("write", path)?;
+        file.write_all_at(&bytes, offset).at("write", path)?;
     }
     file.sync_all().at("sync", path)?;
     sync_dir(parent(path))
+}
+
+/// Makes a file begin with `length` zeros. One that does already is not written. Not synced.
+pub fn zero_start(path: &Path, length: usize) -> Result<()> {
+    let file = OpenOptions::new().read(true).write(true).open(path).at("open", path)?;
+    let (zeros, mut start) = (vec![0; length], vec![0; length]);
+    file.read_exact_at(&mut start, 0).at("read", path)?;
+    if start == zeros { Ok(()) } else { file.write_all_at(&zeros, 0).at("write", path) }
 }
 
 /// Creates a folder that only its owner can enter, and any missing parents. It may exist.

@@ -13,6 +13,7 @@ mod wal;
 pub mod witness;
 
 pub use database::{Database, Scratch, use_wal};
+pub use ffi::kept_log;
 pub use live::Live;
 pub use schema::{ForeignKey, Index, Object, ObjectKind, Schema, counter};
 pub use table::{Clause, Column, Layout, Table};

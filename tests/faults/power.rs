@@ -11,7 +11,7 @@ use crate::campaign::{Tally, after, share};
 use crate::failpoints::passes;
 use crate::fault::Fault;
 use crate::oracle::{Verdict, judge};
-use crate::scene::{Scene, Stage, scenes};
+use crate::scene::{Scene, scenes};
 use crate::support::{Answer, Project};
 use crate::syscalls::{SYNCS, calls, trace};
 
@@ -57,14 +57,14 @@ impl Disk {
     }
 
     /// Unsynced data is lost. With `keep_log`, unsynced names and sizes survive without it.
-    fn cut(&self, stage: &Stage, keep_log: bool) {
+    fn cut(&self, keep_log: bool, close_files: impl FnOnce()) {
         self.assert_own_loop();
         run(
             "xfs_io",
             &["-x", "-c", if keep_log { "shutdown -f" } else { "shutdown" }],
             &[&self.mount],
         );
-        stage.kill_sites();
+        close_files();
         run("umount", &[], &[&self.mount]);
         run("mount", &["-o", "loop"], &[&self.image, &self.mount]);
     }
@@ -80,7 +80,7 @@ impl Disk {
         forkpress::durable::sync_filesystem(&self.mount).unwrap();
         let answer = disturb(&project);
         assert!(matches!(answer.code, 0 | 137), "{answer:#?}");
-        self.cut(&project, keep_log);
+        self.cut(keep_log, || project.kill_sites());
         judge(scene, &project, &answer, choice).map_err(after(&answer))
     }
 }
@@ -121,6 +121,37 @@ fn a_cut_at_any_failpoint_is_survived() {
 #[ignore = "needs root"]
 fn what_was_acknowledged_survives_a_cut() {
     cut_at("power cuts after success", 30, |_| vec![Fault::None]);
+}
+
+/// Each publish writes over the ledger's log, on top of what the one before left unsynced.
+#[test]
+#[ignore = "needs root and strace"]
+fn the_ledger_keeps_what_it_acknowledged() {
+    for disk in FILESYSTEMS.map(Disk::new) {
+        let project = Project::empty_in(&disk.mount);
+        run("git", &["init", "-q"], &[&project.root]);
+        let agent = project.ok("agent register --name a")["id"].take();
+        forkpress::durable::sync_filesystem(&disk.mount).unwrap();
+        let publish = |task: String| {
+            format!("intent publish --agent {} --task {task} --summary s", agent.as_str().unwrap())
+        };
+        let (mut acknowledged, mut kills) = (Vec::new(), 0);
+        for (sync, keep_log) in (1..=6).flat_map(|sync| [(sync, false), (sync, true)]) {
+            let mut first = project.ok(&publish(format!("first-{sync}-{keep_log}")));
+            acknowledged.push(first["intent"]["id"].take());
+            let kill = [format!("{SYNCS}:signal=KILL:when={sync}")];
+            match trace(&project, &publish(format!("next-{sync}-{keep_log}")), false, &kill).0 {
+                answer if answer.code == 137 => kills += 1,
+                answer => acknowledged.push(answer.data(0)["intent"]["id"].take()),
+            }
+            disk.cut(keep_log, || ());
+            project.ok("events audit");
+            for id in &acknowledged {
+                project.ok(&format!("intent show {}", id.as_str().unwrap()));
+            }
+        }
+        assert!((2..12).contains(&kills), "{kills} runs were killed, on {}", disk.filesystem);
+    }
 }
 
 /// The control: the same trial must fail once syncs do nothing.

@@ -6,7 +6,6 @@ use serde_json::json;
 use crate::cli::text::Text;
 use crate::cli::{Cli, Report};
 
-/// Print a shell's completion script
 #[derive(clap::Args)]
 pub struct Args {
     shell: Shell,

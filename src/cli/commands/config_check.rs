@@ -8,7 +8,6 @@ use serde_json::json;
 use crate::cli::text::Text;
 use crate::cli::{Context, Report};
 
-/// Check a config file, and show its values with the defaults filled in
 #[derive(clap::Args)]
 pub struct Args {
     /// The file to check [default: the project's]

@@ -8,7 +8,6 @@ use crate::cli::context::become_owner_of;
 use crate::cli::text::Text;
 use crate::cli::{Context, Report};
 
-/// Check a file and make it the project's config, keeping the old one as config.toml.previous
 #[derive(clap::Args)]
 pub struct Args {
     file: PathBuf,

@@ -4,7 +4,6 @@ use indicatif::HumanBytes;
 use crate::cli::text::{Text, count};
 use crate::cli::{Context, Report};
 
-/// Free the space of snapshots that no merge, undo or recovery can need
 #[derive(clap::Args)]
 pub struct Args {
     /// Say what would be freed, and change nothing

@@ -9,7 +9,6 @@ use crate::cli::context::become_owner_if_root;
 use crate::cli::text::{DIM, Text};
 use crate::cli::{Context, Report};
 
-/// Make a project here, from a copy of a site or from the `main` folder that is already here
 #[derive(clap::Args)]
 pub struct Args {
     /// The site to copy to `main`

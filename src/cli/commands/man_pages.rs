@@ -8,7 +8,6 @@ use serde_json::json;
 use crate::cli::text::{Text, count};
 use crate::cli::{Cli, Context, Report};
 
-/// Write a manual page for each command
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to put them; it is made if it is missing

@@ -1,4 +1,7 @@
 //! One file per command: its arguments, the library call, and its text.
+//!
+//! Each list of commands is deferred, since to build every argument of every command takes a tenth
+//! of a short call. So a command's description is on its variant; on its `Args`, no list would show it.
 
 mod branch;
 mod completions;
@@ -19,9 +22,13 @@ use forkpress::Result;
 use super::{Context, Report};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
+    /// Branch, edit, crash, recover and merge a small site, before your eyes
     Demo(demo::Args),
+    /// Make a project here, from a copy of a site or from the `main` folder that is already here
     Init(init::Args),
+    /// Show the branches, anything that needs attention, and who is working on what
     Status(status::Args),
     /// Create, compare, merge and review branches
     #[command(subcommand)]
@@ -33,20 +40,27 @@ pub enum Command {
     /// Find damage, and repair it
     #[command(subcommand)]
     Integrity(integrity::Command),
+    /// Free the space of snapshots that no merge, undo or recovery can need
     Gc(gc::Args),
+    /// Serve Git, a preview of each branch, and the review page
     Serve(serve::Args),
     #[command(flatten)]
     Ledger(ledger::Command),
     /// Work with the config file
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Print a shell's completion script
     Completions(completions::Args),
+    /// Write a manual page for each command
     ManPages(man_pages::Args),
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum ConfigCommand {
+    /// Check a config file, and show its values with the defaults filled in
     Check(config_check::Args),
+    /// Check a file and make it the project's config, keeping the old one as config.toml.previous
     Install(config_install::Args),
 }
 

@@ -7,7 +7,6 @@ use forkpress::server::{Listening, Options};
 use crate::cli::text::{BOLD, Text};
 use crate::cli::{Context, Report, logging, systemd};
 
-/// Serve Git, a preview of each branch, and the review page
 #[derive(clap::Args)]
 pub struct Args {
     /// The address to listen on

@@ -9,7 +9,6 @@ use super::{branch, ledger};
 use crate::cli::text::{NOTICE, Text, count};
 use crate::cli::{Context, Report};
 
-/// Show the branches, anything that needs attention, and who is working on what
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -9,8 +9,8 @@ use git2::Repository;
 use jiff::Timestamp;
 
 use super::later;
-use crate::ledger::store::with_suffix;
 use crate::project::Config;
+use crate::project::beside;
 use crate::sqlite::Live;
 use crate::sqlite::sql::quote;
 use crate::{Result, clock};
@@ -24,7 +24,7 @@ const DATABASE_PATIENCE: Duration = Duration::from_millis(250);
 pub fn last_edit_in_branch(root: &Path, config: &Config, silence: Duration) -> Option<Timestamp> {
     let database = root.join(&config.database);
     let is_fresh = |suffix| {
-        let written = with_suffix(&database, suffix).metadata().ok().as_ref().and_then(modified);
+        let written = beside(&database, suffix).metadata().ok().as_ref().and_then(modified);
         written.is_some_and(|time| later(time, silence) >= clock::now())
     };
     let post = (is_fresh("") || is_fresh("-wal")).then(|| last_post_edit(&database));

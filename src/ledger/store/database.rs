@@ -8,6 +8,10 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row};
 
 use crate::Result;
+use crate::sqlite::kept_log;
+
+const EXISTING: OpenFlags =
+    OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 
 /// SQLite's own back-off sleeps up to 100 ms, and so would miss the gaps between a reaper's batches.
 const LOCK_POLL: Duration = Duration::from_millis(1);
@@ -28,8 +32,13 @@ impl Deref for Database {
 impl Database {
     /// Opens a file that exists.
     pub fn open(path: &Path, lock_timeout: Duration) -> Result<Self> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        Self::new(Connection::open_with_flags(path, flags)?, lock_timeout)
+        Self::new(Connection::open_with_flags(path, EXISTING)?, lock_timeout)
+    }
+
+    /// Like [`Self::open`], but leaves the file of the write-ahead log for the next process.
+    pub fn open_keeping_log(path: &Path, lock_timeout: Duration) -> Result<Self> {
+        let connection = Connection::open_with_flags_and_vfs(path, EXISTING, kept_log::vfs())?;
+        Self::new(connection, lock_timeout)
     }
 
     pub fn new(connection: Connection, lock_timeout: Duration) -> Result<Self> {

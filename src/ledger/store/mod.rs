@@ -5,7 +5,7 @@ mod database;
 mod events;
 mod record;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rusqlite::Connection;
 
@@ -18,6 +18,7 @@ pub(super) use record::{Record, digest, encode, new_id};
 use super::Home;
 use crate::durable::{self, Lock};
 use crate::error::{IoContext, unless_missing};
+use crate::project::beside;
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: i64 = 1;
@@ -35,7 +36,8 @@ impl Ledger {
         let (path, timeout) = (home.database(), home.config.lock_timeout);
         let exists = unless_missing(path.metadata()).at("inspect", path)?.is_some();
         let db = if exists {
-            let db = Database::open(path, timeout).map_err(|error| unreadable(path, error))?;
+            let db = Database::open_keeping_log(path, timeout)
+                .map_err(|error| unreadable(path, error))?;
             check_format(&db).map_err(|error| unreadable(path, error))?;
             db
         } else {
@@ -69,11 +71,11 @@ impl Ledger {
         durable::create_private_dir(path.parent().unwrap_or(path))?;
         let _lock = Lock::exclusive(&self.home.state("ledger.lock"), timeout)?;
         if !path.exists() {
-            let draft = with_suffix(path, ".new");
+            let draft = beside(path, ".new");
             // SQLite would replay a log that a deleted ledger left behind into the new one.
             for suffix in ["-wal", "-shm", "-journal"] {
-                durable::remove(&with_suffix(path, suffix))?;
-                durable::remove(&with_suffix(&draft, suffix))?;
+                durable::remove(&beside(path, suffix))?;
+                durable::remove(&beside(&draft, suffix))?;
             }
             durable::write(&draft, b"", durable::PRIVATE)?;
             let database = Database::open(&draft, timeout)?;
@@ -111,10 +113,4 @@ fn unreadable(path: &Path, error: Error) -> Error {
         _ => error,
     }
     .about(path.display())
-}
-
-pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }

@@ -42,22 +42,13 @@ struct File {
 }
 
 fn register() {
-    // SAFETY: the default VFS lives for ever, and so does the leaked copy. The unix VFS's methods
-    // that the copy keeps do not use `pAppData`.
-    unsafe {
-        let system = ffi::sqlite3_vfs_find(ptr::null());
-        let vfs = ffi::sqlite3_vfs {
-            szOsFile: (*system).szOsFile.max(size_of::<File>() as c_int),
-            pNext: ptr::null_mut(),
-            zName: NAME.as_ptr(),
-            pAppData: system.cast(),
-            xOpen: Some(open_file),
-            xDelete: Some(delete),
-            xAccess: Some(access),
-            ..*system
-        };
-        ffi::sqlite3_vfs_register(Box::leak(Box::new(vfs)), 0);
-    }
+    super::register(NAME, |system| ffi::sqlite3_vfs {
+        szOsFile: system.szOsFile.max(size_of::<File>() as c_int),
+        xOpen: Some(open_file),
+        xDelete: Some(delete),
+        xAccess: Some(access),
+        ..system
+    });
 }
 
 static METHODS: ffi::sqlite3_io_methods = ffi::sqlite3_io_methods {
@@ -90,14 +81,14 @@ unsafe fn storage<'a>(file: *mut ffi::sqlite3_file) -> &'a dyn Storage {
 }
 
 unsafe extern "C" fn open_file(
-    vfs: *mut ffi::sqlite3_vfs,
+    _: *mut ffi::sqlite3_vfs,
     name: *const c_char,
     file: *mut ffi::sqlite3_file,
     flags: c_int,
     out_flags: *mut c_int,
 ) -> c_int {
     unsafe {
-        let system: *mut ffi::sqlite3_vfs = (*vfs).pAppData.cast();
+        let system = super::system();
         match (OPENING.take(), (*system).xOpen) {
             (Some(storage), _) => {
                 let base = ffi::sqlite3_file { pMethods: &METHODS };

@@ -68,6 +68,28 @@ fn a_known_head_shows_a_ledger_that_was_put_back() {
 }
 
 #[test]
+fn an_idle_ledger_is_whole_in_one_file_and_its_log_is_void() {
+    let (fleet, ..) = used_ledger();
+    let ledger = fleet.home().database().to_owned();
+    let log = forkpress::project::beside(&ledger, "-wal");
+    let read = |path| std::fs::read(path).unwrap();
+    fleet.agent("b");
+    let (copy, head, void) = (read(&ledger), fleet.audit()["head_hash"].take(), read(&log));
+    fleet.ok("status");
+    assert_eq!(read(&log), void, "a reader wrote");
+    fleet.agent("c");
+    assert_ne!(fleet.audit()["head_hash"], head);
+
+    std::fs::write(&ledger, copy).unwrap();
+    assert_eq!(fleet.audit()["head_hash"], head);
+    // Another program's SQLite must ignore the log too.
+    fleet.agent("d");
+    let last = "SELECT event_hash FROM head";
+    let found: String = fleet.sql().query_row(last, [], |row| row.get(0)).unwrap();
+    assert_eq!(fleet.audit()["head_hash"], found);
+}
+
+#[test]
 fn a_wrecked_file_is_damage_and_a_newer_one_is_refused_by_name() {
     let (fleet, ..) = used_ledger();
     fleet.sql().execute_batch("PRAGMA user_version = 2").unwrap();

@@ -7,7 +7,6 @@ use crate::cli::difference::{self, is_one_line};
 use crate::cli::text::{BOLD, DIM, Text};
 use crate::cli::{Context, Report};
 
-/// Show the open merge conflicts, with the command for each choice
 #[derive(clap::Args)]
 pub struct Args {
     /// Only those from or into this branch

@@ -4,7 +4,6 @@ use forkpress::{Result, workflow};
 use crate::cli::text::{DIM, Text};
 use crate::cli::{Context, Report};
 
-/// Copy a branch to a new folder that can be edited and merged back
 #[derive(clap::Args)]
 pub struct Args {
     /// 1 to 63 of A-Z, a-z, 0-9, _ and -

@@ -3,7 +3,6 @@ use forkpress::{Result, workflow};
 use crate::cli::text::Text;
 use crate::cli::{Context, Report};
 
-/// Delete a branch and its folder
 #[derive(clap::Args)]
 pub struct Args {
     name: String,

@@ -8,7 +8,6 @@ use forkpress::workflow::{self, CellDiff, Diff, FileDiff, RowDiff};
 use crate::cli::text::{BAD, BOLD, DIM, GOOD, NOTICE, Text, count};
 use crate::cli::{Context, Report, difference};
 
-/// Show what a branch has changed
 #[derive(clap::Args)]
 pub struct Args {
     name: String,

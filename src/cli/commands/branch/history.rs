@@ -5,7 +5,6 @@ use serde_json::json;
 use crate::cli::text::{Text, time};
 use crate::cli::{Context, Report};
 
-/// List what has been done to the branches, newest first
 #[derive(clap::Args)]
 pub struct Args {
     /// Only runs from or into this branch

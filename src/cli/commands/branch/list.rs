@@ -5,7 +5,6 @@ use serde_json::json;
 use crate::cli::text::{Text, time};
 use crate::cli::{Context, Report};
 
-/// List the branches
 #[derive(clap::Args)]
 pub struct Args {}
 

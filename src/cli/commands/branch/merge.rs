@@ -6,7 +6,6 @@ use forkpress::workflow::{self, MergeOptions, MergeReport, MergeStatus};
 use crate::cli::text::{DIM, GOOD, Text, count};
 use crate::cli::{Context, Report};
 
-/// Merge one branch into another: all of it, verified, or none of it
 #[derive(clap::Args)]
 pub struct Args {
     /// The branch whose work is brought in

@@ -7,7 +7,6 @@ use super::{history, recover_crash};
 use crate::cli::text::{Text, time};
 use crate::cli::{Context, Report};
 
-/// Show the records that merges leave
 #[derive(clap::Args)]
 pub struct Args {
     /// Only this run's

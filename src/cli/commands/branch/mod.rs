@@ -20,20 +20,33 @@ use forkpress::Result;
 use crate::cli::{Context, Report};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
+    /// Copy a branch to a new folder that can be edited and merged back
     Create(create::Args),
+    /// List the branches
     List(list::Args),
+    /// Show where a branch's folder and database are
     Show(show::Args),
+    /// Show what a branch has changed
     Diff(diff::Args),
+    /// Make a branch the same as another is now, keeping its own address and wp-config.php
     Reset(reset::Args),
+    /// Delete a branch and its folder
     Delete(delete::Args),
+    /// Merge one branch into another: all of it, verified, or none of it
     Merge(merge::Args),
+    /// Take a completed merge back out, keeping everything written since
     Undo(undo::Args),
+    /// List what has been done to the branches, newest first
     History(history::Args),
+    /// Show the open merge conflicts, with the command for each choice
     Conflicts(conflicts::Args),
     #[command(subcommand)]
     MergeResolve(merge_resolve::Command),
+    /// Show the records that merges leave
     MergeAudit(merge_audit::Args),
+    /// Report an interrupted operation, or settle it. What the site wrote since is kept
     RecoverCrash(recover_crash::Args),
 }
 

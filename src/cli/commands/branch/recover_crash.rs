@@ -6,7 +6,6 @@ use serde_json::json;
 use crate::cli::text::{GOOD, NOTICE, Text};
 use crate::cli::{Context, Report};
 
-/// Report an interrupted operation, or settle it. What the site wrote since is kept
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("way").multiple(true)))]
 pub struct Args {

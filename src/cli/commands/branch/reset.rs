@@ -3,7 +3,6 @@ use forkpress::{Result, workflow};
 use crate::cli::text::Text;
 use crate::cli::{Context, Report};
 
-/// Make a branch the same as another is now, keeping its own address and wp-config.php
 #[derive(clap::Args)]
 pub struct Args {
     name: String,

@@ -5,7 +5,6 @@ use forkpress::{Result, workflow};
 use crate::cli::text::{BAD, BOLD, Text, time};
 use crate::cli::{Context, Report};
 
-/// Show where a branch's folder and database are
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(default_value = MAIN)]

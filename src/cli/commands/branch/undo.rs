@@ -3,7 +3,6 @@ use forkpress::{Result, workflow};
 use super::merge::{Planning, report};
 use crate::cli::{Context, Report};
 
-/// Take a completed merge back out, keeping everything written since
 #[derive(clap::Args)]
 pub struct Args {
     /// The merge's run [default: the latest]

@@ -15,7 +15,6 @@ use crate::cli::text::{BOLD, DIM, GOOD, NOTICE, Text};
 use crate::cli::{Context, Report};
 use site::Site;
 
-/// Branch, edit, crash, recover and merge a small site, before your eyes
 #[derive(clap::Args)]
 pub struct Args {
     /// An empty or new folder to leave the project in [default: a temporary one]

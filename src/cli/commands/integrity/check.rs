@@ -9,10 +9,6 @@ use crate::cli::metrics_file::MetricsFile;
 use crate::cli::text::{BAD, BOLD, DIM, GOOD, NOTICE, Text, count, printable};
 use crate::cli::{Context, Report, logging};
 
-/// Look for damage in the sites, the snapshots, the metadata and the ledger
-///
-/// It blocks neither a site nor a merge. Errors give exit 5, and warnings do not. A branch in which
-/// damage is found is marked as dirty until a full check of it passes.
 #[derive(clap::Args)]
 pub struct Args {
     /// Leave out the sites and snapshots of other branches

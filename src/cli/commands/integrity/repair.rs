@@ -6,10 +6,6 @@ use super::check;
 use crate::cli::text::{BOLD, DIM, GOOD, NOTICE, Text, count};
 use crate::cli::{Context, Report};
 
-/// Rebuild what is derived, and restore what is damaged from the last verified snapshot
-///
-/// It keeps each damaged original under .forkpress/saved, says which later writes it cannot bring
-/// back, and ends with a full check.
 #[derive(clap::Args)]
 pub struct Args {
     /// Say what would be done and what would be lost, and change nothing

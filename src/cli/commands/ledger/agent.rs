@@ -8,6 +8,7 @@ use crate::cli::text::{Text, count};
 use crate::cli::{Context, Report};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Add an agent to the ledger, and print its id
     Register {
@@ -21,6 +22,10 @@ pub enum Command {
     List(Limit),
     /// Give a sign of life, and renew the agent's leases
     Heartbeat(Actor),
+    /// Run a command as an agent that stays alive, with its leases, until the command ends
+    ///
+    /// The command finds the agent's id in FORKPRESS_AGENT, and forkpress exits with the command's
+    /// code. With `--json`, the command's output goes to stderr.
     Run(agent_run::Args),
 }
 

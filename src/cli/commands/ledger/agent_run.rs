@@ -18,10 +18,6 @@ use crate::cli::report::Output;
 use crate::cli::text::Text;
 use crate::cli::{Context, Report};
 
-/// Run a command as an agent that stays alive, with its leases, until the command ends
-///
-/// The command finds the agent's id in FORKPRESS_AGENT, and forkpress exits with the command's
-/// code. With `--json`, the command's output goes to stderr.
 #[derive(clap::Args)]
 pub struct Args {
     /// Register a new agent of this name [default, without an agent: the command's name]

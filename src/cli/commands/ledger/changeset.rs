@@ -12,6 +12,7 @@ use crate::cli::text::{GOOD, Text, count};
 use crate::cli::{Context, Report};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Record an intent's diff, and report changes outside its scopes
     Publish(Box<Publish>),

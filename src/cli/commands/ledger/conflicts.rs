@@ -6,6 +6,7 @@ use crate::cli::text::{Text, count};
 use crate::cli::{Context, Report};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// See what an intent collides with, or what planned work would
     Check {

@@ -6,6 +6,7 @@ use crate::cli::text::{BAD, GOOD, Text, count};
 use crate::cli::{Context, Report};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List events, the oldest first
     List {

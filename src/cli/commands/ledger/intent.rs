@@ -6,6 +6,7 @@ use crate::cli::text::{NOTICE, Text, count};
 use crate::cli::{Context, Report};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Announce work, and see what it collides with
     Publish(Publish),

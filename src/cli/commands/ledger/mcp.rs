@@ -4,9 +4,6 @@ use forkpress::mcp::Server;
 use super::{OptionalActor, home};
 use crate::cli::{Context, Report};
 
-/// Serve the workers' commands as MCP tools on stdin and stdout
-///
-/// Every agent that acts through the connection stays alive until it closes.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

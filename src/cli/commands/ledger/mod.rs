@@ -22,6 +22,7 @@ use crate::cli::context::become_owner_of;
 use crate::cli::{Context, Report};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Register agents, and keep them alive
     #[command(subcommand)]
@@ -41,6 +42,9 @@ pub enum Command {
     /// Read and audit the ledger's history
     #[command(subcommand)]
     Events(events::Command),
+    /// Serve the workers' commands as MCP tools on stdin and stdout
+    ///
+    /// Every agent that acts through the connection stays alive until it closes.
     Mcp(mcp::Args),
 }
 
@@ -67,7 +71,7 @@ pub struct Actor {
     agent: String,
 }
 
-/// For what an operator may do without being an agent.
+// For what an operator may do without being an agent.
 #[derive(clap::Args)]
 pub struct OptionalActor {
     /// The acting agent, if it is one

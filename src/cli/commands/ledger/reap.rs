@@ -12,10 +12,6 @@ use crate::cli::signals::stop_on_signal;
 use crate::cli::text::{BOLD, Text, count};
 use crate::cli::{Context, Report};
 
-/// End the intents of agents that are gone
-///
-/// An intent is reaped when its owner has been silent for longer than the threshold, it holds no
-/// live lease, and it has no open ChangeSet. Nothing is deleted, and `work restore` undoes it.
 #[derive(clap::Args)]
 pub struct Args {
     /// Report, and change nothing

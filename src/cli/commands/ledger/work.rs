@@ -8,6 +8,7 @@ use crate::cli::text::{Text, count};
 use crate::cli::{Context, Report};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Take or renew advisory leases on an intent's scopes
     Claim {
@@ -45,6 +46,10 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
     },
+    /// End the intents of agents that are gone
+    ///
+    /// An intent is reaped when its owner has been silent for longer than the threshold, it holds no
+    /// live lease, and it has no open ChangeSet. Nothing is deleted, and `work restore` undoes it.
     Reap(reap::Args),
     /// Give a reaped intent back to its owner
     Restore {
@@ -55,7 +60,7 @@ pub enum Command {
     },
 }
 
-/// Every verb takes its intent in either form.
+// Every verb takes its intent in either form.
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct Target {
