@@ -8,6 +8,7 @@ use crate::merge::wordpress::{Kind, Known, recognize};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Value};
 use crate::tree::path;
+use crate::wording::some_of;
 
 /// Nine tenths of 2^31, where a plugin's `int` column or a 32-bit PHP overflows.
 const NEAR_LIMIT: i64 = (1 << 31) / 10 * 9;
@@ -71,12 +72,7 @@ impl Checker<'_> {
                 first.extend((count <= EXAMPLES).then(|| format!("{:.200}", value.to_string())));
             }
         }
-        let more = if count > EXAMPLES {
-            format!(" and {} more", count - EXAMPLES)
-        } else {
-            String::new()
-        };
-        Ok((count > 0).then(|| first.join(", ") + &more))
+        Ok((count > 0).then(|| some_of(&first, ", ", count)))
     }
 
     fn orphans(&mut self, site: &Known) -> Result<()> {

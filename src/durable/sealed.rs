@@ -13,7 +13,7 @@ pub struct Format {
 }
 
 impl Format {
-    pub fn seal(self, body: &[u8]) -> Vec<u8> {
+    pub fn seal(self, body: impl Into<Vec<u8>>) -> Vec<u8> {
         self.seal_parts([body]).collect::<Vec<_>>().concat()
     }
 
@@ -45,7 +45,7 @@ impl Format {
     }
 
     pub fn encode(self, value: &impl serde::Serialize) -> Result<Vec<u8>> {
-        Ok(self.seal(&postcard::to_stdvec(value).map_err(Error::internal)?))
+        Ok(self.seal(postcard::to_stdvec(value).map_err(Error::internal)?))
     }
 
     pub fn decode<T: serde::de::DeserializeOwned>(self, bytes: &[u8], path: &Path) -> Result<T> {

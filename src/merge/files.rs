@@ -257,10 +257,7 @@ fn conflict(attempt: &Attempt<'_>, paths: &Paths, path: &BStr) -> Result<Conflic
     };
     let show = |entry: Option<&Entry>| -> Result<_> {
         let Some(entry) = entry else { return Ok(None) };
-        let text = entry
-            .content()
-            .filter(|_| !is_upload)
-            .map_or(Ok(None), |content| attempt.trees.read(content))?;
+        let text = attempt.trees.read_file(Some(entry).filter(|_| !is_upload))?;
         Ok(Some(
             text.filter(|text| !text.contains(&0))
                 .map_or_else(|| entry.to_string().into(), BString::from),

@@ -227,6 +227,11 @@ impl Trees {
         }))
     }
 
+    /// As [`Self::read`], if the entry is a file.
+    pub fn read_file(&self, entry: Option<&Entry>) -> Result<Option<Vec<u8>>> {
+        entry.and_then(Entry::content).map_or(Ok(None), |content| self.read(content))
+    }
+
     fn refs(&self) -> PathBuf {
         self.path.join("refs/heads")
     }

@@ -8,6 +8,7 @@ use crate::project::{Access, Project};
 use crate::sqlite::diff::Differ;
 use crate::sqlite::pages::Image;
 use crate::sqlite::{Database, Value};
+use crate::wording::some_of;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -132,8 +133,7 @@ impl<T> Inspection<T> {
 /// One line for a list of problems.
 pub fn summary(problems: &[String]) -> String {
     const SHOWN: usize = 3;
-    let more = problems.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1));
-    problems.iter().take(SHOWN).cloned().chain(more).collect::<Vec<_>>().join("; ")
+    some_of(&problems[..problems.len().min(SHOWN)], "; ", problems.len())
 }
 
 /// Passes on an error from work on `branches`. If it speaks of damage, each of them whose database

@@ -35,9 +35,7 @@ pub fn find(
             continue;
         }
         let read = |entry: &Option<Entry>| -> Result<_> {
-            let content = entry.as_ref().and_then(Entry::content);
-            let text = content.map_or(Ok(None), |content| attempt.trees.read(content))?;
-            Ok(text.and_then(|text| release(&text, label)))
+            Ok(attempt.trees.read_file(entry.as_ref())?.and_then(|text| release(&text, label)))
         };
         let releases = [read(&own.base)?, read(&own.source)?, read(&own.target)?];
         let [base, Some(source), Some(target)] = &releases else { continue };

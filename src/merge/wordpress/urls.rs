@@ -101,11 +101,14 @@ fn replacements<'p>(
     replacements
 }
 
-fn replace_all(text: &[u8], replacements: impl IntoIterator<Item = [BString; 2]>) -> Vec<u8> {
-    let replace = |text: Vec<u8>, [from, to]: [BString; 2]| {
-        content::replace_url(&text, &from, &to).into_owned()
-    };
-    replacements.into_iter().fold(text.into(), replace)
+fn replace_all<'t>(text: &'t [u8], replacements: &[[BString; 2]]) -> Cow<'t, [u8]> {
+    let mut text = Cow::Borrowed(text);
+    for [from, to] in replacements {
+        if let Cow::Owned(new) = content::replace_url(&text, from, to) {
+            text = Cow::Owned(new);
+        }
+    }
+    text
 }
 
 /// Page builders and caches write styles and scripts anywhere in `wp-content`. What people write
@@ -125,14 +128,9 @@ fn as_parameter(url: &[u8]) -> BString {
 impl PreviewUrls {
     pub fn replace_in<'r>(&self, rows: &'r [Row]) -> Cow<'r, [Row]> {
         let mut replaced = Cow::Borrowed(rows);
-        for [preview, home] in &self.replacements {
-            for (at, position) in (0..rows.len())
-                .flat_map(|at| (0..rows[at].cells.len()).map(move |position| (at, position)))
-            {
-                let text = replaced[at].cells[position].as_text();
-                if let Some(Cow::Owned(new)) =
-                    text.map(|text| content::replace_url(text, preview, home))
-                {
+        for (at, row) in rows.iter().enumerate() {
+            for (position, text) in row.cells.iter().map(Value::as_text).enumerate() {
+                if let Some(Cow::Owned(new)) = text.map(|it| replace_all(it, &self.replacements)) {
                     replaced.to_mut()[at].cells[position] = Value::Text(new.into());
                 }
             }
@@ -156,18 +154,15 @@ impl PreviewUrls {
         if source == base || source == target || !is_generated(file) {
             return Ok(());
         }
-        let read = |entry: &Option<Entry>| {
-            let content = entry.as_ref().and_then(Entry::content);
-            content.map_or(Ok(None), |content| attempt.trees.read(content))
-        };
+        let read = |entry: &Option<Entry>| attempt.trees.read_file(entry.as_ref());
         let texts = [read(base)?, read(source)?, read(target)?];
         let mut previews = self.previews.clone();
         for text in texts.iter().flatten() {
             previews.extend(self.hosts.iter().flat_map(|host| served_origins(text, host)));
         }
-        let [old, theirs, ours] = texts
-            .each_ref()
-            .map(|text| Some(replace_all(text.as_ref()?, replacements(&previews, home))));
+        let forth = replacements(&previews, home);
+        let [old, theirs, ours] =
+            texts.each_ref().map(|text| Some(replace_all(text.as_ref()?, &forth).into_owned()));
         if let (Some(Entry::File { content, .. }), Some(text)) = (&mut *source, &theirs)
             && theirs != texts[1]
         {
@@ -182,8 +177,9 @@ impl PreviewUrls {
         // An upload's earlier bytes are not stored, but putting a preview's address back gives them.
         let is_base = |text: &Vec<u8>| {
             let was_for = |preview| {
-                let back = replacements([preview], home).into_iter().map(|[from, to]| [to, from]);
-                let hash = blake3::hash(&replace_all(text, back));
+                let mut back = replacements([preview], home);
+                back.iter_mut().for_each(|pair| pair.reverse());
+                let hash = blake3::hash(&replace_all(text, &back));
                 base.as_ref().and_then(Entry::content).is_some_and(|content| hash == content.hash)
             };
             old.as_ref().map_or_else(|| previews.iter().any(was_for), |old| old == text)

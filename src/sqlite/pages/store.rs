@@ -46,7 +46,7 @@ impl Store {
     pub fn create(folder: &Path) -> Result<()> {
         let key = random_key()?;
         durable::create_private_dir(folder)?;
-        durable::write(&folder.join("key"), &KEY_FORMAT.seal(&key), durable::PRIVATE)
+        durable::write(&folder.join("key"), &KEY_FORMAT.seal(key), durable::PRIVATE)
     }
 
     pub fn open(folder: &Path) -> Result<Arc<Self>> {

@@ -12,6 +12,7 @@ use crate::sqlite::diff::Reader;
 use crate::sqlite::pages::Stretch;
 use crate::sqlite::sql::{placeholders, quote, quote_all};
 use crate::sqlite::{Database, Layout, Row, Table, Value, counter, witness};
+use crate::wording::some_of;
 use crate::{Result, verify};
 
 const BATCH: i64 = 1000;
@@ -73,10 +74,7 @@ impl Loss {
 }
 
 fn list(items: Vec<String>) -> String {
-    match items.len().checked_sub(NAMED + 1) {
-        Some(more) => format!("{} and {} more", items[..NAMED].join(", "), more + 1),
-        None => items.join(", "),
-    }
+    some_of(&items[..items.len().min(NAMED)], ", ", items.len())
 }
 
 /// Writes the new database at `path`.
