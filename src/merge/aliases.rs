@@ -1,8 +1,8 @@
 //! Rewrites a state so that it uses the IDs and names that its things have on the other side.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::wordpress::WordPress;
+use super::wordpress::{TableRules, WordPress};
 use super::{Mode, Setting, State, counters, rehearse_exactly};
 use crate::Result;
 use crate::plan::{Alias, Decision, Name, RowChange, Step, TableChange};
@@ -65,7 +65,7 @@ pub fn recall(alias: &Alias) -> Decision {
 
 /// The one list that does what `first` and then `second` do.
 pub fn compose(first: &[Alias], second: &[Alias]) -> Vec<Alias> {
-    let mut names: BTreeMap<_, _> = second.iter().filter_map(Alias::names).collect();
+    let mut names = Alias::by_name(second);
     let onward = |(from, to)| (from, names.get(&to).cloned().unwrap_or(to));
     let followed: Vec<_> = first.iter().filter_map(Alias::names).map(onward).collect();
     names.extend(followed);
@@ -128,21 +128,9 @@ pub fn apply(
             suspects.extend(more.added);
         }
         for before in suspects {
-            let mut after = before.clone();
-            for (column, referent) in &id_columns {
-                let id = rules
-                    .layout
-                    .integer(&before, column)
-                    .and_then(|id| ids.get(&(referent.as_str(), id)));
-                if let Some((position, id)) = rules.layout.position(column).zip(id) {
-                    after.cells[position] = before.cells[position].with_integer(*id);
-                }
-            }
-            for (position, value) in
-                rules.rewritten(&before, &mut |to| ids.get(&(to.table, to.id)).copied())
-            {
-                after.cells[position] = value;
-            }
+            let mut after = with_ids(&rules, &id_columns, &before, &mut |table, id| {
+                ids.get(&(table, id)).copied()
+            });
             sequence.iter().for_each(|alias| rules.rename(&mut after, alias));
             if after != before {
                 rows.push(RowChange { before: Some(before), after: Some(after) });
@@ -169,6 +157,65 @@ pub fn apply(
     moves.append(&mut arrivals);
     let (database, tree) = (rehearse_exactly(database, &step)?, trees.edit(state.tree, &moves)?);
     Ok((State { database, tree, folder: state.folder.clone() }, step))
+}
+
+/// Renames things in the base and in the yielder. Returns the step that did it to the yielder.
+pub fn apply_to_both(
+    setting: Setting<'_>,
+    keeper: &State,
+    (base, in_base): (&mut State, &[Alias]),
+    (yielder, in_yielder): (&mut State, &[Alias]),
+) -> Result<Step> {
+    let (renamed, step) = apply(setting, yielder, &[keeper, base], in_yielder)?;
+    (*base, _) = apply(setting, base, &[keeper, yielder], in_base)?;
+    *yielder = renamed;
+    Ok(step)
+}
+
+/// The rows that `state` has added or edited since `base`, and those that they refer to.
+pub fn mentioned(wordpress: &WordPress<'_>, base: &State, state: &State) -> Result<HashSet<Name>> {
+    let (database, mut names) = (&state.database, HashSet::new());
+    let differ = Differ::new(&base.database, database);
+    for (name, table) in &database.schema.tables {
+        let (rules, id_columns) = (wordpress.rules(table, database), id_columns(database, table)?);
+        for row in differ.rows(name, &rules.layout)?.added {
+            with_ids(&rules, &id_columns, &row, &mut |table, id| {
+                names.insert(Name::Id(table.into(), id));
+                None
+            });
+        }
+    }
+    Ok(names)
+}
+
+/// `row`, with what `replace` gives for each ID in it and that ID's table.
+fn with_ids(
+    rules: &TableRules<'_>,
+    id_columns: &[(String, String)],
+    row: &Row,
+    replace: &mut dyn FnMut(&str, i64) -> Option<i64>,
+) -> Row {
+    let mut changed = row.clone();
+    for (column, referent) in id_columns {
+        let id = rules.layout.integer(row, column).and_then(|id| replace(referent, id));
+        if let Some((position, id)) = rules.layout.position(column).zip(id) {
+            changed.cells[position] = row.cells[position].with_integer(id);
+        }
+    }
+    for (position, value) in rules.rewritten(row, &mut |to| replace(to.table, to.id)) {
+        changed.cells[position] = value;
+    }
+    changed
+}
+
+/// Whether a table's key is a mere number, which a row can trade for another. A key that refers to
+/// another row says what the row is about, so two rows with it are about the same thing.
+pub fn has_plain_ids(database: &Database, table: &Table, rules: &TableRules<'_>) -> Result<bool> {
+    Ok(table.keyed_by_rowid
+        && rules.is_identified_by_key()
+        && Schema::foreign_keys(&database.connection, table)?
+            .iter()
+            .all(|key| key.columns != table.key))
 }
 
 /// The columns that the schema declares to hold IDs, each with the table whose IDs they are.

@@ -9,8 +9,7 @@ use super::wordpress;
 use crate::Result;
 use crate::plan::{Action, Step};
 use crate::project::Bands;
-use crate::sqlite::sql::quote;
-use crate::sqlite::{Database, Value};
+use crate::sqlite::Database;
 
 pub struct Ids {
     pub bands: Bands,
@@ -24,9 +23,7 @@ fn highest(database: &Database, name: &str) -> Result<i64> {
     };
     let counter =
         if table.autoincrement { crate::sqlite::counter(&database.connection, table)? } else { 0 };
-    let largest = database
-        .value(&format!("SELECT max({}) FROM {}", quote(&table.key[0]), quote(&table.name)), &[])?;
-    Ok(largest.as_ref().and_then(Value::as_integer).unwrap_or(0).max(counter))
+    Ok(database.last_id(table)?.unwrap_or(0).max(counter))
 }
 
 impl Ids {

@@ -5,28 +5,42 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::counters::Ids;
+use super::reuse::Lost;
 use super::{Request, State, aliases, wordpress};
 use crate::Result;
-use crate::plan::{Alias, Name, Step};
-use crate::sqlite::Value;
-use crate::sqlite::sql::quote;
+use crate::plan::{Alias, Name, Place, Side, Step};
 use crate::tree::Trees;
 
-/// What one thing is called in the base, the source and the target.
-pub type Renamed = [Name; 3];
+/// A thing of the base that a side has under another name, or whose ID a side has vacated.
+pub struct Renamed {
+    pub base: Name,
+    pub sides: [Fate; 2],
+}
+
+/// What has become of a thing in the source, or in the target.
+pub enum Fate {
+    /// It had this name last, which may now be another's.
+    Gone(Name),
+    Called(Name),
+}
+
+impl Renamed {
+    /// What `side` calls it, unless it is gone from there.
+    pub fn on(&self, side: Side) -> Option<&Name> {
+        match &self.sides[side.pick(0, 1)] {
+            Fate::Called(name) => Some(name),
+            Fate::Gone(_) => None,
+        }
+    }
+}
 
 pub fn has_thing(trees: &Trees, state: &State, name: &Name) -> Result<bool> {
     let database = &state.database;
     match name {
-        Name::Id(table, id) => {
-            let Some(table) = database.schema.table(table).filter(|table| table.keyed_by_rowid)
-            else {
-                return Ok(false);
-            };
-            let select =
-                format!("SELECT 1 FROM {} WHERE {} = ?", quote(&table.name), quote(&table.key[0]));
-            Ok(database.value(&select, &[Value::Integer(*id)])?.is_some())
-        }
+        Name::Id(table, id) => match database.schema.table(table) {
+            Some(table) if table.keyed_by_rowid => Ok(!database.ids(table, *id..=*id)?.is_empty()),
+            _ => Ok(false),
+        },
         Name::Widget(table, option, number) => {
             wordpress::has_widget(database, table, option, *number)
         }
@@ -34,23 +48,47 @@ pub fn has_thing(trees: &Trees, state: &State, name: &Name) -> Result<bool> {
     }
 }
 
-/// Renames things in `base` and `yielder`. Returns how the yielder's were, and the step that did it.
+/// Renames things in `base`, its `disputed` places, and `yielder`.
+/// Returns how the yielder's were, the step that did it,
+/// and the rows of the base that are gone from a side.
 pub fn catch_up(
     request: &Request<'_>,
     ids: &mut Ids,
+    disputed: &mut [Place],
     [base, yielder]: [&mut State; 2],
-) -> Result<(Vec<Alias>, Step)> {
+) -> Result<(Vec<Alias>, Step, Lost)> {
     let (setting, side) = (request.setting, request.yielder);
     let keeper = side.pick(request.target, request.source);
     let (mut in_base, mut in_yielder) = (BTreeMap::new(), BTreeMap::new());
-    for [old, source, target] in request.earlier {
-        let (own, kept) = side.pick((source, target), (target, source));
-        in_base.entry(old.clone()).or_insert(kept.clone());
-        in_yielder.entry(own.clone()).or_insert(kept.clone());
+    let (mut dropped, kept): (Vec<_>, Vec<_>) =
+        request.earlier.iter().partition(|thing| thing.on(side.other()).is_none());
+    for (thing, name) in kept.into_iter().filter_map(|it| Some((it, it.on(side.other())?))) {
+        in_base.entry(thing.base.clone()).or_insert(name.clone());
+        if let Some(own) = thing.on(side) {
+            in_yielder.entry(own.clone()).or_insert(name.clone());
+        }
+    }
+    let mut wanted: BTreeSet<_> = in_yielder.values().cloned().collect();
+
+    // What is gone from the keeper stays as the yielder calls it, unless that name is needed.
+    let mut taken: BTreeSet<_> = in_base.values().chain(&wanted).cloned().collect();
+    dropped.sort_by_key(|thing| thing.on(side).is_none());
+    for thing in dropped {
+        let mut name = thing.on(side).unwrap_or(&thing.base).clone();
+        if in_base.contains_key(&thing.base) {
+            continue;
+        }
+        if !taken.insert(name.clone()) {
+            let free = free_name(setting.trees, ids, &name, [base, yielder, keeper], &taken)?;
+            name = free.unwrap_or(name);
+        }
+        if let Some(own) = thing.on(side).filter(|own| **own != name) {
+            in_yielder.entry(own.clone()).or_insert(name.clone());
+        }
+        in_base.insert(thing.base.clone(), name);
     }
 
-    // Whatever else has come to hold one of those names makes room.
-    let mut wanted: BTreeSet<_> = in_yielder.values().cloned().collect();
+    // Whatever else has come to hold one of the keeper's names makes room.
     for name in wanted.clone() {
         let is_old = !in_base.contains_key(&name) && has_thing(setting.trees, base, &name)?;
         // Two rows of the base that share an ID on one side were unified there.
@@ -69,11 +107,22 @@ pub fn catch_up(
         in_yielder.entry(name).or_insert(free);
     }
 
+    let mut lost = Lost::new();
+    for thing in request.earlier {
+        if let Some(Name::Id(table, id)) = in_base.get(&thing.base) {
+            let by = lost.entry(table.clone()).or_default().entry(*id).or_insert([true; 2]);
+            *by = [0, 1].map(|at| by[at] && matches!(thing.sides[at], Fate::Gone(_)));
+        }
+    }
+    lost.retain(|_, rows| {
+        rows.retain(|_, by| by.contains(&true));
+        !rows.is_empty()
+    });
+
     let [in_base, in_yielder] = [in_base, in_yielder].map(Alias::all);
-    let (renamed, step) = aliases::apply(setting, yielder, &[keeper, base], &in_yielder)?;
-    (*base, _) = aliases::apply(setting, base, &[keeper, yielder], &in_base)?;
-    *yielder = renamed;
-    Ok((in_yielder, step))
+    Place::follow(disputed, &in_base);
+    let step = aliases::apply_to_both(setting, keeper, (base, &in_base), (yielder, &in_yielder))?;
+    Ok((in_yielder, step, lost))
 }
 
 fn free_name(

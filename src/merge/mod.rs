@@ -15,6 +15,7 @@ mod keyless;
 mod objects;
 mod rehearsal;
 mod renames;
+mod reuse;
 mod rows;
 mod rulings;
 mod schema_renames;
@@ -24,18 +25,20 @@ pub mod wordpress;
 
 use std::path::PathBuf;
 
+pub use aliases::apply as rename;
 pub use counters::{follow_rows, fresh_bands};
-pub use earlier::{Renamed, has_thing};
+pub use earlier::{Fate, Renamed, has_thing};
 pub use rehearsal::rehearse_exactly;
 
 use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Side, Step};
-use crate::project::{Bands, Config};
+use crate::project::{Bands, Config, Vacated};
 use crate::sqlite::Database;
 use crate::tree::{TreeId, Trees};
 use crate::{Error, Result};
 use aliases::Origin;
 use attempt::{Attempt, Draft};
 use counters::Ids;
+use reuse::Reuse;
 use rulings::Rulings;
 use wordpress::WordPress;
 
@@ -85,6 +88,8 @@ pub struct Request<'a> {
     pub yielder: Side,
     /// Where the base is not known, because its own ancestors disagree.
     pub disputed: &'a [Place],
+    /// Where the base never reached a side, by the names of the side that keeps its own.
+    pub skipped: &'a [Place],
     /// The things of the base that earlier merges have renamed on a side.
     pub earlier: &'a [Renamed],
     /// The target is known not to have the source's changes, so equal new rows are two rows.
@@ -107,6 +112,8 @@ pub struct Outcome {
     /// From what the yielder calls things to what the result does.
     pub aliases: Vec<Alias>,
     pub yielder: Side,
+    /// What the source and the target let go of, on their way to the result.
+    pub vacated: [Vacated; 2],
     pub bands: Bands,
 }
 
@@ -122,6 +129,7 @@ impl<'a> Request<'a> {
             names: ["the source", "the target"],
             yielder: Side::Source,
             disputed: &[],
+            skipped: &[],
             earlier: &[],
             independent: false,
             has_work: false,
@@ -134,15 +142,26 @@ impl<'a> Request<'a> {
     pub fn run(self) -> Result<Outcome> {
         let (mut base, mut source, mut target) =
             (self.base.clone(), self.source.clone(), self.target.clone());
-        let mut rulings = Rulings::new(self.disputed, self.choose);
+        let mut disputed = self.disputed.to_vec();
         let mut ids = Ids::new(self.bands.clone());
         let mut decisions = Vec::new();
         let mut steps =
             schema_renames::align([&mut base, &mut source, &mut target], &mut decisions)?;
         let yielder = self.yielder.pick(&mut source, &mut target);
-        let (mut made, step) = earlier::catch_up(&self, &mut ids, [&mut base, yielder])?;
+        let (made, step, lost) =
+            earlier::catch_up(&self, &mut ids, &mut disputed, [&mut base, yielder])?;
         steps.extend((self.yielder == Side::Target).then_some(step));
         decisions.extend(made.iter().map(aliases::recall));
+        let (reuse, step) = Reuse::separate(
+            &self,
+            &mut ids,
+            &lost,
+            &mut disputed,
+            [&mut base, &mut source, &mut target],
+        )?;
+        steps.extend((self.yielder == Side::Target).then_some(step));
+        let mut made = aliases::compose(&made, &reuse.aliases);
+        let mut rulings = Rulings::new(&[&disputed, self.skipped].concat(), self.choose);
         let (is_renamed, mut renamings) = (steps.iter().any(|step| !step.renames.is_empty()), 0);
         while renamings < MAX_RENAMINGS {
             let wordpress = WordPress::detect(self.setting, self.mode, [&base, &source, &target]);
@@ -154,6 +173,7 @@ impl<'a> Request<'a> {
                 rehearsed = rehearsal::run(&attempt, &mut draft, &mut ids)?;
             }
             let is_final = draft.is_final();
+            let gains = reuse.gains(&draft, self.mode);
             let Draft { findings, has_work, .. } = draft;
             let mut new_aliases = findings.aliases;
             let origin = if new_aliases.is_empty() { Origin::Chosen } else { Origin::Found };
@@ -189,10 +209,12 @@ impl<'a> Request<'a> {
                     break;
                 }
                 decisions.extend(findings.decisions);
+                decisions.extend(reuse.decisions(self.setting.trees, &result)?);
                 return Ok(Outcome {
                     conflicts,
                     settled,
                     plan: Plan { steps, files },
+                    vacated: reuse::vacated(&self, &result, &gains, &made)?,
                     result,
                     has_work,
                     decisions,

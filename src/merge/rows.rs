@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use bstr::BString;
 
 use super::Mode;
+use super::aliases::has_plain_ids;
 use super::attempt::{Attempt, Findings};
 use super::counters::Ids;
 use super::rulings::Likeness;
@@ -12,7 +13,7 @@ use super::wordpress::{PreviewUrls, Role, TableRules, Treatment};
 use crate::Result;
 use crate::plan::{Alias, Choice, Conflict, Decision, Place, RowChange, Side};
 use crate::sqlite::diff::RowDiff;
-use crate::sqlite::{Layout, Row, Schema, Table, Value};
+use crate::sqlite::{Layout, Row, Table, Value};
 
 /// Rows that neither side touched are left out of all four.
 #[derive(Default)]
@@ -271,21 +272,15 @@ impl RowMerger<'_> {
         Ok(conflict)
     }
 
-    /// A new ID for the yielder's row, if its ID is a mere number. A key that refers to another
-    /// row says what the row is about, so two rows with it are about the same thing.
+    /// A new ID for the yielder's row, if it can have one.
     fn renumbering(&mut self, row: &Row) -> Result<Option<Alias>> {
         let (table, rules) = (self.table, self.rules);
         if !matches!(self.attempt.mode, Mode::Merge | Mode::Ancestors)
-            || !table.keyed_by_rowid
-            || !rules.is_identified_by_key()
+            || !has_plain_ids(&self.attempt.source.database, table, rules)?
         {
             return Ok(None);
         }
-        let keys = Schema::foreign_keys(&self.attempt.source.database.connection, table)?;
-        let from = rules.layout.integer(row, &table.key[0]);
-        let Some(from) = from.filter(|_| !keys.iter().any(|key| key.columns == table.key)) else {
-            return Ok(None);
-        };
+        let Some(from) = rules.layout.integer(row, &table.key[0]) else { return Ok(None) };
         Ok(self.ids.fresh(self.attempt.sides(), &rules.name)?.map(|to| Alias::Id {
             table: rules.name.clone(),
             from,

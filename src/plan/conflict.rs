@@ -1,5 +1,7 @@
 //! A question that only a person can answer, and what each answer changes.
 
+use std::collections::BTreeMap;
+
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +65,34 @@ pub enum Place {
     UserVersion,
 }
 
+impl Place {
+    /// The thing that it is, or is in, if that could be renamed.
+    pub fn thing(&self) -> Option<Name> {
+        match self {
+            Self::Row(table, key) | Self::Cell(table, key, _) => match key[..] {
+                [Value::Integer(id)] => Some(Name::Id(table.clone(), id)),
+                _ => None,
+            },
+            Self::Path(path) => Some(Name::Upload(path.clone())),
+            _ => None,
+        }
+    }
+
+    /// Makes `places` follow their things through `aliases`.
+    pub fn follow(places: &mut [Self], aliases: &[Alias]) {
+        let names = Alias::by_name(aliases);
+        for place in places {
+            match (place.thing().and_then(|thing| names.get(&thing)), place) {
+                (Some(Name::Id(_, id)), Self::Row(_, key) | Self::Cell(_, key, _)) => {
+                    *key = vec![Value::Integer(*id)];
+                }
+                (Some(Name::Upload(new)), Self::Path(path)) => path.clone_from(new),
+                _ => {}
+            }
+        }
+    }
+}
+
 /// Something that a merge gave another ID or name. The aliases of one list take effect together, so
 /// two things may swap names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,7 +124,7 @@ pub enum Alias {
 }
 
 /// What others refer to a thing by.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Name {
     Id(String, i64),
     Widget(String, BString, i64),
@@ -113,6 +143,11 @@ impl Alias {
             Self::Slug { .. } => return None,
         };
         Some((from, to))
+    }
+
+    /// From each old name to the new.
+    pub fn by_name(aliases: &[Self]) -> BTreeMap<Name, Name> {
+        aliases.iter().filter_map(Self::names).collect()
     }
 
     /// One for each name that changes.

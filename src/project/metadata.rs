@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags, Params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Ancestry, Branch, Operation, Record, RollbackFailure, Run, Snapshot, Status};
+use super::{Ancestry, Branch, Operation, Record, RollbackFailure, Run, Snapshot, Status, Vacancy};
 use crate::plan::{Alias, Decision};
 use crate::{Error, ErrorKind, Result, clock};
 
@@ -34,6 +34,11 @@ const SCHEMA: &str = "
     CREATE INDEX resolutions_by_conflict ON resolutions (conflict);
     CREATE TABLE rollback_failures (body TEXT NOT NULL) STRICT;
 ";
+
+/// Made by the first write, so that older metadata needs no migration to be read. It outlasts `gc`.
+const VACANCIES: &str = "CREATE TABLE IF NOT EXISTS vacancies (
+    child INTEGER, parent INTEGER, body TEXT NOT NULL, PRIMARY KEY (child, parent)
+) STRICT";
 
 /// A merge that renamed something: its snapshot, that one's parents, and how.
 type Renaming = (i64, Vec<i64>, Vec<Alias>);
@@ -167,6 +172,13 @@ impl Metadata {
         self.select("SELECT aliases FROM snapshots WHERE aliases IS NOT NULL ORDER BY id", [])
     }
 
+    pub fn vacancies(&self) -> Result<Vec<Vacancy>> {
+        if !self.connection.table_exists(None, "vacancies").map_err(own)? {
+            return Ok(Vec::new());
+        }
+        self.select("SELECT json_array(child, parent, json(body)) FROM vacancies", [])
+    }
+
     pub fn band_tops(&self) -> Result<BTreeMap<String, i64>> {
         Ok(self
             .select("SELECT json_group_object(name, top) FROM band_tops", [])?
@@ -258,7 +270,10 @@ impl Metadata {
     }
 
     pub fn settle_all(&self, records: &[Record]) -> Result<()> {
-        self.transaction(|| records.iter().try_for_each(|record| self.put_record(record)))
+        self.transaction(|| {
+            self.execute(VACANCIES, [])?;
+            records.iter().try_for_each(|record| self.put_record(record))
+        })
     }
 
     fn put_record(&self, record: &Record) -> Result<()> {
@@ -267,6 +282,7 @@ impl Metadata {
         if !completed && self.run(run.id)?.is_some_and(|old| old.status == Status::Completed) {
             for snapshot in &record.snapshots {
                 self.execute("DELETE FROM edges WHERE child = ?", [snapshot.id])?;
+                self.execute("DELETE FROM vacancies WHERE child = ?", [snapshot.id])?;
                 self.execute("DELETE FROM snapshots WHERE id = ?", [snapshot.id])?;
             }
         }
@@ -304,6 +320,12 @@ impl Metadata {
             for parent in &snapshot.parents {
                 self.execute("REPLACE INTO edges VALUES (?, ?)", [snapshot.id, *parent])?;
             }
+            for (child, parent, ids) in snapshot.vacancies() {
+                self.execute(
+                    "REPLACE INTO vacancies VALUES (?, ?, ?)",
+                    (child, parent, to_json(&ids)?),
+                )?;
+            }
         }
         if !decisions.is_empty() {
             self.execute("REPLACE INTO decisions VALUES (?, ?)", (run.id, to_json(decisions)?))?;
@@ -314,6 +336,7 @@ impl Metadata {
                 (undone.after, undone.merged),
             )?;
             self.execute("UPDATE snapshots SET aliases = NULL WHERE id = ?", [undone.after])?;
+            self.execute("DELETE FROM vacancies WHERE child = ?", [undone.after])?;
         }
         match run.operation {
             Operation::Merge | Operation::Undo => self.close_conflicts(run),

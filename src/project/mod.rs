@@ -11,6 +11,7 @@ mod review;
 mod rules;
 mod serve;
 mod undos;
+mod vacated;
 mod wreck;
 
 use std::path::PathBuf;
@@ -26,6 +27,7 @@ pub use metadata::Metadata;
 pub use records::*;
 pub use review::{Resolution, StoredConflict};
 pub use undos::{Undos, Withdrawal};
+pub use vacated::{IdsByTable, Vacancy, Vacated};
 pub use wreck::beside;
 
 use crate::durable::{self, Lock};

@@ -6,7 +6,7 @@ use bstr::BString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Band;
+use super::{Band, Vacancy, Vacated};
 use crate::plan::{Alias, Decision, Place, Side, Totals};
 use crate::sqlite::pages::ImageId;
 use crate::tree::{ObjectId, TreeId};
@@ -29,9 +29,21 @@ pub struct Snapshot {
     /// Where a recovery kept later writes, instead of merging this snapshot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Place>,
+    /// What it has let go of since each of its parents, in their order.
+    #[serde(default, skip_serializing_if = "is_nothing")]
+    pub vacated: Vec<Vacated>,
+}
+
+fn is_nothing(vacated: &[Vacated]) -> bool {
+    vacated.iter().all(Vacated::is_empty)
 }
 
 impl Snapshot {
+    pub fn vacancies(&self) -> impl Iterator<Item = Vacancy> {
+        let edges = self.parents.iter().zip(&self.vacated).filter(|(_, ids)| !ids.is_empty());
+        edges.map(|(parent, ids)| (self.id, *parent, ids.clone()))
+    }
+
     /// Its parents: the one whose IDs and names stayed, then the one that yielded.
     pub fn keeper_first(&self) -> Vec<i64> {
         let mut parents = self.parents.clone();

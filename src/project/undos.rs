@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::{Ancestry, Metadata, Run, Snapshot, Status};
+use super::{Ancestry, Metadata, Operation, Run, Snapshot, Status};
 use crate::Result;
 
 struct Undo {
@@ -20,6 +20,12 @@ struct Undo {
     kept: Option<Snapshot>,
 }
 
+struct Meeting<'r> {
+    result: i64,
+    other: i64,
+    branch: Option<&'r String>,
+}
+
 /// Undone work that must be taken out of a base.
 pub struct Withdrawal {
     /// The result of the merge that was undone.
@@ -32,7 +38,7 @@ pub struct Withdrawal {
 
 pub struct Undos {
     undos: Vec<Undo>,
-    /// The completed runs since the first undo.
+    /// The completed merges since the first undo.
     later: Vec<Run>,
 }
 
@@ -42,19 +48,39 @@ impl Undo {
         ancestry.own_line(id).any(|id| work.contains(&id) && id != self.after)
     }
 
+    /// Each merge with the undo on one side: its result, and the other side's snapshot and branch.
+    fn meetings<'r>(&self, ancestry: &Ancestry, runs: &'r [Run]) -> Vec<Meeting<'r>> {
+        let (undoing, mut meetings) = (ancestry.descendants(self.result), Vec::new());
+        for run in runs.iter().filter(|run| run.id > self.run) {
+            let (Some(result), Some(target), Some(source)) = (run.after, run.before, run.merged)
+            else {
+                continue;
+            };
+            let ways = [(target, source, run.source.as_ref()), (source, target, Some(&run.target))];
+            let ways = ways.into_iter().filter(|(undoer, ..)| undoing.contains(undoer));
+            meetings.extend(ways.map(|(_, other, branch)| Meeting { result, other, branch }));
+        }
+        meetings
+    }
+
     /// Each time that the undo met an author and lost: the result, and that author's snapshot.
     fn defeats(&self, ancestry: &Ancestry, work: &BTreeSet<i64>, runs: &[Run]) -> Vec<(i64, i64)> {
-        let undoing = ancestry.descendants(self.result);
-        let defeat = |run: &Run| {
-            let (target, source) = (run.before?, run.merged?);
-            let ways = [(target, source, run.source.as_ref()), (source, target, Some(&run.target))];
-            let (_, author, _) = ways.into_iter().find(|&(undoer, other, name)| {
-                undoing.contains(&undoer)
-                    && (name == self.merge.source.as_ref() || self.is_author(ancestry, work, other))
-            })?;
-            Some((run.after?, author))
-        };
-        runs.iter().filter(|run| run.id > self.run).filter_map(defeat).collect()
+        let mut meetings = self.meetings(ancestry, runs);
+        meetings.retain(|it| {
+            it.branch == self.merge.source.as_ref() || self.is_author(ancestry, work, it.other)
+        });
+        meetings.dedup_by_key(|it| it.result);
+        meetings.iter().map(|it| (it.result, it.other)).collect()
+    }
+
+    /// The snapshots whose work the undo took from a `line`: those that it descends from, and those
+    /// of each branch that had the merge when the undo reached it. Other work came afresh.
+    fn reach(&self, ancestry: &Ancestry, line: &BTreeSet<i64>, runs: &[Run]) -> BTreeSet<i64> {
+        let had_merge = &ancestry.descendants(self.after) - &ancestry.descendants(self.result);
+        let meetings = self.meetings(ancestry, runs).into_iter();
+        let losers =
+            meetings.filter(|it| line.contains(&it.result) && had_merge.contains(&it.other));
+        ancestry.ancestors(&losers.map(|it| it.other).chain([self.result]).collect::<Vec<_>>())
     }
 
     /// The latest snapshots of the work that these snapshots descend from.
@@ -72,7 +98,7 @@ impl Undos {
             return Ok(Self { undos: Vec::new(), later: Vec::new() });
         };
         let (branches, mut later) = (metadata.branches()?, metadata.runs_after(first)?);
-        later.retain(|run| run.status == Status::Completed);
+        later.retain(|run| run.status == Status::Completed && run.operation == Operation::Merge);
         let mut undos = Vec::new();
         for (undo, merge) in undone {
             let (Some(result), Some(before), Some(after)) = (undo.after, merge.before, merge.after)
@@ -94,12 +120,12 @@ impl Undos {
 
     /// The snapshots that hold what an undone merge brought: its result, and the source's.
     fn work(&self, ancestry: &Ancestry, undo: &Undo) -> BTreeSet<i64> {
+        let mut merges: Vec<_> = self.undos.iter().collect();
+        merges.sort_by_key(|other| -other.after);
         let [theirs, ours] = [undo.merge.merged, Some(undo.before)].map(|id| {
             let mut line = ancestry.ancestors(id.as_slice());
             // It has the work of each merge that was undone only later, or elsewhere.
-            let mut merges: Vec<_> = self.undos.iter().collect();
-            merges.sort_by_key(|other| -other.after);
-            for other in merges {
+            for other in &merges {
                 if line.contains(&other.after) && !line.contains(&other.result) {
                     line.extend(ancestry.ancestors(other.merge.merged.as_slice()));
                 }
@@ -154,8 +180,7 @@ impl Undos {
             let work = self.work(ancestry, undo);
             let is_author =
                 |&id: &i64| Some(id) == undo.source_head || undo.is_author(ancestry, &work, id);
-            // Work that the undo does not descend from came to the undoer afresh.
-            let undone = ancestry.ancestors(&[undo.result]);
+            let undone = undo.reach(ancestry, undoer, &self.later);
             if !in_base.intersection(&work).any(|id| undone.contains(id))
                 || !other.iter().any(is_author)
             {

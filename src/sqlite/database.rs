@@ -1,6 +1,7 @@
 //! A state of a database, readable both by SQL and page by page.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,7 +10,8 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags};
 
 use super::pages::{Image, Overlay};
-use super::{Schema, Value, ffi, query_rows};
+use super::sql::quote;
+use super::{Schema, Table, Value, ffi, query_rows};
 use crate::Result;
 
 /// Cheap to clone.
@@ -51,11 +53,25 @@ impl Database {
             .collect()
     }
 
+    /// The highest ID in a table that is keyed by its rowid.
+    pub fn last_id(&self, table: &Table) -> Result<Option<i64>> {
+        let select = format!("SELECT max({}) FROM {}", quote(&table.key[0]), quote(&table.name));
+        Ok(self.value(&select, &[])?.and_then(|id| id.as_integer()))
+    }
+
+    /// Those of `range` that are in use, in a table that is keyed by its rowid.
+    pub fn ids(&self, table: &Table, range: RangeInclusive<i64>) -> Result<Vec<i64>> {
+        let (key, table) = (quote(&table.key[0]), quote(&table.name));
+        let select = format!("SELECT {key} FROM {table} WHERE {key} BETWEEN ? AND ?");
+        let mut statement = self.connection.prepare_cached(&select)?;
+        let ids = statement.query_map(range.into_inner(), |row| row.get(0))?;
+        Ok(ids.collect::<Result<_, _>>()?)
+    }
+
     /// In all its tables.
     pub fn count_rows(&self) -> Result<usize> {
         let count = |name: &String| {
-            let count =
-                self.value(&format!("SELECT count(*) FROM {}", super::sql::quote(name)), &[])?;
+            let count = self.value(&format!("SELECT count(*) FROM {}", quote(name)), &[])?;
             Ok(count.and_then(|count| count.as_integer()).unwrap_or(0) as usize)
         };
         self.schema.tables.keys().map(count).sum()

@@ -177,6 +177,11 @@ impl Table {
         (same && self.has_same_rules(older)).then_some(appended)
     }
 
+    /// Whether SQLite may give a new row the ID of a deleted one.
+    pub fn reuses_ids(&self) -> bool {
+        self.keyed_by_rowid && !self.autoincrement
+    }
+
     /// Whether rows of both tables are identified by the same columns.
     pub fn has_same_key(&self, other: &Self) -> bool {
         self.key.len() == other.key.len()

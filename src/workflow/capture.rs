@@ -10,7 +10,7 @@ use crate::error::IoContext;
 use crate::merge::wordpress::home_url;
 use crate::merge::{Setting, State};
 use crate::plan::Side;
-use crate::project::{Access, Branch, MAIN, Project, Record, Run, Snapshot};
+use crate::project::{Access, Branch, IdsByTable, MAIN, Project, Record, Run, Snapshot, Vacated};
 use crate::sqlite::{Database, Live, witness};
 use crate::tree::{Links, ObjectId, Scan, StatCache, TreeId, Walk, path};
 use crate::{Error, Result, verify};
@@ -18,6 +18,8 @@ use crate::{Error, Result, verify};
 pub struct Capture {
     pub branch: Branch,
     pub head: Snapshot,
+    /// The database of `head`.
+    recorded: Database,
     pub state: State,
     pub scan: Scan,
     pub live: Live,
@@ -46,8 +48,8 @@ impl Capture {
             return Err(leads_outside(&branch.name, link));
         }
         let version = live.version()?;
-        let database =
-            sound_snapshot(project, &branch.name, &live, &project.stored_database(&head)?)?;
+        let recorded = project.stored_database(&head)?;
+        let database = sound_snapshot(project, &branch.name, &live, &recorded)?;
         let links = if copy_to.is_some() { Links::Adopt } else { Links::Known(&head.followed) };
         let cache = StatCache::load(&project.cache_path(&branch.name));
         let mut scan =
@@ -55,7 +57,7 @@ impl Capture {
                 .run()?;
         scan.followed.extend(linked_database);
         let state = State { database, tree: scan.cache.tree, folder: Some(root) };
-        Ok(Self { branch, head, state, scan, live, version })
+        Ok(Self { branch, head, recorded, state, scan, live, version })
     }
 
     /// Its database would look as if everything since the backup had been deleted on purpose.
@@ -218,15 +220,19 @@ impl<'a> Recorder<'a> {
             aliases: Vec::new(),
             yielder: Side::Source,
             skipped: Vec::new(),
+            vacated: Vec::new(),
         };
         Ok(self.record.snapshots.push_mut(snapshot))
     }
 
     /// The branch, with the captured state as its head.
     pub fn advance(&mut self, capture: &Capture, followed: &BTreeSet<BString>) -> Result<Branch> {
+        let vacated =
+            Vacated::between(&capture.recorded, &capture.state.database, &IdsByTable::new())?;
         let head =
-            self.add(&capture.branch.name, &capture.state, vec![capture.head.id], followed)?.id;
-        Ok(Branch { head, ..capture.branch.clone() })
+            self.add(&capture.branch.name, &capture.state, vec![capture.head.id], followed)?;
+        head.vacated = vec![vacated];
+        Ok(Branch { head: head.id, ..capture.branch.clone() })
     }
 
     /// The record, once all that it names is on disk.

@@ -262,6 +262,10 @@ impl Change<'_> {
         if self.run.operation == Operation::Merge {
             (result.aliases, result.yielder) = (outcome.aliases.clone(), outcome.yielder);
         }
+        if !is_reset {
+            let [source, target] = outcome.vacated.clone();
+            result.vacated = vec![target, source];
+        }
         let head = result.id;
 
         let record = &mut recorder.record;

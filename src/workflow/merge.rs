@@ -50,7 +50,7 @@ pub fn merge(
     // What is live keeps its IDs, slugs and file names, whichever way the merge goes.
     let is_upstream = source.branch.name == MAIN || target.branch.parent == run.source;
     let yielder = if is_upstream && target_name != MAIN { Side::Target } else { Side::Source };
-    let (disputed, target_branch) = (base.unknown(yielder), target.branch.clone());
+    let target_branch = target.branch.clone();
     let validation = RefCell::new(Validation::new(project, setting, &run));
     let mut report = Change { project, run, options, source: Some(&source) }.carry_out(
         target,
@@ -58,7 +58,8 @@ pub fn merge(
             let request = |has_work| Request {
                 names: [&source.branch.name, &target_name],
                 yielder,
-                disputed: &disputed,
+                disputed: &base.disputed,
+                skipped: &base.skipped,
                 earlier: &base.earlier,
                 has_work,
                 bands: planning.bands.clone(),

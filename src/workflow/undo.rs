@@ -1,7 +1,10 @@
+use std::collections::HashMap;
+
 use super::base::History;
 use super::capture::{Capture, main_url, setting, stored_state};
 use super::change::{Change, MergeOptions, MergeReport};
-use crate::merge::{Mode, Request};
+use crate::merge::{self, Mode, Renamed, Request, State};
+use crate::plan::{Alias, Side};
 use crate::project::{Operation, Project, Run, Status};
 use crate::tree::Entry;
 use crate::{Error, Result, operation};
@@ -22,8 +25,11 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
         ));
     }
     let home = main_url(project, &[&target])?;
-    let history = History::load(project, setting(project, &home))?;
+    let setting = setting(project, &home);
+    let history = History::load(project, setting)?;
     let earlier = &history.renamed_since(after, target.branch.head)?;
+    let merged = metadata.snapshot(after)?;
+    let renamed = if merged.yielder == Side::Target { merged.aliases } else { Vec::new() };
     let (before, after) = (stored_state(project, before)?, stored_state(project, after)?);
     for change in project.trees.diff(Some(after.tree), Some(before.tree))? {
         if let Some(content) = change.after.as_ref().and_then(Entry::content) {
@@ -38,7 +44,10 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
         ..metadata.new_run(Operation::Undo, merge.source.as_deref(), &merge.target)?
     };
     Change { project, run, options, source: None }.carry_out(target, &|target, planning| {
-        let request = Request::new(setting(project, &home), Mode::Undo, [&after, &before, target]);
+        // What has been deleted since must not come back under the name that it had before.
+        let deleted = deleted_since(project, &renamed, earlier, [&after, target])?;
+        let (before, _) = merge::rename(setting, &before, &[&after], &deleted)?;
+        let request = Request::new(setting, Mode::Undo, [&after, &before, target]);
         Request {
             names: ["the undo", &merge.target],
             earlier,
@@ -48,6 +57,25 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
         }
         .run()
     })
+}
+
+/// Those of a merge's `aliases` whose thing was there `after` it, and has been deleted since.
+fn deleted_since(
+    project: &Project,
+    aliases: &[Alias],
+    earlier: &[Renamed],
+    [after, target]: [&State; 2],
+) -> Result<Vec<Alias>> {
+    let later: HashMap<_, _> = earlier.iter().map(|it| (&it.base, it.on(Side::Target))).collect();
+    let mut deleted = Vec::new();
+    for (alias, (_, name)) in aliases.iter().filter_map(|alias| Some((alias, alias.names()?))) {
+        let now = later.get(&name).copied().unwrap_or(Some(&name));
+        let has = |state, name| merge::has_thing(&project.trees, state, name);
+        if has(after, &name)? && !now.map_or(Ok(false), |name| has(target, name))? {
+            deleted.push(alias.clone());
+        }
+    }
+    Ok(deleted)
 }
 
 fn cannot_undo(run: &Run, why: &str) -> Error {

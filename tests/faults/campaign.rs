@@ -24,6 +24,13 @@ pub fn share<T>(mut all: Vec<T>, usual: u64) -> Vec<T> {
     all.into_iter().skip(own.parse::<usize>().unwrap() - 1).step_by(of.parse().unwrap()).collect()
 }
 
+/// The seeds of the random histories to play.
+pub fn histories() -> Vec<u64> {
+    let chosen = std::env::var("FAULTS_HISTORY").ok();
+    let parse = |seeds: String| seeds.split(',').map(|seed| seed.parse().unwrap()).collect();
+    share(chosen.map_or((0..1000).collect(), parse), 6)
+}
+
 pub struct Tally {
     what: &'static str,
     runs: usize,

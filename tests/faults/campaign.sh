@@ -16,7 +16,7 @@ core=$(taskset -cp $$ | grep -oE '[0-9]+$')
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 status=0
-for share in failpoints=2500 syscalls=8000 power=300 model=200 limits=all oversize=all; do
+for share in failpoints=2500 syscalls=8000 power=300 model=200 reuse=200 limits=all oversize=all; do
   FAULTS_RUNS=${share#*=} taskset -c "$core" tests/faults/run.sh "${share%=*}::" | tee -a "$log" || status=1
 done
 

@@ -13,6 +13,7 @@ mod oracle;
 mod oversize;
 mod power;
 mod push;
+mod reuse;
 mod scene;
 #[allow(dead_code)]
 #[path = "../cli/support/mod.rs"]

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use serde_json::Value;
 
-use crate::campaign::{Tally, share};
+use crate::campaign::{Tally, histories};
 use crate::fault::Fault;
 use crate::operations::{AUTO, BACK, FINISH};
 use crate::oracle::{Verdict, ensure, is_sound};
@@ -98,15 +98,11 @@ impl History {
             self.random.choice(keys.into_keys()).filter(|_| may_overlap && self.random.bool());
         let at = self.edits.len();
         let key = old.unwrap_or(at);
-        // Without bands, the next row with a deleted row's ID would read as an edit of that row.
-        let deletes = old.is_some() && self.random.u8(..3) == 0 && (self.has_bands || key % 2 == 1);
+        let deletes = old.is_some() && self.random.u8(..3) == 0;
         let path = format!("{branch}/facts/{key}");
         let sql = |sql: String| self.project.sql(branch, &sql);
         match (key % 2, old, deletes) {
-            (0, None, _) => {
-                let id = if self.has_bands { "NULL".into() } else { self.next_id(branch) };
-                sql(format!("INSERT INTO facts VALUES ({id}, {key}, {at})"));
-            }
+            (0, None, _) => sql(format!("INSERT INTO facts VALUES (NULL, {key}, {at})")),
             (0, _, true) => sql(format!("DELETE FROM facts WHERE key = {key}")),
             (0, _, false) => sql(format!("UPDATE facts SET value = {at} WHERE key = {key}")),
             (.., true) => std::fs::remove_file(self.project.path(&path)).unwrap(),
@@ -116,12 +112,6 @@ impl History {
         self.edits.push(Edit { key, deletes, author: Some(branch.into()) });
         self.branches.get_mut(branch).unwrap().insert(at);
         at
-    }
-
-    /// As low as is safe, so that it collides with those of other branches.
-    fn next_id(&self, branch: &str) -> String {
-        let is_row = |at: &&usize| self.edits[**at].key == **at && at.is_multiple_of(2);
-        (self.branches[branch].iter().filter(is_row).count() + 1).to_string()
     }
 
     fn run(&mut self, command: &str, fault: &Fault) -> Verdict<Option<Value>> {
@@ -342,10 +332,7 @@ fn play(seed: u64) -> Verdict {
 #[test]
 fn random_histories_agree_with_the_model() {
     let mut tally = Tally::of("histories");
-    let chosen = std::env::var("FAULTS_HISTORY").ok();
-    let parse = |seeds: String| seeds.split(',').map(|seed| seed.parse().unwrap()).collect();
-    let seeds = chosen.map_or((0..1000).collect(), parse);
-    for seed in share(seeds, 6) {
+    for seed in histories() {
         tally.add(&format!("FAULTS_HISTORY={seed}"), || play(seed).map(|()| true));
     }
     tally.conclude();

@@ -2,32 +2,47 @@
 
 mod renamings;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::capture::{Capture, stored_state};
-use crate::merge::{self, Mode, Renamed, Request, Setting, State};
+use crate::merge::{self, Fate, Mode, Renamed, Request, Setting, State};
 use crate::plan::{Alias, Choice, Conflict, Name, Place, Side};
-use crate::project::{Ancestry, Branch, Project, Undos, Withdrawal};
+use crate::project::{Ancestry, Branch, Project, Undos, Vacated, Withdrawal};
 use crate::{Error, Result};
-use renamings::Renamings;
+use renamings::{Renamings, Trail};
 
 pub struct Base {
     pub state: State,
     /// Where its own ancestors disagree.
-    disputed: Vec<Place>,
+    pub disputed: Vec<Place>,
     /// Where a recovery kept it from reaching the branch that it was merged into.
-    skipped: Vec<Place>,
+    pub skipped: Vec<Place>,
     /// Its things that a side has under another name.
     pub earlier: Vec<Renamed>,
 }
 
-impl Base {
-    /// Where it says nothing about which side has changed, by the names of the side that keeps its own.
-    pub fn unknown(&self, yielder: Side) -> Vec<Place> {
-        let follow = |place| renamings::follow(place, &self.earlier, yielder.other());
-        self.disputed.iter().map(follow).chain(self.skipped.iter().cloned()).collect()
+/// What became of one ancestor's things as the base was made.
+#[derive(Default)]
+struct Folded {
+    id: i64,
+    names: BTreeMap<Name, Name>,
+    /// What was vacated as it joined the base, and as each further ancestor did.
+    own: Vacated,
+    later: Vec<Vacated>,
+}
+
+impl Folded {
+    /// What the base calls the thing, unless it is gone from there and that is not `in_doubt`.
+    fn name(&self, old: &Name, in_doubt: &BTreeSet<Name>) -> Option<Name> {
+        let name = self.names.get(old).unwrap_or(old);
+        let is_gone = name == old && self.own.contains(old)
+            || self.later.iter().any(|vacated| vacated.contains(name));
+        (!is_gone || in_doubt.contains(name)).then(|| name.clone())
     }
 }
+
+/// The trail that leads from a given ancestor.
+type Trails<'a> = dyn Fn(i64) -> Trail<'a> + 'a;
 
 pub struct History<'a> {
     project: &'a Project,
@@ -56,47 +71,64 @@ impl<'a> History<'a> {
         let (ancestry, standing) =
             self.undos.as_seen_by(&self.ancestry, &[source, target].concat());
         let nearest = ancestry.nearest_common(source, target);
+        let renamings = self.renamings.with(&standing);
         let (mut base, folded) = self.union(&nearest)?;
         for withdrawal in self.undos.withdrawals(&ancestry, &nearest, [source, target]) {
-            self.withdraw(&mut base, withdrawal)?;
+            let trail = |id| renamings.since(&ancestry, id, [&[id], &nearest]);
+            self.withdraw(&mut base, withdrawal, &trail)?;
         }
-        let renamings = self.renamings.with(&standing);
-        for (ancestor, folded) in nearest.iter().zip(&folded) {
-            let traced =
-                renamings.trace(&ancestry, (*ancestor, folded), [&nearest, source, target]);
-            base.earlier.extend(self.present(*ancestor, traced)?);
-        }
+        self.trace(&mut base, &folded, &|id| renamings.since(&ancestry, id, [source, target]))?;
         Ok(base)
     }
 
     /// The things of a snapshot that a descendant has under another name, as a merge from the
     /// one into the other needs them.
     pub fn renamed_since(&self, id: i64, head: i64) -> Result<Vec<Renamed>> {
-        self.present(id, self.renamings.trace(&self.ancestry, (id, &[]), [&[id], &[id], &[head]]))
+        let (mut base, folded) = self.union(&[id])?;
+        let trail = |id| self.renamings.since(&self.ancestry, id, [&[id], &[head]]);
+        self.trace(&mut base, &folded, &trail).map(|()| base.earlier)
     }
 
-    /// Those of the traced names that something in the snapshot has.
-    fn present(&self, id: i64, traced: Vec<(Name, Renamed)>) -> Result<Vec<Renamed>> {
-        let mut present = Vec::new();
-        if !traced.is_empty() {
-            let state = stored_state(self.project, id)?;
-            for (name, renamed) in traced {
-                let is_there = merge::has_thing(self.setting.trees, &state, &name)?;
-                present.extend(is_there.then_some(renamed));
+    /// Notes the things of a base's ancestors that have not simply kept their names.
+    fn trace(&self, base: &mut Base, ancestors: &[Folded], trail: &Trails<'_>) -> Result<()> {
+        let in_doubt = base.disputed.iter().filter_map(Place::thing).collect();
+        for ancestor in ancestors {
+            let mut trail = trail(ancestor.id);
+            if trail.is_empty() && ancestor.names.is_empty() {
+                continue;
+            }
+            let state = stored_state(self.project, ancestor.id)?;
+            let mut names = trail.suspects(&state.database)?;
+            names.extend(ancestor.names.keys().cloned());
+            for name in names {
+                if let Some(in_base) = ancestor.name(&name, &in_doubt)
+                    && merge::has_thing(self.setting.trees, &state, &name)?
+                {
+                    base.earlier.push(Renamed { base: in_base, sides: trail.follow(&name) });
+                }
             }
         }
-        Ok(present)
+        Ok(())
     }
 
-    /// Merges snapshots with each other. Also says, for each, how that renamed its things.
-    fn union(&self, ids: &[i64]) -> Result<(Base, Vec<Vec<Alias>>)> {
+    /// Merges snapshots with each other. Also says what that did to the things of each.
+    fn union(&self, ids: &[i64]) -> Result<(Base, Vec<Folded>)> {
         let first = ids
             .first()
             .ok_or_else(|| Error::damaged_store("the two branches have no ancestor in common"))?;
-        let (mut base, mut folded) = (self.stored(*first)?, vec![Vec::new()]);
+        let (mut base, mut folded) =
+            (self.stored(*first)?, vec![Folded { id: *first, ..Folded::default() }]);
         for count in 1..ids.len() {
             let common = self.base(&ids[count..=count], &ids[..count])?;
-            folded.push(self.fold(&mut base, &common, self.stored(ids[count])?)?);
+            let (aliases, [own, others]) =
+                self.fold(&mut base, &common, self.stored(ids[count])?)?;
+            folded.iter_mut().for_each(|earlier| earlier.later.push(others.clone()));
+            folded.push(Folded {
+                id: ids[count],
+                names: Alias::by_name(&aliases),
+                own,
+                later: Vec::new(),
+            });
         }
         Ok((base, folded))
     }
@@ -111,8 +143,8 @@ impl<'a> History<'a> {
     }
 
     /// To the branch whose work was undone, the undo must not look like a deletion of that work.
-    /// Taken out of the base too, the work is new again.
-    fn withdraw(&self, base: &mut Base, withdrawal: Withdrawal) -> Result<()> {
+    /// Taken out of the base too, the work is new again. `trail` leads from the work to the base.
+    fn withdraw(&self, base: &mut Base, withdrawal: Withdrawal, trail: &Trails<'_>) -> Result<()> {
         let Withdrawal { after, mut rest, mut parts } = withdrawal;
         // A project that an older version collected has only the two states around the merge.
         for id in self.ancestry.with_bases(rest.iter().chain(&parts).copied().collect()) {
@@ -121,25 +153,33 @@ impl<'a> History<'a> {
                 parts.clear();
             }
         }
-        let (with, without) = if parts.is_empty() {
-            (self.stored(after)?, self.union(&rest)?.0)
+        let ((mut with, folded), without) = if parts.is_empty() {
+            (self.union(&[after])?, self.union(&rest)?.0)
         } else {
-            (self.union(&parts)?.0, self.base(&parts, &rest)?)
+            (self.union(&parts)?, self.base(&parts, &rest)?)
         };
+        self.trace(&mut with, &folded, trail)?;
+        // What is left of the work is called as the work calls it.
+        with.earlier.iter_mut().for_each(|thing| thing.sides[0] = Fate::Called(thing.base.clone()));
         self.fold(base, &with, Base { skipped: Vec::new(), ..without }).map(drop)
     }
 
     /// Merges `other` into `base`. Where they conflict, the base is no longer known.
-    /// Returns how things of `other` were renamed.
-    fn fold(&self, base: &mut Base, common: &Base, other: Base) -> Result<Vec<Alias>> {
+    /// Returns how things of `other` were renamed, and what it and `base` vacated.
+    fn fold(
+        &self,
+        base: &mut Base,
+        common: &Base,
+        other: Base,
+    ) -> Result<(Vec<Alias>, [Vacated; 2])> {
         let request =
             Request::new(self.setting, Mode::Ancestors, [&common.state, &other.state, &base.state]);
         // Two things that only share a name are both ancestors of what the sides have.
         let choose = &|conflict: &Conflict| {
             Some(if conflict.both.is_empty() { Choice::Side(Side::Target) } else { Choice::Both })
         };
-        let disputed = &common.unknown(request.yielder);
-        let outcome = Request { disputed, earlier: &common.earlier, choose, ..request }.run()?;
+        let Base { disputed, skipped, earlier, .. } = common;
+        let outcome = Request { disputed, skipped, earlier, choose, ..request }.run()?;
         if let Some(conflict) = outcome.conflicts.first() {
             return Err(Error::failed(
                 "NO_BASE",
@@ -154,7 +194,7 @@ impl<'a> History<'a> {
         base.disputed.extend(guessed.flat_map(|(conflict, _)| conflict.places));
         base.skipped.extend(other.skipped);
         base.state = outcome.result;
-        Ok(outcome.aliases)
+        Ok((outcome.aliases, outcome.vacated))
     }
 
     /// Whether a merge that changes nothing must be recorded all the same. It must if the source

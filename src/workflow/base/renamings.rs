@@ -1,13 +1,13 @@
-//! Follows a thing through the merges that gave it another ID or name.
+//! Follows a thing through the merges that gave it another ID or name, or gave its ID to another.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::Result;
-use crate::merge::Renamed;
-use crate::plan::{Alias, Name, Place, Side};
-use crate::project::{Ancestry, Metadata, Snapshot};
-use crate::sqlite::Value;
+use crate::merge::Fate;
+use crate::plan::{Alias, Name};
+use crate::project::{Ancestry, Metadata, Snapshot, Vacancy, Vacated};
+use crate::sqlite::Database;
 
 /// A merge that renamed things of one of its parents.
 #[derive(Clone)]
@@ -18,18 +18,17 @@ struct Renaming {
     names: BTreeMap<Name, Name>,
 }
 
-/// Oldest first.
 #[derive(Clone)]
-pub struct Renamings(Vec<Renaming>);
-
-fn names(aliases: &[Alias]) -> BTreeMap<Name, Name> {
-    aliases.iter().filter_map(Alias::names).collect()
+pub struct Renamings {
+    merges: Vec<Renaming>,
+    vacancies: Vec<Vacancy>,
 }
 
 impl Renaming {
     /// `parents` are the keeper and the yielder.
     fn new(merge: i64, parents: &[i64], aliases: &[Alias]) -> Option<Self> {
-        Some(Self { merge, yielder: *parents.get(1)?, names: names(aliases) })
+        let yielder = *parents.get(1).filter(|_| !aliases.is_empty())?;
+        Some(Self { merge, yielder, names: Alias::by_name(aliases) })
     }
 }
 
@@ -39,82 +38,118 @@ impl Renamings {
         let all = metadata.aliases()?;
         let all =
             all.iter().filter_map(|(id, parents, aliases)| Renaming::new(*id, parents, aliases));
-        Ok(Self(all.collect()))
+        Ok(Self { merges: all.collect(), vacancies: metadata.vacancies()? })
     }
 
     pub fn with(&self, merges: &[&Snapshot]) -> Cow<'_, Self> {
         let mut all = Cow::Borrowed(self);
-        for merge in merges.iter().filter(|merge| !merge.aliases.is_empty()) {
-            let Self(list) = all.to_mut();
-            list.extend(Renaming::new(merge.id, &merge.keeper_first(), &merge.aliases));
-            list.sort_by_key(|renaming| renaming.merge);
+        for merge in merges {
+            let Self { merges, vacancies } = all.to_mut();
+            merges.extend(Renaming::new(merge.id, &merge.keeper_first(), &merge.aliases));
+            vacancies.extend(merge.vacancies());
         }
         all
     }
 
-    /// Each name that a thing of `ancestor` may have lost, with what it is called in the base, the
-    /// source and the target. `folded` is how making the base renamed that ancestor's things.
-    pub fn trace(
-        &self,
-        ancestry: &Ancestry,
-        (ancestor, folded): (i64, &[Alias]),
-        heads: [&[i64]; 3],
-    ) -> Vec<(Name, Renamed)> {
-        if self.0.is_empty() && folded.is_empty() {
-            return Vec::new();
+    /// What has happened to the things of `ancestor` on the way to the source and the target.
+    pub fn since<'a>(
+        &'a self,
+        ancestry: &'a Ancestry,
+        ancestor: i64,
+        heads: [&[i64]; 2],
+    ) -> Trail<'a> {
+        let renamings = self.merges.iter().map(|it| ((it.merge, it.yielder), &it.names));
+        let vacancies = self.vacancies.iter().map(|(child, parent, ids)| ((*child, *parent), ids));
+        let mut renamings: BTreeMap<_, _> = renamings.filter(|it| it.0.1 >= ancestor).collect();
+        let mut vacancies: BTreeMap<_, _> = vacancies.filter(|it| it.0.1 >= ancestor).collect();
+        let mut between = BTreeSet::new();
+        if !renamings.is_empty() || !vacancies.is_empty() {
+            between = &ancestry.descendants(ancestor) & &ancestry.ancestors(&heads.concat());
         }
-        let [in_base, in_source, in_target] = heads.map(|ids| ancestry.ancestors(ids));
-        let later: Vec<_> = (self.0.iter())
-            .filter(|it| !in_base.contains(&it.merge))
-            .filter(|it| in_source.contains(&it.merge) || in_target.contains(&it.merge))
-            .map(|it| (it, ancestry.ancestors(&[it.yielder])))
-            .filter(|(_, yielder)| yielder.contains(&ancestor))
-            .collect();
-        let folded = names(folded);
-        let lost: BTreeSet<_> =
-            later.iter().flat_map(|(it, _)| it.names.keys()).chain(folded.keys()).collect();
-        let trace = |name: &Name| {
-            // The last merge in a line that renamed the thing decides what it is called there.
-            let mut given = Vec::<(i64, &Name)>::new();
-            let latest = |given: &[(i64, &Name)], line: &BTreeSet<i64>| {
-                given
-                    .iter()
-                    .rfind(|(merge, _)| line.contains(merge))
-                    .map_or(name, |it| it.1)
-                    .clone()
-            };
-            for (renaming, yielder) in &later {
-                let new = renaming.names.get(&latest(&given, yielder));
-                given.extend(new.map(|new| (renaming.merge, new)));
-            }
-            let old = folded.get(name).unwrap_or(name).clone();
-            (name.clone(), [old, latest(&given, &in_source), latest(&given, &in_target)])
-        };
-        lost.into_iter().map(trace).collect()
+        let is_on_way =
+            |(child, parent): &Edge| between.contains(child) && between.contains(parent);
+        renamings.retain(|edge, _| is_on_way(edge));
+        vacancies.retain(|edge, _| is_on_way(edge));
+        Trail {
+            ancestry,
+            ancestor,
+            heads: heads.map(Vec::from),
+            between,
+            renamings,
+            vacancies,
+            survivals: HashMap::new(),
+        }
     }
 }
 
-/// A place of the base, as `side` calls it.
-pub fn follow(place: &Place, earlier: &[Renamed], side: Side) -> Place {
-    let renamed = |name: Name| {
-        let [_, source, target] = earlier.iter().find(|[old, ..]| *old == name)?;
-        Some(side.pick(source, target))
-    };
-    let mut place = place.clone();
-    match &mut place {
-        Place::Row(table, key) | Place::Cell(table, key, _) => {
-            if let [Value::Integer(id)] = &mut key[..]
-                && let Some(Name::Id(_, new)) = renamed(Name::Id(table.clone(), *id))
-            {
-                *id = *new;
-            }
-        }
-        Place::Path(path) => {
-            if let Some(Name::Upload(new)) = renamed(Name::Upload(path.clone())) {
-                path.clone_from(new);
-            }
-        }
-        _ => {}
+/// A snapshot and one of its parents.
+type Edge = (i64, i64);
+
+pub struct Trail<'a> {
+    ancestry: &'a Ancestry,
+    ancestor: i64,
+    heads: [Vec<i64>; 2],
+    /// The snapshots from the ancestor to the heads.
+    between: BTreeSet<i64>,
+    renamings: BTreeMap<Edge, &'a BTreeMap<Name, Name>>,
+    vacancies: BTreeMap<Edge, &'a Vacated>,
+    /// For things that were never renamed, by the edges that vacate their IDs: which sides have them.
+    survivals: HashMap<Vec<Edge>, [bool; 2]>,
+}
+
+impl Trail<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.renamings.is_empty() && self.vacancies.is_empty()
     }
-    place
+
+    /// Each name that a thing of the ancestor may have lost.
+    pub fn suspects(&self, ancestor: &Database) -> Result<BTreeSet<Name>> {
+        let renamed = self.renamings.values().flat_map(|names| names.keys().cloned());
+        let mut names: BTreeSet<_> = renamed.collect();
+        for vacated in self.vacancies.values() {
+            names.extend(vacated.rows_in(ancestor)?);
+        }
+        Ok(names)
+    }
+
+    /// What has become of the thing in the source and the target.
+    pub fn follow(&mut self, name: &Name) -> [Fate; 2] {
+        if self.renamings.values().any(|names| names.contains_key(name))
+            || self.vacancies.values().any(|vacated| vacated.kept(name).is_some())
+        {
+            return self.walk(name);
+        }
+        let edges = self.vacancies.iter().filter(|(_, vacated)| vacated.contains(name));
+        let edges: Vec<_> = edges.map(|(edge, _)| *edge).collect();
+        let known = self.survivals.get(&edges).copied();
+        let survives =
+            known.unwrap_or_else(|| self.walk(name).map(|fate| matches!(fate, Fate::Called(_))));
+        self.survivals.insert(edges, survives);
+        survives.map(|it| if it { Fate::Called(name.clone()) } else { Fate::Gone(name.clone()) })
+    }
+
+    /// A thing is gone from a snapshot only if it is on every way there. Otherwise the name that it
+    /// was given last holds.
+    fn walk(&self, name: &Name) -> [Fate; 2] {
+        // For each snapshot: whether the thing is there, when it was named, and how.
+        let mut known = HashMap::from([(self.ancestor, (true, self.ancestor, name.clone()))]);
+        for &child in self.between.iter().skip(1) {
+            let inherit = |&parent: &i64| {
+                let (edge, (is_there, since, name)) = ((child, parent), known.get(&parent)?);
+                let vacated = self.vacancies.get(&edge);
+                let new = match is_there {
+                    true => self.renamings.get(&edge).and_then(|names| names.get(name)).cloned(),
+                    false => vacated.and_then(|vacated| vacated.kept(name)),
+                };
+                let stays = *is_there && !vacated.is_some_and(|vacated| vacated.contains(name));
+                Some(new.map_or_else(|| (stays, *since, name.clone()), |new| (true, child, new)))
+            };
+            let latest = self.ancestry.parents(child).iter().filter_map(inherit).max();
+            known.extend(latest.map(|latest| (child, latest)));
+        }
+        self.heads.each_ref().map(|ids| match ids.iter().filter_map(|id| known.get(id)).max() {
+            Some((false, _, last)) => Fate::Gone(last.clone()),
+            found => Fate::Called(found.map_or(name, |it| &it.2).clone()),
+        })
+    }
 }

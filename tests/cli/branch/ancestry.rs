@@ -342,6 +342,39 @@ fn work_stays_its_authors_when_each_merge_that_carried_it_is_undone() {
 
 /// No head has the undone work without the undo. One of two bases has.
 #[test]
+fn work_comes_again_to_a_branch_that_lost_it_to_an_undo_elsewhere() {
+    let project = Project::branched(CELLS);
+    project.ok("branch create other");
+    project.set("work", "x", 1);
+    project.ok("merge work --into other");
+    project.set("main", "y", 2);
+    let run = project.merge()["run"].take();
+    project.ok("merge main --into other");
+    project.ok(&format!("branch undo --run {run}"));
+    project.ok("merge main --into other");
+    assert_eq!(project.values("other"), "02");
+    project.collect_everything();
+    project.ok("merge other --into work");
+    assert_eq!(project.values("work"), "12");
+    project.ok("merge work --into other");
+    assert_eq!(project.values("other"), "12");
+}
+
+#[test]
+fn a_reset_does_not_count_as_redoing_undone_work() {
+    let project = Project::branched(CELLS);
+    project.set("work", "x", 1);
+    project.ok("branch create other --from work");
+    project.set("main", "y", 2);
+    let run = project.merge()["run"].take();
+    project.ok("merge main --into work");
+    project.ok(&format!("branch undo --run {run}"));
+    project.ok("branch reset other --from main --force");
+    project.ok("merge other --into work");
+    assert_eq!(project.values("work"), "12");
+}
+
+#[test]
 fn gc_keeps_an_undone_merge_that_only_a_base_needs() {
     let project = Project::branched(CELLS);
     project.set("work", "x", 1);

@@ -6,6 +6,7 @@ mod files;
 mod laws;
 mod links;
 mod live;
+mod reused_ids;
 mod rows;
 mod schema;
 mod volatile;

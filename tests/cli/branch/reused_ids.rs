@@ -1,0 +1,186 @@
+//! Without `AUTOINCREMENT`, a deleted row's ID can go to another. The two must stay apart.
+
+use crate::support::Project;
+
+const ORDERS: &str = "CREATE TABLE orders (id INTEGER PRIMARY KEY, name, state DEFAULT 'new');
+    CREATE TABLE notes (k TEXT PRIMARY KEY, about REFERENCES orders);
+    INSERT INTO orders (name) VALUES ('a'), ('b')";
+const PAY: &str = "UPDATE orders SET state = 'paid' WHERE name = 'b'";
+const NOTE: &str = "INSERT INTO notes VALUES ('on b', 2)";
+
+impl Project {
+    fn orders(&self, branch: &str) -> String {
+        self.select(branch, "SELECT id, name, state FROM orders ORDER BY id").join(" ")
+    }
+
+    fn record(&self, branch: &str) {
+        self.ok(&format!("branch create passing --from {branch}"));
+        self.ok("branch delete passing --force");
+    }
+
+    /// A new order takes the ID of order b.
+    fn reuse(&self, branch: &str, name: &str) {
+        self.sql(branch, "DELETE FROM orders WHERE name = 'b'");
+        self.record(branch);
+        self.sql(branch, &format!("INSERT INTO orders (name) VALUES ('{name}')"));
+        self.configure("retention = '0s'");
+        self.ok("gc");
+    }
+}
+
+#[test]
+fn a_row_that_nobody_touched_is_just_replaced() {
+    for (branch, other) in [("work", "main"), ("main", "work")] {
+        let project = Project::branched(ORDERS);
+        project.reuse(branch, "c");
+        let merged = project.ok(&format!("merge {branch} --into {other}"));
+        assert_eq!(merged["warnings"], serde_json::json!([]));
+        assert_eq!(project.orders(other), "1|a|new 2|c|new");
+    }
+}
+
+#[test]
+fn an_edit_of_the_old_row_never_lands_on_the_new_one() {
+    // Whichever row main has keeps its ID.
+    for (reuser, editor, kind, kept) in [
+        ("work", "main", "row-source-deleted", "1|a|new 2|b|paid 200001|c|new"),
+        ("main", "work", "row-target-deleted", "1|a|new 2|c|new 200001|b|paid"),
+    ] {
+        let project = Project::branched(ORDERS);
+        project.reuse(reuser, "c");
+        project.sql(editor, PAY);
+        assert_eq!(project.conflicts(), [kind]);
+        let side = if editor == "main" { "target" } else { "source" };
+        let merged = project.ok(&format!("merge work --into main --on-conflict {side}"));
+        assert_eq!(project.orders("main"), kept);
+        assert!(merged["warnings"][0].as_str().unwrap().contains("it is now 200001"));
+
+        project.sql("work", "UPDATE orders SET name = upper(name) WHERE id = 2");
+        project.ok("merge main --into work");
+        project.merge();
+        assert_eq!(project.orders("main"), project.orders("work"));
+        assert_eq!(project.orders("main").to_lowercase(), kept);
+    }
+}
+
+#[test]
+fn a_new_reference_to_the_old_row_is_a_conflict() {
+    for (reuser, other) in [("work", "main"), ("main", "work")] {
+        let project = Project::branched(ORDERS);
+        project.reuse(reuser, "c");
+        project.sql(other, NOTE);
+        assert_eq!(project.conflicts(), ["foreign-key-violation"]);
+    }
+}
+
+#[test]
+fn deleting_the_old_row_spares_the_new_one() {
+    let project = Project::branched(ORDERS);
+    project.reuse("work", "c");
+    project.sql("main", "DELETE FROM orders WHERE name = 'b'");
+    project.merge();
+    assert_eq!(project.orders("main"), "1|a|new 2|c|new");
+}
+
+#[test]
+fn two_new_rows_with_the_old_id_collide() {
+    let project = Project::branched(ORDERS);
+    project.reuse("work", "c");
+    project.reuse("main", "d");
+    assert_eq!(project.conflicts(), ["id-collision"]);
+}
+
+#[test]
+fn a_row_that_a_merge_puts_in_a_gap_is_not_the_one_that_was_there() {
+    let project = Project::branched(ORDERS);
+    project.ok("branch create early");
+    project.sql("early", "INSERT INTO orders (name) VALUES ('c')");
+    project.sql("main", "INSERT INTO orders (name) VALUES ('d'), ('e')");
+    project.ok("merge main --into work");
+    project.sql("main", "DELETE FROM orders WHERE name = 'd'");
+    project.ok("merge early --into main");
+    project.sql("work", "UPDATE orders SET state = 'paid' WHERE name = 'd'");
+    assert_eq!(project.conflicts(), ["row-target-deleted"]);
+    project.ok("merge work --into main --on-conflict target");
+    assert_eq!(project.orders("main"), "1|a|new 2|b|new 3|c|new 4|e|new");
+}
+
+#[test]
+fn a_row_that_comes_back_is_the_same_row() {
+    let project = Project::branched(ORDERS);
+    project.reuse("main", "b");
+    project.sql("work", PAY);
+    project.merge();
+    assert_eq!(project.orders("main"), "1|a|new 2|b|paid");
+
+    let project = Project::branched(ORDERS);
+    project.ok("branch create other");
+    project.sql("other", "DELETE FROM orders WHERE name = 'b'");
+    project.ok("merge other --into main");
+    project.ok("branch undo");
+    project.sql("main", "UPDATE orders SET name = 'B' WHERE name = 'b'");
+    project.sql("work", PAY);
+    project.merge();
+    assert_eq!(project.orders("main"), "1|a|new 2|B|paid");
+}
+
+#[test]
+fn undoing_the_merge_that_brought_the_old_row_spares_the_new_one() {
+    let project = Project::branched(ORDERS);
+    project.sql("work", "INSERT INTO orders (name) VALUES ('c')");
+    project.merge();
+    project.sql("main", "DELETE FROM orders WHERE name = 'c'");
+    project.record("main");
+    project.sql("main", "INSERT INTO orders (name) VALUES ('d')");
+    project.ok("branch undo");
+    assert_eq!(project.orders("main"), "1|a|new 2|b|new 3|d|new");
+}
+
+#[test]
+fn a_renumbered_row_that_was_deleted_stays_so_in_an_undo() {
+    let project = Project::branched(ORDERS);
+    project.sql("main", "INSERT INTO orders (name) VALUES ('c')");
+    project.sql("work", "INSERT INTO orders (name) VALUES ('d'), ('e')");
+    project.ok("merge main --into work --on-conflict target");
+    project.sql("work", "DELETE FROM orders WHERE name = 'd'");
+    project.ok("branch undo");
+    assert_eq!(project.orders("work"), "1|a|new 2|b|new 4|e|new");
+}
+
+#[test]
+fn a_dispute_about_the_old_row_is_not_about_the_new_one() {
+    let project = Project::branched(ORDERS);
+    project.ok("branch create other");
+    project.sql("work", PAY);
+    project.sql("main", "DELETE FROM orders WHERE name = 'b'");
+    project.ok("merge main --into other");
+    project.ok("merge work --into other --on-conflict source");
+    project.sql("main", "INSERT INTO orders (name) VALUES ('c')");
+    project.ok("merge work --into main --on-conflict target");
+    project.ok("merge other --into main --on-conflict source");
+    assert_eq!(project.select("main", "SELECT name FROM orders ORDER BY id"), ["a", "c", "b"]);
+}
+
+#[test]
+fn a_row_that_a_choice_kept_is_the_same_row() {
+    let project = Project::branched(ORDERS);
+    project.ok("branch create other");
+    project.sql("other", "DELETE FROM orders WHERE name = 'b'");
+    project.sql("work", PAY);
+    project.ok("merge other --into work --on-conflict target");
+    project.sql("main", NOTE);
+    project.merge();
+    assert_eq!(project.orders("main"), "1|a|new 2|b|paid");
+}
+
+#[test]
+fn an_undo_gives_a_row_that_the_merge_deleted_its_own_id_back() {
+    let project = Project::branched(ORDERS);
+    project.sql("main", "INSERT INTO orders (name) VALUES ('c')");
+    project.sql("work", "INSERT INTO orders (name) VALUES ('d')");
+    project.ok("merge work --into main --on-conflict target");
+    project.sql("main", "DELETE FROM orders WHERE name = 'd'");
+    project.ok("merge main --into work");
+    project.ok("branch undo");
+    assert_eq!(project.orders("work"), "1|a|new 2|b|new 3|d|new");
+}
