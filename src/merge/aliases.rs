@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use rusqlite::ErrorCode;
+
 use super::wordpress::{TableRules, WordPress};
 use super::{Mode, Setting, State, counters, rehearse_exactly};
 use crate::Result;
 use crate::plan::{Alias, Decision, Name, RowChange, Step, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
-use crate::sqlite::sql::match_all;
-use crate::sqlite::{Database, Row, Schema, Table};
+use crate::sqlite::sql::{match_all, quote, tokenize};
+use crate::sqlite::{Database, Row, Schema, Scratch, Table};
 use crate::tree::{FileChange, path};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,8 +98,8 @@ fn in_sequence(aliases: &[Alias]) -> Vec<Alias> {
     slugs.chain(Alias::all(now.into_iter().chain(later))).collect()
 }
 
-/// `state` under `aliases`, and the step that takes its database there. Only rows that one of
-/// `others` lacks can hold an old ID, so only those are read.
+/// `state` under `aliases`, and the step that takes its database there. It reads the rows that one
+/// of `others` lacks, and those whose foreign keys hold an old ID.
 pub fn apply(
     setting: Setting<'_>,
     state: &State,
@@ -122,10 +124,12 @@ pub fn apply(
         let rules = wordpress.rules(table, database);
         let id_columns = id_columns(database, table)?;
         let (mut suspects, mut rows) = (rules.widget_rows(database, aliases)?, Vec::new());
+        let mut found = vec![referrers(database, &rules, &id_columns, &ids)?];
         for differ in &differs {
-            let more =
-                RowDiff::cancelled(suspects.clone(), differ.rows(name, &rules.layout)?.added);
-            suspects.extend(more.added);
+            found.push(differ.rows(name, &rules.layout)?.added);
+        }
+        for rows in found {
+            suspects.extend(RowDiff::cancelled(suspects.clone(), rows).added);
         }
         for before in suspects {
             let mut after = with_ids(&rules, &id_columns, &before, &mut |table, id| {
@@ -157,6 +161,29 @@ pub fn apply(
     moves.append(&mut arrivals);
     let (database, tree) = (rehearse_exactly(database, &step)?, trees.edit(state.tree, &moves)?);
     Ok((State { database, tree, folder: state.folder.clone() }, step))
+}
+
+/// The rows that refer to one of `ids`. Such a row may be the same in a state where that ID is
+/// another row's.
+fn referrers(
+    database: &Database,
+    rules: &TableRules<'_>,
+    id_columns: &[(String, String)],
+    ids: &HashMap<(&str, i64), i64>,
+) -> Result<Vec<Row>> {
+    let is_own = |column: &str, referent: &str| {
+        referent == rules.name && rules.layout.position(column).as_slice() == rules.layout.key
+    };
+    let holds_one = |(column, referent): &(String, String)| {
+        let old: Vec<_> =
+            ids.keys().filter(|it| it.0 == referent).map(|it| it.1.to_string()).collect();
+        (!old.is_empty() && !is_own(column, referent))
+            .then(|| format!("{} IN ({})", quote(column), old.join(",")))
+    };
+    match &id_columns.iter().filter_map(holds_one).collect::<Vec<_>>()[..] {
+        [] => Ok(Vec::new()),
+        any => Reader::new(database, &rules.name, &rules.layout)?.matching(&any.join(" OR "), &[]),
+    }
 }
 
 /// Renames things in the base and in the yielder. Returns the step that did it to the yielder.
@@ -209,13 +236,30 @@ fn with_ids(
 }
 
 /// Whether a table's key is a mere number, which a row can trade for another. A key that refers to
-/// another row says what the row is about, so two rows with it are about the same thing.
+/// another row says what the row is about, so two rows with it are about the same thing. So does one
+/// that a `CHECK` pins, and one that MySQL would never have handed out.
 pub fn has_plain_ids(database: &Database, table: &Table, rules: &TableRules<'_>) -> Result<bool> {
-    Ok(table.keyed_by_rowid
-        && rules.is_identified_by_key()
-        && Schema::foreign_keys(&database.connection, table)?
-            .iter()
-            .all(|key| key.columns != table.key))
+    if !table.keyed_by_rowid || !rules.is_identified_by_key() {
+        return Ok(false);
+    }
+    let is_chosen = !table.autoincrement && (rules.is_from_mysql() || is_pinned(database, table)?);
+    let keys = Schema::foreign_keys(&database.connection, table)?;
+    Ok(!is_chosen && keys.iter().all(|key| key.columns != table.key))
+}
+
+/// Whether a `CHECK` keeps the table's rows from taking a high ID. SQLite judges, on a scratch copy.
+fn is_pinned(database: &Database, table: &Table) -> Result<bool> {
+    if !tokenize(&table.sql).iter().any(|token| token.is_any(&["check"])) {
+        return Ok(false);
+    }
+    let (name, key) = (quote(&table.name), quote(&table.key[0]));
+    let raise = format!(
+        "UPDATE {name} SET {key} = max({key}, 1 << 30) WHERE {key} = (SELECT max({key}) FROM {name})"
+    );
+    match Scratch::of(database)?.connection.execute(&raise, []) {
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::ConstraintViolation) => Ok(true),
+        raised => Ok(raised.map(|_| false)?),
+    }
 }
 
 /// The columns that the schema declares to hold IDs, each with the table whose IDs they are.

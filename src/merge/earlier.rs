@@ -25,9 +25,13 @@ pub enum Fate {
 }
 
 impl Renamed {
+    pub fn fate(&self, side: Side) -> &Fate {
+        &self.sides[side.index()]
+    }
+
     /// What `side` calls it, unless it is gone from there.
     pub fn on(&self, side: Side) -> Option<&Name> {
-        match &self.sides[side.pick(0, 1)] {
+        match self.fate(side) {
             Fate::Called(name) => Some(name),
             Fate::Gone(_) => None,
         }

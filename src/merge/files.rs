@@ -83,7 +83,7 @@ pub fn ruling<'a>(attempt: &Attempt<'a>, path: &[u8]) -> Option<&'a Choice> {
 
 pub fn merge(attempt: &Attempt<'_>, urls: &PreviewUrls, findings: &mut Findings) -> Result<Paths> {
     let mut paths = Paths(BTreeMap::new());
-    for side in [Side::Source, Side::Target] {
+    for side in Side::BOTH {
         let state = attempt.state(side);
         for FileChange { path, before, after } in
             attempt.trees.diff(Some(attempt.base.tree), Some(state.tree))?

@@ -34,7 +34,7 @@ pub fn check(
             let broken_link =
                 |row: &Row| -> (_, Vec<Value>) { (rules.identity(row, &urls), values(row)) };
             let mut orphans = orphans(result, child, &rules.layout, &key)?;
-            for side in [Side::Source, Side::Target] {
+            for side in Side::BOTH {
                 let database = &attempt.state(side).database;
                 if !orphans.is_empty() && declares(database, name, &key)? {
                     let known: HashSet<_> = self::orphans(database, child, &rules.layout, &key)?

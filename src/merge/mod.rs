@@ -20,6 +20,7 @@ mod rows;
 mod rulings;
 mod schema_renames;
 mod tables;
+mod vacating;
 mod virtual_tables;
 pub mod wordpress;
 
@@ -29,6 +30,7 @@ pub use aliases::apply as rename;
 pub use counters::{follow_rows, fresh_bands};
 pub use earlier::{Fate, Renamed, has_thing};
 pub use rehearsal::rehearse_exactly;
+pub use vacating::between as vacated_between;
 
 use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Side, Step};
 use crate::project::{Bands, Config, Vacated};
@@ -152,7 +154,7 @@ impl<'a> Request<'a> {
             earlier::catch_up(&self, &mut ids, &mut disputed, [&mut base, yielder])?;
         steps.extend((self.yielder == Side::Target).then_some(step));
         decisions.extend(made.iter().map(aliases::recall));
-        let (reuse, step) = Reuse::separate(
+        let (mut reuse, step) = Reuse::separate(
             &self,
             &mut ids,
             &lost,
@@ -160,7 +162,7 @@ impl<'a> Request<'a> {
             [&mut base, &mut source, &mut target],
         )?;
         steps.extend((self.yielder == Side::Target).then_some(step));
-        let mut made = aliases::compose(&made, &reuse.aliases);
+        let mut made = aliases::compose(&made, &reuse.aliases());
         let mut rulings = Rulings::new(&[&disputed, self.skipped].concat(), self.choose);
         let (is_renamed, mut renamings) = (steps.iter().any(|step| !step.renames.is_empty()), 0);
         while renamings < MAX_RENAMINGS {
@@ -173,7 +175,7 @@ impl<'a> Request<'a> {
                 rehearsed = rehearsal::run(&attempt, &mut draft, &mut ids)?;
             }
             let is_final = draft.is_final();
-            let gains = reuse.gains(&draft, self.mode);
+            let mut gains = Side::BOTH.map(|side| vacating::gains(&draft, side));
             let Draft { findings, has_work, .. } = draft;
             let mut new_aliases = findings.aliases;
             let origin = if new_aliases.is_empty() { Origin::Chosen } else { Origin::Found };
@@ -196,25 +198,29 @@ impl<'a> Request<'a> {
                 decisions.extend(new_aliases.iter().map(|alias| aliases::explain(alias, origin)));
                 made = aliases::compose(&made, &new_aliases);
             } else if is_final || !progressed {
-                let (result, last_steps) =
-                    rehearsed.unwrap_or_else(|| (self.target.clone(), Vec::new()));
-                steps.extend(last_steps);
+                let mut result = self.target.clone();
+                if let Some((merged, last_steps)) = rehearsed {
+                    result = merged;
+                    steps.extend(last_steps);
+                    steps.push(reuse.settle(&self, &mut result, &mut made, &mut decisions)?);
+                }
                 steps.retain(|step: &Step| {
                     !step.is_empty()
                         && !result.database.image.is_identical_to(&self.target.database.image)
                 });
                 let files = self.setting.trees.diff(Some(self.target.tree), Some(result.tree))?;
-                let (conflicts, settled) = rulings.finish();
+                let (mut conflicts, settled) = rulings.finish();
                 if !is_final && conflicts.is_empty() {
                     break;
                 }
                 decisions.extend(findings.decisions);
-                decisions.extend(reuse.decisions(self.setting.trees, &result)?);
+                reuse.explain(&mut conflicts);
+                reuse.add_replacements(&mut gains);
                 return Ok(Outcome {
                     conflicts,
                     settled,
                     plan: Plan { steps, files },
-                    vacated: reuse::vacated(&self, &result, &gains, &made)?,
+                    vacated: vacating::of_sides(&self, &result.database, gains, &made)?,
                     result,
                     has_work,
                     decisions,

@@ -18,7 +18,7 @@ const MAX_CANDIDATES: usize = 200;
 const STUB_BYTES: u64 = 100;
 
 pub fn follow(attempt: &Attempt<'_>, paths: &mut Paths, findings: &mut Findings) -> Result<()> {
-    let added = [Side::Source, Side::Target].map(|side| Added::by(side, paths));
+    let added = Side::BOTH.map(|side| Added::by(side, paths));
     let contested: Vec<_> = (paths.0.iter())
         .filter(|(_, v)| {
             v.source != v.base && v.target != v.base && (v.source.is_none() || v.target.is_none())

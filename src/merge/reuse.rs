@@ -7,32 +7,33 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::aliases::Origin;
-use super::attempt::Draft;
 use super::counters::Ids;
+use super::vacating::AllGains;
 use super::wordpress::WordPress;
-use super::{Fate, Mode, Request, State, aliases, has_thing};
+use super::{Request, State, aliases, has_thing};
 use crate::Result;
-use crate::plan::{Alias, Decision, Name, Place, Side, Step};
-use crate::project::{IdsByTable, Vacated};
+use crate::plan::{Alias, Conflict, Decision, Name, Place, Side, Step};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::match_all;
 use crate::sqlite::{Row, Value};
-use crate::tree::Trees;
-
-const SIDES: [Side; 2] = [Side::Source, Side::Target];
 
 /// By table and ID in the base: whether the source and the target have vacated that ID.
 pub type Lost = BTreeMap<String, BTreeMap<i64, [bool; 2]>>;
 
 #[derive(Default)]
 pub struct Reuse {
-    /// How the yielder's rows were renumbered.
-    pub aliases: Vec<Alias>,
-    /// For the source and the target: the IDs that go from its row to another.
-    replaced: [IdsByTable; 2],
+    /// The yielder's old rows that made way, and its new rows that made way for the keeper's old.
+    moved: Vec<Alias>,
+    displaced: Vec<Alias>,
+    /// Each old row whose place a new one takes: the side that had it, its table and its ID.
+    replaced: Vec<(Side, String, i64)>,
 }
 
 impl Reuse {
+    pub fn aliases(&self) -> Vec<Alias> {
+        [&self.moved[..], &self.displaced].concat()
+    }
+
     /// Renumbers rows in the base and the yielder. Also returns the step that did it to the yielder.
     pub fn separate(
         request: &Request<'_>,
@@ -70,13 +71,14 @@ impl Reuse {
                     reader.matching(&by_key, &[Value::Integer(id)]).map(|mut rows| rows.pop())
                 };
                 let (old, now) = (read(&old)?, [read(&sides[0])?, read(&sides[1])?]);
-                // A row that was put back as it was is the same row.
+                // A row that is just as the old one was is the same row.
                 let is_old = |row: &Row| old.as_ref().is_some_and(|old| old.cells == row.cells);
                 let is_new = [0, 1]
                     .map(|at| vacated[at] && now[at].as_ref().is_some_and(|row| !is_old(row)));
                 let thing = Name::Id(name.clone(), id);
                 let is_disputed = in_doubt.contains(&thing);
-                if is_new == [false; 2] || old.is_none() && !is_disputed {
+                let [theirs, ours] = now.each_ref().map(|row| row.as_ref().map(|row| &row.cells));
+                if is_new == [false; 2] || theirs == ours || old.is_none() && !is_disputed {
                     continue;
                 }
                 let holder = (0..2).find(|&at| !is_new[at] && now[at].is_some());
@@ -88,7 +90,7 @@ impl Reuse {
                         }
                     };
                     if !touched.contains(&thing) {
-                        reuse.replaced[at].entry(name.clone()).or_default().insert(id);
+                        reuse.replaced.push((Side::BOTH[at], name.clone(), id));
                         continue;
                     }
                 }
@@ -96,9 +98,14 @@ impl Reuse {
                     continue;
                 };
                 let alias = Alias::Id { table: name.clone(), from: id, to };
-                let keeps_id = holder.is_some_and(|at| SIDES[at] != request.yielder);
-                in_base.extend((!keeps_id).then(|| alias.clone()));
-                reuse.aliases.extend(holder.map(|_| alias));
+                match holder.map(|at| at == request.yielder.index()) {
+                    Some(false) => reuse.displaced.push(alias),
+                    Some(true) => {
+                        in_base.push(alias.clone());
+                        reuse.moved.push(alias);
+                    }
+                    None => in_base.push(alias),
+                }
             }
         }
         Place::follow(disputed, &in_base);
@@ -107,91 +114,60 @@ impl Reuse {
             Side::Target => (target, source),
         };
         let step =
-            aliases::apply_to_both(setting, keeper, (base, &in_base), (yielder, &reuse.aliases))?;
+            aliases::apply_to_both(setting, keeper, (base, &in_base), (yielder, &reuse.aliases()))?;
         Ok((reuse, step))
     }
 
-    /// One for each renumbered row that `result` still has.
-    pub fn decisions(&self, trees: &Trees, result: &State) -> Result<Vec<Decision>> {
-        let mut decisions = Vec::new();
-        for (alias, (_, name)) in self.aliases.iter().filter_map(|it| Some((it, it.names()?))) {
-            let stays = has_thing(trees, result, &name)?;
-            decisions.extend(stays.then(|| aliases::explain(alias, Origin::Chosen)));
+    pub fn add_replacements(self, gains: &mut [AllGains; 2]) {
+        for (side, table, id) in self.replaced {
+            gains[side.index()].entry(table).or_default().new.insert(id);
         }
-        Ok(decisions)
     }
 
-    /// For the source and the target.
-    pub fn gains(&self, draft: &Draft<'_>, mode: Mode) -> [Gains; 2] {
-        let mut gains = self.replaced.clone().map(|new| Gains { new, restored: Vec::new() });
-        // What an undo brings is the row that had the ID before.
-        let tables =
-            draft.tables.iter().filter(|(_, it)| it.table.reuses_ids() && mode != Mode::Undo);
-        for (name, merge) in tables {
-            for (side, gains) in SIDES.into_iter().zip(&mut gains) {
-                let new = gains.new.entry(name.clone()).or_default();
-                for (identity, row) in &merge.rows {
-                    if let [Value::Integer(id)] = identity[..]
-                        && row.side(side).is_empty()
-                        && !row.result.is_empty()
-                    {
-                        if row.base.is_empty() {
-                            new.insert(id);
-                        } else {
-                            gains.restored.push(Name::Id(name.clone(), id));
-                        }
-                    }
-                }
+    /// Says in each conflict about an old row that another has its ID.
+    pub fn explain(&self, conflicts: &mut [Conflict]) {
+        let (moved, displaced) = (Alias::by_name(&self.moved), Alias::by_name(&self.displaced));
+        let old_ids: HashMap<_, _> = moved.iter().map(|(old, new)| (new, old)).collect();
+        for conflict in conflicts {
+            let Some(thing) = conflict.about.thing() else { continue };
+            if let Some(Name::Id(_, id)) = old_ids.get(&thing) {
+                conflict.reason += &format!("; it was row {id}, but another row has taken that ID");
+            } else if displaced.contains_key(&thing) {
+                conflict.reason += "; if it stays, the row that has taken its ID gets another";
             }
         }
-        gains
     }
-}
 
-/// The rows of the result that one side does not have.
-pub struct Gains {
-    new: IdsByTable,
-    /// It had deleted these.
-    restored: Vec<Name>,
-}
-
-/// What the source and the target vacate on their way to `result`. `renamed` is all that was done
-/// to the yielder.
-pub fn vacated(
-    request: &Request<'_>,
-    result: &State,
-    gains: &[Gains; 2],
-    renamed: &[Alias],
-) -> Result<[Vacated; 2]> {
-    let names = Alias::by_name(renamed);
-    let of = |side: Side| -> Result<Vacated> {
-        let (at, is_yielder) = (side.pick(0, 1), side == request.yielder);
-        let mut ids = gains[at].new.clone();
-        for name in names.values().filter(|_| is_yielder) {
-            if let Name::Id(table, id) = name {
-                ids.entry(table.clone()).or_default().insert(*id);
+    /// Gives a new row its ID back where the old row has gone after all. Returns the step that did it.
+    pub fn settle(
+        &mut self,
+        request: &Request<'_>,
+        result: &mut State,
+        made: &mut Vec<Alias>,
+        decisions: &mut Vec<Decision>,
+    ) -> Result<Step> {
+        let (keeper, mut back) = (request.yielder.other(), Vec::new());
+        for (alias, is_new) in self
+            .moved
+            .iter()
+            .map(|it| (it, false))
+            .chain(self.displaced.iter().map(|it| (it, true)))
+        {
+            let Alias::Id { table, from, to } = alias else { continue };
+            let has =
+                |id: &i64| has_thing(request.setting.trees, result, &Name::Id(table.clone(), *id));
+            if is_new && !has(from)? {
+                back.push(Alias::Id { table: table.clone(), from: *to, to: *from });
+                self.replaced.push((keeper, table.clone(), *from));
+            } else if has(to)? {
+                decisions.push(aliases::explain(alias, Origin::Chosen));
             }
         }
-        let parent = side.pick(request.source, request.target);
-        let mut vacated = Vacated::between(&parent.database, &result.database, &ids)?;
-        let own: HashMap<_, _> =
-            names.iter().filter(|_| is_yielder).map(|(old, new)| (new, old)).collect();
-        for name in &gains[at].restored {
-            vacated.keep(own.get(name).unwrap_or(&name), name);
-        }
-        for thing in request.earlier {
-            let (Fate::Gone(old), Some(held)) = (&thing.sides[at], thing.on(side.other())) else {
-                continue;
-            };
-            let new = names.get(held).filter(|_| !is_yielder).unwrap_or(held);
-            if let Name::Id(table, id) = new
-                && gains[1 - at].new.get(table).is_none_or(|ids| !ids.contains(id))
-                && has_thing(request.setting.trees, result, new)?
-            {
-                vacated.keep(old, new);
-            }
-        }
-        Ok(vacated)
-    };
-    Ok([of(Side::Source)?, of(Side::Target)?])
+        let other = keeper.pick(request.source, request.target);
+        let step;
+        (*result, step) = aliases::apply(request.setting, result, &[other], &back)?;
+        *made = aliases::compose(made, &back);
+        made.retain(|alias| !back.contains(alias));
+        Ok(step)
+    }
 }

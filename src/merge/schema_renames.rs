@@ -17,7 +17,7 @@ pub fn align(
     decisions: &mut Vec<Decision>,
 ) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
-    for side in [Side::Source, Side::Target] {
+    for side in Side::BOTH {
         let (renamer, other) = side.pick((&*source, &*target), (&*target, &*source));
         let (renamer, mut other) = (renamer.database.clone(), other.database.clone());
         for find in [renamed_tables, renamed_columns] {

@@ -34,7 +34,7 @@ pub fn shape<'a>(
 ) -> Result<BTreeMap<String, TableMerge<'a>>> {
     let names: BTreeSet<_> =
         attempt.databases().iter().flat_map(|database| database.schema.tables.keys()).collect();
-    [Side::Source, Side::Target].into_iter().for_each(|side| attempt.differ(side).read_ahead());
+    Side::BOTH.into_iter().for_each(|side| attempt.differ(side).read_ahead());
     let mut tables = BTreeMap::new();
     for name in names {
         let [base, source, target] = attempt.definitions(name);
@@ -120,7 +120,7 @@ fn by_row<'a>(attempt: &Attempt<'a>, name: &str, table: Table) -> Result<TableMe
     let mut merged = TableMerge::new(attempt, table, action);
     let TableRules { layout, roles, .. } = &mut merged.rules;
     for (side, definition) in [(Side::Source, source), (Side::Target, target)] {
-        merged.diffs[side.pick(0, 1)] = attempt.differ(side).rows(name, layout)?;
+        merged.diffs[side.index()] = attempt.differ(side).rows(name, layout)?;
         // A column that one side dropped, and that was kept all the same, has the other's values.
         for (column, role) in layout.names().zip(roles.iter_mut()) {
             let has =

@@ -15,6 +15,13 @@ pub enum Side {
 }
 
 impl Side {
+    pub const BOTH: [Self; 2] = [Self::Source, Self::Target];
+
+    /// Its position in [`Self::BOTH`].
+    pub fn index(self) -> usize {
+        self.pick(0, 1)
+    }
+
     #[must_use]
     pub fn other(self) -> Self {
         if self == Self::Source { Self::Target } else { Self::Source }
@@ -227,7 +234,7 @@ impl Conflict {
         other: impl Into<String>,
     ) -> Self {
         let mut effects = [own.into(), other.into()];
-        effects.rotate_left(side.pick(0, 1));
+        effects.rotate_left(side.index());
         Self { effects: Some(effects), ..self }
     }
 

@@ -336,7 +336,6 @@ impl Metadata {
                 (undone.after, undone.merged),
             )?;
             self.execute("UPDATE snapshots SET aliases = NULL WHERE id = ?", [undone.after])?;
-            self.execute("DELETE FROM vacancies WHERE child = ?", [undone.after])?;
         }
         match run.operation {
             Operation::Merge | Operation::Undo => self.close_conflicts(run),

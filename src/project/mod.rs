@@ -27,7 +27,7 @@ pub use metadata::Metadata;
 pub use records::*;
 pub use review::{Resolution, StoredConflict};
 pub use undos::{Undos, Withdrawal};
-pub use vacated::{IdsByTable, Vacancy, Vacated};
+pub use vacated::{Gains, Vacancy, Vacated};
 pub use wreck::beside;
 
 use crate::durable::{self, Lock};

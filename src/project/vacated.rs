@@ -9,81 +9,108 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::plan::Name;
-use crate::sqlite::Database;
+use crate::sqlite::{Database, Table};
 
-/// By table name in lower case.
-pub type IdsByTable = BTreeMap<String, BTreeSet<i64>>;
-
-/// What happened to IDs between a parent and its child. Tables go by their names in lower case.
+/// What happened to IDs between a parent and its child, by table name in lower case.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Vacated {
-    /// Whatever had one of these IDs in the parent, or before it, does not have it in the child.
-    /// The first and last of each range, in order.
-    ranges: BTreeMap<String, Vec<(i64, i64)>>,
-    /// Rows whose IDs had been vacated, and that a merge kept all the same: from each ID to the new.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    kept: BTreeMap<String, BTreeMap<i64, i64>>,
-}
+pub struct Vacated(BTreeMap<String, Turnover>);
 
 /// A snapshot, one of its parents, and what was vacated between the two.
 pub type Vacancy = (i64, i64, Vacated);
 
-impl Vacated {
-    /// `filled` are the IDs that went to a row that `parent` does not have under them.
-    pub fn between(parent: &Database, child: &Database, filled: &IdsByTable) -> Result<Self> {
-        let mut tables = BTreeMap::new();
-        for (name, table) in child.schema.tables.iter().filter(|(_, table)| table.reuses_ids()) {
-            let old = parent.schema.table(name).filter(|old| old.reuses_ids());
-            let Some(was) = old.map_or(Ok(None), |old| parent.last_id(old))? else { continue };
-            let is = child.last_id(table)?;
-            // The IDs above the parent's last were vacated when that fell, if they were ever used.
-            let gaps =
-                filled.get(name).into_iter().flatten().filter(|id| Some(**id) <= is.min(Some(was)));
-            let top = (is < Some(was)).then(|| (is.map_or(i64::MIN, |id| id + 1), was));
-            let mut ranges = Vec::<(i64, i64)>::new();
-            for (first, last) in gaps.map(|id| (*id, *id)).chain(top) {
-                match ranges.last_mut() {
-                    Some((_, end)) if *end + 1 == first => *end = last,
-                    _ => ranges.push((first, last)),
-                }
-            }
-            tables.extend((!ranges.is_empty()).then(|| (name.clone(), ranges)));
+/// The rows of one table that a child has, and its parent has not.
+#[derive(Clone, Default)]
+pub struct Gains {
+    /// The IDs of those that are new to the parent's line.
+    pub new: BTreeSet<i64>,
+    /// Those that the line had deleted: from the ID that each had to the one that it has.
+    pub restored: BTreeMap<i64, i64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Turnover {
+    /// Whatever had one of these IDs in the parent, or before it, does not have it in the child.
+    vacated: Ranges,
+    /// Rows that are back under their own IDs, and those that are back under another.
+    restored: Ranges,
+    moved: BTreeMap<i64, i64>,
+}
+
+/// The first and last ID of each, in order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Ranges(Vec<(i64, i64)>);
+
+impl Ranges {
+    /// They must come in order.
+    fn push(&mut self, first: i64, last: i64) {
+        match self.0.last_mut() {
+            Some((_, end)) if *end + 1 == first => *end = last,
+            _ => self.0.push((first, last)),
         }
-        Ok(Self { ranges: tables, kept: BTreeMap::new() })
+    }
+
+    fn contains(&self, id: i64) -> bool {
+        let next = self.0.partition_point(|(_, last)| *last < id);
+        self.0.get(next).is_some_and(|(first, _)| *first <= id)
+    }
+}
+
+impl Vacated {
+    /// Notes what happened in a table of `child`.
+    pub fn add(
+        &mut self,
+        [parent, child]: [&Database; 2],
+        table: &Table,
+        gains: &Gains,
+    ) -> Result<()> {
+        let (name, mut turnover) = (table.name.to_ascii_lowercase(), Turnover::default());
+        let old = parent.schema.table(&name).filter(|old| old.reuses_ids());
+        let (was, is) = (old.map_or(Ok(None), |old| parent.last_id(old))?, child.last_id(table)?);
+        // The IDs above the parent's last were vacated when that fell, if they were ever used.
+        for &id in gains.new.iter().filter(|id| Some(**id) <= is.min(was)) {
+            turnover.vacated.push(id, id);
+        }
+        if let Some(was) = was.filter(|_| is < was) {
+            turnover.vacated.push(is.map_or(i64::MIN, |id| id + 1), was);
+        }
+        for (&old, &new) in &gains.restored {
+            if old == new {
+                turnover.restored.push(old, old);
+            } else {
+                turnover.moved.insert(old, new);
+            }
+        }
+        if !turnover.vacated.0.is_empty() || !gains.restored.is_empty() {
+            self.0.insert(name, turnover);
+        }
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ranges.is_empty() && self.kept.is_empty()
-    }
-
-    pub fn keep(&mut self, old: &Name, new: &Name) {
-        if let (Name::Id(table, old), Name::Id(_, new)) = (old, new) {
-            self.kept.entry(table.clone()).or_default().insert(*old, *new);
-        }
-    }
-
-    /// What the row that had lost the ID `old` is called again, if it was kept.
-    pub fn kept(&self, old: &Name) -> Option<Name> {
-        let Name::Id(table, old) = old else { return None };
-        Some(Name::Id(table.clone(), *self.kept.get(table)?.get(old)?))
+        self.0.is_empty()
     }
 
     pub fn contains(&self, name: &Name) -> bool {
         let Name::Id(table, id) = name else { return false };
-        self.ranges.get(table).is_some_and(|ranges| {
-            let next = ranges.partition_point(|(_, last)| last < id);
-            ranges.get(next).is_some_and(|(first, _)| first <= id)
-        })
+        self.0.get(table).is_some_and(|turnover| turnover.vacated.contains(*id))
     }
 
-    /// The rows of `database` that have one of these IDs.
+    /// What the row that had lost the ID `old` is called, if it is back.
+    pub fn restored(&self, old: &Name) -> Option<Name> {
+        let Name::Id(table, old) = old else { return None };
+        let Turnover { restored, moved, .. } = self.0.get(table)?;
+        let new = if restored.contains(*old) { old } else { moved.get(old)? };
+        Some(Name::Id(table.clone(), *new))
+    }
+
+    /// The rows of `database` that have one of the vacated IDs.
     pub fn rows_in(&self, database: &Database) -> Result<Vec<Name>> {
         let mut found = Vec::new();
-        for (name, ranges) in &self.ranges {
+        for (name, turnover) in &self.0 {
             let Some(table) = database.schema.table(name).filter(|table| table.reuses_ids()) else {
                 continue;
             };
-            for (first, last) in ranges {
+            for (first, last) in &turnover.vacated.0 {
                 let ids = database.ids(table, *first..=*last)?;
                 found.extend(ids.into_iter().map(|id| Name::Id(name.clone(), id)));
             }

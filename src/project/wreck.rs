@@ -99,10 +99,15 @@ impl Metadata {
                 FROM branches, json_each(body, '$.bands')
             UNION ALL SELECT json_quote(format('bands of %s up to %d', name, top)) FROM band_tops
             UNION ALL SELECT json_quote(format('snapshot %d', id)) FROM snapshots
+            UNION ALL SELECT json_quote(format('the renamings of snapshot %d', id)) FROM snapshots
+                WHERE aliases IS NOT NULL
             UNION ALL SELECT json_quote(format('snapshot %d as a parent of %d', parent, child)) FROM edges
             UNION ALL SELECT json_quote(format('run %d as completed', id)) FROM runs
                 WHERE body ->> 'status' = 'completed'";
-        Ok(self.select(facts, [])?.into_iter().collect())
+        let vacancies = (self.vacancies()?.into_iter()).map(|(child, parent, _)| {
+            format!("the IDs that snapshot {child} vacated since {parent}")
+        });
+        Ok(self.select(facts, [])?.into_iter().chain(vacancies).collect())
     }
 
     /// Copies from `old`, as far as it can be read, what no journal has: conflicts, the choices made

@@ -1,6 +1,6 @@
 //! Takes a branch's state as it is now, and turns states into snapshots.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use bstr::BString;
@@ -8,9 +8,9 @@ use bstr::BString;
 use crate::durable::Batch;
 use crate::error::IoContext;
 use crate::merge::wordpress::home_url;
-use crate::merge::{Setting, State};
+use crate::merge::{self, Setting, State};
 use crate::plan::Side;
-use crate::project::{Access, Branch, IdsByTable, MAIN, Project, Record, Run, Snapshot, Vacated};
+use crate::project::{Access, Branch, MAIN, Project, Record, Run, Snapshot};
 use crate::sqlite::{Database, Live, witness};
 use crate::tree::{Links, ObjectId, Scan, StatCache, TreeId, Walk, path};
 use crate::{Error, Result, verify};
@@ -228,7 +228,7 @@ impl<'a> Recorder<'a> {
     /// The branch, with the captured state as its head.
     pub fn advance(&mut self, capture: &Capture, followed: &BTreeSet<BString>) -> Result<Branch> {
         let vacated =
-            Vacated::between(&capture.recorded, &capture.state.database, &IdsByTable::new())?;
+            merge::vacated_between(&capture.recorded, &capture.state.database, &BTreeMap::new())?;
         let head =
             self.add(&capture.branch.name, &capture.state, vec![capture.head.id], followed)?;
         head.vacated = vec![vacated];

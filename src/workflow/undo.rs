@@ -1,10 +1,10 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::base::History;
 use super::capture::{Capture, main_url, setting, stored_state};
 use super::change::{Change, MergeOptions, MergeReport};
-use crate::merge::{self, Mode, Renamed, Request, State};
-use crate::plan::{Alias, Side};
+use crate::merge::{self, Fate, Mode, Renamed, Request, State};
+use crate::plan::{Alias, Name, Side};
 use crate::project::{Operation, Project, Run, Status};
 use crate::tree::Entry;
 use crate::{Error, Result, operation};
@@ -27,10 +27,14 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
     let home = main_url(project, &[&target])?;
     let setting = setting(project, &home);
     let history = History::load(project, setting)?;
-    let earlier = &history.renamed_since(after, target.branch.head)?;
+    let mut earlier = history.renamed_since(after, target.branch.head)?;
     let merged = metadata.snapshot(after)?;
-    let renamed = if merged.yielder == Side::Target { merged.aliases } else { Vec::new() };
+    let renamed = if merged.yielder == Side::Target { &merged.aliases[..] } else { &[] };
     let (before, after) = (stored_state(project, before)?, stored_state(project, after)?);
+    if let Some(vacated) = merged.vacated.first() {
+        add_newcomers(&mut earlier, vacated.rows_in(&after.database)?);
+    }
+    let earlier = &earlier;
     for change in project.trees.diff(Some(after.tree), Some(before.tree))? {
         if let Some(content) = change.after.as_ref().and_then(Entry::content) {
             project.trees.note_location(
@@ -45,7 +49,7 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
     };
     Change { project, run, options, source: None }.carry_out(target, &|target, planning| {
         // What has been deleted since must not come back under the name that it had before.
-        let deleted = deleted_since(project, &renamed, earlier, [&after, target])?;
+        let deleted = deleted_since(project, renamed, earlier, [&after, target])?;
         let (before, _) = merge::rename(setting, &before, &[&after], &deleted)?;
         let request = Request::new(setting, Mode::Undo, [&after, &before, target]);
         Request {
@@ -57,6 +61,18 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
         }
         .run()
     })
+}
+
+/// Notes that the state before a merge lacks `rows`, whatever it has under their IDs.
+fn add_newcomers(earlier: &mut Vec<Renamed>, rows: Vec<Name>) {
+    let mut rows = BTreeSet::from_iter(rows);
+    for thing in earlier.iter_mut().filter(|thing| rows.remove(&thing.base)) {
+        thing.sides[0] = Fate::Gone(thing.base.clone());
+    }
+    earlier.extend(rows.into_iter().map(|base| Renamed {
+        sides: [Fate::Gone(base.clone()), Fate::Called(base.clone())],
+        base,
+    }));
 }
 
 /// Those of a merge's `aliases` whose thing was there `after` it, and has been deleted since.

@@ -154,6 +154,6 @@ impl Paths {
         let versions = self.0.get(path).filter(|versions| versions.result.is_none())?;
         let lacks =
             |side: &Side| versions.side(*side).is_none() && versions.side(side.other()).is_some();
-        [Side::Source, Side::Target].into_iter().find(lacks)
+        Side::BOTH.into_iter().find(lacks)
     }
 }

@@ -54,6 +54,21 @@ fn follow_columns() -> Vec<String> {
     ]
 }
 
+impl TableRules<'_> {
+    /// Whether either driver made the table, from a definition for MySQL.
+    pub fn is_from_mysql(&self) -> bool {
+        let asks = [(COLUMNS, "TABLE_NAME"), (TYPES, "`table`")].map(|(table, column)| {
+            format!("SELECT 1 FROM {table} WHERE {column} = ? COLLATE NOCASE LIMIT 1")
+        });
+        let name = [Value::text(self.name.as_str())];
+        // A state may well lack those tables.
+        let is_in = |database: &Database| {
+            asks.iter().any(|ask| matches!(database.value(ask, &name), Ok(Some(_))))
+        };
+        self.wordpress.databases.iter().any(is_in)
+    }
+}
+
 /// Where one side still ran the legacy driver, the newer one's description misses what that side
 /// did to the schema.
 pub(in crate::merge) fn redescribe(
@@ -107,7 +122,7 @@ pub(in crate::merge) fn legacy_twin(
     column: &str,
 ) -> Option<Side> {
     let has = |side: Side, table| attempt.state(side).database.schema.table(table).is_some();
-    let legacy = [Side::Source, Side::Target].into_iter().find(|side| !has(*side, COLUMNS))?;
+    let legacy = Side::BOTH.into_iter().find(|side| !has(*side, COLUMNS))?;
     let [old, new] = [legacy, legacy.other()].map(|side| &attempt.state(side).database);
     let names = [table, column].map(|name| Value::text(name.to_ascii_lowercase()));
     let cached = format!(

@@ -136,7 +136,7 @@ fn report(
     let value = BString::from(rules.layout.text(theirs, column));
     let mut both = Vec::new();
     if let (&"duplicate-slug", Mode::Merge, Some(id)) =
-        (kind, attempt.mode, holders[attempt.yielder.pick(0, 1)].0[0].as_integer())
+        (kind, attempt.mode, holders[attempt.yielder.index()].0[0].as_integer())
     {
         let to = free_slug(attempt, &rules.name, column, &value)?;
         both.push(Alias::Slug { table: rules.name.clone(), id, from: value.clone(), to });

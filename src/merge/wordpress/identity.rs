@@ -25,10 +25,10 @@ fn namesakes<'t>(
 ) -> Result<Vec<[&'t Row; 2]>> {
     let is_new = |side| merge.rows.values().any(|versions| versions.added_by(side).is_some());
     let mut named = BTreeMap::<Name, [Vec<&Row>; 2]>::new();
-    for side in [Side::Source, Side::Target].into_iter().filter(|side| is_new(side.other())) {
+    for side in Side::BOTH.into_iter().filter(|side| is_new(side.other())) {
         for row in merge.rows.values().filter_map(|versions| versions.added_by(side)) {
             if let Some(name) = name(side, row)? {
-                named.entry(name).or_default()[side.pick(0, 1)].push(row);
+                named.entry(name).or_default()[side.index()].push(row);
             }
         }
     }

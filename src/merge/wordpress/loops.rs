@@ -52,7 +52,7 @@ impl Family<'_> {
     fn loops(&self) -> Result<Vec<Conflict>> {
         let (rules, rows) = (&self.merge.rules, &self.merge.rows);
         let moved_by = |side| rows.values().filter(move |row| self.is_moved_by(side, row));
-        if [Side::Source, Side::Target].into_iter().any(|side| moved_by(side).next().is_none()) {
+        if Side::BOTH.into_iter().any(|side| moved_by(side).next().is_none()) {
             return Ok(Vec::new());
         }
         let id_of = |versions: &Versions| rules.layout.integer(versions.rows().next()?, self.id);

@@ -28,7 +28,7 @@ pub use activation::{active_plugins, is_extension, newly_active};
 pub use describe::{Part, Topic};
 pub(super) use driver::{legacy_twin, redescribe};
 pub use rules::{Role, TableRules};
-pub use site::{Kind, Known, band_twin, home_url, recognize};
+pub use site::{Kind, Known, band_twin, home_url, plugin_tables, recognize};
 pub use treatment::Treatment;
 pub(super) use uploads::numbered as numbered_upload;
 pub use urls::PreviewUrls;

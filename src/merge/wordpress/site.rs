@@ -183,3 +183,12 @@ pub fn home_url(database: &Database) -> Result<Option<BString>> {
         .map(|url| url.strip_suffix(b"/").unwrap_or(&url).into())
         .filter(|url: &BString| url.starts_with(b"http")))
 }
+
+/// Tells the tables that were made through WordPress, and are not its own.
+pub fn plugin_tables(schema: &Schema) -> impl Fn(&str) -> bool + use<> {
+    let known = recognize(schema);
+    move |table| {
+        !known.contains_key(table)
+            && known.values().any(|it| it.kind == Kind::Options && table.starts_with(&it.prefix))
+    }
+}

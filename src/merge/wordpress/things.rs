@@ -206,7 +206,7 @@ impl<'t, 'a> Things<'t, 'a> {
         {
             conflict.reason = self.attempt.contrast(keeper.other(), "deleted", other_side);
             let mut effects = ["keep it, whole", "delete it, with what belongs to it or needs it"];
-            effects.rotate_left(keeper.pick(0, 1));
+            effects.rotate_left(keeper.index());
             conflict.effects = Some(effects.map(String::from));
         }
         conflict.subject = self.describe(&whole).unwrap_or_default();

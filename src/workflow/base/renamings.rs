@@ -33,7 +33,7 @@ impl Renaming {
 }
 
 impl Renamings {
-    /// Leaves out those of merges that were undone.
+    /// Leaves out what merges renamed that were undone.
     pub fn load(metadata: &Metadata) -> Result<Self> {
         let all = metadata.aliases()?;
         let all =
@@ -44,9 +44,9 @@ impl Renamings {
     pub fn with(&self, merges: &[&Snapshot]) -> Cow<'_, Self> {
         let mut all = Cow::Borrowed(self);
         for merge in merges {
-            let Self { merges, vacancies } = all.to_mut();
-            merges.extend(Renaming::new(merge.id, &merge.keeper_first(), &merge.aliases));
-            vacancies.extend(merge.vacancies());
+            if let Some(renaming) = Renaming::new(merge.id, &merge.keeper_first(), &merge.aliases) {
+                all.to_mut().merges.push(renaming);
+            }
         }
         all
     }
@@ -93,8 +93,8 @@ pub struct Trail<'a> {
     between: BTreeSet<i64>,
     renamings: BTreeMap<Edge, &'a BTreeMap<Name, Name>>,
     vacancies: BTreeMap<Edge, &'a Vacated>,
-    /// For things that were never renamed, by the edges that vacate their IDs: which sides have them.
-    survivals: HashMap<Vec<Edge>, [bool; 2]>,
+    /// Which sides have a thing that was never renamed, by the edges that vacate and restore its ID.
+    survivals: HashMap<Vec<(Edge, [bool; 2])>, [bool; 2]>,
 }
 
 impl Trail<'_> {
@@ -114,17 +114,21 @@ impl Trail<'_> {
 
     /// What has become of the thing in the source and the target.
     pub fn follow(&mut self, name: &Name) -> [Fate; 2] {
-        if self.renamings.values().any(|names| names.contains_key(name))
-            || self.vacancies.values().any(|vacated| vacated.kept(name).is_some())
-        {
+        let mut events = Vec::new();
+        let mut is_renamed = self.renamings.values().any(|names| names.contains_key(name));
+        for (edge, vacated) in &self.vacancies {
+            let restored = vacated.restored(name);
+            is_renamed |= restored.as_ref().is_some_and(|new| new != name);
+            let event = [vacated.contains(name), restored.is_some()];
+            events.extend(event.contains(&true).then_some((*edge, event)));
+        }
+        if is_renamed {
             return self.walk(name);
         }
-        let edges = self.vacancies.iter().filter(|(_, vacated)| vacated.contains(name));
-        let edges: Vec<_> = edges.map(|(edge, _)| *edge).collect();
-        let known = self.survivals.get(&edges).copied();
+        let known = self.survivals.get(&events).copied();
         let survives =
             known.unwrap_or_else(|| self.walk(name).map(|fate| matches!(fate, Fate::Called(_))));
-        self.survivals.insert(edges, survives);
+        self.survivals.insert(events, survives);
         survives.map(|it| if it { Fate::Called(name.clone()) } else { Fate::Gone(name.clone()) })
     }
 
@@ -139,7 +143,7 @@ impl Trail<'_> {
                 let vacated = self.vacancies.get(&edge);
                 let new = match is_there {
                     true => self.renamings.get(&edge).and_then(|names| names.get(name)).cloned(),
-                    false => vacated.and_then(|vacated| vacated.kept(name)),
+                    false => vacated.and_then(|vacated| vacated.restored(name)),
                 };
                 let stays = *is_there && !vacated.is_some_and(|vacated| vacated.contains(name));
                 Some(new.map_or_else(|| (stays, *since, name.clone()), |new| (true, child, new)))

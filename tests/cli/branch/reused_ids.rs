@@ -184,3 +184,131 @@ fn an_undo_gives_a_row_that_the_merge_deleted_its_own_id_back() {
     project.ok("branch undo");
     assert_eq!(project.orders("work"), "1|a|new 2|b|new 3|d|new");
 }
+
+#[test]
+fn the_new_row_keeps_its_id_if_the_old_one_goes() {
+    for (reuser, editor, side, hint) in [
+        ("work", "main", "source", "the row that has taken its ID gets another"),
+        ("main", "work", "target", "it was row 2"),
+    ] {
+        let project = Project::branched(ORDERS);
+        project.reuse(reuser, "c");
+        project.sql(editor, PAY);
+        let conflicts = project.run("merge work --into main").data(3)["conflicts"].take();
+        assert!(conflicts[0]["reason"].as_str().unwrap().contains(hint), "{conflicts}");
+        let merged = project.ok(&format!("merge work --into main --on-conflict {side}"));
+        assert_eq!(merged["warnings"], serde_json::json!([]));
+        assert_eq!(project.orders("main"), "1|a|new 2|c|new");
+    }
+}
+
+#[test]
+fn the_new_row_keeps_a_child_that_the_old_one_had_too() {
+    for (reuser, editor, side) in [("work", "main", "target"), ("main", "work", "source")] {
+        let tags = "CREATE TABLE tags (o REFERENCES orders, tag, PRIMARY KEY (o, tag));
+            INSERT INTO tags VALUES (2, 'rush')";
+        let project = Project::branched(&format!("{ORDERS}; {tags}"));
+        project.sql(reuser, "DELETE FROM tags");
+        project.reuse(reuser, "c");
+        project.sql(reuser, "INSERT INTO tags VALUES (2, 'rush')");
+        project.sql(editor, PAY);
+        project.ok(&format!("merge work --into main --on-conflict {side}"));
+        let tagged = "SELECT name FROM orders JOIN tags ON o = id ORDER BY name";
+        // The side that deleted b deleted its tag too, and only b itself was in dispute.
+        assert_eq!(project.select("main", tagged), ["c"], "{reuser}");
+    }
+}
+
+#[test]
+fn the_same_new_row_on_both_sides_is_one_row() {
+    let project = Project::branched(ORDERS);
+    project.reuse("work", "c");
+    project.sql("main", "UPDATE orders SET name = 'c' WHERE id = 2");
+    project.merge();
+    assert_eq!(project.orders("main"), "1|a|new 2|c|new");
+}
+
+#[test]
+fn an_undo_does_not_pass_the_new_rows_edit_to_the_old_one() {
+    let project = Project::branched(ORDERS);
+    project.reuse("work", "c");
+    project.configure("retention = '1d'");
+    project.merge();
+    project.sql("main", "UPDATE orders SET state = 'paid' WHERE name = 'c'");
+    project.run("branch undo").data(3);
+    project.ok("branch undo --on-conflict source");
+    assert_eq!(project.orders("main"), "1|a|new 2|b|new");
+}
+
+#[test]
+fn a_row_that_an_undo_puts_into_vacated_ids_is_the_same_row() {
+    let project = Project::branched(&format!("{ORDERS}, ('c')"));
+    project.ok("branch create other");
+    project.sql("other", "DELETE FROM orders WHERE name = 'b'");
+    project.ok("merge other --into main");
+    project.sql("main", "DELETE FROM orders WHERE name = 'c'");
+    project.ok("branch undo");
+    project.sql("main", "UPDATE orders SET name = 'B' WHERE name = 'b'");
+    project.sql("work", PAY);
+    project.merge();
+    assert_eq!(project.orders("main"), "1|a|new 2|B|paid");
+}
+
+#[test]
+fn a_key_that_says_what_a_row_is_about_stays() {
+    let site = "CREATE TABLE wp_options (option_id INTEGER PRIMARY KEY AUTOINCREMENT, option_name, option_value)";
+    for (table, key) in
+        [("wp_stock", "INTEGER PRIMARY KEY"), ("one", "INTEGER PRIMARY KEY CHECK (id = 7)")]
+    {
+        let project = Project::branched(&format!(
+            "{site}; CREATE TABLE {table} (id {key}, price, count); INSERT INTO {table} VALUES (7, 5, 9)"
+        ));
+        project.sql("work", &format!("DELETE FROM {table}"));
+        project.record("work");
+        project.sql("work", &format!("INSERT INTO {table} VALUES (7, 6, 9)"));
+        project.sql("main", &format!("UPDATE {table} SET count = 8"));
+        project.merge();
+        assert_eq!(project.select("main", &format!("SELECT * FROM {table}")), ["7|6|8"]);
+    }
+}
+
+#[test]
+fn a_key_that_a_plugin_chose_is_never_renumbered() {
+    let project = Project::branched(
+        "CREATE TABLE wp_stock (product integer NOT NULL, count, PRIMARY KEY (product));
+        CREATE TABLE _mysql_data_types_cache (`table`, column_or_index, mysql_type);
+        INSERT INTO _mysql_data_types_cache VALUES ('wp_stock', 'product', 'bigint(20)')",
+    );
+    project.sql("work", "INSERT INTO wp_stock VALUES (7, 1)");
+    project.sql("main", "INSERT INTO wp_stock VALUES (7, 2)");
+    assert_eq!(project.conflicts(), ["row-insert-collision"]);
+    project.ok("merge work --into main --on-conflict source");
+    assert_eq!(project.select("main", "SELECT * FROM wp_stock"), ["7|1"]);
+}
+
+#[test]
+fn a_check_decides_whether_two_new_rows_can_both_stay() {
+    for (check, rows) in [("id > 0", ["1|main", "200001|work"].as_slice()), ("id = 1", &["1|work"])]
+    {
+        let project = Project::branched(&format!(
+            "CREATE TABLE t (id INTEGER PRIMARY KEY CHECK ({check}), v)"
+        ));
+        project.sql("work", "INSERT INTO t VALUES (1, 'work')");
+        project.sql("main", "INSERT INTO t VALUES (1, 'main')");
+        project.ok("merge work --into main --on-conflict source");
+        assert_eq!(project.select("main", "SELECT * FROM t"), rows);
+    }
+}
+
+#[test]
+fn a_lost_record_of_vacated_ids_is_found_and_repaired() {
+    let project = Project::branched(ORDERS);
+    project.reuse("work", "c");
+    project.sql("main", PAY);
+    let metadata = rusqlite::Connection::open(project.path(".forkpress/metadata.sqlite")).unwrap();
+    metadata.execute_batch("DELETE FROM vacancies").unwrap();
+    drop(metadata);
+    project.run("integrity check").data(5);
+    project.ok("integrity repair");
+    assert_eq!(project.conflicts(), ["row-source-deleted"]);
+}

@@ -1,0 +1,94 @@
+//! Works out what a snapshot records about the IDs that its parents had. See [`Vacated`].
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::attempt::Draft;
+use super::{Fate, Mode, Request, wordpress};
+use crate::Result;
+use crate::plan::{Alias, Name, Side};
+use crate::project::{Gains, Vacated};
+use crate::sqlite::{Database, Value};
+
+/// By table name in lower case.
+pub type AllGains = BTreeMap<String, Gains>;
+
+pub fn between(parent: &Database, child: &Database, gains: &AllGains) -> Result<Vacated> {
+    let (mut vacated, none) = (Vacated::default(), Gains::default());
+    let mut tables: Vec<_> = child.schema.tables.iter().filter(|it| it.1.reuses_ids()).collect();
+    if !tables.is_empty() {
+        let is_plugins = wordpress::plugin_tables(&child.schema);
+        // A row that a plugin writes again under a key of its choosing is about the same thing.
+        tables.retain(|(name, table)| table.shadow_of.is_none() && !is_plugins(name));
+    }
+    for (name, table) in tables {
+        vacated.add([parent, child], table, gains.get(name).unwrap_or(&none))?;
+    }
+    Ok(vacated)
+}
+
+/// The rows that `side` gains by `draft`, with their IDs in the result.
+pub fn gains(draft: &Draft<'_>, side: Side) -> AllGains {
+    let mut all = AllGains::new();
+    for (name, merge) in draft.tables.iter().filter(|(_, it)| it.table.reuses_ids()) {
+        let gains = all.entry(name.clone()).or_default();
+        for (identity, row) in &merge.rows {
+            if let [Value::Integer(id)] = identity[..]
+                && row.side(side).is_empty()
+                && !row.result.is_empty()
+            {
+                if row.base.is_empty() {
+                    gains.new.insert(id);
+                } else {
+                    gains.restored.insert(id, id);
+                }
+            }
+        }
+    }
+    all
+}
+
+/// What the sides vacate on their way to `result`. `renamed` is all that was done to the yielder.
+pub fn of_sides(
+    request: &Request<'_>,
+    result: &Database,
+    [source, target]: [AllGains; 2],
+    renamed: &[Alias],
+) -> Result<[Vacated; 2]> {
+    let of = |side, gains| of_side(request, side, result, gains, renamed);
+    Ok([of(Side::Source, source)?, of(Side::Target, target)?])
+}
+
+fn of_side(
+    request: &Request<'_>,
+    side: Side,
+    result: &Database,
+    mut all: AllGains,
+    renamed: &[Alias],
+) -> Result<Vacated> {
+    let (names, is_yielder) = (Alias::by_name(renamed), side == request.yielder);
+    // From what the result calls a row to what this side called it last.
+    let mut own: HashMap<_, _> =
+        names.iter().filter(|_| is_yielder).map(|(old, new)| (new, old)).collect();
+    for thing in request.earlier {
+        if let (Fate::Gone(old), Some(held)) = (thing.fate(side), thing.on(side.other())) {
+            own.insert(names.get(held).filter(|_| !is_yielder).unwrap_or(held), old);
+        }
+    }
+    for (table, Gains { new, restored }) in &mut all {
+        let last_id = |id| match own.get(&Name::Id(table.clone(), id)) {
+            Some(Name::Id(_, old)) => (*old, id),
+            _ => (id, id),
+        };
+        *restored = restored.keys().copied().map(last_id).collect();
+        // What an undo brings is the row that had the ID before.
+        if request.mode == Mode::Undo {
+            restored.extend(new.iter().map(|id| (*id, *id)));
+        }
+    }
+    for name in names.values().filter(|_| is_yielder) {
+        if let Name::Id(table, id) = name {
+            all.entry(table.clone()).or_default().new.insert(*id);
+        }
+    }
+    between(&side.pick(request.source, request.target).database, result, &all)
+}
