@@ -242,7 +242,9 @@ pub fn has_plain_ids(database: &Database, table: &Table, rules: &TableRules<'_>)
     if !table.keyed_by_rowid || !rules.is_identified_by_key() {
         return Ok(false);
     }
-    let is_chosen = !table.autoincrement && (rules.is_from_mysql() || is_pinned(database, table)?);
+    // A plugin may count up an `id` by itself, and to keep both rows loses neither.
+    let names_another = || !table.key[0].eq_ignore_ascii_case("id") && rules.is_from_mysql();
+    let is_chosen = !table.autoincrement && (names_another() || is_pinned(database, table)?);
     let keys = Schema::foreign_keys(&database.connection, table)?;
     Ok(!is_chosen && keys.iter().all(|key| key.columns != table.key))
 }

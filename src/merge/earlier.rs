@@ -52,9 +52,8 @@ pub fn has_thing(trees: &Trees, state: &State, name: &Name) -> Result<bool> {
     }
 }
 
-/// Renames things in `base`, its `disputed` places, and `yielder`.
-/// Returns how the yielder's were, the step that did it,
-/// and the rows of the base that are gone from a side.
+/// Renames things in `base`, its `disputed` places, and `yielder`. Returns how the yielder's were,
+/// the step that did it, and the rows of the base that are gone from a side.
 pub fn catch_up(
     request: &Request<'_>,
     ids: &mut Ids,
@@ -111,22 +110,27 @@ pub fn catch_up(
         in_yielder.entry(name).or_insert(free);
     }
 
+    let lost = lost_rows(request.earlier, &in_base);
+    let [in_base, in_yielder] = [in_base, in_yielder].map(Alias::all);
+    Place::follow(disputed, &in_base);
+    let step = aliases::apply_to_both(setting, keeper, (base, &in_base), (yielder, &in_yielder))?;
+    Ok((in_yielder, step, lost))
+}
+
+/// A row that several ancestors have is gone from a side only if it is by the account of each.
+fn lost_rows(things: &[Renamed], in_base: &BTreeMap<Name, Name>) -> Lost {
     let mut lost = Lost::new();
-    for thing in request.earlier {
+    for thing in things {
         if let Some(Name::Id(table, id)) = in_base.get(&thing.base) {
             let by = lost.entry(table.clone()).or_default().entry(*id).or_insert([true; 2]);
-            *by = [0, 1].map(|at| by[at] && matches!(thing.sides[at], Fate::Gone(_)));
+            *by = Side::BOTH.map(|side| by[side.index()] && thing.on(side).is_none());
         }
     }
     lost.retain(|_, rows| {
         rows.retain(|_, by| by.contains(&true));
         !rows.is_empty()
     });
-
-    let [in_base, in_yielder] = [in_base, in_yielder].map(Alias::all);
-    Place::follow(disputed, &in_base);
-    let step = aliases::apply_to_both(setting, keeper, (base, &in_base), (yielder, &in_yielder))?;
-    Ok((in_yielder, step, lost))
+    lost
 }
 
 fn free_name(

@@ -175,7 +175,7 @@ impl<'a> Request<'a> {
                 rehearsed = rehearsal::run(&attempt, &mut draft, &mut ids)?;
             }
             let is_final = draft.is_final();
-            let mut gains = Side::BOTH.map(|side| vacating::gains(&draft, side));
+            let mut gains = Side::BOTH.map(|side| vacating::gains(&draft, side, self.mode));
             let Draft { findings, has_work, .. } = draft;
             let mut new_aliases = findings.aliases;
             let origin = if new_aliases.is_empty() { Origin::Chosen } else { Origin::Found };

@@ -1,6 +1,6 @@
 //! Works out what a snapshot records about the IDs that its parents had. See [`Vacated`].
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::attempt::Draft;
 use super::{Fate, Mode, Request, wordpress};
@@ -27,7 +27,7 @@ pub fn between(parent: &Database, child: &Database, gains: &AllGains) -> Result<
 }
 
 /// The rows that `side` gains by `draft`, with their IDs in the result.
-pub fn gains(draft: &Draft<'_>, side: Side) -> AllGains {
+pub fn gains(draft: &Draft<'_>, side: Side, mode: Mode) -> AllGains {
     let mut all = AllGains::new();
     for (name, merge) in draft.tables.iter().filter(|(_, it)| it.table.reuses_ids()) {
         let gains = all.entry(name.clone()).or_default();
@@ -36,7 +36,8 @@ pub fn gains(draft: &Draft<'_>, side: Side) -> AllGains {
                 && row.side(side).is_empty()
                 && !row.result.is_empty()
             {
-                if row.base.is_empty() {
+                // What an undo brings is the row that had the ID before.
+                if row.base.is_empty() && mode != Mode::Undo {
                     gains.new.insert(id);
                 } else {
                     gains.restored.insert(id, id);
@@ -69,20 +70,25 @@ fn of_side(
     // From what the result calls a row to what this side called it last.
     let mut own: HashMap<_, _> =
         names.iter().filter(|_| is_yielder).map(|(old, new)| (new, old)).collect();
+    let mut was_gone = HashSet::new();
     for thing in request.earlier {
         if let (Fate::Gone(old), Some(held)) = (thing.fate(side), thing.on(side.other())) {
-            own.insert(names.get(held).filter(|_| !is_yielder).unwrap_or(held), old);
+            let name = names.get(held).filter(|_| !is_yielder).unwrap_or(held);
+            own.insert(name, old);
+            was_gone.insert(name);
         }
     }
     for (table, Gains { new, restored }) in &mut all {
-        let last_id = |id| match own.get(&Name::Id(table.clone(), id)) {
-            Some(Name::Id(_, old)) => (*old, id),
-            _ => (id, id),
-        };
-        *restored = restored.keys().copied().map(last_id).collect();
-        // What an undo brings is the row that had the ID before.
+        // Where an undo replaces a row, it is with the one that had the ID before.
         if request.mode == Mode::Undo {
             restored.extend(new.iter().map(|id| (*id, *id)));
+        }
+        for id in std::mem::take(restored).into_keys() {
+            let name = Name::Id(table.clone(), id);
+            restored
+                .insert(if let Some(Name::Id(_, old)) = own.get(&name) { *old } else { id }, id);
+            // Since it was vacated, another row may have had the ID.
+            new.extend(was_gone.contains(&name).then_some(id));
         }
     }
     for name in names.values().filter(|_| is_yielder) {

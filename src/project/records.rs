@@ -23,7 +23,7 @@ pub struct Snapshot {
     pub commit: ObjectId,
     /// The links out of the branch that count as part of it.
     pub followed: BTreeSet<BString>,
-    /// How the merge that made it renamed things, and whose they were.
+    /// How the merge or undo that made it renamed things, and whose they were.
     pub aliases: Vec<Alias>,
     pub yielder: Side,
     /// Where a recovery kept later writes, instead of merging this snapshot.

@@ -259,10 +259,8 @@ impl Change<'_> {
             (source.as_ref().map(|source| source.head), self.run.operation == Operation::Reset);
         let parents = (!is_reset).then_some(before.head).into_iter().chain(merged).collect();
         let result = recorder.add(&before.name, &outcome.result, parents, &target.scan.followed)?;
-        if self.run.operation == Operation::Merge {
-            (result.aliases, result.yielder) = (outcome.aliases.clone(), outcome.yielder);
-        }
         if !is_reset {
+            (result.aliases, result.yielder) = (outcome.aliases.clone(), outcome.yielder);
             let [source, target] = outcome.vacated.clone();
             result.vacated = vec![target, source];
         }

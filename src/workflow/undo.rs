@@ -1,9 +1,9 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::base::History;
 use super::capture::{Capture, main_url, setting, stored_state};
 use super::change::{Change, MergeOptions, MergeReport};
-use crate::merge::{self, Fate, Mode, Renamed, Request, State};
+use crate::merge::{self, Fate, Mode, Outcome, Renamed, Request, State};
 use crate::plan::{Alias, Name, Side};
 use crate::project::{Operation, Project, Run, Status};
 use crate::tree::Entry;
@@ -48,18 +48,26 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
         ..metadata.new_run(Operation::Undo, merge.source.as_deref(), &merge.target)?
     };
     Change { project, run, options, source: None }.carry_out(target, &|target, planning| {
+        let (deleted, back) = sort_renamed(project, renamed, earlier, [&after, target])?;
         // What has been deleted since must not come back under the name that it had before.
-        let deleted = deleted_since(project, renamed, earlier, [&after, target])?;
         let (before, _) = merge::rename(setting, &before, &[&after], &deleted)?;
         let request = Request::new(setting, Mode::Undo, [&after, &before, target]);
-        Request {
+        let outcome = Request {
             names: ["the undo", &merge.target],
             earlier,
             bands: planning.bands,
             choose: planning.choose,
             ..request
         }
-        .run()
+        .run()?;
+        // To later merges, a thing that has its old name again must be the same thing.
+        let (old_names, mut aliases) = (HashSet::<&Name>::from_iter(back.values()), Vec::new());
+        for (now, old) in &back {
+            if old_names.contains(now) || !merge::has_thing(&project.trees, &outcome.result, now)? {
+                aliases.push((now.clone(), old.clone()));
+            }
+        }
+        Ok(Outcome { aliases: Alias::all(aliases), yielder: Side::Target, ..outcome })
     })
 }
 
@@ -75,23 +83,25 @@ fn add_newcomers(earlier: &mut Vec<Renamed>, rows: Vec<Name>) {
     }));
 }
 
-/// Those of a merge's `aliases` whose thing was there `after` it, and has been deleted since.
-fn deleted_since(
+/// Of a merge's `aliases`: those whose thing has been deleted since, and for each other thing,
+/// what the target calls it and what it was called before the merge.
+fn sort_renamed(
     project: &Project,
     aliases: &[Alias],
     earlier: &[Renamed],
     [after, target]: [&State; 2],
-) -> Result<Vec<Alias>> {
+) -> Result<(Vec<Alias>, BTreeMap<Name, Name>)> {
     let later: HashMap<_, _> = earlier.iter().map(|it| (&it.base, it.on(Side::Target))).collect();
-    let mut deleted = Vec::new();
-    for (alias, (_, name)) in aliases.iter().filter_map(|alias| Some((alias, alias.names()?))) {
-        let now = later.get(&name).copied().unwrap_or(Some(&name));
-        let has = |state, name| merge::has_thing(&project.trees, state, name);
-        if has(after, &name)? && !now.map_or(Ok(false), |name| has(target, name))? {
-            deleted.push(alias.clone());
+    let has = |state, name: &Name| merge::has_thing(&project.trees, state, name);
+    let (mut deleted, mut back) = (Vec::new(), BTreeMap::new());
+    for (old, new) in Alias::by_name(aliases) {
+        match later.get(&new).copied().unwrap_or(Some(&new)) {
+            _ if !has(after, &new)? => {}
+            Some(now) if has(target, now)? => drop(back.insert(now.clone(), old)),
+            _ => deleted.push((old, new)),
         }
     }
-    Ok(deleted)
+    Ok((Alias::all(deleted), back))
 }
 
 fn cannot_undo(run: &Run, why: &str) -> Error {

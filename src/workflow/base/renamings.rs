@@ -9,7 +9,7 @@ use crate::plan::{Alias, Name};
 use crate::project::{Ancestry, Metadata, Snapshot, Vacancy, Vacated};
 use crate::sqlite::Database;
 
-/// A merge that renamed things of one of its parents.
+/// A merge or an undo that renamed things of one of its parents.
 #[derive(Clone)]
 struct Renaming {
     merge: i64,
@@ -25,9 +25,9 @@ pub struct Renamings {
 }
 
 impl Renaming {
-    /// `parents` are the keeper and the yielder.
+    /// The yielder is the last of `parents`.
     fn new(merge: i64, parents: &[i64], aliases: &[Alias]) -> Option<Self> {
-        let yielder = *parents.get(1).filter(|_| !aliases.is_empty())?;
+        let yielder = *parents.last().filter(|_| !aliases.is_empty())?;
         Some(Self { merge, yielder, names: Alias::by_name(aliases) })
     }
 }

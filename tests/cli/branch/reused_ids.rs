@@ -312,3 +312,26 @@ fn a_lost_record_of_vacated_ids_is_found_and_repaired() {
     project.ok("integrity repair");
     assert_eq!(project.conflicts(), ["row-source-deleted"]);
 }
+
+#[test]
+fn a_row_that_an_undo_puts_into_a_gap_is_the_same_row() {
+    let project = Project::branched(ORDERS);
+    project.sql("main", "DELETE FROM orders WHERE name = 'a'");
+    project.ok("merge main --into work");
+    project.ok("branch undo");
+    project.sql("work", "UPDATE orders SET state = 'paid' WHERE name = 'a'");
+    assert_eq!(project.conflicts(), ["row-target-deleted"]);
+}
+
+#[test]
+fn a_row_that_an_undo_gives_its_old_id_is_the_same_row() {
+    let project = Project::branched(ORDERS);
+    project.sql("main", "INSERT INTO orders (name) VALUES ('c')");
+    project.sql("work", "INSERT INTO orders (name) VALUES ('d')");
+    project.ok("merge main --into work --on-conflict target");
+    project.ok("branch create other --from work");
+    project.ok("branch undo");
+    project.sql("other", "UPDATE orders SET state = 'paid' WHERE name = 'd'");
+    project.ok("merge other --into work");
+    assert_eq!(project.orders("work"), "1|a|new 2|b|new 3|d|paid");
+}
