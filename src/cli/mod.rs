@@ -90,11 +90,14 @@ fn run(cli: Cli, output: Output) -> Result<Report> {
 
 /// Points `forkpress undo` to `forkpress branch undo`, and likewise for the others there.
 fn with_tip(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
+    let built = || {
+        let mut command = Cli::command();
+        command.build();
+        command
+    };
     if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
         && arguments.get(1).is_some_and(|first| first == word.as_str())
-        && Cli::command()
-            .find_subcommand("branch")
-            .is_some_and(|it| it.find_subcommand(word).is_some())
+        && built().find_subcommand("branch").is_some_and(|it| it.find_subcommand(word).is_some())
     {
         let meant = ContextValue::String(format!("branch {word}"));
         error.insert(ContextKind::SuggestedSubcommand, meant);

@@ -31,15 +31,13 @@ pub enum Command {
     /// Show the branches, anything that needs attention, and who is working on what
     Status(status::Args),
     /// Create, compare, merge and review branches
-    #[command(subcommand)]
-    Branch(branch::Command),
+    Branch(Group<branch::Command>),
     /// The same as `branch merge`
     Merge(branch::merge::Args),
     /// The same as `branch recover-crash`
     RecoverCrash(branch::recover_crash::Args),
     /// Find damage, and repair it
-    #[command(subcommand)]
-    Integrity(integrity::Command),
+    Integrity(Group<integrity::Command>),
     /// Free the space of snapshots that no merge, undo or recovery can need
     Gc(gc::Args),
     /// Serve Git, a preview of each branch, and the review page
@@ -47,8 +45,7 @@ pub enum Command {
     #[command(flatten)]
     Ledger(ledger::Command),
     /// Work with the config file
-    #[command(subcommand)]
-    Config(ConfigCommand),
+    Config(Group<ConfigCommand>),
     /// Print a shell's completion script
     Completions(completions::Args),
     /// Write a manual page for each command
@@ -64,21 +61,30 @@ pub enum ConfigCommand {
     Install(config_install::Args),
 }
 
+// Commands under a common word. As arguments, they can be deferred too.
+#[derive(clap::Args)]
+pub struct Group<Command: Subcommand> {
+    #[command(subcommand)]
+    command: Command,
+}
+
 impl Command {
     pub fn run(self, context: &Context) -> Result<Report> {
         match self {
             Self::Demo(args) => args.run(context),
             Self::Init(args) => args.run(context),
             Self::Status(args) => args.run(context),
-            Self::Branch(command) => command.run(context),
+            Self::Branch(group) => group.command.run(context),
             Self::Merge(args) => args.run(context),
             Self::RecoverCrash(args) => args.run(context),
-            Self::Integrity(command) => command.run(context),
+            Self::Integrity(group) => group.command.run(context),
             Self::Gc(args) => args.run(context),
             Self::Serve(args) => args.run(context),
             Self::Ledger(command) => command.run(context),
-            Self::Config(ConfigCommand::Check(args)) => args.run(context),
-            Self::Config(ConfigCommand::Install(args)) => args.run(context),
+            Self::Config(group) => match group.command {
+                ConfigCommand::Check(args) => args.run(context),
+                ConfigCommand::Install(args) => args.run(context),
+            },
             Self::Completions(args) => args.run(),
             Self::ManPages(args) => args.run(context),
         }

@@ -26,21 +26,53 @@ const MOST_BYTES: u64 = 256 * 1024;
 pub fn vfs() -> &'static CStr {
     static REGISTERED: OnceLock<()> = OnceLock::new();
     REGISTERED.get_or_init(|| {
-        super::register(NAME, |system| ffi::sqlite3_vfs { xDelete: Some(delete), ..system });
+        super::register(NAME, |system| ffi::sqlite3_vfs {
+            xOpen: Some(open),
+            xDelete: Some(delete),
+            ..system
+        });
     });
     NAME
 }
 
+/// The path and length of a log that has, or has had, a frame. SQLite syncs a new log's folder
+/// before it writes the first.
+///
+/// # Safety
+/// `name` is null or a C string, which outlives the result.
+unsafe fn used_log<'a>(name: *const c_char) -> Option<(&'a Path, u64)> {
+    let bytes = unsafe { CStr::from_ptr(name.as_ref()?) }.to_bytes();
+    let path = bytes.ends_with(b"-wal").then(|| Path::new(OsStr::from_bytes(bytes)))?;
+    let length = path.metadata().ok()?.len();
+    (length > HEADER_BYTES as u64).then_some((path, length))
+}
+
+// SAFETY, for both: SQLite passes valid arguments, and they are passed on.
+
+/// SQLite syncs the folder of any log that it was free to create. The lock that it holds on the
+/// database keeps an existing one from being deleted meanwhile.
+unsafe extern "C" fn open(
+    _: *mut ffi::sqlite3_vfs,
+    name: *const c_char,
+    file: *mut ffi::sqlite3_file,
+    flags: c_int,
+    out_flags: *mut c_int,
+) -> c_int {
+    let system = super::system();
+    unsafe {
+        let flags = used_log(name).map_or(flags, |_| flags & !ffi::SQLITE_OPEN_CREATE);
+        (*system)
+            .xOpen
+            .map_or(ffi::SQLITE_CANTOPEN, |open| open(system, name, file, flags, out_flags))
+    }
+}
+
 unsafe extern "C" fn delete(_: *mut ffi::sqlite3_vfs, name: *const c_char, sync: c_int) -> c_int {
-    // SAFETY: SQLite passes a C string.
-    let bytes = unsafe { CStr::from_ptr(name) }.to_bytes();
-    let path = Path::new(OsStr::from_bytes(bytes));
-    let is_worth_keeping = bytes.ends_with(b"-wal")
-        && path.metadata().is_ok_and(|log| (1..=MOST_BYTES).contains(&log.len()));
-    if is_worth_keeping && durable::zero_start(path, HEADER_BYTES).is_ok() {
+    if let Some((path, ..=MOST_BYTES)) = unsafe { used_log(name) }
+        && durable::zero_start(path, HEADER_BYTES).is_ok()
+    {
         return ffi::SQLITE_OK;
     }
     let system = super::system();
-    // SAFETY: the call is passed on as it came.
     unsafe { (*system).xDelete.map_or(ffi::SQLITE_IOERR, |delete| delete(system, name, sync)) }
 }

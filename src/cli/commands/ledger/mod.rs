@@ -18,6 +18,7 @@ use forkpress::{Error, Result};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Group;
 use crate::cli::context::become_owner_of;
 use crate::cli::{Context, Report};
 
@@ -25,23 +26,17 @@ use crate::cli::{Context, Report};
 #[command(defer = true)]
 pub enum Command {
     /// Register agents, and keep them alive
-    #[command(subcommand)]
-    Agent(agent::Command),
+    Agent(Group<agent::Command>),
     /// Announce work before starting it
-    #[command(subcommand)]
-    Intent(intent::Command),
+    Intent(Group<intent::Command>),
     /// Claim, start, hand over and reap announced work
-    #[command(subcommand)]
-    Work(work::Command),
+    Work(Group<work::Command>),
     /// Publish, check and land finished work
-    #[command(subcommand)]
-    Changeset(changeset::Command),
+    Changeset(Group<changeset::Command>),
     /// Find and settle collisions between intents (for merges: `branch conflicts`)
-    #[command(subcommand)]
-    Conflicts(conflicts::Command),
+    Conflicts(Group<conflicts::Command>),
     /// Read and audit the ledger's history
-    #[command(subcommand)]
-    Events(events::Command),
+    Events(Group<events::Command>),
     /// Serve the workers' commands as MCP tools on stdin and stdout
     ///
     /// Every agent that acts through the connection stays alive until it closes.
@@ -51,12 +46,12 @@ pub enum Command {
 impl Command {
     pub fn run(self, context: &Context) -> Result<Report> {
         match self {
-            Self::Agent(command) => command.run(context),
-            Self::Intent(command) => command.run(context),
-            Self::Work(command) => command.run(context),
-            Self::Changeset(command) => command.run(context),
-            Self::Conflicts(command) => command.run(context),
-            Self::Events(command) => command.run(context),
+            Self::Agent(group) => group.command.run(context),
+            Self::Intent(group) => group.command.run(context),
+            Self::Work(group) => group.command.run(context),
+            Self::Changeset(group) => group.command.run(context),
+            Self::Conflicts(group) => group.command.run(context),
+            Self::Events(group) => group.command.run(context),
             Self::Mcp(args) => args.run(context),
         }
     }
