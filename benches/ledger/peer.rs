@@ -1,4 +1,5 @@
-//! forkpress beside foremerge: the same calls fill both ledgers, and the timed runs alternate.
+//! forkpress beside foremerge: the same calls fill both ledgers. The timed runs alternate,
+//! so each finds the caches as the other tool left them; publish is also timed in an unbroken series.
 
 use std::path::Path;
 use std::process::Command;
@@ -64,18 +65,24 @@ fn compare(tools: &[Tool; 2], shape: &Shape) {
         );
     };
     let agents = [0, 1].map(|side| tools[side].fill(folders[side].path(), shape));
-    let bytes =
-        |side: usize| folders[side].path().join(tools[side].ledger).metadata().unwrap().len();
-    row("ledger, MB", [0, 1].map(|side| bytes(side) as f64 / 1e6));
+    let ledgers = [0, 1].map(|side| folders[side].path().join(tools[side].ledger));
+    let filled = ledgers.each_ref().map(|ledger| std::fs::read(ledger).unwrap());
+    row("ledger, MB", filled.each_ref().map(|bytes| bytes.len() as f64 / 1e6));
 
-    let medians = |line: &dyn Fn(usize, usize) -> String, check: &dyn Fn(&Value)| {
+    let in_turn: Vec<_> = (0..WARM_UPS + SAMPLES).flat_map(|n| [(0, n), (1, n)]).collect();
+    let mut in_series = in_turn.clone();
+    in_series.sort();
+    type Order = [(usize, usize)];
+    let medians = |order: &Order, line: &dyn Fn(usize, usize) -> String, check: &dyn Fn(&Value)| {
+        // Each measure starts from the same intents.
+        for (ledger, bytes) in ledgers.iter().zip(&filled) {
+            forkpress::durable::write(ledger, bytes, forkpress::durable::PRIVATE).unwrap();
+        }
         let mut times = [Vec::new(), Vec::new()];
-        for sample in 0..WARM_UPS + SAMPLES {
-            for side in [0, 1] {
-                let (time, data) = tools[side].call(folders[side].path(), &line(side, sample));
-                check(&data);
-                times[side].extend((sample >= WARM_UPS).then_some(time));
-            }
+        for &(side, sample) in order {
+            let (time, data) = tools[side].call(folders[side].path(), &line(side, sample));
+            check(&data);
+            times[side].extend((sample >= WARM_UPS).then_some(time));
         }
         times.map(|mut times| {
             times.sort_by(f64::total_cmp);
@@ -90,7 +97,7 @@ fn compare(tools: &[Tool; 2], shape: &Shape) {
             .map(|group| group["count"].as_u64().unwrap());
         assert_eq!(counts.sum::<u64>(), shape.intents as u64);
     };
-    row("status, ms", medians(&|_, _| "status".into(), &counts_all));
+    row("status, ms", medians(&in_turn, &|_, _| "status".into(), &counts_all));
     let publish = |side: usize, name: String, file: &str| {
         format!(
             "intent publish --agent {} --task {name} --summary {name} --scope file:{file}=modify",
@@ -99,12 +106,14 @@ fn compare(tools: &[Tool; 2], shape: &Shape) {
     };
     let conflicts = |data: &Value| data["conflicts"].as_array().unwrap().len();
     let apart = |side, n| publish(side, format!("new{n}"), &format!("new{n}"));
-    row("publish, ms", medians(&apart, &|data| assert_eq!(conflicts(data), 0)));
+    for (measure, order) in [("publish, ms", &in_turn), ("publish in series, ms", &in_series)] {
+        row(measure, medians(order, &apart, &|data| assert_eq!(conflicts(data), 0)));
+    }
     if shape.on_hot_file > 0 {
         let hot = |side, n| publish(side, format!("hot{n}"), HOT_FILE);
         row(
             "publish on hot file, ms",
-            medians(&hot, &|data| assert!(conflicts(data) >= shape.on_hot_file)),
+            medians(&in_turn, &hot, &|data| assert!(conflicts(data) >= shape.on_hot_file)),
         );
     }
 }
