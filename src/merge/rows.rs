@@ -130,6 +130,8 @@ pub struct RowMerger<'a> {
     pub ids: &'a mut Ids,
     pub findings: &'a mut Findings,
     pub has_work: bool,
+    /// Whether its rows can be renumbered, once a collision has raised the question.
+    pub has_plain_ids: Option<bool>,
 }
 
 impl RowMerger<'_> {
@@ -275,9 +277,12 @@ impl RowMerger<'_> {
     /// A new ID for the yielder's row, if it can have one.
     fn renumbering(&mut self, row: &Row) -> Result<Option<Alias>> {
         let (table, rules) = (self.table, self.rules);
-        if !matches!(self.attempt.mode, Mode::Merge | Mode::Ancestors)
-            || !has_plain_ids(&self.attempt.source.database, table, rules)?
-        {
+        if !matches!(self.attempt.mode, Mode::Merge | Mode::Ancestors) {
+            return Ok(None);
+        }
+        let ask = || has_plain_ids(&self.attempt.source.database, table, rules);
+        let is_plain = self.has_plain_ids.map_or_else(ask, Ok)?;
+        if !*self.has_plain_ids.insert(is_plain) {
             return Ok(None);
         }
         let Some(from) = rules.layout.integer(row, &table.key[0]) else { return Ok(None) };

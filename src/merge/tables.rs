@@ -172,6 +172,7 @@ impl TableMerge<'_> {
             ids,
             findings,
             has_work: false,
+            has_plain_ids: None,
         };
         for (identity, versions) in &mut self.rows {
             versions.result = merger.merge(identity, versions)?;
