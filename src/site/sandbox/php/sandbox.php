@@ -1,0 +1,37 @@
+<?php
+// The parts of a sandbox.
+
+declare(strict_types=1);
+
+namespace Forkpress;
+
+require __DIR__ . '/early.php';
+require __DIR__ . '/branch.php';
+require __DIR__ . '/paths.php';
+require __DIR__ . '/caches.php';
+require __DIR__ . '/mail.php';
+require __DIR__ . '/http.php';
+require __DIR__ . '/streams.php';
+
+function isolate(Branch $branch): void
+{
+    Branch::$current = $branch;
+    pin_paths($branch);
+    relocate_options($branch);
+    relocate_uploads($branch);
+    leave_shared_caches();
+    revalidate_patterns();
+    stop_background_work();
+    keep_mail($branch->path('must_use'));
+    guard_http($branch);
+    GuardedStream::install();
+}
+
+function stop_background_work(): void
+{
+    pin(['DISABLE_WP_CRON' => true, 'ALTERNATE_WP_CRON' => false, 'AUTOMATIC_UPDATER_DISABLED' => true]);
+    // A system's cron job may call wp-cron.php, whatever the constants say.
+    hook('pre_get_ready_cron_jobs', fn (): array => []);
+    hook('action_scheduler_allow_async_request_runner', fn (): bool => false);
+    hook('automatic_updater_disabled', fn (): bool => true);
+}
