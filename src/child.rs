@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 use crate::error::IoContext;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 const POLL: Duration = Duration::from_millis(5);
 /// A daemon that left the process group may keep the pipes open for ever.
@@ -64,7 +64,9 @@ pub fn run(
     drop(warden);
     let status = child.wait().at("wait for", Path::new(program))?;
     if stop.load(Ordering::Relaxed) {
-        return Err(Error::failed("INTERRUPTED", "the check was interrupted").hint("run it again"));
+        return Err(
+            Error::failed(Code::Interrupted, "the check was interrupted").hint("run it again")
+        );
     }
     let [stdout, stderr] = tails.map(|tail| tail.map(Tail::finish).unwrap_or_default());
     Ok(Outcome { exit_code: status.code(), timed_out: cut_short, stdout, stderr, duration })

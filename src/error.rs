@@ -4,6 +4,8 @@ use std::fmt;
 use std::io;
 use std::path::Path;
 
+use serde::Serialize;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The class of a failure. Each has its own exit code.
@@ -32,11 +34,95 @@ impl ErrorKind {
     }
 }
 
+/// What failed, for scripts. The names are a contract: add to them, and change none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Code {
+    Abandoned,
+    AlreadyExists,
+    AlreadyServing,
+    AuditFailed,
+    BlockingConflict,
+    BranchDirty,
+    BrokenSymlink,
+    CannotListen,
+    CannotUndo,
+    CheckFailed,
+    CommandFailed,
+    ConflictClosed,
+    Constraint,
+    CorruptDatabase,
+    CorruptStore,
+    DatabaseBehind,
+    DatabaseMissing,
+    DiskFull,
+    DriverFailed,
+    Failpoint,
+    Forbidden,
+    GitError,
+    GitMissing,
+    InsideDocroot,
+    IntegrityFailed,
+    IntentReaped,
+    Internal,
+    Interrupted,
+    InvalidBranchName,
+    InvalidChoice,
+    InvalidConfig,
+    InvalidInput,
+    InvalidToken,
+    InvalidTransition,
+    Io,
+    LaterWrites,
+    Locked,
+    MassDeletion,
+    McpError,
+    MergeConflicts,
+    NotADatabase,
+    NotFound,
+    NotInitialized,
+    NoBase,
+    PermissionDenied,
+    PhpFailed,
+    PhpMissing,
+    PrivatePath,
+    ProtectedBranch,
+    ReadOnlyPath,
+    RecoveryPending,
+    ResourceLimit,
+    RollbackFailed,
+    Sqlite,
+    StaleChangeset,
+    StalePush,
+    StateRace,
+    TargetDiverged,
+    TooLarge,
+    TooSlow,
+    UnmergedWork,
+    UnrelatedHistory,
+    UnsafePath,
+    UnsafeSymlink,
+    UnsatisfiedDependency,
+    UnsupportedFile,
+    UnsupportedFormat,
+    UnsupportedRef,
+    UnsupportedSchema,
+    Usage,
+    ValidatorFailed,
+    VerificationFailed,
+    WrongOwner,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Error {
     pub kind: ErrorKind,
-    /// Stable, in `SCREAMING_SNAKE_CASE`.
-    pub code: &'static str,
+    pub code: Code,
     pub message: String,
     pub hint: Option<String>,
 }
@@ -44,32 +130,32 @@ pub struct Error {
 const DISK_FULL_HINT: &str = "free some space (`forkpress gc` may help), then try again";
 
 impl Error {
-    pub fn new(kind: ErrorKind, code: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(kind: ErrorKind, code: Code, message: impl Into<String>) -> Self {
         Self { kind, code, message: message.into(), hint: None }
     }
 
-    pub fn failed(code: &'static str, message: impl Into<String>) -> Self {
+    pub fn failed(code: Code, message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Failed, code, message)
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Usage, "USAGE", message)
+        Self::new(ErrorKind::Usage, Code::Usage, message)
     }
 
     /// A fault in forkpress itself.
     pub fn internal(detail: impl fmt::Display) -> Self {
-        Self::failed("INTERNAL", format!("internal error: {detail}"))
+        Self::failed(Code::Internal, format!("internal error: {detail}"))
             .hint("please report it, with the output of the same command run with `-vv`")
     }
 
     /// Something that forkpress stored cannot be read back as it was written.
     pub fn damaged_store(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Damaged, "CORRUPT_STORE", message)
+        Self::new(ErrorKind::Damaged, Code::CorruptStore, message)
             .hint("run `forkpress integrity check --full`")
     }
 
     pub fn corrupt_database(detail: impl fmt::Display) -> Self {
-        Self::failed("CORRUPT_DATABASE", format!("the database is corrupt: {detail}"))
+        Self::failed(Code::CorruptDatabase, format!("the database is corrupt: {detail}"))
             .hint("inspect it with `sqlite3 FILE 'PRAGMA integrity_check'`, and restore it first")
     }
 
@@ -77,7 +163,7 @@ impl Error {
     pub fn newer_format(what: impl fmt::Display, found: u64, supported: u64) -> Self {
         let message =
             format!("{what} has format version {found}; this forkpress reads up to {supported}");
-        Self::failed("UNSUPPORTED_FORMAT", message).hint("upgrade forkpress")
+        Self::failed(Code::UnsupportedFormat, message).hint("upgrade forkpress")
     }
 
     #[must_use]
@@ -104,37 +190,37 @@ impl std::error::Error for Error {}
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode as Code;
+        use rusqlite::ErrorCode as Sqlite;
         let extended = error.sqlite_extended_error_code();
         match error.sqlite_error_code() {
             // Only the snapshot VFS returns this code.
             _ if extended == Some(rusqlite::ffi::SQLITE_IOERR_DATA) => {
                 Self::damaged_store("a stored database page is missing or damaged")
             }
-            Some(Code::DatabaseBusy | Code::DatabaseLocked) => {
-                Self::new(ErrorKind::Locked, "LOCKED", "another process holds the database's lock")
+            Some(Sqlite::DatabaseBusy | Sqlite::DatabaseLocked) => {
+                Self::new(ErrorKind::Locked, Code::Locked, "another process holds the database's lock")
                     .hint("try again when it has finished, or raise `lock_timeout` in the config")
             }
             // SQLite reports a wal-index that has no room to grow as an I/O error.
-            code if code == Some(Code::DiskFull) || extended == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => {
-                Self::failed("DISK_FULL", "the disk is full").hint(DISK_FULL_HINT)
+            code if code == Some(Sqlite::DiskFull) || extended == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => {
+                Self::failed(Code::DiskFull, "the disk is full").hint(DISK_FULL_HINT)
             }
-            Some(Code::DatabaseCorrupt) => Self::corrupt_database(error),
-            Some(Code::NotADatabase) => Self::failed("NOT_A_DATABASE", "not an SQLite database")
+            Some(Sqlite::DatabaseCorrupt) => Self::corrupt_database(error),
+            Some(Sqlite::NotADatabase) => Self::failed(Code::NotADatabase, "not an SQLite database")
                 .hint("restore the file, or correct `database` in the config"),
-            Some(Code::SystemIoFailure | Code::CannotOpen | Code::ReadOnly) => {
-                Self::failed("IO", format!("SQLite: {error}")).hint(
+            Some(Sqlite::SystemIoFailure | Sqlite::CannotOpen | Sqlite::ReadOnly) => {
+                Self::failed(Code::Io, format!("SQLite: {error}")).hint(
                     "check the disk's space and health, and that this user may write to the database and its folder",
                 )
             }
-            _ => Self::failed("SQLITE", format!("SQLite: {error}")),
+            _ => Self::failed(Code::Sqlite, format!("SQLite: {error}")),
         }
     }
 }
 
 impl From<git2::Error> for Error {
     fn from(error: git2::Error) -> Self {
-        Self::failed("GIT_ERROR", format!("Git: {}", error.message()))
+        Self::failed(Code::GitError, format!("Git: {}", error.message()))
             .hint("check the disk's space, then run `forkpress integrity check`")
     }
 }
@@ -151,11 +237,11 @@ impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
             let message = format!("cannot {action} {}: {error}", path.display());
             match error.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                    Error::failed("DISK_FULL", message).hint(DISK_FULL_HINT)
+                    Error::failed(Code::DiskFull, message).hint(DISK_FULL_HINT)
                 }
-                io::ErrorKind::PermissionDenied => Error::failed("PERMISSION_DENIED", message)
+                io::ErrorKind::PermissionDenied => Error::failed(Code::PermissionDenied, message)
                     .hint("run forkpress as the site's owner, or correct that path's permissions"),
-                _ => Error::failed("IO", message).hint("check that path, then try again"),
+                _ => Error::failed(Code::Io, message).hint("check that path, then try again"),
             }
         })
     }

@@ -25,7 +25,7 @@ pub mod verify;
 pub mod wording;
 pub mod workflow;
 
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Code, Error, ErrorKind, Result};
 
 /// Locks a mutex. None of ours guards state that a panic could leave half-changed.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

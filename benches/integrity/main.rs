@@ -11,6 +11,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
 use fixture::Fixture;
+use forkpress::Code;
 use forkpress::audit::{self, Depth};
 use forkpress::project::MAIN;
 use forkpress::verify::{self, Inspection};
@@ -89,7 +90,7 @@ fn describe_and_control(fixture: &Fixture, rows: i64, budget: &Budget) {
     for damaged in fixture.damaged(rows) {
         for reconcile in [verify::reconcile, verify::reconcile_by_scan] {
             let rejected = reconcile(&fixture.before, &damaged, &fixture.plan).unwrap_err();
-            assert_eq!(rejected.code, "VERIFICATION_FAILED");
+            assert_eq!(rejected.code, Code::VerificationFailed);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use super::Depth;
-use crate::{Error, ErrorKind};
+use crate::{Code, Error, ErrorKind};
 
 pub(super) const REPAIR: &str = "run `forkpress integrity repair`";
 
@@ -54,7 +54,7 @@ impl Finding {
         let is_foreign =
             ["no such collation", "no such function", "unknown function", "no such module"]
                 .iter()
-                .any(|words| error.code == "SQLITE" && error.message.contains(words));
+                .any(|words| error.code == Code::Sqlite && error.message.contains(words));
         let remedy =
             error.hint.as_deref().unwrap_or("run `PRAGMA integrity_check` from the site itself");
         let make =
@@ -118,6 +118,6 @@ impl Report {
             1 => format!("{}: {}", first.subject, first.message),
             count => format!("{count} errors, the first in {}: {}", first.subject, first.message),
         };
-        Some(Error::new(ErrorKind::Damaged, "INTEGRITY_FAILED", message).hint(&first.remedy))
+        Some(Error::new(ErrorKind::Damaged, Code::IntegrityFailed, message).hint(&first.remedy))
     }
 }

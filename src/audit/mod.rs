@@ -21,16 +21,18 @@ pub use last::LastAudit;
 use crate::ledger::{self, Home};
 use crate::project::{Layout, Project};
 pub use crate::verify::Depth;
-use crate::{Result, durable};
+use crate::{Code, Result, durable};
 
 /// Audits a site project. With `only`, other branches' sites and snapshots are left out.
 pub fn check_project(layout: Layout, only: Option<&str>, depth: Depth) -> Result<Report> {
     let (project, faults) = Project::open_wreck(layout)?;
     let names = branch_names(&project, only)?;
     let mut report = Report::new(depth);
-    let has_config = faults.iter().all(|fault| fault.code == "CORRUPT_STORE");
+    let has_config = faults.iter().all(|fault| fault.code == Code::CorruptStore);
     report.findings.extend(faults.iter().map(|fault| match fault.code {
-        "CORRUPT_STORE" => Finding::error("store_damaged", "snapshots", fault, snapshots::REMEDY),
+        Code::CorruptStore => {
+            Finding::error("store_damaged", "snapshots", fault, snapshots::REMEDY)
+        }
         _ => Finding::error(
             "config_invalid",
             "config.toml",

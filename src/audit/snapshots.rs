@@ -12,7 +12,7 @@ use crate::sqlite::Database;
 use crate::sqlite::pages::{Image, ImageId, PageSurvey, Store};
 use crate::sqlite::sql::{quote, quote_all};
 use crate::tree::ObjectSurvey;
-use crate::{Result, verify};
+use crate::{Code, Result, verify};
 
 pub(super) const REMEDY: &str = "`forkpress integrity repair` restores what a live site still has; \
     for the rest, restore .forkpress/snapshots and .forkpress/git from a backup";
@@ -100,7 +100,7 @@ fn read_rows(
     jobs.extend(images.iter().filter(|id| !paired.contains(&Some(**id))).map(|id| (None, *id)));
     let store = &project.pages;
     let fault = |(before, id)| {
-        Some((id, read(store, before, id).err().filter(|error| error.code != "SQLITE")?))
+        Some((id, read(store, before, id).err().filter(|error| error.code != Code::Sqlite)?))
     };
     jobs.into_par_iter().filter_map(fault).collect()
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use forkpress::error::IoContext;
 use forkpress::project::{Access, Layout, Project, not_initialized};
-use forkpress::{Error, Result, workflow};
+use forkpress::{Code, Error, Result, workflow};
 use nix::unistd::{self, Gid, Uid, User};
 
 use super::report::Output;
@@ -54,7 +54,7 @@ pub fn become_owner_of(path: &Path) -> Result<()> {
     if owner == Uid::effective().as_raw() {
         return Ok(());
     }
-    Err(Error::failed("WRONG_OWNER", format!("{} belongs to user {owner}", path.display()))
+    Err(Error::failed(Code::WrongOwner, format!("{} belongs to user {owner}", path.display()))
         .hint("run forkpress as that user, or as root"))
 }
 

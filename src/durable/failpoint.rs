@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::process::{Signal, getpid, kill_process};
 
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// Every step that has a `before-` and an `after-` failpoint.
 pub const STEPS: &[&str] = &[
@@ -118,8 +118,10 @@ fn hit(prefix: &str, step: &str) -> Result<()> {
         return Ok(());
     };
     match armed.action {
-        Action::Error => Err(Error::failed("FAILPOINT", format!("failpoint {} fired", armed.name))
-            .hint("unset FORKPRESS_TEST_FAILPOINT")),
+        Action::Error => {
+            Err(Error::failed(Code::Failpoint, format!("failpoint {} fired", armed.name))
+                .hint("unset FORKPRESS_TEST_FAILPOINT"))
+        }
         Action::Exit => std::process::exit(EXIT_CODE),
         Action::Term => {
             let _ = kill_process(getpid(), Signal::TERM);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags};
 
 use crate::error::{IoContext, unless_missing};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// Files that [`write`] is still filling start with this; after a crash they are litter.
 pub const TEMP_PREFIX: &str = ".tmp-";
@@ -26,7 +26,7 @@ pub fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
             return Ok(bytes);
         }
     }
-    Err(Error::failed("RESOURCE_LIMIT", format!("{} has over {limit} bytes", path.display()))
+    Err(Error::failed(Code::ResourceLimit, format!("{} has over {limit} bytes", path.display()))
         .hint("check that this is the right file"))
 }
 

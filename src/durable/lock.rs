@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::error::IoContext;
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 /// A held `flock`. The lock file is never unlinked, so all processes lock the same inode.
 #[derive(Debug)]
@@ -39,7 +39,7 @@ impl Lock {
                 }
                 Err(TryLockError::WouldBlock) => {
                     let message = format!("another forkpress holds {}", path.display());
-                    return Err(Error::new(ErrorKind::Locked, "LOCKED", message).hint(
+                    return Err(Error::new(ErrorKind::Locked, Code::Locked, message).hint(
                         "try again when it has finished, or raise `queue_timeout` in the config",
                     ));
                 }

@@ -12,7 +12,7 @@ use super::intents::Work;
 use super::life::later;
 use super::store::new_id;
 use super::{Conflict, DEFAULT_LIMIT, Intent, IntentStatus, Ledger, Scope, ScopeSpec};
-use crate::{Error, Result, clock};
+use crate::{Code, Error, Result, clock};
 
 pub const DEFAULT_LEASE_SECONDS: u64 = 3600;
 const MAX_LEASE_SECONDS: u64 = 86_400;
@@ -201,7 +201,7 @@ impl Ledger {
             let mut work = self.own_open_work(agent_id, &request.intent_id)?;
             if let Some(scope) = scopes.iter().find(|s| !work.claims.iter().any(|c| c.is_on(s))) {
                 return Err(Error::failed(
-                    "NOT_FOUND",
+                    Code::NotFound,
                     format!("the intent has no claim on {scope}"),
                 )
                 .hint(format!("`forkpress intent show {}` lists its claims", work.intent.id)));

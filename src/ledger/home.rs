@@ -9,7 +9,7 @@ use super::changesets::{BranchChanges, git};
 use super::input::invalid;
 use crate::error::IoContext;
 use crate::project::{Config, Layout};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// The stored name of a repository's main worktree. Linked ones go by Git's own names for them,
 /// which hold when a worktree moves.
@@ -221,7 +221,7 @@ impl Home {
 }
 
 fn no_branch(name: &str) -> Error {
-    Error::failed("NOT_FOUND", format!("there is no branch `{name}`"))
+    Error::failed(Code::NotFound, format!("there is no branch `{name}`"))
         .hint("`forkpress branch list` shows the branches")
 }
 

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -31,7 +31,7 @@ impl<T> Page<T> {
 }
 
 pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
-    Error::failed("INVALID_INPUT", message).hint(hint)
+    Error::failed(Code::InvalidInput, message).hint(hint)
 }
 
 pub fn name(field: &str, value: &str) -> Result<String> {

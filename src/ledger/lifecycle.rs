@@ -5,12 +5,12 @@ use serde_json::json;
 use super::intents::Work;
 use super::life::Liveness;
 use super::{ChangeSetStatus, Gate, Intent, IntentStatus, Ledger, input};
-use crate::{Error, Result, clock};
+use crate::{Code, Error, Result, clock};
 
 impl Work {
     pub fn wrong_state(&self, action: &str, hint: impl Into<String>) -> Error {
         let Intent { id, status, .. } = &self.intent;
-        Error::failed("INVALID_TRANSITION", format!("cannot {action} {id}: it is {status}"))
+        Error::failed(Code::InvalidTransition, format!("cannot {action} {id}: it is {status}"))
             .hint(hint)
     }
 
@@ -19,7 +19,7 @@ impl Work {
         if owner == agent_id {
             return Ok(());
         }
-        Err(Error::failed("FORBIDDEN", format!("{id} belongs to {owner}"))
+        Err(Error::failed(Code::Forbidden, format!("{id} belongs to {owner}"))
             .hint("if its owner is gone, take it over with `forkpress work adopt`"))
     }
 
@@ -27,7 +27,7 @@ impl Work {
         let Intent { id, agent_id, status, .. } = &self.intent;
         if let Some(notice) = self.intent.reaped_notice() {
             let hint = format!("`forkpress work restore {id} --agent {agent_id}` gives it back");
-            return Err(Error::failed("INTENT_REAPED", notice).hint(hint));
+            return Err(Error::failed(Code::IntentReaped, notice).hint(hint));
         }
         match status.is_open() {
             true => Ok(()),
@@ -44,7 +44,7 @@ impl Work {
             Some(Gate::LiveClaim) => "holds a live lease on it".into(),
             Some(Gate::OpenChangeSet) | None => return Ok(()),
         };
-        Err(Error::failed("FORBIDDEN", format!("{id} belongs to {agent_id}, who {why}"))
+        Err(Error::failed(Code::Forbidden, format!("{id} belongs to {agent_id}, who {why}"))
             .hint("ask its owner, or wait: `forkpress work reap --dry-run` shows until when"))
     }
 }

@@ -27,7 +27,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
 
 use crate::ledger::Home;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 use session::Session;
 use tool::Tool;
 
@@ -69,7 +69,7 @@ impl Server {
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {
-    Error::failed("MCP_ERROR", format!("MCP: {error}"))
+    Error::failed(Code::McpError, format!("MCP: {error}"))
         .hint("start `forkpress mcp` from an MCP client")
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use crate::ledger::{Home, KeepAlive, Ledger};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 pub struct Session {
     pub home: Home,
@@ -37,8 +37,11 @@ impl Session {
     pub fn check_command(&self, name: &str) -> Result<Vec<String>> {
         let command = self.checks.get(name).ok_or_else(|| {
             let known: Vec<_> = self.checks.keys().collect();
-            Error::failed("NOT_FOUND", format!("there is no check `{name}`; there are {known:?}"))
-                .hint("an operator adds one with `forkpress mcp --check NAME=COMMAND`")
+            Error::failed(
+                Code::NotFound,
+                format!("there is no check `{name}`; there are {known:?}"),
+            )
+            .hint("an operator adds one with `forkpress mcp --check NAME=COMMAND`")
         })?;
         Ok(vec!["sh".into(), "-c".into(), command.clone()])
     }

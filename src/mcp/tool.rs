@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Session;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 type Call = Box<dyn Fn(&Session, Value) -> Result<Value> + Send + Sync>;
 
@@ -28,7 +28,7 @@ impl Tool {
     ) -> Self {
         let call: Call = Box::new(move |session, arguments| {
             let arguments = serde_json::from_value(arguments).map_err(|error| {
-                Error::failed("INVALID_INPUT", error.to_string())
+                Error::failed(Code::InvalidInput, error.to_string())
                     .hint("see the tool's input schema")
             })?;
             serde_json::to_value(run(session, arguments)?).map_err(Error::internal)
@@ -54,7 +54,7 @@ impl Tool {
         let result = (self.call)(session, arguments.into());
         // Afterwards, so that the call itself can tell a returning agent what was reaped meanwhile.
         if let Some(Err(error)) = actor.map(|id| session.keep_alive(&id))
-            && error.code != "NOT_FOUND"
+            && error.code != Code::NotFound
         {
             tracing::warn!(%error, "the agent is not being kept alive");
         }

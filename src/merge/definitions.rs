@@ -6,7 +6,7 @@ use super::attempt::{Attempt, Findings};
 use super::rulings::Likeness;
 use super::wordpress::legacy_twin;
 use crate::Result;
-use crate::plan::{Conflict, Place, Side};
+use crate::plan::{Conflict, ConflictKind, Place, Side};
 use crate::sqlite::{Clause, Column, Row, Table};
 
 /// Both sides have the table, with the same key. On a conflict, the target's part stands.
@@ -28,11 +28,16 @@ pub fn merge(
         }
     }
     let conflict = |reason: String| {
-        Conflict::new("schema-conflict", whole.clone(), format!("table {}", target.name), reason)
-            .showing(
-                "definition",
-                [base, Some(source), Some(target)].map(|table| Some(table?.sql.as_str().into())),
-            )
+        Conflict::new(
+            ConflictKind::SchemaConflict,
+            whole.clone(),
+            format!("table {}", target.name),
+            reason,
+        )
+        .showing(
+            "definition",
+            [base, Some(source), Some(target)].map(|table| Some(table?.sql.as_str().into())),
+        )
     };
     let disagreement = attempt.disagreement([base.is_some(), true, true]);
 
@@ -105,8 +110,9 @@ fn merge_column<'t>(
     }
     if winner.is_none() {
         let subject = format!("column {name} of {}", table.name);
-        let mut conflict = Conflict::new("schema-column-conflict", place, subject, reason)
-            .showing("definition", definitions.map(|clause| Some(clause?.sql.as_str().into())));
+        let mut conflict =
+            Conflict::new(ConflictKind::SchemaColumnConflict, place, subject, reason)
+                .showing("definition", definitions.map(|clause| Some(clause?.sql.as_str().into())));
         // Without a key, a row that lost a column cannot be matched with one that kept it.
         if table.key.is_empty() && (source.is_none() || target.is_none()) {
             conflict.places.push(Place::Table(table.name.to_ascii_lowercase()));

@@ -8,7 +8,7 @@ use super::attempt::{Attempt, Findings};
 use super::renames;
 use super::rulings::Likeness;
 use super::wordpress::PreviewUrls;
-use crate::plan::{Choice, Conflict, Decision, Place, Side};
+use crate::plan::{Choice, Conflict, ConflictKind, Decision, Place, Side};
 use crate::tree::{Content, Entry, FileChange, Scope, path};
 use crate::{Result, content};
 
@@ -242,18 +242,18 @@ fn conflict(attempt: &Attempt<'_>, paths: &Paths, path: &BStr) -> Result<Conflic
         [_, source @ None, _] | [_, source, None] if about != path => {
             let side = if source.is_none() { Side::Source } else { Side::Target };
             reason = attempt.contrast(side, "deleted", "its files were changed");
-            "file-directory-delete-conflict"
+            ConflictKind::FileDirectoryDeleteConflict
         }
-        [_, None, _] => "file-source-deleted",
-        [_, _, None] => "file-target-deleted",
+        [_, None, _] => ConflictKind::FileSourceDeleted,
+        [_, _, None] => ConflictKind::FileTargetDeleted,
         [_, Some(source), Some(target)]
             if std::mem::discriminant(source) != std::mem::discriminant(target) =>
         {
             reason = attempt.contrast(Side::Source, "of one type", "of another");
-            "file-type-conflict"
+            ConflictKind::FileTypeConflict
         }
-        [None, ..] => "file-add-collision",
-        _ => "file-conflict",
+        [None, ..] => ConflictKind::FileAddCollision,
+        _ => ConflictKind::FileConflict,
     };
     let show = |entry: Option<&Entry>| -> Result<_> {
         let Some(entry) = entry else { return Ok(None) };

@@ -6,7 +6,7 @@ use super::attempt::{Attempt, Findings};
 use super::rows::show;
 use super::wordpress::PreviewUrls;
 use crate::Result;
-use crate::plan::{Conflict, Place, Side, Step};
+use crate::plan::{Conflict, ConflictKind, Place, Side, Step};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, ForeignKey, Layout, Row, Schema, Table, Value};
@@ -53,8 +53,12 @@ pub fn check(
             for row in orphans {
                 let place = Place::Row(name.clone(), rules.identity(&row, &urls));
                 let reason = format!("it refers to a row of {} that would be gone", key.parent);
-                let mut conflict =
-                    Conflict::new("foreign-key-violation", place, rules.describe(&row), reason);
+                let mut conflict = Conflict::new(
+                    ConflictKind::ForeignKeyViolation,
+                    place,
+                    rules.describe(&row),
+                    reason,
+                );
                 conflict.last_resort.push(Place::Definition(name.clone()));
                 let parent = match result.schema.table(&key.parent) {
                     Some(parent) => find_parent(attempt, parent, &key, &values(&row))?,

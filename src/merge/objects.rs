@@ -8,7 +8,7 @@ use super::attempt::{Attempt, Findings};
 use super::rulings::Likeness;
 use super::tables::TableMerge;
 use crate::Result;
-use crate::plan::{Action, Conflict, Decision, Place, Side, Step};
+use crate::plan::{Action, Conflict, ConflictKind, Decision, Place, Side, Step};
 use crate::sqlite::sql::{self, quote};
 use crate::sqlite::{Database, Object, ObjectKind, Scratch, Value};
 
@@ -28,7 +28,7 @@ fn versions<'a>(attempt: &Attempt<'a>, key: &Key) -> [Option<&'a Object>; 3] {
 pub fn conflict(attempt: &Attempt<'_>, key: &Key, reason: String) -> Conflict {
     let (kind, name) = key.clone();
     let subject = format!("{} {name}", kind.keyword());
-    Conflict::new("schema-conflict", Place::Object(kind, name), subject, reason).showing(
+    Conflict::new(ConflictKind::SchemaConflict, Place::Object(kind, name), subject, reason).showing(
         "definition",
         versions(attempt, key).map(|object| Some(object?.definition.sql.as_str().into())),
     )
@@ -113,7 +113,8 @@ fn merge_user_version(
     let side = attempt.rulings.pick(&Place::UserVersion, Likeness::of(numbers));
     if side.is_none() {
         let (subject, reason) = ("PRAGMA user_version".into(), attempt.disagreement([true; 3]));
-        let conflict = Conflict::new("schema-conflict", Place::UserVersion, subject, reason);
+        let conflict =
+            Conflict::new(ConflictKind::SchemaConflict, Place::UserVersion, subject, reason);
         let shown = numbers.map(|number| Some(number.to_string().into()));
         findings.conflicts.push(conflict.showing("value", shown));
     }

@@ -5,9 +5,9 @@ use super::counters::{self, Ids};
 use super::rows::show;
 use super::wordpress::{PreviewUrls, redescribe};
 use super::{Mode, State, foreign_keys, objects, tables, virtual_tables};
-use crate::plan::{self, Action, Conflict, Place, Refusal, Side, Step};
+use crate::plan::{self, Action, Conflict, ConflictKind, Place, Refusal, Side, Step};
 use crate::sqlite::{Database, Scratch};
-use crate::{Error, Result, verify};
+use crate::{Code, Error, Result, verify};
 
 #[tracing::instrument(level = "debug", skip_all)]
 pub(super) fn rehearse(database: &Database, step: &Step) -> Result<Result<Database, Vec<Refusal>>> {
@@ -28,7 +28,7 @@ pub(super) fn rehearse(database: &Database, step: &Step) -> Result<Result<Databa
 pub fn rehearse_exactly(database: &Database, step: &Step) -> Result<Database> {
     rehearse(database, step)?.map_err(|refusals| {
         Error::failed(
-            "CONSTRAINT",
+            Code::Constraint,
             format!("the schema refuses a derived change: {}", refusals[0].reason()),
         )
         .hint("remove that constraint, or make the two sides agree by hand")
@@ -98,7 +98,8 @@ fn conflict(attempt: &Attempt<'_>, draft: &Draft<'_>, step: &Step, refusal: Refu
             let name =
                 if let Place::Definition(name) = &place { name.clone() } else { String::new() };
             let versions = attempt.definitions(&name).map(|table| Some(table?.sql.as_str().into()));
-            let conflict = Conflict::new("schema-conflict", place, format!("table {name}"), reason);
+            let conflict =
+                Conflict::new(ConflictKind::SchemaConflict, place, format!("table {name}"), reason);
             Conflict {
                 last_resort: vec![Place::Table(name)],
                 ..conflict.showing("definition", versions)
@@ -108,8 +109,12 @@ fn conflict(attempt: &Attempt<'_>, draft: &Draft<'_>, step: &Step, refusal: Refu
             let merge = &draft.tables[&table];
             let rules = &merge.rules;
             let place = |row| merge.place(&rules.identity(row, &PreviewUrls::default()));
-            let mut conflict =
-                Conflict::new("constraint-violation", place(&row), rules.describe(&row), reason);
+            let mut conflict = Conflict::new(
+                ConflictKind::ConstraintViolation,
+                place(&row),
+                rules.describe(&row),
+                reason,
+            );
             conflict.last_resort.push(Place::Definition(table));
             let new_indexes =
                 step.created_objects.iter().filter(|object| object.table == rules.name);
@@ -117,7 +122,7 @@ fn conflict(attempt: &Attempt<'_>, draft: &Draft<'_>, step: &Step, refusal: Refu
                 .last_resort
                 .extend(new_indexes.map(|object| Place::Object(object.kind, object.key().1)));
             if let Some(other) = &collides_with {
-                conflict.kind = "unique-collision";
+                conflict.kind = ConflictKind::UniqueCollision;
                 conflict.reason =
                     format!("it collides with {}: {}", rules.describe(other), conflict.reason);
                 conflict.places.push(place(other));

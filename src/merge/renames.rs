@@ -7,7 +7,7 @@ use bstr::{BString, ByteSlice};
 use super::attempt::{Attempt, Findings};
 use super::files::{self, Paths};
 use crate::Result;
-use crate::plan::{Conflict, Decision, Place, Side};
+use crate::plan::{Conflict, ConflictKind, Decision, Place, Side};
 use crate::tree::{Content, path};
 
 /// The share of its lines, in percent, that a file must keep to count as renamed and edited.
@@ -82,7 +82,7 @@ fn renamed_twice(
         attempt.contrast(Side::Source, &format!("renamed to {theirs}"), &format!("to {ours}"));
     let names = [old, theirs, ours];
     let conflict = Conflict::new(
-        "file-rename-conflict",
+        ConflictKind::FileRenameConflict,
         Place::Path(old.clone()),
         format!("file {old}"),
         reason,

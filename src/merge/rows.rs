@@ -11,7 +11,7 @@ use super::counters::Ids;
 use super::rulings::Likeness;
 use super::wordpress::{PreviewUrls, Role, TableRules, Treatment};
 use crate::Result;
-use crate::plan::{Alias, Choice, Conflict, Decision, Place, RowChange, Side};
+use crate::plan::{Alias, Choice, Conflict, ConflictKind, Decision, Place, RowChange, Side};
 use crate::sqlite::diff::RowDiff;
 use crate::sqlite::{Layout, Row, Table, Value};
 
@@ -244,9 +244,9 @@ impl RowMerger<'_> {
         let mut reason = attempt.disagreement(versions.map(|rows| !rows.is_empty()));
         let mut both = Vec::new();
         let kind = match versions {
-            _ if attempt.rulings.is_disputed(&place) => "ambiguous-base",
-            [_, [], _] => "row-source-deleted",
-            [_, _, []] => "row-target-deleted",
+            _ if attempt.rulings.is_disputed(&place) => ConflictKind::AmbiguousBase,
+            [_, [], _] => ConflictKind::RowSourceDeleted,
+            [_, _, []] => ConflictKind::RowTargetDeleted,
             [[], [row], _] => match self.renumbering(row)? {
                 Some(alias) => {
                     reason = format!(
@@ -255,16 +255,16 @@ impl RowMerger<'_> {
                         attempt.name(Side::Target)
                     );
                     both.push(alias);
-                    "id-collision"
+                    ConflictKind::IdCollision
                 }
-                None => "row-insert-collision",
+                None => ConflictKind::RowInsertCollision,
             },
             [[_], [row], [_]] => {
                 let side = if rules.is_trashed(row) { Side::Source } else { Side::Target };
                 reason = attempt.contrast(side, "trashed", "edited");
-                "trash-conflict"
+                ConflictKind::TrashConflict
             }
-            _ => "row-conflict",
+            _ => ConflictKind::RowConflict,
         };
         let subject = sample.map(|row| rules.describe(row)).unwrap_or_default();
         let (what, shown) = rules.shown(versions);
@@ -356,9 +356,9 @@ impl RowMerger<'_> {
                 continue;
             }
             let kind = match base {
-                _ if rulings.is_disputed(&place) => "ambiguous-base",
-                None => "row-insert-collision",
-                Some(_) => "cell-conflict",
+                _ if rulings.is_disputed(&place) => ConflictKind::AmbiguousBase,
+                None => ConflictKind::RowInsertCollision,
+                Some(_) => ConflictKind::CellConflict,
             };
             let how = self.attempt.disagreement([base.is_some(), true, true]);
             let (name, reason) = match rules.value_position() {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::plan::{Alias, Choice, Conflict, Place, Side};
+use crate::plan::{Alias, Choice, Conflict, ConflictKind, Place, Side};
 
 struct Case {
     conflict: Conflict,
@@ -117,7 +117,7 @@ impl<'a> Rulings<'a> {
         }
         // Until IDs are told apart, unrelated rows seem to be in conflict too.
         let (collisions, others): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|c| c.kind == "id-collision");
+            found.into_iter().partition(|c| c.kind == ConflictKind::IdCollision);
         for conflict in grouped(if collisions.is_empty() { others } else { collisions }) {
             let case = self.cases.entry(conflict.about.clone()).or_insert_with(|| Case {
                 choice: (self.choose)(&conflict),

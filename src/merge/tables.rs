@@ -10,7 +10,7 @@ use super::rulings::Likeness;
 use super::virtual_tables::Shadows;
 use super::wordpress::{PreviewUrls, Role, TableRules};
 use crate::Result;
-use crate::plan::{Action, Conflict, Place, RowChange, Side, TableChange};
+use crate::plan::{Action, Conflict, ConflictKind, Place, RowChange, Side, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Row, Table, Value};
@@ -80,8 +80,12 @@ fn pick_whole(attempt: &Attempt<'_>, name: &str, findings: &mut Findings) -> Res
         let reason = attempt
             .disagreement(versions.map(|table| table.is_some()))
             .replace("deleted in", "dropped in");
-        let conflict =
-            Conflict::new("schema-table-conflict", place, format!("table {name}"), reason);
+        let conflict = Conflict::new(
+            ConflictKind::SchemaTableConflict,
+            place,
+            format!("table {name}"),
+            reason,
+        );
         findings.conflicts.push(
             conflict.showing("definition", versions.map(|table| Some(table?.sql.as_str().into()))),
         );

@@ -8,7 +8,7 @@ use git2::Oid;
 use super::visibility::{is_hidden, is_safe_link, is_shown};
 use super::{DUMP, FOLDER, Mirror};
 use crate::tree::{Entry, FileChange, TreeId, path};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// A small pack can name one tree or one blob a billion times, so both are counted as they unfold.
 const MAX_PATHS: usize = 500_000;
@@ -29,7 +29,7 @@ fn subtree(entry: Option<GitEntry>) -> Option<Oid> {
     entry.filter(|(mode, _)| *mode == TREE).map(|(_, id)| id)
 }
 
-fn refused(code: &'static str, path: &[u8], why: &str) -> Error {
+fn refused(code: Code, path: &[u8], why: &str) -> Error {
     Error::failed(code, format!("{} {why}", BStr::new(path)))
         .hint("take it out of every commit that you are pushing, as with `git commit --amend`")
 }
@@ -48,7 +48,7 @@ impl Tally {
             return Ok(());
         }
         let message = format!("the push changes over {MAX_PATHS} paths or {} GiB", MAX_BYTES >> 30);
-        Err(Error::failed("RESOURCE_LIMIT", message).hint("push it in parts"))
+        Err(Error::failed(Code::ResourceLimit, message).hint("push it in parts"))
     }
 }
 
@@ -67,7 +67,7 @@ impl Mirror<'_> {
             if name == FOLDER && mode == TREE {
                 self.check_folder(b"", id, &parents, tally)?;
             } else if name != DUMP || mode == TREE {
-                return Err(refused("UNSAFE_PATH", &name, "is outside the folder wordpress/"));
+                return Err(refused(Code::UnsafePath, &name, "is outside the folder wordpress/"));
             }
         }
         Ok(())
@@ -85,16 +85,19 @@ impl Mirror<'_> {
             let refuse =
                 |code, why: &str| Err(refused(code, &path::join(FOLDER.as_bytes(), &path), why));
             if matches!(name.as_slice(), b"" | b"." | b"..") || name.contains(&b'/') {
-                return refuse("UNSAFE_PATH", "leads out of its folder");
+                return refuse(Code::UnsafePath, "leads out of its folder");
             } else if name.len() > MAX_NAME_BYTES
                 || path.len() > MAX_PATH_BYTES
                 || path::prefixes(&path).count() > MAX_DEPTH
             {
-                return refuse("UNSAFE_PATH", "is too long or too deep");
+                return refuse(Code::UnsafePath, "is too long or too deep");
             } else if is_hidden(scope, &path) {
-                return refuse("PRIVATE_PATH", "is private to the server");
+                return refuse(Code::PrivatePath, "is private to the server");
             } else if mode == SUBMODULE {
-                return refuse("UNSUPPORTED_FILE", "is a submodule, and its files are not pushed");
+                return refuse(
+                    Code::UnsupportedFile,
+                    "is a submodule, and its files are not pushed",
+                );
             } else if mode == TREE {
                 tally.add(0)?;
                 let before: Vec<_> = before.into_iter().filter_map(subtree).collect();
@@ -104,12 +107,15 @@ impl Mirror<'_> {
             let size = self.repository.odb()?.read_header(id)?.0 as u64;
             tally.add(size)?;
             if size > scope.large_bytes {
-                return refuse("RESOURCE_LIMIT", "is larger than `files.large_bytes`");
+                return refuse(Code::ResourceLimit, "is larger than `files.large_bytes`");
             } else if mode == LINK {
                 let blob = self.repository.find_blob(id)?;
                 if blob.content().contains_str("\0") || !is_safe_link(scope, &path, blob.content())
                 {
-                    return refuse("UNSAFE_SYMLINK", "leads outside the site or to a private path");
+                    return refuse(
+                        Code::UnsafeSymlink,
+                        "leads outside the site or to a private path",
+                    );
                 }
             }
         }
@@ -159,7 +165,7 @@ impl Mirror<'_> {
             let before = item.map(|item| item.entry.clone());
             let in_the_way = || {
                 let why = "would replace something on the server that is not in Git";
-                refused("PRIVATE_PATH", &path::join(FOLDER.as_bytes(), &path), why)
+                refused(Code::PrivatePath, &path::join(FOLDER.as_bytes(), &path), why)
             };
             if before.as_ref().is_some_and(|entry| !is_shown(&trees.scope, &path, entry)) {
                 now.map_or(Ok(()), |_| Err(in_the_way()))?;

@@ -28,7 +28,7 @@ use crate::git_program::GIT_PROGRAM;
 use crate::project::{Layout, Project};
 use crate::sqlite::pages::ImageId;
 use crate::tree::{Keeping, ObjectId, TreeId, Trees};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// The two things at the top of a checkout.
 pub const FOLDER: &str = "wordpress";
@@ -81,7 +81,7 @@ impl Published {
         let bytes = durable::read(&path)?;
         let remedy = format!("remove {}; Git history then starts anew", layout.mirror().display());
         let decode = |bytes: Vec<u8>| match FORMAT.decode(&bytes, &path) {
-            Err(error) if error.code == "CORRUPT_STORE" => Err(error.hint(remedy)),
+            Err(error) if error.code == Code::CorruptStore => Err(error.hint(remedy)),
             decoded => decoded,
         };
         bytes.map(decode).transpose()
@@ -184,7 +184,8 @@ pub fn git(mirror: &Path) -> Command {
 }
 
 pub fn cannot_run_git(error: &std::io::Error) -> Error {
-    Error::failed("GIT_MISSING", format!("cannot run {GIT_PROGRAM}: {error}")).hint("install Git")
+    Error::failed(Code::GitMissing, format!("cannot run {GIT_PROGRAM}: {error}"))
+        .hint("install Git")
 }
 
 /// What a [`git`] command prints, if it succeeds.
@@ -194,5 +195,5 @@ pub fn output_of(command: &mut Command) -> Result<String> {
         return Ok(String::from_utf8_lossy(&output.stdout).into());
     }
     let message = format!("Git: {}", String::from_utf8_lossy(&output.stderr).trim());
-    Err(Error::failed("GIT_ERROR", message).hint("check the disk's space, then try again"))
+    Err(Error::failed(Code::GitError, message).hint("check the disk's space, then try again"))
 }

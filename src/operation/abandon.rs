@@ -3,14 +3,14 @@
 use super::Journal;
 use super::workspace::Workspace;
 use crate::project::{Project, Status};
-use crate::{Error, Result, durable};
+use crate::{Code, Error, Result, durable};
 
 /// Gives up on a run, leaving its target as it is. Whatever the run had staged or displaced is
 /// saved, and the target is marked as damaged, since it may hold a part of the run.
 pub fn abandon(project: &Project, run: i64) -> Result<Vec<String>> {
     let workspace = Workspace::new(project, run);
     if !workspace.journal().exists() {
-        return Err(Error::failed("NOT_FOUND", format!("run {run} is not pending"))
+        return Err(Error::failed(Code::NotFound, format!("run {run} is not pending"))
             .hint("see `forkpress recover-crash`"));
     }
     let saved = project.layout.saved(run);
@@ -24,8 +24,10 @@ pub fn abandon(project: &Project, run: i64) -> Result<Vec<String>> {
     let mut warnings = vec![format!("what run {run} left is saved in {}", saved.display())];
     match Journal::load(&workspace.journal()) {
         Ok(Some(mut journal)) => {
-            let (cause, target) =
-                (Error::failed("ABANDONED", "it was abandoned"), journal.record.run.target.clone());
+            let (cause, target) = (
+                Error::failed(Code::Abandoned, "it was abandoned"),
+                journal.record.run.target.clone(),
+            );
             if journal.record.run.before.is_some() {
                 project.mark_dirty(
                     &target,
@@ -36,7 +38,7 @@ pub fn abandon(project: &Project, run: i64) -> Result<Vec<String>> {
             journal.turn(&workspace, super::Direction::Back)?;
             journal.record_as(project, Status::Failed, Some(&cause))?;
         }
-        Err(error) if error.code == "UNSUPPORTED_FORMAT" => return Err(error),
+        Err(error) if error.code == Code::UnsupportedFormat => return Err(error),
         _ => warnings.push("its journal is unreadable, so check by hand what it wrote".into()),
     }
     durable::move_file(&workspace.journal(), &saved.join("journal.json"))?;

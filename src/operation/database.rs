@@ -11,7 +11,7 @@ use crate::project::Project;
 use crate::sqlite::pages::Image;
 use crate::sqlite::witness::{self, Witness};
 use crate::sqlite::{Database, Live};
-use crate::{Error, Result, verify};
+use crate::{Code, Error, Result, verify};
 
 pub struct Committed<'a> {
     live: &'a Live,
@@ -74,7 +74,7 @@ impl Committed<'_> {
         match read() {
             Ok(now) if is_as_left()? => verify::same(self.expected, self.found.get_or_init(|| now)),
             Ok(now) => verify::still_sound(self.expected, &now),
-            Err(error) if matches!(error.code, "CORRUPT_DATABASE" | "NOT_A_DATABASE") => {
+            Err(error) if matches!(error.code, Code::CorruptDatabase | Code::NotADatabase) => {
                 Err(verify::mismatch(error))
             }
             Err(error) => Err(error),

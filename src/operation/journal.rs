@@ -11,7 +11,7 @@ use crate::plan::{Conflict, Place};
 use crate::project::{Operation, Project, Record, Snapshot, Status};
 use crate::sqlite::witness::Witness;
 use crate::tree::FileChange;
-use crate::{Error, Result, durable};
+use crate::{Code, Error, Result, durable};
 
 const FORMAT: u64 = 1;
 
@@ -74,7 +74,7 @@ impl Journal {
     pub fn load(path: &Path) -> Result<Option<Self>> {
         let run = path.parent().and_then(Path::file_name).unwrap_or_default().display();
         read_json(path).map_err(|error| match error.code {
-            "CORRUPT_STORE" => error.hint(format!(
+            Code::CorruptStore => error.hint(format!(
                 "give the run up with `forkpress recover-crash --abandon --run {run}`"
             )),
             _ => error,

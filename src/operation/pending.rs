@@ -12,7 +12,7 @@ use super::workspace::Workspace;
 use super::{Direction, Journal, derived};
 use crate::durable::{self, Lock};
 use crate::project::{Operation, Project, Run, Status, name_of};
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Pending {
@@ -91,7 +91,7 @@ pub fn refuse_pending(pending: &[Pending]) -> Result<()> {
     let Some(Pending { run, operation, target, .. }) = pending.first() else { return Ok(()) };
     let message =
         format!("run {run} ({} on {target}) was interrupted, and is pending", name_of(operation));
-    Err(Error::new(ErrorKind::Pending, "RECOVERY_PENDING", message).hint(
+    Err(Error::new(ErrorKind::Pending, Code::RecoveryPending, message).hint(
         "settle it with `forkpress recover-crash --auto`; or go forward with `--finish`, or back with `--restore-target-db --restore-files`",
     ))
 }

@@ -19,7 +19,7 @@ use crate::plan::{Choice, Conflict, Side, Step};
 use crate::project::{Operation, Project, RollbackFailure, Status, StoredConflict, name_of};
 use crate::sqlite::witness;
 use crate::tree::{Entry, FileChange, path};
-use crate::{Error, ErrorKind, Result, clock, verify};
+use crate::{Code, Error, ErrorKind, Result, clock, verify};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Recovery {
@@ -119,7 +119,7 @@ pub(super) fn take_back(
         // The journal alone keeps the run pending, so nothing depends on this line.
         let _ = durable::append(&project.layout.rollback_failures(), line.as_bytes());
     }
-    Error::new(ErrorKind::Pending, "ROLLBACK_FAILED", message)
+    Error::new(ErrorKind::Pending, Code::RollbackFailed, message)
         .hint("remove the cause, then run `forkpress recover-crash --auto`")
 }
 

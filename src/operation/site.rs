@@ -6,7 +6,7 @@ use rustix::fs::FileType;
 use crate::durable::Folder;
 use crate::project::Project;
 use crate::tree::{Entry, FileChange, hash_file, path};
-use crate::{Error, Result, verify};
+use crate::{Code, Error, Result, verify};
 
 pub struct Site<'a> {
     pub project: &'a Project,
@@ -16,7 +16,7 @@ pub struct Site<'a> {
 
 pub fn changed_meanwhile(path: &std::path::Path) -> Error {
     Error::failed(
-        "STATE_RACE",
+        Code::StateRace,
         format!("{} changed while forkpress was working on it", path.display()),
     )
     .hint("try again")
@@ -39,7 +39,7 @@ pub fn entry_in(folder: &Folder, name: &[u8], follow: bool) -> Result<Option<Ent
                 folder.path_of(name).display()
             );
             return Err(
-                Error::failed("UNSUPPORTED_FILE", message).hint("remove it, then try again")
+                Error::failed(Code::UnsupportedFile, message).hint("remove it, then try again")
             );
         }
     })
@@ -124,7 +124,7 @@ impl<'a> Site<'a> {
                     "{} would become a file, but holds {private}, which merges leave alone",
                     change.path
                 );
-                return Err(Error::failed("UNSUPPORTED_FILE", message)
+                return Err(Error::failed(Code::UnsupportedFile, message)
                     .hint(format!("move {}/{private} away, then try again", self.branch)));
             }
         }

@@ -14,7 +14,7 @@ use crate::durable::{Batch, Folder, Ownership};
 use crate::error::IoContext;
 use crate::progress::Task;
 use crate::tree::{Content, Entry, FileChange, Trees, copy_contents, hash_file, path};
-use crate::{Error, Result, verify};
+use crate::{Code, Error, Result, verify};
 
 /// A file has this name until it is whole.
 const UNFINISHED: &str = ".ht-forkpress-unfinished";
@@ -174,7 +174,7 @@ pub fn prepare(
 
 fn content_is_gone(change: &FileChange) -> Error {
     Error::failed(
-        "STATE_RACE",
+        Code::StateRace,
         format!("the planned bytes of {} have changed or are gone", change.path),
     )
     .hint("try again when nothing is writing that file")

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
+use super::ConflictKind;
 use crate::sqlite::{ObjectKind, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -185,7 +186,7 @@ pub struct Detail<V = BString> {
 pub struct Conflict {
     /// The thing that it is about. Conflicts about one thing are one conflict.
     pub about: Place,
-    pub kind: &'static str,
+    pub kind: ConflictKind,
     pub subject: String,
     pub reason: String,
     pub details: Vec<Detail>,
@@ -205,7 +206,7 @@ pub struct Conflict {
 impl Conflict {
     /// A conflict that is settled by making `about` as it is on one side.
     pub fn new(
-        kind: &'static str,
+        kind: ConflictKind,
         about: Place,
         subject: String,
         reason: impl Into<String>,
@@ -296,7 +297,8 @@ impl Conflict {
 
     /// Changes when any of the disputed values does.
     pub fn fingerprint(&self) -> String {
-        let facts = postcard::to_stdvec(&(self.kind, &self.details)).unwrap_or_default();
+        let facts =
+            postcard::to_stdvec(&(self.kind.to_string(), &self.details)).unwrap_or_default();
         blake3::hash(&facts).to_hex()[..32].into()
     }
 

@@ -3,11 +3,13 @@
 mod apply;
 mod between;
 mod conflict;
+mod kind;
 
 use std::collections::BTreeMap;
 
 pub use apply::{Refusal, apply};
 pub use conflict::{Alias, Choice, Conflict, Decision, Detail, Name, Place, Side};
+pub use kind::ConflictKind;
 
 use crate::sqlite::{Column, Object, Row, Table};
 use crate::tree::FileChange;

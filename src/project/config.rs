@@ -10,7 +10,7 @@ pub use super::serve::{PREVIEW_HOST, Serve};
 use crate::error::{IoContext, unless_missing};
 use crate::tree::Scope;
 use crate::tree::path::from_path;
-use crate::{Error, Result, durable};
+use crate::{Code, Error, Result, durable};
 
 const FORMAT: u64 = 1;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -199,7 +199,7 @@ impl Config {
 }
 
 fn invalid(message: impl Into<String>) -> Error {
-    Error::failed("INVALID_CONFIG", message).hint(CORRECT)
+    Error::failed(Code::InvalidConfig, message).hint(CORRECT)
 }
 
 /// Names the line, and the cause where the parser's words would not lead to it.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Project;
 use crate::sqlite::pages::ImageId;
 use crate::tree::FileChange;
-use crate::{Error, ErrorKind, Result, durable};
+use crate::{Code, Error, ErrorKind, Result, durable};
 
 const FORMAT: u64 = 1;
 
@@ -89,7 +89,7 @@ impl Project {
     pub fn refuse_dirty(&self, branch: &str) -> Result<()> {
         let Some(reason) = self.dirty_mark(branch)? else { return Ok(()) };
         let message = format!("{branch} is marked as damaged: {reason}");
-        Err(Error::new(ErrorKind::Damaged, "BRANCH_DIRTY", message).hint(format!(
+        Err(Error::new(ErrorKind::Damaged, Code::BranchDirty, message).hint(format!(
             "run `forkpress integrity repair`, or mend it and run `forkpress integrity check {branch} --full`"
         )))
     }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Ancestry, Branch, Operation, Record, RollbackFailure, Run, Snapshot, Status, Vacancy};
 use crate::plan::{Alias, Decision};
-use crate::{Error, ErrorKind, Result, clock};
+use crate::{Code, Error, ErrorKind, Result, clock};
 
 const FORMAT: u32 = 1;
 
@@ -54,7 +54,7 @@ pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
 fn damaged(detail: impl std::fmt::Display) -> Error {
     Error::new(
         ErrorKind::Damaged,
-        "CORRUPT_STORE",
+        Code::CorruptStore,
         format!("the project's metadata is damaged: {detail}"),
     )
     .hint("run `forkpress integrity repair`")
@@ -63,7 +63,9 @@ fn damaged(detail: impl std::fmt::Display) -> Error {
 /// Keeps errors in the metadata from reading like errors in a site's database.
 fn own(error: impl Into<Error>) -> Error {
     match error.into() {
-        error if matches!(error.code, "CORRUPT_DATABASE" | "NOT_A_DATABASE" | "SQLITE") => {
+        error
+            if matches!(error.code, Code::CorruptDatabase | Code::NotADatabase | Code::Sqlite) =>
+        {
             damaged(error)
         }
         error => error.about("metadata.sqlite"),

@@ -35,7 +35,7 @@ use crate::durable::{self, Lock};
 use crate::sqlite::pages::{Image, Store};
 use crate::sqlite::{Database, Live};
 use crate::tree::{Keeping, Trees};
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 pub const MAIN: &str = "main";
 
@@ -62,7 +62,7 @@ pub struct Project {
 }
 
 pub fn not_initialized() -> Error {
-    Error::failed("NOT_INITIALIZED", "there is no forkpress project here")
+    Error::failed(Code::NotInitialized, "there is no forkpress project here")
         .hint("make one with `forkpress init --from SITE`, or point at one with `-C DIR`")
 }
 
@@ -106,7 +106,7 @@ impl Project {
         keeping: Keeping,
     ) -> Result<Self> {
         let metadata = match Metadata::open(&layout.metadata(), config.lock_timeout) {
-            Err(error) if error.code == "UNSUPPORTED_FORMAT" => return Err(error),
+            Err(error) if error.code == Code::UnsupportedFormat => return Err(error),
             metadata => metadata,
         };
         let (pages, trees) =
@@ -127,7 +127,7 @@ impl Project {
     pub fn branch(&self, name: &str) -> Result<Branch> {
         check_branch_name(name)?;
         self.metadata()?.branch(name)?.ok_or_else(|| {
-            Error::failed("NOT_FOUND", format!("there is no branch called {name}"))
+            Error::failed(Code::NotFound, format!("there is no branch called {name}"))
                 .hint("see `forkpress branch list`")
         })
     }
@@ -156,7 +156,7 @@ pub fn check_branch_name(name: &str) -> Result<()> {
     }
     Err(Error::new(
         ErrorKind::Usage,
-        "INVALID_BRANCH_NAME",
+        Code::InvalidBranchName,
         format!("`{name}` is not a branch name"),
     )
     .hint("use 1 to 63 of A-Z, a-z, 0-9, _ and -"))

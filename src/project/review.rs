@@ -62,7 +62,7 @@ impl StoredConflict {
         Self {
             id: None,
             key: conflict.key(),
-            kind: conflict.finding_type().unwrap_or(conflict.kind).into(),
+            kind: conflict.finding_type().map_or_else(|| conflict.kind.to_string(), Into::into),
             subject: conflict.subject.clone(),
             reason: conflict.reason.clone(),
             run: None,

@@ -7,7 +7,7 @@ use super::{Access, Config, Layout, Metadata, Project, Record, not_initialized};
 use crate::durable::{self, Lock};
 use crate::sqlite::pages::Store;
 use crate::tree::{Keeping, Trees};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 impl Project {
     /// Opens it for reading with stand-ins for a config or a page store that cannot be read, and
@@ -15,7 +15,7 @@ impl Project {
     pub fn open_wreck(layout: Layout) -> Result<(Self, Vec<Error>)> {
         let mut faults = Vec::new();
         let mut note = |error: Error| match error.code {
-            "UNSUPPORTED_FORMAT" => Err(error),
+            Code::UnsupportedFormat => Err(error),
             _ => {
                 faults.push(error);
                 Ok(())
@@ -31,7 +31,7 @@ impl Project {
         let pages = Store::open(&folder)
             .or_else(|error| note(error).and_then(|()| Store::keyless(&folder)))?;
         let metadata = match Metadata::open(&layout.metadata(), config.lock_timeout) {
-            Err(error) if error.code == "UNSUPPORTED_FORMAT" => return Err(error),
+            Err(error) if error.code == Code::UnsupportedFormat => return Err(error),
             metadata => metadata,
         };
         let trees = Trees::new(&layout.git(), config.scope(), Keeping::Nothing);

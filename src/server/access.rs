@@ -10,7 +10,7 @@ use hyper::http::uri::Authority;
 use super::http::{Request, header_of};
 use crate::project::config::{PREVIEW_HOST, Serve};
 use crate::project::{Layout, MAIN, check_branch_name};
-use crate::{Error, Result, durable};
+use crate::{Code, Error, Result, durable};
 
 pub struct Token(String);
 
@@ -28,7 +28,7 @@ impl Token {
         if token.len() < 32 || !token.iter().all(u8::is_ascii_alphanumeric) {
             let message = format!("{} must hold at least 32 letters and digits", path.display());
             return Err(
-                Error::failed("INVALID_TOKEN", message).hint("remove it, and a new one is made")
+                Error::failed(Code::InvalidToken, message).hint("remove it, and a new one is made")
             );
         }
         Ok(Self(token.to_str_lossy().into()))

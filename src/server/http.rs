@@ -14,7 +14,7 @@ use tokio::io::{AsyncSeekExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, timeout_at};
 
 use crate::error::IoContext;
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 pub type Request = hyper::Request<Incoming>;
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
@@ -43,7 +43,7 @@ pub async fn receive(
     sink: &mut (impl AsyncWrite + Unpin),
 ) -> Result<u64> {
     let too_large = || {
-        Error::failed("TOO_LARGE", format!("the request is larger than {} MiB", limit >> 20))
+        Error::failed(Code::TooLarge, format!("the request is larger than {} MiB", limit >> 20))
             .hint("send it in parts")
     };
     let (deadline, mut length) = (Instant::now() + BODY_TIME, 0);
@@ -53,7 +53,7 @@ pub async fn receive(
         }
         let frame = timeout_at(deadline.min(Instant::now() + PAUSE), body.frame()).await;
         let frame = frame.map_err(|_| {
-            Error::failed("TOO_SLOW", "the request took too long").hint("try again")
+            Error::failed(Code::TooSlow, "the request took too long").hint("try again")
         })?;
         let Some(frame) = frame else { break };
         let frame =
@@ -101,11 +101,11 @@ pub fn redirect(location: &str) -> Reply {
 
 pub fn status_of(error: &Error) -> StatusCode {
     match (error.code, error.kind) {
-        ("NOT_FOUND", _) => StatusCode::NOT_FOUND,
-        ("TOO_LARGE", _) => StatusCode::PAYLOAD_TOO_LARGE,
-        ("TOO_SLOW", _) => StatusCode::REQUEST_TIMEOUT,
-        ("PHP_FAILED", _) => StatusCode::BAD_GATEWAY,
-        ("PHP_MISSING" | "GIT_MISSING", _) | (_, ErrorKind::Locked) => {
+        (Code::NotFound, _) => StatusCode::NOT_FOUND,
+        (Code::TooLarge, _) => StatusCode::PAYLOAD_TOO_LARGE,
+        (Code::TooSlow, _) => StatusCode::REQUEST_TIMEOUT,
+        (Code::PhpFailed, _) => StatusCode::BAD_GATEWAY,
+        (Code::PhpMissing | Code::GitMissing, _) | (_, ErrorKind::Locked) => {
             StatusCode::SERVICE_UNAVAILABLE
         }
         (_, ErrorKind::Usage) => StatusCode::BAD_REQUEST,

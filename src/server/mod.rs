@@ -32,7 +32,7 @@ pub use urls::Urls;
 
 use crate::durable::Lock;
 use crate::project::{Access, Config, Layout, MAIN, Project};
-use crate::{Error, Result, workflow};
+use crate::{Code, Error, Result, workflow};
 use access::{Host, Token};
 use http::{Reply, Request};
 
@@ -84,7 +84,7 @@ impl Listening {
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
         let runtime = runtime.map_err(Error::internal)?;
         let listener = runtime.block_on(TcpListener::bind(address)).map_err(|error| {
-            Error::failed("CANNOT_LISTEN", format!("cannot listen on {address}: {error}"))
+            Error::failed(Code::CannotListen, format!("cannot listen on {address}: {error}"))
                 .hint("pick another with `--port` or `--host`")
         })?;
         let stop = |kind| runtime.block_on(async { signal(kind).map_err(Error::internal) });

@@ -10,7 +10,7 @@ use super::{git, review};
 use crate::durable::{self, Format, Lock};
 use crate::project::config::{PREVIEW_HOST, Serve};
 use crate::project::{Layout, MAIN, Project};
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 const FORMAT: Format = Format { magic: *b"fp-addr", version: 1 };
 
@@ -71,7 +71,7 @@ pub(super) fn claim(layout: &Layout) -> Result<Lock> {
     let lock = Lock::exclusive(&layout.serve().join("lock"), Duration::from_secs(1));
     let lock = lock.map_err(|error| match error.kind {
         ErrorKind::Locked => {
-            Error::failed("ALREADY_SERVING", "this project is being served already")
+            Error::failed(Code::AlreadyServing, "this project is being served already")
                 .hint("`forkpress branch show` says where")
         }
         _ => error,

@@ -13,7 +13,7 @@ use super::ffi::RawFile;
 use super::pages::{Image, Store};
 use super::wal::Log;
 use crate::error::{IoContext, unless_missing};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 pub struct Live {
     connection: Rc<Connection>,
@@ -25,12 +25,12 @@ impl Live {
     pub fn open(path: &Path, lock_timeout: Duration) -> Result<Self> {
         let metadata = unless_missing(path.metadata()).at("inspect", path)?;
         let Some(metadata) = metadata.filter(std::fs::Metadata::is_file) else {
-            return Err(Error::failed("DATABASE_MISSING", format!("there is no database at {}", path.display()))
+            return Err(Error::failed(Code::DatabaseMissing, format!("there is no database at {}", path.display()))
                 .hint("restore it; if it lives elsewhere, set `database` in the config, or pass `--database` to `init`"));
         };
         // SQLite takes an empty file for an empty database, which would read as "all deleted".
         if metadata.len() == 0 {
-            return Err(Error::failed("NOT_A_DATABASE", format!("{} is empty", path.display()))
+            return Err(Error::failed(Code::NotADatabase, format!("{} is empty", path.display()))
                 .hint("restore the file, or correct `database` in the config"));
         }
         let path = path.canonicalize().at("resolve", path)?;
@@ -41,7 +41,7 @@ impl Live {
             configure(&connection)?;
             connection.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA mmap_size = 0")?;
             if pragma::<String>(&connection, "encoding")? != "UTF-8" {
-                return Err(Error::failed("UNSUPPORTED_SCHEMA", "the database is not in UTF-8")
+                return Err(Error::failed(Code::UnsupportedSchema, "the database is not in UTF-8")
                     .hint("convert it: `sqlite3 OLD .dump | sqlite3 NEW`"));
             }
             Ok(Rc::new(connection))

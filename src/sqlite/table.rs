@@ -10,7 +10,7 @@ use rusqlite::types::ValueRef;
 use super::pages::Fields;
 use super::sql::{self, Token, quote};
 use super::{Cells, Row, Value, query_rows};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// A piece of DDL, as written and as compared.
 #[derive(Clone, Debug, Default)]
@@ -215,8 +215,11 @@ impl PartialEq for Table {
 }
 
 fn unsupported(table: &str) -> Error {
-    Error::failed("UNSUPPORTED_SCHEMA", format!("cannot address the columns and rows of {table}"))
-        .hint("give the table a primary key, and rename any column called rowid")
+    Error::failed(
+        Code::UnsupportedSchema,
+        format!("cannot address the columns and rows of {table}"),
+    )
+    .hint("give the table a primary key, and rename any column called rowid")
 }
 
 /// A column's structure, in which the order of its constraints does not matter.

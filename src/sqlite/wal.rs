@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use super::ffi::RawFile;
 use crate::error::IoContext;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 const HEADER_WORDS: usize = 12;
 /// Each region starts with this many words of page numbers, one for each frame.
@@ -119,5 +119,5 @@ fn read_header(raw: &RawFile<'_>) -> Result<Header> {
         }
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
-    Err(Error::failed("IO", "the database's wal-index is not readable").hint("try again"))
+    Err(Error::failed(Code::Io, "the database's wal-index is not readable").hint("try again"))
 }

@@ -21,7 +21,7 @@ use super::{Content, Entry, Keeping, Trees, copy_contents, hash_file, path};
 use crate::durable::{Folder, Ownership};
 use crate::error::IoContext;
 use crate::progress::Task;
-use crate::{Error, Result, lock};
+use crate::{Code, Error, Result, lock};
 
 const MAX_DEPTH: usize = 200;
 
@@ -252,14 +252,14 @@ impl Walker<'_> {
         let shown = || place.folder.path_of(&found.name).display().to_string();
         if found.followed && place.enclosing.contains(&inode(&found.stat)) {
             return Err(Error::failed(
-                "UNSAFE_SYMLINK",
+                Code::UnsafeSymlink,
                 format!("{} leads to a folder that it is in", shown()),
             )
             .hint("remove the link, or point it at a folder of its own"));
         }
         if path::prefixes(&found.path).count() > MAX_DEPTH {
             return Err(Error::failed(
-                "RESOURCE_LIMIT",
+                Code::ResourceLimit,
                 format!("{} is over {MAX_DEPTH} folders deep", shown()),
             )
             .hint("flatten or remove that folder"));
@@ -353,7 +353,7 @@ impl Walker<'_> {
 
 fn broken_link(path: &Path) -> Error {
     Error::failed(
-        "BROKEN_SYMLINK",
+        Code::BrokenSymlink,
         format!("{} leads nowhere, and its files are part of the site", path.display()),
     )
     .hint("restore or mount what it points at, or remove the link")

@@ -16,7 +16,7 @@ use crate::operation::{self, Recovery};
 use crate::project::{Access, Layout, Project};
 use crate::sqlite::{Live, Value, query_rows};
 use crate::workflow::{self, InitOptions, MergeOptions};
-use crate::{ErrorKind, Result};
+use crate::{Code, ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
@@ -155,7 +155,7 @@ impl Fixture {
             assert!(!self.errors(None, depth).is_empty(), "{what}");
         }
         let refusal = self.merge().unwrap_err().code;
-        assert!(matches!(refusal, "BRANCH_DIRTY" | "RECOVERY_PENDING"), "{what}: {refusal}");
+        assert!(matches!(refusal, Code::BranchDirty | Code::RecoveryPending), "{what}: {refusal}");
         workflow::gc(&self.open(), false).unwrap();
 
         let report = workflow::repair(&self.layout, false).unwrap();
@@ -183,7 +183,11 @@ fn damage_after_the_write_is_never_committed() {
         let merged =
             fixture.merge_with(Moment::AfterWrite, move |db| db.execute_batch(&sql).unwrap());
         let error = merged.expect_err(what);
-        assert_eq!((error.kind, error.code), (ErrorKind::Damaged, "VERIFICATION_FAILED"), "{what}");
+        assert_eq!(
+            (error.kind, error.code),
+            (ErrorKind::Damaged, Code::VerificationFailed),
+            "{what}"
+        );
         assert_eq!(fixture.published(), published, "{what}");
         assert_eq!(fixture.site(), site, "{what}");
     };
@@ -208,7 +212,7 @@ fn damage_after_the_file_phase_is_never_published() {
             let finish = Recovery { finish: true, ..Recovery::default() };
             assert_eq!(
                 operation::recover(&fixture.open(), &finish).unwrap_err().code,
-                "BRANCH_DIRTY"
+                Code::BranchDirty
             );
         }
         fixture.expect_dirty_until_repaired(what, &site);
@@ -231,7 +235,7 @@ fn a_changed_file_is_never_published() {
             fs::write(&file, "NEW").unwrap();
             fs::File::open(&file).unwrap().set_modified(modified).unwrap();
         };
-        assert_eq!(fixture.merge_with(moment, damage).unwrap_err().code, "VERIFICATION_FAILED");
+        assert_eq!(fixture.merge_with(moment, damage).unwrap_err().code, Code::VerificationFailed);
         assert_eq!(fixture.published(), published);
         fixture.expect_dirty_until_repaired(&format!("{moment:?}"), &site);
     }

@@ -25,17 +25,21 @@ use crate::plan::{Action, Step, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
 use crate::sqlite::{Database, Row, Table};
 use crate::tree::{FileChange, TreeId, Trees};
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 pub fn mismatch(detail: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Damaged, "VERIFICATION_FAILED", format!("verification failed: {detail}"))
-        .hint("run `forkpress integrity check --full`")
+    Error::new(
+        ErrorKind::Damaged,
+        Code::VerificationFailed,
+        format!("verification failed: {detail}"),
+    )
+    .hint("run `forkpress integrity check --full`")
 }
 
 /// Whether an error from reading a site's database means that the database is damaged or gone.
 pub fn is_damage(error: &Error) -> bool {
-    matches!(error.code, "CORRUPT_DATABASE" | "NOT_A_DATABASE" | "DATABASE_MISSING")
-        || error.code == "SQLITE" && error.message.ends_with("unsupported file format")
+    matches!(error.code, Code::CorruptDatabase | Code::NotADatabase | Code::DatabaseMissing)
+        || error.code == Code::Sqlite && error.message.ends_with("unsupported file format")
 }
 
 /// Proves that two databases hold the same schema, rows and counters.
@@ -95,9 +99,9 @@ fn reconcile_with(
         }
         check_counters(before, after, step)
     };
-    check().map_err(
-        |error| if error.code == "CORRUPT_DATABASE" { mismatch(error.message) } else { error },
-    )
+    check().map_err(|error| {
+        if error.code == Code::CorruptDatabase { mismatch(error.message) } else { error }
+    })
 }
 
 fn first_difference<'a, K: Ord, V: PartialEq>(

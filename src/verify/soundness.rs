@@ -9,7 +9,7 @@ use crate::sqlite::diff::Differ;
 use crate::sqlite::pages::Image;
 use crate::sqlite::{Database, Value};
 use crate::wording::some_of;
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Depth {
@@ -28,7 +28,7 @@ pub(super) fn verdicts(database: &Database, pragma: &str) -> Result<Vec<String>>
     };
     // The check itself may trip over damage, after it has reported some.
     let or_trip = |said: Result<String>| match said {
-        Err(error) if error.code == "CORRUPT_DATABASE" => Ok(error.message),
+        Err(error) if error.code == Code::CorruptDatabase => Ok(error.message),
         said => said,
     };
     let said = read().unwrap_or_else(|error| vec![Err(error)]);
@@ -77,7 +77,7 @@ pub fn still_sound(earlier: &Database, later: &Database) -> Result<()> {
         // The site may have done anything that SQLite allows, so only the whole table can convict.
         match indexes::check(&differ, table).or_else(|_| indexes::check_whole(later, table)) {
             // An index may need a function or a collation that only the site has.
-            Err(error) if error.code == "SQLITE" => {}
+            Err(error) if error.code == Code::Sqlite => {}
             checked => checked?,
         }
     }
@@ -140,7 +140,7 @@ pub fn summary(problems: &[String]) -> String {
 /// is in fact damaged is marked as dirty, unless the command is one that changes nothing.
 pub fn blame(project: &Project, branches: &[&str], mut error: Error) -> Error {
     if project.access != Access::Write
-        || !matches!(error.code, "CORRUPT_DATABASE" | "VERIFICATION_FAILED")
+        || !matches!(error.code, Code::CorruptDatabase | Code::VerificationFailed)
     {
         return error;
     }

@@ -13,7 +13,7 @@ use crate::plan::Side;
 use crate::project::{Access, Branch, MAIN, Project, Record, Run, Snapshot};
 use crate::sqlite::{Database, Live, witness};
 use crate::tree::{Links, ObjectId, Scan, StatCache, TreeId, Walk, path};
-use crate::{Error, Result, verify};
+use crate::{Code, Error, Result, verify};
 
 pub struct Capture {
     pub branch: Branch,
@@ -74,7 +74,7 @@ impl Capture {
             "the database of {} lacks what run {expected} wrote, as if a backup had been restored",
             self.branch.name
         );
-        Err(Error::failed("DATABASE_BEHIND", message).hint(
+        Err(Error::failed(Code::DatabaseBehind, message).hint(
             "put the current database back, or pass `--force` to count what is missing as deleted",
         ))
     }
@@ -122,7 +122,7 @@ pub fn database_link(project: &Project, root: &Path, live: &Live) -> Result<Opti
 }
 
 pub fn leads_outside(branch: &str, link: &BString) -> Error {
-    Error::failed("UNSAFE_SYMLINK", format!("{branch}/{link} is a link that leads out of the branch"))
+    Error::failed(Code::UnsafeSymlink, format!("{branch}/{link} is a link that leads out of the branch"))
         .hint(format!("replace it with a copy; or, if forkpress may write through it, add \"{link}\" to `files.linked` in the config"))
 }
 

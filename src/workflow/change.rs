@@ -10,7 +10,7 @@ use crate::project::{
     Bands, Branch, BranchChange, Operation, Project, Record, Run, StoredConflict,
 };
 use crate::tree::{Entry, FileChange, path};
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 /// How often to plan again when files keep changing underfoot.
 const MAX_PLANS: usize = 5;
@@ -65,7 +65,7 @@ impl MergeReport {
             None => "run it without `--dry-run` to record them for review",
         };
         let hint = format!("{review}, or settle them all with `--on-conflict source|target`");
-        Some(Error::new(ErrorKind::Conflicts, "MERGE_CONFLICTS", message).hint(hint))
+        Some(Error::new(ErrorKind::Conflicts, Code::MergeConflicts, message).hint(hint))
     }
 }
 
@@ -87,7 +87,7 @@ pub struct Planning<'a> {
 
 /// A planner's answer when it cannot plan while the target is locked.
 pub fn needs_unlocking() -> Error {
-    Error::failed("STATE_RACE", "the plan keeps changing with the target").hint("try again")
+    Error::failed(Code::StateRace, "the plan keeps changing with the target").hint("try again")
 }
 
 type Planner<'a> = dyn Fn(&State, Planning<'_>) -> Result<Outcome> + 'a;
@@ -134,7 +134,7 @@ impl Change<'_> {
             }
             let mut preparation = Preparation::begin(project, self.run.id)?;
             match preparation.stage(&target.branch.name, &outcome.plan.files) {
-                Err(error) if error.code == "STATE_RACE" && plans < MAX_PLANS => {
+                Err(error) if error.code == Code::StateRace && plans < MAX_PLANS => {
                     target = Capture::of(project, &target.branch.name)?;
                     (outcome, plans) = (plan(&target, false)?, plans + 1);
                     continue;
@@ -158,7 +158,7 @@ impl Change<'_> {
                     &target.state.database,
                 )?;
                 let replanned = match plan(&target, true) {
-                    Err(error) if error.code == "STATE_RACE" => None,
+                    Err(error) if error.code == Code::StateRace => None,
                     replanned => Some(replanned?),
                 };
                 let is_ready = replanned.as_ref().is_some_and(|new| {
@@ -318,7 +318,7 @@ pub(super) fn refuse_unsafe_links(
             let message = format!(
                 "{path} would be a link to {to}, which is outside the site or private to it"
             );
-            return Err(Error::failed("UNSAFE_SYMLINK", message)
+            return Err(Error::failed(Code::UnsafeSymlink, message)
                 .hint("remove the link, or replace it with a copy of what it leads to"));
         }
         let stays_folder =

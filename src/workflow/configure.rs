@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::project::{Config, Layout, MAIN};
-use crate::{Error, Result, durable};
+use crate::{Code, Error, Result, durable};
 
 /// A config file that has passed its checks.
 pub struct NewConfig {
@@ -32,7 +32,7 @@ impl NewConfig {
                 "with this config the database is {}, which is missing",
                 database.display()
             );
-            return Err(Error::failed("INVALID_CONFIG", message).hint("set `database` in it"));
+            return Err(Error::failed(Code::InvalidConfig, message).hint("set `database` in it"));
         }
         path.parent().into_iter().try_for_each(durable::create_private_dir)?;
         if let Some(old) = old {

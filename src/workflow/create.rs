@@ -14,7 +14,7 @@ use crate::project::{
 };
 use crate::sqlite::{Database, Live, Scratch, witness};
 use crate::tree::{FileChange, StatCache, path};
-use crate::{Error, Result, verify};
+use crate::{Code, Error, Result, verify};
 
 #[derive(Debug, serde::Serialize)]
 pub struct Created {
@@ -40,7 +40,7 @@ fn copy(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> 
     let (metadata, from) = (project.metadata()?, project.branch(from)?.name);
     if let Some(existing) = metadata.branch(name)? {
         return Err(Error::failed(
-            "ALREADY_EXISTS",
+            Code::AlreadyExists,
             format!("there is already a branch called {}", existing.name),
         )
         .hint(format!(
@@ -124,7 +124,7 @@ pub(super) fn refuse_taken_folder(folder: &Path) -> Result<()> {
     if folder.symlink_metadata().is_err() {
         return Ok(());
     }
-    Err(Error::failed("ALREADY_EXISTS", format!("{} already exists", folder.display()))
+    Err(Error::failed(Code::AlreadyExists, format!("{} already exists", folder.display()))
         .hint("move it away first"))
 }
 

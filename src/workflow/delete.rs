@@ -4,7 +4,7 @@ use super::capture::{Capture, main_url, setting};
 use crate::operation::{self, Preparation};
 use crate::project::{BranchChange, MAIN, Operation, Project, Record};
 use crate::tree::path;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 pub fn delete(project: &Project, name: &str, force: bool) -> Result<Done> {
     // A run on a branch that is being thrown away need not be recovered first.
@@ -23,7 +23,7 @@ pub fn delete(project: &Project, name: &str, force: bool) -> Result<Done> {
     let branch = project.branch(name)?;
     let name = branch.name.clone();
     if name == MAIN {
-        return Err(Error::failed("PROTECTED_BRANCH", "main cannot be deleted")
+        return Err(Error::failed(Code::ProtectedBranch, "main cannot be deleted")
             .hint("name another branch; see `forkpress branch list`"));
     }
     if !force {
@@ -53,7 +53,7 @@ fn refuse_own_commits(project: &Project, capture: &Capture) -> Result<()> {
         let own = log(name);
         if !branches.iter().any(|other| other.name != *name && log(&other.name).starts_with(&own)) {
             return Err(Error::failed(
-                "UNMERGED_WORK",
+                Code::UnmergedWork,
                 format!("{name}/{repository} has Git history that is in no other branch"),
             )
             .hint("push its commits, then delete the branch with `--force`"));

@@ -14,7 +14,7 @@ use crate::project::{
 use crate::sqlite::Live;
 use crate::tree::{Links, Walk};
 use crate::verify::{self, Depth};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 #[derive(Debug, Default)]
 pub struct InitOptions {
@@ -67,7 +67,7 @@ pub fn init(root: &Path, options: &InitOptions) -> Result<Done> {
 }
 
 fn already_a_project(root: &Path) -> Error {
-    Error::failed("ALREADY_EXISTS", format!("{} is already a forkpress project", root.display()))
+    Error::failed(Code::AlreadyExists, format!("{} is already a forkpress project", root.display()))
         .hint("see `forkpress status`")
 }
 
@@ -112,18 +112,21 @@ fn check_site(layout: &Layout, config: &Config, options: &InitOptions) -> Result
             "{} is a site's own folder, where a web server could serve the project's data",
             docroot.display()
         );
-        return Err(Error::failed("INSIDE_DOCROOT", message)
+        return Err(Error::failed(Code::InsideDocroot, message)
             .hint("run `forkpress init --from SITE` in a folder outside it; or link the site there as `main`, and run `forkpress init`"));
     }
     if !site.is_dir() {
-        return Err(Error::failed("NOT_FOUND", format!("there is no site at {}", site.display()))
-            .hint("name one with `--from SITE`, or put the site or a link to it at `main`"));
+        return Err(Error::failed(
+            Code::NotFound,
+            format!("there is no site at {}", site.display()),
+        )
+        .hint("name one with `--from SITE`, or put the site or a link to it at `main`"));
     }
     if options.from.is_some() {
         refuse_taken_folder(&layout.branch(MAIN))?;
     }
     match Live::open(&site.join(&config.database), config.lock_timeout) {
-        Err(error) if error.code == "DATABASE_MISSING" => Err(error.hint(
+        Err(error) if error.code == Code::DatabaseMissing => Err(error.hint(
             "if it is elsewhere in the site, pass `--database PATH`. A site on MySQL must move to the SQLite Database Integration plugin first",
         )),
         opened => opened.map(|_| site),
@@ -159,7 +162,7 @@ fn populate(project: &Project, site: &Path, copy: bool) -> Result<Done> {
     let image = &database.image;
     // An index may need a function or a collation that only the site has.
     let examine = || match verify::examine(image, Depth::Full) {
-        Err(error) if error.code == "SQLITE" => verify::examine(image, Depth::Quick),
+        Err(error) if error.code == Code::Sqlite => verify::examine(image, Depth::Quick),
         problems => problems,
     };
     let walk = Walk {

@@ -9,7 +9,7 @@ use super::hooks::Validation;
 use crate::merge::{Mode, Request, State};
 use crate::plan::{Action, Plan, Side};
 use crate::project::{MAIN, Operation, Project};
-use crate::{Error, ErrorKind, Result, operation};
+use crate::{Code, Error, ErrorKind, Result, operation};
 
 /// A source that lost more than this many files or rows, and over half, is probably broken.
 const SUSPICIOUS_LOSS: usize = 1000;
@@ -94,7 +94,7 @@ pub(super) fn capture_both(project: &Project, names: [&str; 2]) -> Result<[Captu
     };
     if inode(&source).is_some() && inode(&source) == inode(&target) {
         return Err(Error::failed(
-            "UNSAFE_SYMLINK",
+            Code::UnsafeSymlink,
             format!("{source} and {target} share one database file, through a link"),
         )
         .hint("give each its own copy: `sqlite3 SHARED '.backup COPY'`"));
@@ -129,7 +129,7 @@ fn refuse_mass_loss(project: &Project, plan: &Plan, base: &State, source: &Captu
         if had.saturating_sub(has) > SUSPICIOUS_LOSS.max(had / 2) {
             let name = &source.branch.name;
             return Err(Error::failed(
-                "MASS_DELETION",
+                Code::MassDeletion,
                 format!("{name} has lost {} of its {had} {noun}", had - has),
             )
             .hint(format!(

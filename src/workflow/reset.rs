@@ -6,7 +6,7 @@ use super::merge::capture_both;
 use crate::merge::{Mode, Request};
 use crate::plan::Side;
 use crate::project::{MAIN, Operation, Project};
-use crate::{Error, Result, operation};
+use crate::{Code, Error, Result, operation};
 
 /// Makes `name` as `from` is now, except for what belongs to its environment.
 pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> {
@@ -17,7 +17,7 @@ pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<D
     let setting = setting(project, &home);
     if !force && target.branch.name == MAIN {
         return Err(Error::failed(
-            "PROTECTED_BRANCH",
+            Code::ProtectedBranch,
             "resetting main discards everything that the live site has written",
         )
         .hint("take one merge back with `forkpress branch undo`, or pass `--force`"));
@@ -40,7 +40,7 @@ pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<D
             match outcome.conflicts.first() {
                 None => Ok(outcome),
                 Some(conflict) => Err(Error::failed(
-                    "CONSTRAINT",
+                    Code::Constraint,
                     format!("{}: {}", conflict.subject, conflict.reason),
                 )
                 .hint("correct that, or delete the branch and create it again")),

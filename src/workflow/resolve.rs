@@ -3,7 +3,7 @@
 use super::{MergeOptions, MergeReport, merge, undo};
 use crate::plan::Choice;
 use crate::project::{Project, Resolution, StoredConflict};
-use crate::{Error, Result, clock};
+use crate::{Code, Error, Result, clock};
 
 const MAX_NOTE_BYTES: usize = 4096;
 
@@ -15,16 +15,19 @@ pub fn resolve(
 ) -> Result<StoredConflict> {
     let metadata = project.metadata()?;
     let conflict = metadata.conflict(id)?.ok_or_else(|| {
-        Error::failed("NOT_FOUND", format!("there is no conflict {id}"))
+        Error::failed(Code::NotFound, format!("there is no conflict {id}"))
             .hint("see `forkpress branch conflicts`")
     })?;
     if !conflict.open && conflict.choice.is_none() {
-        return Err(Error::failed("CONFLICT_CLOSED", format!("conflict {id} is no longer open"))
-            .hint("merge again, then see `forkpress branch conflicts`"));
+        return Err(Error::failed(
+            Code::ConflictClosed,
+            format!("conflict {id} is no longer open"),
+        )
+        .hint("merge again, then see `forkpress branch conflicts`"));
     }
     if !conflict.choices.iter().any(|allowed| allowed == choice.name()) {
         return Err(Error::failed(
-            "INVALID_CHOICE",
+            Code::InvalidChoice,
             format!("conflict {id} cannot be settled with `{}`", choice.name()),
         )
         .hint(format!("its choices are: {}", conflict.choices.join(", "))));

@@ -7,7 +7,7 @@ use crate::merge::{self, Fate, Mode, Outcome, Renamed, Request, State};
 use crate::plan::{Alias, Name, Side};
 use crate::project::{Operation, Project, Run, Status};
 use crate::tree::Entry;
-use crate::{Error, Result, operation};
+use crate::{Code, Error, Result, operation};
 
 /// Takes a completed merge, by default the latest, back out of its target. What was written since
 /// stays: this is a merge from the state after it to the state before it.
@@ -105,7 +105,7 @@ fn sort_renamed(
 }
 
 fn cannot_undo(run: &Run, why: &str) -> Error {
-    Error::failed("CANNOT_UNDO", format!("run {} cannot be undone: {why}", run.id))
+    Error::failed(Code::CannotUndo, format!("run {} cannot be undone: {why}", run.id))
         .hint("see `forkpress branch history`")
 }
 
@@ -121,7 +121,7 @@ fn find_merge(project: &Project, id: Option<i64>) -> Result<(Run, [i64; 2])> {
     let missing =
         id.map_or("there is no merge to undo".into(), |id| format!("there is no run {id}"));
     let run = run.ok_or_else(|| {
-        Error::failed("NOT_FOUND", missing).hint("see `forkpress branch history`")
+        Error::failed(Code::NotFound, missing).hint("see `forkpress branch history`")
     })?;
     let Some((before, after)) = run.before.zip(run.after).filter(|_| is_merge(&run)) else {
         return Err(cannot_undo(&run, "it is not a completed merge"));

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use forkpress::error::IoContext;
 use forkpress::project::Config;
-use forkpress::{Error, Result};
+use forkpress::{Code, Error, Result};
 use serde_json::json;
 
 use crate::cli::text::Text;
@@ -23,7 +23,7 @@ impl Args {
                 path
             }
             None => context.find_layout()?.map(|layout| layout.config()).ok_or_else(|| {
-                Error::failed("NOT_INITIALIZED", "there is no project here, and so no config")
+                Error::failed(Code::NotInitialized, "there is no project here, and so no config")
                     .hint("name the file: `forkpress config check FILE`")
             })?,
         };

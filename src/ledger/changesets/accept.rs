@@ -8,7 +8,7 @@ use crate::ledger::input::{self, invalid};
 use crate::ledger::intents::Work;
 use crate::ledger::life::Liveness;
 use crate::ledger::{Conflict, ConflictStatus, IntentStatus, Ledger};
-use crate::{Error, Result, durable};
+use crate::{Code, Error, Result, durable};
 
 #[derive(Debug, Default)]
 pub struct AcceptChangeSet {
@@ -60,7 +60,7 @@ impl Ledger {
         let id = &changeset.id;
         changeset.require("accept", UNACCEPTED)?;
         if changeset.status != ChangeSetStatus::Validated && !request.allow_unverified {
-            return Err(Error::failed("CHECK_FAILED", format!("{id} has not passed a check"))
+            return Err(Error::failed(Code::CheckFailed, format!("{id} has not passed a check"))
                 .hint(format!("run `forkpress changeset validate {id} -- COMMAND`")));
         }
         self.dependencies(&changeset)?;
@@ -70,7 +70,7 @@ impl Ledger {
         match blocking.first() {
             Some(first) if !request.allow_high_conflicts => {
                 let message = format!("{id} is blocked by {}: {}", first.id, first.explanation);
-                Err(Error::failed("BLOCKING_CONFLICT", message)
+                Err(Error::failed(Code::BlockingConflict, message)
                     .hint("agree with the other owner, then run `forkpress conflicts resolve`"))
             }
             _ => Ok((changeset, blocking)),
@@ -179,7 +179,7 @@ impl Ledger {
         let here = self.home.worktree_name(None)?.and_then(|name| self.home.worktree(&name));
         let commit = git::resolve(here.as_ref().unwrap_or(&repository), git_ref)?;
         let diverged = |why: String| {
-            Error::failed("TARGET_DIVERGED", format!("`{git_ref}` {why}"))
+            Error::failed(Code::TargetDiverged, format!("`{git_ref}` {why}"))
                 .hint("merge the work, then name the commit where it landed")
         };
         if !git::contains(&repository, commit, changeset)? {
@@ -195,5 +195,5 @@ impl Ledger {
 }
 
 fn unsatisfied(message: String) -> Error {
-    Error::failed("UNSATISFIED_DEPENDENCY", message).about("cannot accept the ChangeSet")
+    Error::failed(Code::UnsatisfiedDependency, message).about("cannot accept the ChangeSet")
 }

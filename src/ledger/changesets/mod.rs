@@ -22,7 +22,7 @@ pub use validate::{ValidateChangeSet, Validation};
 use super::intents::Work;
 use super::store::Record;
 use super::{IntentStatus, Ledger, Scope, input};
-use crate::{Error, Result, clock};
+use crate::{Code, Error, Result, clock};
 
 words!(ChangeSetStatus, "ChangeSet state" {
     Provisional = "PROVISIONAL",
@@ -131,12 +131,12 @@ impl ChangeSet {
             ChangeSetStatus::Accepted => "commit it, or run `forkpress changeset release`".into(),
             _ => format!("`forkpress intent show {intent_id}` names the latest ChangeSet"),
         };
-        Err(Error::failed("INVALID_TRANSITION", format!("cannot {action} {id}: it is {status}"))
+        Err(Error::failed(Code::InvalidTransition, format!("cannot {action} {id}: it is {status}"))
             .hint(hint))
     }
 
     fn stale(&self, how: &str) -> Error {
-        Error::failed("STALE_CHANGESET", format!("{} is out of date: {how}", self.id))
+        Error::failed(Code::StaleChangeset, format!("{} is out of date: {how}", self.id))
             .hint("publish the ChangeSet again")
     }
 
@@ -250,7 +250,7 @@ impl Ledger {
 
     fn checkout(&self, worktree: Option<&str>) -> Result<git2::Repository> {
         worktree.and_then(|name| self.home.worktree(name)).ok_or_else(|| {
-            Error::failed("NOT_FOUND", "the work's Git worktree is gone")
+            Error::failed(Code::NotFound, "the work's Git worktree is gone")
                 .hint("check the work out, and name that folder with `--worktree`")
         })
     }

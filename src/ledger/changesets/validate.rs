@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{ChangeSet, ChangeSetStatus, UNACCEPTED};
 use crate::ledger::store::new_id;
 use crate::ledger::{Ledger, input};
-use crate::{Error, Result, child, clock};
+use crate::{Code, Error, Result, child, clock};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 const KEPT_BYTES: usize = 16 << 10;
@@ -53,7 +53,7 @@ impl Validation {
             None => "was killed by a signal".into(),
         };
         Some(
-            Error::failed("CHECK_FAILED", format!("the check {how}"))
+            Error::failed(Code::CheckFailed, format!("the check {how}"))
                 .hint("fix the work, publish the ChangeSet again, and validate that"),
         )
     }

@@ -27,7 +27,7 @@ use super::intents::{OPEN, Work};
 use super::life::Liveness;
 use super::store::Record;
 use super::{DEFAULT_LIMIT, IntentStatus, Ledger};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// The number of an intent that is only being tried out: later than all others.
 const WHAT_IF: i64 = OPEN - 1;
@@ -222,14 +222,14 @@ impl Ledger {
                 [&pair.source, &pair.target].iter().any(|work| work.intent.agent_id == *agent_id);
             if !is_party && !request.as_arbiter {
                 return Err(Error::failed(
-                    "FORBIDDEN",
+                    Code::Forbidden,
                     format!("{id} is between two other agents"),
                 )
                 .hint("leave it to them, or to an operator's `forkpress conflicts resolve`"));
             }
             if pair.status != ConflictStatus::Open {
                 return Err(Error::failed(
-                    "INVALID_TRANSITION",
+                    Code::InvalidTransition,
                     format!("{id} is already {}", pair.status),
                 )
                 .hint("`forkpress conflicts list --status OPEN` shows what is left"));

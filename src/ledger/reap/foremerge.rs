@@ -13,7 +13,7 @@ use super::{Candidate, ReapOptions, ReapReport, Reapable};
 use crate::ledger::Home;
 use crate::ledger::life::{Standing, Threshold, last_edit_in_worktree};
 use crate::ledger::store::{Database, GENESIS, new_id, sha256};
-use crate::{Error, ErrorKind, Result, clock};
+use crate::{Code, Error, ErrorKind, Result, clock};
 
 /// The tables are foremerge's private format, so only the version that was tested is written.
 const SCHEMA: &str = "9";
@@ -53,7 +53,7 @@ impl Foremerge {
                 (2..11).map(|index| row.get(index)).collect::<Result<_, _>>()?;
             if fields[0] != previous || sha256(&fields.join("|")) != hash {
                 let message = format!("the event chain is broken at event {seq}");
-                return Err(Error::new(ErrorKind::Damaged, "AUDIT_FAILED", message)
+                return Err(Error::new(ErrorKind::Damaged, Code::AuditFailed, message)
                     .hint("run `foremerge events audit`, and restore its ledger from a backup"));
             }
             previous = hash;
@@ -139,7 +139,7 @@ impl Reapable for Foremerge {
         }
         let found = found.unwrap_or_else(|| "unknown".into());
         Err(Error::failed(
-            "UNSUPPORTED_SCHEMA",
+            Code::UnsupportedSchema,
             format!("its schema is {found}, and forkpress reaps only {SCHEMA}"),
         )
         .hint("migrate an older ledger with foremerge 0.5; for a newer one, upgrade forkpress"))

@@ -11,7 +11,7 @@ use super::{Event, GENESIS, Ledger, REMEDY};
 use crate::ledger::conflicts::Resolution;
 use crate::ledger::intents::Work;
 use crate::ledger::{Agent, ChangeSet, Home};
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Audit {
@@ -55,7 +55,7 @@ impl Audit {
     pub fn error(&self) -> Option<Error> {
         let first = self.findings.first()?;
         let message = format!("the ledger fails its audit: {}: {}", first.subject, first.message);
-        Some(Error::new(ErrorKind::Damaged, "AUDIT_FAILED", message).hint(first.remedy))
+        Some(Error::new(ErrorKind::Damaged, Code::AuditFailed, message).hint(first.remedy))
     }
 
     fn report(&mut self, kind: &'static str, subject: impl ToString, message: impl ToString) {
@@ -164,5 +164,5 @@ impl Audit {
 
 /// `SQLITE` covers a dropped table and a value of the wrong type.
 fn is_damage(error: &Error) -> bool {
-    error.kind == ErrorKind::Damaged || matches!(error.code, "CORRUPT_DATABASE" | "SQLITE")
+    error.kind == ErrorKind::Damaged || matches!(error.code, Code::CorruptDatabase | Code::Sqlite)
 }

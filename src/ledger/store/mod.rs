@@ -19,7 +19,7 @@ use super::Home;
 use crate::durable::{self, Lock};
 use crate::error::{IoContext, unless_missing};
 use crate::project::beside;
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 const FORMAT: i64 = 1;
 const SCHEMA: &str = include_str!("schema.sql");
@@ -104,12 +104,12 @@ fn check_format(db: &Database) -> Result<()> {
 const REMEDY: &str = "restore the ledger from a backup, or move it aside to start a new one";
 
 pub(super) fn damaged(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Damaged, "CORRUPT_STORE", message).hint(REMEDY)
+    Error::new(ErrorKind::Damaged, Code::CorruptStore, message).hint(REMEDY)
 }
 
 fn unreadable(path: &Path, error: Error) -> Error {
     match error.code {
-        "NOT_A_DATABASE" | "CORRUPT_DATABASE" => damaged(error.message),
+        Code::NotADatabase | Code::CorruptDatabase => damaged(error.message),
         _ => error,
     }
     .about(path.display())

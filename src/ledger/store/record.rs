@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::events::{Change, sha256};
 use super::{Ledger, damaged};
-use crate::{Error, Result, clock};
+use crate::{Code, Error, Result, clock};
 
 pub trait Record: Serialize + DeserializeOwned {
     const TABLE: &str;
@@ -23,7 +23,7 @@ pub trait Record: Serialize + DeserializeOwned {
     fn columns(&self) -> Vec<Sql>;
 
     fn not_found(id: &str) -> Error {
-        Error::failed("NOT_FOUND", format!("there is no {} `{id}`", Self::ENTITY.to_lowercase()))
+        Error::failed(Code::NotFound, format!("there is no {} `{id}`", Self::ENTITY.to_lowercase()))
             .hint(format!("`forkpress {}` shows the ids", Self::LISTED_BY))
     }
 }

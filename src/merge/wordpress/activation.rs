@@ -9,7 +9,7 @@ use crate::Result;
 use crate::content::{Key, Node, php};
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::files::{Paths, ruling};
-use crate::plan::{Conflict, Place, Side};
+use crate::plan::{Conflict, ConflictKind, Place, Side};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Row, Value};
 use crate::tree::path;
@@ -132,13 +132,17 @@ pub fn review(
                 }
                 let (subject, reason) =
                     (format!("{noun} {short}"), attempt.contrast(deleter, "deleted", "activated"));
-                let mut conflict =
-                    Conflict::new("deleted-reference", Place::Path(folder), subject, reason)
-                        .with_effects(
-                            deleter,
-                            "delete it, and do not activate it",
-                            "keep it, and activate it",
-                        );
+                let mut conflict = Conflict::new(
+                    ConflictKind::DeletedReference,
+                    Place::Path(folder),
+                    subject,
+                    reason,
+                )
+                .with_effects(
+                    deleter,
+                    "delete it, and do not activate it",
+                    "keep it, and activate it",
+                );
                 if noun == "theme" {
                     conflict.places.extend(companions::theme_places(&rules.name));
                 }

@@ -7,7 +7,7 @@ use super::Tables;
 use super::site::Kind;
 use crate::content::php;
 use crate::merge::attempt::{Attempt, Findings};
-use crate::plan::Place;
+use crate::plan::{ConflictKind, Place};
 use crate::sqlite::Value;
 
 /// The theme, its parent, its name, and the mark of a switch to it.
@@ -23,7 +23,9 @@ pub(super) fn theme_places(options: &str) -> [Place; 4] {
 }
 
 pub fn join(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings) {
-    for conflict in findings.conflicts.iter_mut().filter(|it| it.kind != "ambiguous-base") {
+    for conflict in
+        findings.conflicts.iter_mut().filter(|it| it.kind != ConflictKind::AmbiguousBase)
+    {
         let Place::Row(table, identity) = conflict.about.clone() else { continue };
         match (tables.get(&table).and_then(|merge| merge.rules.kind()), &identity[..]) {
             (Some(Kind::Options), [name]) if theme_places(&table).contains(&conflict.about) => {
@@ -31,7 +33,8 @@ pub fn join(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings)
                 conflict.details.iter_mut().for_each(|detail| detail.what.clone_from(&name));
                 conflict.places = theme_places(&table).into();
                 conflict.about = conflict.places[0].clone();
-                (conflict.kind, conflict.subject) = ("cell-conflict", "the active theme".into());
+                (conflict.kind, conflict.subject) =
+                    (ConflictKind::CellConflict, "the active theme".into());
                 (conflict.reason, conflict.allows_value) = (attempt.disagreement([true; 3]), false);
             }
             (Some(Kind::UserMeta), [user, Value::Text(key)]) if key.ends_with(ROLES) => {

@@ -10,7 +10,7 @@ use super::site::Kind;
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::rows::Versions;
-use crate::plan::{Conflict, Decision, Place, Side, Step, TableChange};
+use crate::plan::{Conflict, ConflictKind, Decision, Place, Side, Step, TableChange};
 use crate::sqlite::diff::{Differ, RowDiff};
 use crate::sqlite::{Database, ObjectKind, Row, Scratch, Value};
 
@@ -187,7 +187,7 @@ impl TableRules<'_> {
             Place::Definition(table) => format!("table {table}"),
             _ => return,
         };
-        (conflict.kind, conflict.allows_value) = ("schema-conflict", false);
+        (conflict.kind, conflict.allows_value) = (ConflictKind::SchemaConflict, false);
         (conflict.places, conflict.about) = (vec![place.clone()], place);
     }
 }

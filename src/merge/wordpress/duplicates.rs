@@ -12,7 +12,7 @@ use crate::merge::Mode;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::rows::Versions;
 use crate::merge::tables::TableMerge;
-use crate::plan::{Alias, Conflict, Place, Side};
+use crate::plan::{Alias, Conflict, ConflictKind, Place, Side};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Row, Value};
 
@@ -28,7 +28,7 @@ const WITHOUT_ROUTE: [&[u8]; 7] = [
 ];
 
 /// A conflict's type, the column, and the values that must be unique together, that column's first.
-type Claim = (&'static str, &'static str, Vec<Value>);
+type Claim = (ConflictKind, &'static str, Vec<Value>);
 
 impl TableRules<'_> {
     fn claims(&self, row: &Row) -> Vec<Claim> {
@@ -50,22 +50,28 @@ impl TableRules<'_> {
                     .filter(|_| !matches!(text("post_type"), b"post" | b"attachment"));
                 let scope =
                     self.layout.cell(row, "post_type").into_iter().chain(parent).cloned().collect();
-                vec![claim("duplicate-slug", "post_name", scope)]
+                vec![claim(ConflictKind::DuplicateSlug, "post_name", scope)]
             }
             Some((Kind::Terms, known)) => {
                 let taxonomy = self
                     .layout
                     .integer(row, "term_id")
                     .and_then(|id| self.wordpress.taxonomy(known, id));
-                vec![taxonomy.and_then(|taxonomy| claim("duplicate-slug", "slug", vec![taxonomy]))]
+                vec![taxonomy.and_then(|taxonomy| {
+                    claim(ConflictKind::DuplicateSlug, "slug", vec![taxonomy])
+                })]
             }
             Some((Kind::Users, _)) => vec![
-                claim("duplicate-login", "user_login", vec![]),
-                claim("duplicate-email", "user_email", vec![]),
-                claim("duplicate-slug", "user_nicename", vec![]),
+                claim(ConflictKind::DuplicateLogin, "user_login", vec![]),
+                claim(ConflictKind::DuplicateEmail, "user_email", vec![]),
+                claim(ConflictKind::DuplicateSlug, "user_nicename", vec![]),
             ],
             Some((Kind::Blogs, _)) => {
-                vec![claim("duplicate-site", "path", vec![Value::text(text("domain")).folded()])]
+                vec![claim(
+                    ConflictKind::DuplicateSite,
+                    "path",
+                    vec![Value::text(text("domain")).folded()],
+                )]
             }
             _ => Vec::new(),
         };
@@ -115,7 +121,7 @@ pub fn find(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings)
             });
             // Slugs sort last. Another slug would not tell apart two users with one login.
             if let Some((&theirs, &ours)) = theirs.zip(ours)
-                && (reported.insert([theirs.0, ours.0]) || claim.0 != "duplicate-slug")
+                && (reported.insert([theirs.0, ours.0]) || claim.0 != ConflictKind::DuplicateSlug)
             {
                 report(attempt, merge, claim, [theirs, ours], findings)?;
             }
@@ -135,7 +141,7 @@ fn report(
     let [theirs, ours] = holders.map(|(_, versions)| &versions.result[0]);
     let value = BString::from(rules.layout.text(theirs, column));
     let mut both = Vec::new();
-    if let (&"duplicate-slug", Mode::Merge, Some(id)) =
+    if let (ConflictKind::DuplicateSlug, Mode::Merge, Some(id)) =
         (kind, attempt.mode, holders[attempt.yielder.index()].0[0].as_integer())
     {
         let to = free_slug(attempt, &rules.name, column, &value)?;
@@ -153,7 +159,7 @@ fn report(
         attempt.name(Side::Target)
     );
     let mut conflict =
-        Conflict::new(kind, merge.place(holders[0].0), rules.describe(theirs), reason);
+        Conflict::new(*kind, merge.place(holders[0].0), rules.describe(theirs), reason);
     let narrow = |(identity, versions): (&Vec<Value>, &Versions)| {
         let is_renamed = matches!((&versions.source[..], &versions.target[..]), ([a], [b]) if rules.layout.cell(a, column) != rules.layout.cell(b, column));
         if is_renamed {

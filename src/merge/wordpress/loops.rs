@@ -9,7 +9,7 @@ use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::rows::Versions;
 use crate::merge::tables::TableMerge;
-use crate::plan::{Conflict, Place, Side};
+use crate::plan::{Conflict, ConflictKind, Place, Side};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Row, Value};
 
@@ -91,7 +91,7 @@ impl Family<'_> {
             self.attempt.name(Side::Target)
         );
         let about = self.merge.place(theirs.0);
-        let mut conflict = Conflict::new("parent-loop", about, describe(theirs), reason);
+        let mut conflict = Conflict::new(ConflictKind::ParentLoop, about, describe(theirs), reason);
         conflict.places.clear();
         for member @ (identity, versions) in moved_by(Side::Source).chain(moved_by(Side::Target)) {
             let parents = [&versions.base, &versions.source, &versions.target]

@@ -7,7 +7,7 @@ use super::WordPress;
 use super::site::{Kind, Known};
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
-use crate::plan::{Place, Side};
+use crate::plan::{ConflictKind, Place, Side};
 use crate::sqlite::Value;
 use crate::sqlite::sql::quote;
 
@@ -40,14 +40,14 @@ impl WordPress<'_> {
             {
                 conflict.places.extend(places.iter().cloned());
                 // Two different sites with one address are about both.
-                if conflict.kind == "duplicate-site" {
+                if conflict.kind == ConflictKind::DuplicateSite {
                     continue;
                 }
                 let deleter = if present[1] { Side::Target } else { Side::Source };
                 conflict.kind = if is_made_twice {
-                    "row-insert-collision"
+                    ConflictKind::RowInsertCollision
                 } else {
-                    deleter.pick("row-source-deleted", "row-target-deleted")
+                    deleter.pick(ConflictKind::RowSourceDeleted, ConflictKind::RowTargetDeleted)
                 };
                 conflict.subject = self.describe(site.table(Kind::Blogs), id);
                 conflict.reason = attempt.disagreement(present);
@@ -56,7 +56,9 @@ impl WordPress<'_> {
             }
         }
         // Whichever site loses an address takes its tables along.
-        for conflict in findings.conflicts.iter_mut().filter(|c| c.kind == "duplicate-site") {
+        for conflict in
+            findings.conflicts.iter_mut().filter(|c| c.kind == ConflictKind::DuplicateSite)
+        {
             for (_, site) in self.tables_of(Kind::Posts) {
                 let id = site
                     .blog

@@ -9,7 +9,7 @@ use super::site::Kind;
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::files::{Paths, ruling};
-use crate::plan::{Conflict, Place, Side};
+use crate::plan::{Conflict, ConflictKind, Place, Side};
 use crate::sqlite::Value;
 use crate::tree::{Entry, path};
 
@@ -53,8 +53,9 @@ pub fn find(
         let reason =
             attempt.contrast(Side::Source, &format!("release {source}"), &target.to_string());
         let effect = |release| format!("take all files of {release}");
-        let conflict = Conflict::new("release-conflict", places[0].clone(), subject, reason)
-            .with_effects(Side::Source, effect(source), effect(target));
+        let conflict =
+            Conflict::new(ConflictKind::ReleaseConflict, places[0].clone(), subject, reason)
+                .with_effects(Side::Source, effect(source), effect(target));
         findings.conflicts.push(Conflict { places, ..conflict }.showing("release", releases));
     }
     Ok(())

@@ -10,7 +10,7 @@ use crate::merge::Mode;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::rows::Versions;
 use crate::merge::tables::TableMerge;
-use crate::plan::{Conflict, Decision, Place, Side};
+use crate::plan::{Conflict, ConflictKind, Decision, Place, Side};
 use crate::sqlite::{Row, Value};
 
 pub(super) fn thing(table: &str, id: i64) -> Place {
@@ -216,12 +216,13 @@ impl<'t, 'a> Things<'t, 'a> {
 
     fn widen(&self, mut conflict: Conflict) -> Conflict {
         let rules = versions(self.tables, &conflict.about).map(|(merge, _)| &merge.rules);
-        if let Some(whole) =
-            self.deleted_whole(&conflict.about).filter(|_| conflict.kind != "ambiguous-base")
+        if let Some(whole) = self
+            .deleted_whole(&conflict.about)
+            .filter(|_| conflict.kind != ConflictKind::AmbiguousBase)
         {
             let keeper = versions(self.tables, &whole).and_then(|(_, versions)| keeper(versions));
             conflict.kind = keeper.map_or(conflict.kind, |side| {
-                side.pick("row-target-deleted", "row-source-deleted")
+                side.pick(ConflictKind::RowTargetDeleted, ConflictKind::RowSourceDeleted)
             });
             if whole != conflict.about {
                 conflict
@@ -242,7 +243,7 @@ impl<'t, 'a> Things<'t, 'a> {
             conflict.reason = format!("{meta} {}", conflict.reason);
             conflict.details.iter_mut().for_each(|detail| detail.what = meta.into());
             conflict.about = object.clone();
-        } else if conflict.kind == "trash-conflict" {
+        } else if conflict.kind == ConflictKind::TrashConflict {
             // Comments, revisions and meta that came meanwhile are kept either way.
             let parts = self.parts.get(&conflict.about).into_iter().flatten();
             let is_mark = |merge: &TableMerge<'_>, row: &Row| {
@@ -277,7 +278,8 @@ impl<'t, 'a> Things<'t, 'a> {
     }
 
     fn dangling(&self, Broken { referrer, cell, referent }: Broken) -> Conflict {
-        let mut conflict = Conflict::new("deleted-reference", referrer.clone(), String::new(), "");
+        let mut conflict =
+            Conflict::new(ConflictKind::DeletedReference, referrer.clone(), String::new(), "");
         conflict.places =
             cell.map_or_else(|| Self::reach(&self.parts, &referrer), |cell| vec![cell]);
         let mut user = self.describe(&referrer).unwrap_or_default();
@@ -298,7 +300,7 @@ impl<'t, 'a> Things<'t, 'a> {
     /// auto-drafts by itself, which says nothing against the side that went on to write one.
     /// Whoever bins a thing has no quarrel with whoever deleted it.
     fn obvious_side(&self, conflict: &Conflict) -> Option<Side> {
-        if conflict.kind == "deleted-reference"
+        if conflict.kind == ConflictKind::DeletedReference
             && let Some(side) = self.attempt.rulings.side(&conflict.about)
         {
             return Some(side);

@@ -7,7 +7,7 @@ use super::references::Bond;
 use super::site::Kind;
 use super::things::thing;
 use crate::merge::attempt::Attempt;
-use crate::plan::{Conflict, Side};
+use crate::plan::{Conflict, ConflictKind, Side};
 use crate::sqlite::Row;
 
 pub fn new_uses(attempt: &Attempt<'_>, tables: &Tables<'_>) -> Vec<Conflict> {
@@ -46,9 +46,14 @@ pub fn new_uses(attempt: &Attempt<'_>, tables: &Tables<'_>) -> Vec<Conflict> {
                 let row = &own.result[0];
                 let user = rules.part(row).map_or_else(|| rules.describe(row), |part| part.whole);
                 let reason = attempt.contrast(*trasher, "trashed", &format!("used by {user}"));
-                let mut conflict = Conflict::new("trash-conflict", post, subject.clone(), reason)
-                    .showing(user, rules.shown([&own.base, &own.source, &own.target]).1)
-                    .with_effects(*trasher, "leave it in the trash", "take it out of the trash");
+                let mut conflict =
+                    Conflict::new(ConflictKind::TrashConflict, post, subject.clone(), reason)
+                        .showing(user, rules.shown([&own.base, &own.source, &own.target]).1)
+                        .with_effects(
+                            *trasher,
+                            "leave it in the trash",
+                            "take it out of the trash",
+                        );
                 // As WordPress does when it trashes the front page.
                 if rules.value_name(row).starts_with(b"page_")
                     && rules.kind() == Some(Kind::Options)

@@ -13,7 +13,7 @@ use tokio_util::io::ReaderStream;
 
 use super::http::{self, Reply, Request, header_of};
 use super::{Server, cgi};
-use crate::{Error, Result, lock, mirror};
+use crate::{Code, Error, Result, lock, mirror};
 use freshness::Freshness;
 
 pub const ROOT: &str = "/site.git/";
@@ -89,7 +89,7 @@ async fn backend(server: &Server, request: Request, query: &str) -> Result<Reply
         let _owned = &child;
     });
     cgi::reply(output).await.map_err(|error| {
-        Error::failed("GIT_ERROR", format!("git http-backend: {error}"))
+        Error::failed(Code::GitError, format!("git http-backend: {error}"))
             .hint("see the server's log")
     })
 }

@@ -12,7 +12,7 @@ use super::super::Server;
 use super::super::http::{explain, one_line};
 use crate::project::{Access, Project};
 use crate::workflow::push::{self, MAX_REFS, RefUpdate};
-use crate::{Error, Result, lock};
+use crate::{Code, Error, Result, lock};
 
 const FLUSH: &[u8] = b"0000";
 const MAX_LINES: usize = 10_000;
@@ -55,7 +55,7 @@ fn read_commands(input: &mut impl Read) -> Result<(Vec<RefUpdate>, String)> {
 }
 
 fn too_many() -> Error {
-    Error::failed("RESOURCE_LIMIT", format!("the push has over {MAX_REFS} refs"))
+    Error::failed(Code::ResourceLimit, format!("the push has over {MAX_REFS} refs"))
         .hint("push it in parts")
 }
 

@@ -20,7 +20,7 @@ use super::Server;
 use super::access::Host;
 use super::http::{self, Reply, Request};
 use crate::error::IoContext;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 use resolve::{Docroot, Target};
 
 const MAX_BODY_BYTES: u64 = 512 << 20;
@@ -88,7 +88,7 @@ pub async fn answer(
 
 fn text(path: &Path) -> Result<String> {
     path.to_str().map(String::from).ok_or_else(|| {
-        Error::failed("UNSUPPORTED_FILE", format!("{} is not in UTF-8", path.display()))
+        Error::failed(Code::UnsupportedFile, format!("{} is not in UTF-8", path.display()))
             .hint("rename it")
     })
 }

@@ -21,7 +21,7 @@ use super::super::http::{Reply, one_line};
 use crate::error::IoContext;
 use crate::project::Layout;
 use crate::project::config::Serve;
-use crate::{Error, Result, durable};
+use crate::{Code, Error, Result, durable};
 
 /// Every request runs this, and it runs the site's script. A setting such as `auto_prepend_file`
 /// would stay with a php-fpm worker, and reach the other sites of its pool.
@@ -49,7 +49,8 @@ pub struct Php {
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {
-    Error::failed("PHP_FAILED", format!("PHP did not answer: {error}")).hint("see the server's log")
+    Error::failed(Code::PhpFailed, format!("PHP did not answer: {error}"))
+        .hint("see the server's log")
 }
 
 impl Php {
@@ -77,7 +78,7 @@ impl Php {
         let mut places =
             folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(&self.program));
         places.find(|place| place.is_file()).ok_or_else(|| {
-            Error::failed("PHP_MISSING", format!("previews need PHP, and {} was not found", self.program.display()))
+            Error::failed(Code::PhpMissing, format!("previews need PHP, and {} was not found", self.program.display()))
                 .hint("install it with its SQLite extension (Debian: `apt install php-cgi php-sqlite3`), or set `serve.php_fpm` in the config")
         })
     }

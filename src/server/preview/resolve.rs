@@ -12,7 +12,7 @@ use crate::error::IoContext;
 use crate::mirror::is_confidential;
 use crate::project::{Access, Project};
 use crate::tree::{Scope, path};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 pub enum Target {
     File(PathBuf),
@@ -42,7 +42,7 @@ impl<'a> Docroot<'a> {
         let branch = list.lines().find(|name| name.eq_ignore_ascii_case(label));
         let root = branch.and_then(|branch| server.layout.branch(branch).canonicalize().ok());
         let (branch, root) = branch.zip(root).ok_or_else(|| {
-            Error::failed("NOT_FOUND", format!("there is no branch called {label}"))
+            Error::failed(Code::NotFound, format!("there is no branch called {label}"))
                 .hint("see `forkpress branch list`")
         })?;
         Ok(Self { server, scope: server.config.scope(), branch: branch.into(), root })

@@ -8,7 +8,7 @@ use crate::operation::{self, Recovery};
 use crate::plan::{Choice, Side};
 use crate::project::{Access, Project, Status, check_branch_name};
 use crate::workflow::{self, MergeOptions, MergeReport, MergeStatus};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 struct Form<'a>(&'a [u8]);
 
@@ -38,7 +38,7 @@ pub fn run(server: &Server, action: &str, form: &[u8]) -> Result<(String, Notice
     };
     let project = Project::open(server.layout.clone(), Access::Write)?;
     match action(&project, &form, &mut next) {
-        Err(error) if error.code == "USAGE" => Err(error),
+        Err(error) if error.code == Code::Usage => Err(error),
         outcome => Ok((next, outcome.unwrap_or_else(|error| Notice::of(&error)))),
     }
 }
@@ -51,7 +51,7 @@ fn merge(project: &Project, form: &Form<'_>, next: &mut String) -> Result<Notice
     {
         let message =
             format!("{source} has changed since the page was loaded, so it was not merged");
-        return Err(Error::failed("STATE_RACE", message)
+        return Err(Error::failed(Code::StateRace, message)
             .hint("look at the changes below, then merge again"));
     }
     let report = workflow::merge(project, &source, &target, MergeOptions::default())?;

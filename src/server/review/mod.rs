@@ -17,7 +17,7 @@ use maud::{Markup, html};
 use super::Server;
 use super::access::Host;
 use super::http::{self, Reply, Request, header_of, query_field};
-use crate::{Error, Result, lock, workflow};
+use crate::{Code, Error, Result, lock, workflow};
 use frame::Notice;
 
 pub const ROOT: &str = "/_forkpress/";
@@ -134,5 +134,5 @@ fn show(server: &Server, path: &str) -> Result<(String, Markup)> {
 }
 
 fn no_such_page() -> Error {
-    Error::failed("NOT_FOUND", "there is no such page").hint("go back to the overview")
+    Error::failed(Code::NotFound, "there is no such page").hint("go back to the overview")
 }

@@ -9,7 +9,7 @@ use std::{ptr, slice};
 
 use rusqlite::{Connection, OpenFlags, ffi};
 
-use crate::Result;
+use crate::{Code, Result};
 
 const NAME: &CStr = c"forkpress";
 
@@ -150,7 +150,7 @@ unsafe extern "C" fn write(
         unsafe { (storage(file), slice::from_raw_parts(page.cast(), length as usize)) };
     match storage.write(page, offset.cast_unsigned()) {
         Ok(()) => ffi::SQLITE_OK,
-        Err(error) if error.code == "DISK_FULL" => ffi::SQLITE_FULL,
+        Err(error) if error.code == Code::DiskFull => ffi::SQLITE_FULL,
         Err(_) => ffi::SQLITE_IOERR_WRITE,
     }
 }

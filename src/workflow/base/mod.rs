@@ -8,7 +8,7 @@ use super::capture::{Capture, stored_state};
 use crate::merge::{self, Fate, Mode, Renamed, Request, Setting, State};
 use crate::plan::{Alias, Choice, Conflict, Name, Place, Side};
 use crate::project::{Ancestry, Branch, Project, Undos, Vacated, Withdrawal};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 use renamings::{Renamings, Trail};
 
 pub struct Base {
@@ -182,7 +182,7 @@ impl<'a> History<'a> {
         let outcome = Request { disputed, skipped, earlier, choose, ..request }.run()?;
         if let Some(conflict) = outcome.conflicts.first() {
             return Err(Error::failed(
-                "NO_BASE",
+                Code::NoBase,
                 format!(
                     "the branches' ancestors cannot be merged: {}: {}",
                     conflict.subject, conflict.reason
@@ -231,7 +231,7 @@ impl<'a> History<'a> {
         {
             return Ok(());
         }
-        Err(Error::failed("UNMERGED_WORK", format!("{name} has work that is in no other branch"))
+        Err(Error::failed(Code::UnmergedWork, format!("{name} has work that is in no other branch"))
             .hint(format!("see it with `forkpress branch diff {name}` and merge it, or {verb} it anyway with `--force`")))
     }
 }

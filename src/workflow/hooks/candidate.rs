@@ -13,7 +13,7 @@ use crate::operation::write_file;
 use crate::project::Project;
 use crate::sqlite::{Database, Live};
 use crate::tree::{Entry, FileChange, Links, StatCache, TreeId, Walk, path};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 const RESULT: &str = "candidate";
 const BEFORE: &str = "target-before";
@@ -71,7 +71,7 @@ impl<'a> Candidate<'a> {
             // Media that only an old state had is gone for good.
             if !candidate.patch(&site, copied.tree, state)? && name == RESULT {
                 return Err(Error::failed(
-                    "STATE_RACE",
+                    Code::StateRace,
                     "a file changed while it was being copied for the validators",
                 )
                 .hint("try again"));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Environment, excerpt};
-use crate::plan::{Conflict, Place};
+use crate::plan::{Conflict, ConflictKind, Place};
 
 const DEFAULT_TYPE: &str = "plugin-validator-conflict";
 const MAX_FINDINGS: usize = 10_000;
@@ -40,9 +40,13 @@ impl Finding {
             value => Some(format!("{value:#}").into()),
         };
         let about = Place::Finding(self.kind().into(), plugin.clone(), object.clone());
-        let mut conflict =
-            Conflict::new(DEFAULT_TYPE, about, format!("{object} of {plugin}"), reason)
-                .showing("finding", [None, Some(reason.as_str().into()), None]);
+        let mut conflict = Conflict::new(
+            ConflictKind::PluginValidatorConflict,
+            about,
+            format!("{object} of {plugin}"),
+            reason,
+        )
+        .showing("finding", [None, Some(reason.as_str().into()), None]);
         let versions = ["base", "source", "target"].map(shown);
         if versions.iter().any(Option::is_some) {
             conflict = conflict.showing("value", versions);

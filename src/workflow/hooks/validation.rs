@@ -18,7 +18,7 @@ use crate::merge::{self, Mode, Outcome, Request, Setting, State};
 use crate::plan::{Alias, Choice, Conflict, Decision, Place};
 use crate::project::{Project, Run};
 use crate::workflow::change::{Planning, needs_unlocking};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 const EXACT_ROUNDS: usize = 2;
 
@@ -193,7 +193,7 @@ impl<'a> Validation<'a> {
         for Validator { program, driver } in validators {
             let output = self.execute(program, candidate, Vec::new());
             let findings = output.and_then(|output| protocol::findings(&output)).map_err(|trouble| {
-                Error::failed("VALIDATOR_FAILED", format!("the validator {} {trouble}", program.name.display()))
+                Error::failed(Code::ValidatorFailed, format!("the validator {} {trouble}", program.name.display()))
                     .hint(format!("{} is unchanged; mend or remove that validator, or see `[hooks]` in the config", self.run.target))
             })?;
             for finding in findings {
@@ -290,7 +290,7 @@ impl<'a> Validation<'a> {
 }
 
 fn driver_failed(message: String) -> Error {
-    Error::failed("DRIVER_FAILED", message).hint(
+    Error::failed(Code::DriverFailed, message).hint(
         "the target is unchanged; mend that driver, or remove it and settle the finding by hand",
     )
 }

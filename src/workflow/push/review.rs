@@ -8,7 +8,7 @@ use super::RefUpdate;
 use crate::mirror::{DUMP, FOLDER, Mirror, Tally};
 use crate::project::{MAIN, Project, check_branch_name};
 use crate::workflow::create::refuse_taken_folder;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 const MAX_COMMITS: usize = 10_000;
 
@@ -21,7 +21,7 @@ pub enum Intent {
 }
 
 pub fn stale(branch: &str, why: &str) -> Error {
-    Error::failed("STALE_PUSH", format!("{branch} {why}"))
+    Error::failed(Code::StalePush, format!("{branch} {why}"))
         .hint(format!("run `git pull --rebase origin {branch}`, then push again"))
 }
 
@@ -36,18 +36,18 @@ impl Review<'_> {
     /// The branch that the ref names, and what is to become of it.
     pub fn of(&mut self, update: &RefUpdate) -> Result<(Intent, String)> {
         let name = update.name.strip_prefix("refs/heads/").ok_or_else(|| {
-            Error::failed("UNSUPPORTED_REF", format!("{} is not a branch", update.name))
+            Error::failed(Code::UnsupportedRef, format!("{} is not a branch", update.name))
                 .hint("push branches only, without tags or notes")
         })?;
         check_branch_name(name)?;
         let (existing, tip) = (self.project.metadata()?.branch(name)?, self.mirror.tip(name));
         if let Some(other) = existing.filter(|branch| branch.name != name) {
             let message = format!("there is already a branch called {}", other.name);
-            return Err(Error::failed("ALREADY_EXISTS", message).hint("pick another name"));
+            return Err(Error::failed(Code::AlreadyExists, message).hint("pick another name"));
         }
         if name == MAIN && (update.new.is_none() || !self.project.config.serve.push_to_main) {
             let verb = if update.new.is_none() { "deleted" } else { "pushed to" };
-            return Err(Error::failed("PROTECTED_BRANCH", format!("main cannot be {verb}")).hint(
+            return Err(Error::failed(Code::ProtectedBranch, format!("main cannot be {verb}")).hint(
                 "push to a new branch and merge it; `serve.push_to_main = true` in the config allows updates",
             ));
         }
@@ -80,7 +80,7 @@ impl Review<'_> {
     fn new_commits(&mut self, head: Oid) -> Result<HashSet<Oid>> {
         let (mirror, mut new) = (self.mirror, HashSet::new());
         mirror.repository.find_commit(head).map_err(|_| {
-            Error::failed("UNSUPPORTED_REF", format!("{head} is not a commit"))
+            Error::failed(Code::UnsupportedRef, format!("{head} is not a commit"))
                 .hint("push a commit")
         })?;
         let mut walk = mirror.repository.revwalk()?;
@@ -91,10 +91,10 @@ impl Review<'_> {
             new.insert(commit.id());
             if new.len() > MAX_COMMITS {
                 let message = format!("the push has over {MAX_COMMITS} new commits");
-                return Err(Error::failed("RESOURCE_LIMIT", message).hint("push it in parts"));
+                return Err(Error::failed(Code::ResourceLimit, message).hint("push it in parts"));
             } else if commit.parent_count() == 0 {
                 let message = "the pushed history does not start from a branch of this site";
-                return Err(Error::failed("UNRELATED_HISTORY", message).hint(
+                return Err(Error::failed(Code::UnrelatedHistory, message).hint(
                     "clone the site, and commit your changes on top of one of its branches",
                 ));
             }
@@ -117,7 +117,7 @@ impl Review<'_> {
                 "commit {:.10} changes {DUMP}, which is read-only",
                 commit.id().to_string()
             );
-            return Err(Error::failed("READ_ONLY_PATH", message)
+            return Err(Error::failed(Code::ReadOnlyPath, message)
                 .hint("take that change out of the commit; edit content in the branch's preview"));
         }
         self.warnings.push(format!("{DUMP} is read-only; a push brings files, never rows"));

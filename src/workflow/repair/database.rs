@@ -11,7 +11,7 @@ use crate::project::{Operation, Project, Record, beside};
 use crate::sqlite::witness::{self, Witness};
 use crate::sqlite::{Database, Live};
 use crate::verify::{self, Depth, Inspection, summary};
-use crate::{Error, Result, durable};
+use crate::{Code, Error, Result, durable};
 
 /// How often to start again when a write gets in as the lock changes hands.
 const MAX_TRIES: usize = 5;
@@ -43,7 +43,7 @@ pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<
         Ok(draft.replacement.contents)
     };
     let is_race =
-        |result: &Result<_>| result.as_ref().is_err_and(|error| error.code == "STATE_RACE");
+        |result: &Result<_>| result.as_ref().is_err_and(|error| error.code == Code::StateRace);
     let settled =
         std::iter::repeat_with(&mut attempt).take(MAX_TRIES - 1).find(|result| !is_race(result));
     settled.unwrap_or_else(attempt)

@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::audit::{self, Depth};
 use crate::operation::{self, Recovery};
 use crate::project::{Access, Layout, Operation, Project};
-use crate::{Error, ErrorKind, Result};
+use crate::{Code, Error, ErrorKind, Result};
 
 #[derive(Debug, Serialize)]
 pub struct Repair {
@@ -71,7 +71,7 @@ impl RepairReport {
 pub fn repair(layout: &Layout, dry_run: bool) -> Result<RepairReport> {
     let access = if dry_run { Access::Settled } else { Access::Write };
     let mut project = Project::open(layout.clone(), access).map_err(|error| match error.code {
-        "CORRUPT_STORE" => error.hint(START_OVER),
+        Code::CorruptStore => error.hint(START_OVER),
         _ => error,
     })?;
     let mut report =

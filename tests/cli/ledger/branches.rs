@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use forkpress::Code;
 use forkpress::ledger::{
     AcceptChangeSet, Changes, Ledger, PublishChangeSet, Scope, ScopeKind, ValidateChangeSet,
 };
@@ -41,12 +42,12 @@ fn acceptance_pins_a_branch_and_its_merge_commits_it_once() {
     assert!(check.unwrap().stdout.ends_with("/draft\n"));
     let accept = AcceptChangeSet { changeset_id: changeset.id.clone(), ..Default::default() };
     *fingerprint.lock().unwrap() = "second";
-    assert_eq!(ledger.accept(&accept).unwrap_err().code, "STALE_CHANGESET");
+    assert_eq!(ledger.accept(&accept).unwrap_err().code, Code::StaleChangeset);
     *fingerprint.lock().unwrap() = "first";
     ledger.accept(&accept).unwrap();
-    assert_eq!(ledger.check_merge("draft", "second").unwrap_err().code, "STALE_CHANGESET");
+    assert_eq!(ledger.check_merge("draft", "second").unwrap_err().code, Code::StaleChangeset);
     ledger.check_merge("draft", "first").unwrap();
-    assert_eq!(ledger.commit(None, &changeset.id, "main").unwrap_err().code, "INVALID_INPUT");
+    assert_eq!(ledger.commit(None, &changeset.id, "main").unwrap_err().code, Code::InvalidInput);
 
     assert_eq!(
         ledger.commit_merged("draft", 3, "second").unwrap().left_open,

@@ -3,7 +3,7 @@
 use forkpress::ledger::{CheckConflicts, Home, Ledger, PublishIntent, RegisterAgent};
 use forkpress::operation::Journal;
 use forkpress::project::{Config, Layout, Metadata, Status, Undos};
-use forkpress::{Error, Result};
+use forkpress::{Code, Error, Result};
 use tempfile::TempDir;
 
 use super::{joined, parts};
@@ -15,7 +15,7 @@ pub fn journal(input: &[u8]) -> bool {
     let mut journal = match Journal::load(file.path()) {
         Ok(journal) => journal.unwrap(),
         Err(error) => {
-            assert!(["CORRUPT_STORE", "UNSUPPORTED_FORMAT"].contains(&error.code), "{error}");
+            assert!([Code::CorruptStore, Code::UnsupportedFormat].contains(&error.code), "{error}");
             return false;
         }
     };
@@ -90,7 +90,7 @@ pub fn scopes(input: &[u8]) -> bool {
             true
         }
         Err(error) => {
-            assert_eq!(error.code, "INVALID_INPUT", "{error}");
+            assert_eq!(error.code, Code::InvalidInput, "{error}");
             false
         }
     })

@@ -1,6 +1,6 @@
 use clap::ValueEnum;
 use forkpress::project::{Operation, Project, Run};
-use forkpress::{Error, Result, operation, workflow};
+use forkpress::{Code, Error, Result, operation, workflow};
 use serde_json::json;
 
 use super::{history, recover_crash};
@@ -45,7 +45,7 @@ impl Args {
             })
         });
         match self.run.filter(|_| runs.is_empty()) {
-            Some(id) => Err(Error::failed("NOT_FOUND", format!("there is no run {id}"))
+            Some(id) => Err(Error::failed(Code::NotFound, format!("there is no run {id}"))
                 .hint("see `forkpress branch history`")),
             None => Ok(runs),
         }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::{Subcommand, ValueEnum};
 use forkpress::plan::{Choice, Side};
 use forkpress::project::StoredConflict;
-use forkpress::{Error, Result, durable, workflow};
+use forkpress::{Code, Error, Result, durable, workflow};
 use serde_json::json;
 
 use crate::cli::text::{DIM, Text};
@@ -98,7 +98,7 @@ fn check_saving(conflict: &StoredConflict, bytes: &[u8]) -> Result<Option<String
         && is_new(&['\u{feff}', '\u{fffd}'])
     {
         let message = format!("the value file starts with a {encoding} byte-order mark");
-        return Err(Error::failed("INVALID_INPUT", message).hint("save it as UTF-8 without one"));
+        return Err(Error::failed(Code::InvalidInput, message).hint("save it as UTF-8 without one"));
     }
     let oddity = match bytes {
         [.., b'\n'] if is_cell && is_new(&['\n']) => "ends in a line break",

@@ -1,6 +1,6 @@
 use forkpress::operation::{self, Pending, Recovery};
 use forkpress::project::{Status, name_of};
-use forkpress::{Error, Result};
+use forkpress::{Code, Error, Result};
 use serde_json::json;
 
 use crate::cli::text::{GOOD, NOTICE, Text};
@@ -77,7 +77,7 @@ impl Args {
             (run.filter(|_| pending.is_empty() && !self.abandon), project.metadata())
             && metadata.run(run)?.is_none()
         {
-            return Err(Error::failed("NOT_FOUND", format!("there is no run {run}"))
+            return Err(Error::failed(Code::NotFound, format!("there is no run {run}"))
                 .hint("see `forkpress branch history`"));
         }
         if pending.is_empty() {
@@ -91,13 +91,13 @@ impl Args {
             .flat_map(|done| done.overlaps.clone())
             .collect();
         let error = operation::refuse_pending(&pending).err().map(|error| match failure {
-            Some(failure) if matches!(failure.code, "DATABASE_MISSING" | "NOT_A_DATABASE" | "CORRUPT_DATABASE" | "CORRUPT_STORE") => {
+            Some(failure) if matches!(failure.code, Code::DatabaseMissing | Code::NotADatabase | Code::CorruptDatabase | Code::CorruptStore) => {
                 failure.hint("put back what is lost, or give the run up with `forkpress recover-crash --abandon --run ID`")
             }
             Some(failure) => failure,
             None if overlaps.is_empty() => error,
             None => Error {
-                code: "LATER_WRITES",
+                code: Code::LaterWrites,
                 message: format!("{error}; later writes overlap it: {}", overlaps.join("; ")),
                 ..error
             }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use forkpress::error::IoContext;
-use forkpress::{Error, Result, durable};
+use forkpress::{Code, Error, Result, durable};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ impl Args {
         );
         if !durable::list(&root)?.is_empty() {
             return Err(Error::failed(
-                "ALREADY_EXISTS",
+                Code::AlreadyExists,
                 format!("{} is not empty", root.display()),
             )
             .hint("name a new folder, or none"));

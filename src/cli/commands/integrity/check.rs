@@ -2,7 +2,7 @@ use std::time::Instant;
 
 use forkpress::audit::metrics::Metrics;
 use forkpress::audit::{self, Depth, Severity};
-use forkpress::{Error, Result};
+use forkpress::{Code, Error, Result};
 
 use crate::cli::commands::ledger::{self, Warned};
 use crate::cli::metrics_file::MetricsFile;
@@ -61,8 +61,10 @@ pub fn check(context: &Context, branch: Option<&str>, depth: Depth) -> Result<au
     }
     let home = ledger::home(context)?;
     match branch {
-        Some(name) => Err(Error::failed("NOT_FOUND", format!("there is no branch called {name}"))
-            .hint("only a site project has branches; leave the name out to check the ledger")),
+        Some(name) => {
+            Err(Error::failed(Code::NotFound, format!("there is no branch called {name}"))
+                .hint("only a site project has branches; leave the name out to check the ledger"))
+        }
         None => Ok(audit::check_repository(&home, depth)),
     }
 }

@@ -6,7 +6,7 @@ use std::process::{Command, ExitStatus};
 
 use forkpress::error::IoContext;
 use forkpress::ledger::{KeepAlive, Ledger};
-use forkpress::{Error, Result};
+use forkpress::{Code, Error, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -61,7 +61,7 @@ impl Args {
 
         let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
         let error = (code != 0 && context.output == Output::Json).then(|| {
-            Error::failed("COMMAND_FAILED", format!("{} exited with {code}", program.display()))
+            Error::failed(Code::CommandFailed, format!("{} exited with {code}", program.display()))
                 .hint("its output is on stderr")
         });
         let report =

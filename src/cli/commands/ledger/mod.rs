@@ -14,7 +14,7 @@ mod work;
 
 use clap::Subcommand;
 use forkpress::ledger::{DEFAULT_LIMIT, Home, Ledger, ScopeSpec};
-use forkpress::{Error, Result};
+use forkpress::{Code, Error, Result};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -97,7 +97,7 @@ pub fn home(context: &Context) -> Result<Home> {
     find_home(context)?.ok_or_else(|| {
         let directory = context.directory.display();
         Error::failed(
-            "NOT_INITIALIZED",
+            Code::NotInitialized,
             format!("{directory} is in no site project or Git repository"),
         )
         .hint("change to one, name it with `-C`, or run `forkpress init`")
@@ -114,7 +114,7 @@ fn scopes(written: Vec<String>) -> Vec<ScopeSpec> {
 
 fn json_argument(flag: &str, text: Option<String>) -> Result<Option<Value>> {
     text.map(|text| serde_json::from_str(&text)).transpose().map_err(|error| {
-        Error::failed("INVALID_INPUT", format!("`{flag}` is not JSON: {error}"))
+        Error::failed(Code::InvalidInput, format!("`{flag}` is not JSON: {error}"))
             .hint(r#"write an object, as in '{"key": 1}'"#)
     })
 }
