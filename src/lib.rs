@@ -23,6 +23,7 @@ pub mod sqlite;
 pub mod tree;
 pub mod verify;
 pub mod wording;
+pub mod wordpress;
 pub mod workflow;
 
 pub use error::{Code, Error, ErrorKind, Result};

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::Finding;
 use crate::Result;
-use crate::merge::wordpress::{Kind, Known, recognize};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Value};
 use crate::tree::path;
 use crate::wording::some_of;
+use crate::wordpress::{Kind, Known, recognize};
 
 /// Nine tenths of 2^31, where a plugin's `int` column or a 32-bit PHP overflows.
 const NEAR_LIMIT: i64 = (1 << 31) / 10 * 9;

@@ -42,7 +42,11 @@ impl Report {
         match (&self.error, self.text.last_line()) {
             (Some(Error { code, message, hint, .. }), _) => {
                 let hint = hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-                tracing::error!(code, "{}", printable(format_args!("{message}{hint}")));
+                tracing::error!(
+                    code = code.to_string(),
+                    "{}",
+                    printable(format_args!("{message}{hint}"))
+                );
             }
             (None, Some(summary)) if output != Output::Text => tracing::info!("{summary}"),
             (None, _) => {}

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rusqlite::ErrorCode;
 
-use super::wordpress::{TableRules, WordPress};
-use super::{Mode, Setting, State, counters, rehearse_exactly};
+use super::rules::Rules;
+use super::{Installation, Mode, Setting, State, counters, rehearse_exactly};
 use crate::Result;
 use crate::plan::{Alias, Decision, Name, RowChange, Step, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
@@ -110,7 +110,7 @@ pub fn apply(
     if aliases.is_empty() {
         return Ok((state.clone(), step));
     }
-    let wordpress = WordPress::detect(setting, Mode::Merge, [others[0], state, others[0]]);
+    let app = setting.installation(Mode::Merge, [others[0], state, others[0]]);
     let (database, sequence) = (&state.database, in_sequence(aliases));
     let mut ids = HashMap::new();
     for alias in aliases {
@@ -121,10 +121,10 @@ pub fn apply(
     let differs: Vec<_> =
         others.iter().map(|other| Differ::new(&other.database, database)).collect();
     for (name, table) in &database.schema.tables {
-        let rules = wordpress.rules(table, database);
+        let rules = app.rules(table, database);
         let id_columns = id_columns(database, table)?;
-        let (mut suspects, mut rows) = (rules.widget_rows(database, aliases)?, Vec::new());
-        let mut found = vec![referrers(database, &rules, &id_columns, &ids)?];
+        let (mut suspects, mut rows) = (rules.rows_to_rename(database, aliases)?, Vec::new());
+        let mut found = vec![referrers(database, &*rules, &id_columns, &ids)?];
         for differ in &differs {
             found.push(differ.rows(name, &rules.layout)?.added);
         }
@@ -132,7 +132,7 @@ pub fn apply(
             suspects.extend(RowDiff::cancelled(suspects.clone(), rows).added);
         }
         for before in suspects {
-            let mut after = with_ids(&rules, &id_columns, &before, &mut |table, id| {
+            let mut after = with_ids(&*rules, &id_columns, &before, &mut |table, id| {
                 ids.get(&(table, id)).copied()
             });
             sequence.iter().for_each(|alias| rules.rename(&mut after, alias));
@@ -167,7 +167,7 @@ pub fn apply(
 /// another row's.
 fn referrers(
     database: &Database,
-    rules: &TableRules<'_>,
+    rules: &dyn Rules,
     id_columns: &[(String, String)],
     ids: &HashMap<(&str, i64), i64>,
 ) -> Result<Vec<Row>> {
@@ -200,13 +200,13 @@ pub fn apply_to_both(
 }
 
 /// The rows that `state` has added or edited since `base`, and those that they refer to.
-pub fn mentioned(wordpress: &WordPress<'_>, base: &State, state: &State) -> Result<HashSet<Name>> {
+pub fn mentioned(app: &dyn Installation, base: &State, state: &State) -> Result<HashSet<Name>> {
     let (database, mut names) = (&state.database, HashSet::new());
     let differ = Differ::new(&base.database, database);
     for (name, table) in &database.schema.tables {
-        let (rules, id_columns) = (wordpress.rules(table, database), id_columns(database, table)?);
+        let (rules, id_columns) = (app.rules(table, database), id_columns(database, table)?);
         for row in differ.rows(name, &rules.layout)?.added {
-            with_ids(&rules, &id_columns, &row, &mut |table, id| {
+            with_ids(&*rules, &id_columns, &row, &mut |table, id| {
                 names.insert(Name::Id(table.into(), id));
                 None
             });
@@ -217,7 +217,7 @@ pub fn mentioned(wordpress: &WordPress<'_>, base: &State, state: &State) -> Resu
 
 /// `row`, with what `replace` gives for each ID in it and that ID's table.
 fn with_ids(
-    rules: &TableRules<'_>,
+    rules: &dyn Rules,
     id_columns: &[(String, String)],
     row: &Row,
     replace: &mut dyn FnMut(&str, i64) -> Option<i64>,
@@ -229,7 +229,7 @@ fn with_ids(
             changed.cells[position] = row.cells[position].with_integer(id);
         }
     }
-    for (position, value) in rules.rewritten(row, &mut |to| replace(to.table, to.id)) {
+    for (position, value) in rules.with_ids(row, replace) {
         changed.cells[position] = value;
     }
     changed
@@ -238,7 +238,7 @@ fn with_ids(
 /// Whether a table's key is a mere number, which a row can trade for another. A key that refers to
 /// another row says what the row is about, so two rows with it are about the same thing. So does one
 /// that a `CHECK` pins, and one that MySQL would never have handed out.
-pub fn has_plain_ids(database: &Database, table: &Table, rules: &TableRules<'_>) -> Result<bool> {
+pub fn has_plain_ids(database: &Database, table: &Table, rules: &dyn Rules) -> Result<bool> {
     if !table.keyed_by_rowid || !rules.is_identified_by_key() {
         return Ok(false);
     }

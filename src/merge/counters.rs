@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use super::Mode;
+use super::application::Application;
 use super::attempt::Attempt;
-use super::wordpress;
 use crate::Result;
 use crate::plan::{Action, Step};
 use crate::project::Bands;
@@ -64,9 +64,14 @@ pub fn follow_rows(step: &mut Step, before: &Database, origin: &Database) -> Res
 
 /// Moves the target to a fresh band in each table where the merge took it out of its own, or where
 /// it had lost its band already, as `ALTER TABLE` through the driver makes it.
-pub fn reband(attempt: &Attempt<'_>, result: &Database, bands: &mut Bands) -> Result<Step> {
+pub fn reband(
+    application: &dyn Application,
+    attempt: &Attempt<'_>,
+    result: &Database,
+    bands: &mut Bands,
+) -> Result<Step> {
     let (before, own) = (attempt.target.database.counters()?, bands.own.clone());
-    fresh_bands(result, bands, |table, counter| match attempt.mode {
+    fresh_bands(application, result, bands, |table, counter| match attempt.mode {
         Mode::Reset => true,
         Mode::Merge | Mode::Undo => {
             before.get(table).is_none_or(|before| counter > *before)
@@ -78,6 +83,7 @@ pub fn reband(attempt: &Attempt<'_>, result: &Database, bands: &mut Bands) -> Re
 
 /// The step that moves each table, for whose name and counter `needed` holds, to a fresh band.
 pub fn fresh_bands(
+    application: &dyn Application,
     database: &Database,
     bands: &mut Bands,
     needed: impl Fn(&str, i64) -> bool,
@@ -85,7 +91,7 @@ pub fn fresh_bands(
     let counters = database.counters()?;
     let mut moved = BTreeMap::new();
     for (table, _) in counters.iter().filter(|(table, counter)| needed(table, **counter)) {
-        let twin = wordpress::band_twin(table).filter(|twin| counters.contains_key(twin));
+        let twin = application.band_twin(table).filter(|twin| counters.contains_key(twin));
         let tables: Vec<_> = std::iter::once(table).chain(&twin).map(String::as_str).collect();
         let highest = tables
             .iter()

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::application::Installation;
 use super::attempt::{Attempt, Findings};
 use super::rulings::Likeness;
-use super::wordpress::legacy_twin;
 use crate::Result;
 use crate::plan::{Conflict, ConflictKind, Place, Side};
 use crate::sqlite::{Clause, Column, Row, Table};
@@ -12,6 +12,7 @@ use crate::sqlite::{Clause, Column, Row, Table};
 /// Both sides have the table, with the same key. On a conflict, the target's part stands.
 pub fn merge(
     attempt: &Attempt<'_>,
+    app: &dyn Installation,
     name: &str,
     (base, source, target): (Option<&Table>, &Table, &Table),
     findings: &mut Findings,
@@ -21,8 +22,11 @@ pub fn merge(
         return Ok(side.pick(source, target).clone());
     }
     if base.is_none() && source.columns.len() == target.columns.len() {
-        let sides: Option<Vec<_>> =
-            source.columns.iter().map(|column| legacy_twin(attempt, name, &column.name)).collect();
+        let sides: Option<Vec<_>> = source
+            .columns
+            .iter()
+            .map(|column| app.same_column(attempt, name, &column.name))
+            .collect();
         if let Some([side, ..]) = sides.as_deref() {
             return Ok(side.pick(source, target).clone());
         }
@@ -46,7 +50,7 @@ pub fn merge(
     let mut columns = Vec::new();
     for column in target.columns.iter().chain(only_in_source) {
         let versions = [base, Some(source), Some(target)].map(|table| table?.column(&column.name));
-        columns.extend(merge_column(attempt, target, &column.name, versions, findings)?);
+        columns.extend(merge_column(attempt, app, target, &column.name, versions, findings)?);
     }
     let base_constraints = base.map_or(&[][..], |table| &table.constraints);
     let constraints =
@@ -88,6 +92,7 @@ pub fn merge(
 
 fn merge_column<'t>(
     attempt: &Attempt<'_>,
+    app: &dyn Installation,
     table: &Table,
     name: &str,
     versions: [Option<&'t Column>; 3],
@@ -99,7 +104,7 @@ fn merge_column<'t>(
     let mut winner = attempt
         .rulings
         .pick(&place, Likeness::of(definitions))
-        .or_else(|| legacy_twin(attempt, &table.name, name));
+        .or_else(|| app.same_column(attempt, &table.name, name));
     let mut reason = attempt.disagreement(versions.map(|column| column.is_some()));
     if let Some(dropper) = winner.filter(|side| side.pick(source, target).is_none())
         && base.is_some()

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::counters::Ids;
 use super::reuse::Lost;
-use super::{Request, State, aliases, wordpress};
-use crate::Result;
+use super::{Request, State, aliases};
 use crate::plan::{Alias, Name, Place, Side, Step};
 use crate::tree::Trees;
+use crate::{Result, wordpress};
 
 /// A thing of the base that a side has under another name, or whose ID a side has vacated.
 pub struct Renamed {

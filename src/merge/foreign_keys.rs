@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::application::Installation;
 use super::attempt::{Attempt, Findings};
-use super::rows::show;
-use super::wordpress::PreviewUrls;
+use super::versions::show;
 use crate::Result;
 use crate::plan::{Conflict, ConflictKind, Place, Side, Step};
 use crate::sqlite::diff::Reader;
@@ -13,6 +13,7 @@ use crate::sqlite::{Database, ForeignKey, Layout, Row, Schema, Table, Value};
 
 pub fn check(
     attempt: &Attempt<'_>,
+    app: &dyn Installation,
     step: &Step,
     result: &Database,
     findings: &mut Findings,
@@ -22,8 +23,7 @@ pub fn check(
             if step.table(name).is_none() && step.table(&key.parent).is_none() {
                 continue;
             }
-            let rules = attempt.wordpress.rules(child, result);
-            let urls = PreviewUrls::default();
+            let rules = app.rules(child, result);
             let values = |row: &Row| {
                 key.columns
                     .iter()
@@ -31,8 +31,7 @@ pub fn check(
                     .cloned()
                     .collect()
             };
-            let broken_link =
-                |row: &Row| -> (_, Vec<Value>) { (rules.identity(row, &urls), values(row)) };
+            let broken_link = |row: &Row| -> (_, Vec<Value>) { (rules.identity(row), values(row)) };
             let mut orphans = orphans(result, child, &rules.layout, &key)?;
             for side in Side::BOTH {
                 let database = &attempt.state(side).database;
@@ -51,7 +50,7 @@ pub fn check(
             let incoming: HashSet<_> =
                 changes.iter().filter_map(|change| Some(&change.after.as_ref()?.cells)).collect();
             for row in orphans {
-                let place = Place::Row(name.clone(), rules.identity(&row, &urls));
+                let place = Place::Row(name.clone(), rules.identity(&row));
                 let reason = format!("it refers to a row of {} that would be gone", key.parent);
                 let mut conflict = Conflict::new(
                     ConflictKind::ForeignKeyViolation,
@@ -61,7 +60,7 @@ pub fn check(
                 );
                 conflict.last_resort.push(Place::Definition(name.clone()));
                 let parent = match result.schema.table(&key.parent) {
-                    Some(parent) => find_parent(attempt, parent, &key, &values(&row))?,
+                    Some(parent) => find_parent(attempt, app, parent, &key, &values(&row))?,
                     None => {
                         Some((Place::Table(key.parent.clone()), format!("table {}", key.parent)))
                     }
@@ -126,6 +125,7 @@ fn orphans(
 /// The row that `values` refer to on the side that still has it.
 fn find_parent(
     attempt: &Attempt<'_>,
+    app: &dyn Installation,
     parent: &Table,
     key: &ForeignKey,
     values: &[Value],
@@ -136,13 +136,12 @@ fn find_parent(
         let Some(columns) = columns.filter(|columns| columns.len() == values.len()) else {
             continue;
         };
-        let rules = attempt.wordpress.rules(parent, database);
+        let rules = app.rules(parent, database);
         if let Some(row) = Reader::new(database, &key.parent, &rules.layout)?
             .matching(&match_all(columns), values)?
             .first()
         {
-            let place =
-                Place::Row(key.parent.clone(), rules.identity(row, &PreviewUrls::default()));
+            let place = Place::Row(key.parent.clone(), rules.identity(row));
             return Ok(Some((place, rules.describe(row))));
         }
     }

@@ -3,16 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use super::attempt::Findings;
-use super::wordpress::TableRules;
-use crate::plan::Decision;
+use super::rules::Rules;
+use crate::plan::{Decision, Sides};
 use crate::sqlite::Row;
 use crate::sqlite::diff::RowDiff;
 
 /// Where both sides put a new row in the very place of the same old one, and one's edit includes
 /// the other's, only that one is kept. Otherwise both are, as no key says that they are one row.
 pub fn fold_edits(
-    rules: &TableRules<'_>,
-    [source, target]: &mut [RowDiff; 2],
+    rules: &dyn Rules,
+    Sides { source, target }: &mut Sides<RowDiff>,
     findings: &mut Findings,
 ) {
     let by_rowid = |rows: &[Row]| -> HashMap<i64, Row> {

@@ -3,80 +3,58 @@
 //! A merge is tried, and tried again with whatever was learned: a choice for a conflict, or an
 //! alias for something that both sides made. A try without conflicts is rehearsed on a scratch
 //! copy, where SQLite itself judges the constraints. That copy, verified, is the result.
+//!
+//! [`draft`] lists the stages of one try. All that is known about the program that owns the data
+//! comes in through [`Application`].
 
 mod aliases;
-mod attempt;
+mod application;
+pub mod attempt;
 mod counters;
 mod definitions;
+mod draft;
 mod earlier;
 mod files;
 mod foreign_keys;
 mod keyless;
 mod objects;
+pub mod paths;
 mod rehearsal;
 mod renames;
 mod reuse;
 mod rows;
-mod rulings;
+pub mod rules;
+pub mod rulings;
 mod schema_renames;
+mod scratch;
+mod state;
+pub mod table;
 mod tables;
 mod vacating;
+pub mod versions;
 mod virtual_tables;
-pub mod wordpress;
-
-use std::path::PathBuf;
 
 pub use aliases::apply as rename;
+pub use application::{Addresses, Application, Installation, Setting};
 pub use counters::{follow_rows, fresh_bands};
 pub use earlier::{Fate, Renamed, has_thing};
-pub use rehearsal::rehearse_exactly;
+pub use scratch::rehearse_exactly;
+pub use state::{Mode, State};
 pub use vacating::between as vacated_between;
 
-use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Side, Step};
-use crate::project::{Bands, Config, Vacated};
-use crate::sqlite::Database;
-use crate::tree::{TreeId, Trees};
+use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Side, Sides, Step};
+use crate::project::{Bands, Vacated};
 use crate::{Error, Result};
 use aliases::Origin;
-use attempt::{Attempt, Draft};
+use attempt::Attempt;
 use counters::Ids;
+use draft::Draft;
 use reuse::Reuse;
 use rulings::Rulings;
-use wordpress::WordPress;
 
 /// Rounds of new aliases; real merges need a few. Any other try settles a place for good, and so
 /// needs no limit.
 const MAX_RENAMINGS: usize = 200;
-
-#[derive(Clone)]
-pub struct State {
-    pub database: Database,
-    pub tree: TreeId,
-    /// Where its files that are known only by hash can be read.
-    pub folder: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    Merge,
-    /// Takes a merge back. Like a merge, but nothing is renamed to make room.
-    Undo,
-    /// Makes one base out of two ancestors.
-    Ancestors,
-    /// Takes everything from the source, except what belongs to the environment.
-    Reset,
-    /// Puts back exactly what an operation changed. Nothing is merged inside a value.
-    Restore,
-}
-
-/// What all merges of a project have in common.
-#[derive(Clone, Copy)]
-pub struct Setting<'a> {
-    pub config: &'a Config,
-    pub trees: &'a Trees,
-    /// Main's address, which replaces those of previews.
-    pub home: Option<&'a [u8]>,
-}
 
 pub struct Request<'a> {
     pub setting: Setting<'a>,
@@ -85,7 +63,7 @@ pub struct Request<'a> {
     pub source: &'a State,
     pub target: &'a State,
     /// What to call the source and the target.
-    pub names: [&'a str; 2],
+    pub names: Sides<&'a str>,
     /// Whose thing gets another ID or name when both sides' cannot keep theirs.
     pub yielder: Side,
     /// Where the base is not known, because its own ancestors disagree.
@@ -128,7 +106,7 @@ impl<'a> Request<'a> {
             base,
             source,
             target,
-            names: ["the source", "the target"],
+            names: Sides { source: "the source", target: "the target" },
             yielder: Side::Source,
             disputed: &[],
             skipped: &[],
@@ -166,13 +144,19 @@ impl<'a> Request<'a> {
         let mut rulings = Rulings::new(&[&disputed, self.skipped].concat(), self.choose);
         let (is_renamed, mut renamings) = (steps.iter().any(|step| !step.renames.is_empty()), 0);
         while renamings < MAX_RENAMINGS {
-            let wordpress = WordPress::detect(self.setting, self.mode, [&base, &source, &target]);
-            let attempt = Attempt::new(&self, &wordpress, &rulings, [&base, &source, &target]);
-            let mut draft = attempt.draft(&mut ids)?;
+            let app = self.setting.installation(self.mode, [&base, &source, &target]);
+            let attempt = Attempt::new(&self, &rulings, [&base, &source, &target]);
+            let mut draft = Draft::make(&attempt, &*app, &mut ids)?;
             let mut rehearsed = None;
             draft.has_work |= self.has_work || is_renamed || rulings.has_cases();
             if draft.is_final() && (draft.has_work || self.mode != Mode::Merge) {
-                rehearsed = rehearsal::run(&attempt, &mut draft, &mut ids)?;
+                rehearsed = rehearsal::run(
+                    &attempt,
+                    self.setting.application,
+                    &*app,
+                    &mut draft,
+                    &mut ids,
+                )?;
             }
             let is_final = draft.is_final();
             let mut gains = Side::BOTH.map(|side| vacating::gains(&draft, side, self.mode));
@@ -243,11 +227,11 @@ pub struct Changes {
 
 pub fn changes(setting: Setting<'_>, old: &State, new: &State) -> Result<Changes> {
     let request = Request::new(setting, Mode::Merge, [old, new, old]);
-    let wordpress = WordPress::detect(setting, request.mode, [old, new, old]);
+    let app = setting.installation(request.mode, [old, new, old]);
     let rulings = Rulings::new(&[], &|_| None);
-    let attempt = Attempt::new(&request, &wordpress, &rulings, [old, new, old]);
+    let attempt = Attempt::new(&request, &rulings, [old, new, old]);
     let mut ids = Ids::new(request.bands.clone());
-    let mut draft = attempt.draft(&mut ids)?;
+    let mut draft = Draft::make(&attempt, &*app, &mut ids)?;
     for table in draft.tables.values_mut() {
         table.rows.retain(|_, rows| table.rules.is_work(&rows.target, &rows.result));
     }
@@ -255,6 +239,6 @@ pub fn changes(setting: Setting<'_>, old: &State, new: &State) -> Result<Changes
     let scope = &setting.trees.scope;
     draft
         .files
-        .retain(|file| !files::is_new_media_folder(scope, &file.path, [&file.before, &file.after]));
+        .retain(|file| !paths::is_new_media_folder(scope, &file.path, [&file.before, &file.after]));
     Ok(Changes { step, files: draft.files, has_work: draft.has_work })
 }

@@ -6,7 +6,7 @@ use rusqlite::config::DbConfig;
 
 use super::attempt::{Attempt, Findings};
 use super::rulings::Likeness;
-use super::tables::TableMerge;
+use super::table::Tables;
 use crate::Result;
 use crate::plan::{Action, Conflict, ConflictKind, Decision, Place, Side, Step};
 use crate::sqlite::sql::{self, quote};
@@ -37,7 +37,7 @@ pub fn conflict(attempt: &Attempt<'_>, key: &Key, reason: String) -> Conflict {
 impl Objects {
     pub fn merge(
         attempt: &Attempt<'_>,
-        tables: &BTreeMap<String, TableMerge<'_>>,
+        tables: &Tables<'_>,
         findings: &mut Findings,
     ) -> Result<Self> {
         let [base, source, target] = attempt.databases().map(|database| &database.schema);

@@ -1,43 +1,22 @@
 //! Carries a draft out on a scratch copy of the target. What SQLite refuses there is a conflict.
 
-use super::attempt::{Attempt, Draft};
+use super::application::{Application, Installation};
+use super::attempt::Attempt;
 use super::counters::{self, Ids};
-use super::rows::show;
-use super::wordpress::{PreviewUrls, redescribe};
-use super::{Mode, State, foreign_keys, objects, tables, virtual_tables};
-use crate::plan::{self, Action, Conflict, ConflictKind, Place, Refusal, Side, Step};
-use crate::sqlite::{Database, Scratch};
-use crate::{Code, Error, Result, verify};
-
-#[tracing::instrument(level = "debug", skip_all)]
-pub(super) fn rehearse(database: &Database, step: &Step) -> Result<Result<Database, Vec<Refusal>>> {
-    if step.is_empty() {
-        return Ok(Ok(database.clone()));
-    }
-    let scratch = Scratch::of(database)?;
-    let refusals = plan::apply(&scratch.connection, step)?;
-    if !refusals.is_empty() {
-        return Ok(Err(refusals));
-    }
-    let result = scratch.finish()?;
-    verify::reconcile(database, &result, step)?;
-    Ok(Ok(result))
-}
-
-/// The verified state after a step that no constraint should stand in the way of.
-pub fn rehearse_exactly(database: &Database, step: &Step) -> Result<Database> {
-    rehearse(database, step)?.map_err(|refusals| {
-        Error::failed(
-            Code::Constraint,
-            format!("the schema refuses a derived change: {}", refusals[0].reason()),
-        )
-        .hint("remove that constraint, or make the two sides agree by hand")
-    })
-}
+use super::draft::Draft;
+use super::scratch::{rehearse, rehearse_exactly};
+use super::state::{Mode, State};
+use super::versions::show;
+use super::{foreign_keys, objects, tables, virtual_tables};
+use crate::plan::{Action, Conflict, ConflictKind, Place, Refusal, Side, Step};
+use crate::sqlite::Database;
+use crate::{Error, Result};
 
 /// The merged state and the steps that lead to it, unless conflicts were added to the draft.
 pub fn run(
     attempt: &Attempt<'_>,
+    application: &dyn Application,
+    app: &dyn Installation,
     draft: &mut Draft<'_>,
     ids: &mut Ids,
 ) -> Result<Option<(State, Vec<Step>)>> {
@@ -63,7 +42,7 @@ pub fn run(
         }
     };
     objects::check(attempt, &step, &database, &mut draft.findings)?;
-    foreign_keys::check(attempt, &step, &database, &mut draft.findings)?;
+    foreign_keys::check(attempt, app, &step, &database, &mut draft.findings)?;
     if !draft.is_final() {
         return Ok(None);
     }
@@ -74,16 +53,15 @@ pub fn run(
         steps.push(step);
         Ok::<_, Error>(())
     };
-    let derived =
-        attempt.wordpress.derive(attempt, &draft.tables, &database, &mut draft.findings)?;
+    let derived = app.derive(attempt, &mut draft.tables, &database, &mut draft.findings)?;
     take(&mut database, derived)?;
     if attempt.mode == Mode::Merge {
-        let described = redescribe(attempt, &database, &mut draft.findings)?;
+        let described = app.redescribe(attempt, &database, &mut draft.findings)?;
         take(&mut database, described)?;
     }
     let rebuilt = virtual_tables::rebuild(&database, &draft.stale_search)?;
     take(&mut database, rebuilt)?;
-    let moved = counters::reband(attempt, &database, &mut ids.bands)?;
+    let moved = counters::reband(application, attempt, &database, &mut ids.bands)?;
     take(&mut database, moved)?;
     let tree = attempt.trees.edit(attempt.target.tree, &draft.files)?;
     Ok(Some((State { database, tree, folder: None }, steps)))
@@ -108,7 +86,7 @@ fn conflict(attempt: &Attempt<'_>, draft: &Draft<'_>, step: &Step, refusal: Refu
         Refusal::Row { table, row, collides_with, reason } => {
             let merge = &draft.tables[&table];
             let rules = &merge.rules;
-            let place = |row| merge.place(&rules.identity(row, &PreviewUrls::default()));
+            let place = |row| merge.place(&rules.identity(row));
             let mut conflict = Conflict::new(
                 ConflictKind::ConstraintViolation,
                 place(&row),

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use bstr::{BString, ByteSlice};
 
 use super::attempt::{Attempt, Findings};
-use super::files::{self, Paths};
+use super::paths::{Paths, ruling};
 use crate::Result;
-use crate::plan::{Conflict, ConflictKind, Decision, Place, Side};
+use crate::plan::{Conflict, ConflictKind, Decision, Place, Side, Sides};
 use crate::tree::{Content, path};
 
 /// The share of its lines, in percent, that a file must keep to count as renamed and edited.
@@ -18,7 +18,7 @@ const MAX_CANDIDATES: usize = 200;
 const STUB_BYTES: u64 = 100;
 
 pub fn follow(attempt: &Attempt<'_>, paths: &mut Paths, findings: &mut Findings) -> Result<()> {
-    let added = Side::BOTH.map(|side| Added::by(side, paths));
+    let added = Sides::from_fn(|side| Added::by(side, paths));
     let contested: Vec<_> = (paths.0.iter())
         .filter(|(_, v)| {
             v.source != v.base && v.target != v.base && (v.source.is_none() || v.target.is_none())
@@ -26,7 +26,7 @@ pub fn follow(attempt: &Attempt<'_>, paths: &mut Paths, findings: &mut Findings)
         .filter_map(|(path, v)| {
             Some((path.clone(), *v.base.as_ref()?.content().filter(|content| content.size > 0)?))
         })
-        .filter(|(path, _)| files::ruling(attempt, path).is_none())
+        .filter(|(path, _)| ruling(attempt, path).is_none())
         // Every plugin has the same stub that keeps its folder from being listed.
         .filter(|(path, content)| {
             !path::split(path).1.starts_with(b"index.") || content.size > STUB_BYTES
@@ -39,14 +39,14 @@ pub fn follow(attempt: &Attempt<'_>, paths: &mut Paths, findings: &mut Findings)
             (Some(edit), None) => (Side::Target, edit.clone()),
             _ => {
                 if let [Some(theirs), Some(ours)] =
-                    added.each_ref().map(|added| added.identical(&old, &content))
+                    [&added.source, &added.target].map(|added| added.identical(&old, &content))
                 {
                     findings.conflicts.push(renamed_twice(attempt, &old, theirs, ours));
                 }
                 continue;
             }
         };
-        let added = side.pick(&added[0], &added[1]);
+        let added = &added[side];
         let new = match added.identical(&old, &content) {
             Some(new) => Some(new),
             None => added.similar(attempt, &old, &content)?,

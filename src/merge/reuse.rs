@@ -9,7 +9,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::aliases::Origin;
 use super::counters::Ids;
 use super::vacating::AllGains;
-use super::wordpress::WordPress;
 use super::{Request, State, aliases, has_thing};
 use crate::Result;
 use crate::plan::{Alias, Conflict, Decision, Name, Place, Side, Step};
@@ -46,7 +45,7 @@ impl Reuse {
         if lost.is_empty() {
             return Ok((reuse, Step::default()));
         }
-        let wordpress = WordPress::detect(setting, request.mode, [base, source, target]);
+        let app = setting.installation(request.mode, [base, source, target]);
         let mut touched: [Option<HashSet<Name>>; 2] = [None, None];
         let in_doubt: HashSet<_> = disputed.iter().filter_map(Place::thing).collect();
         for (name, rows) in lost {
@@ -56,10 +55,10 @@ impl Reuse {
             else {
                 continue;
             };
-            let rules = wordpress.rules(table, &base.database);
+            let rules = app.rules(table, &base.database);
             if !table.has_same_key(theirs)
                 || !table.has_same_key(ours)
-                || !aliases::has_plain_ids(&base.database, table, &rules)?
+                || !aliases::has_plain_ids(&base.database, table, &*rules)?
             {
                 continue;
             }
@@ -85,9 +84,7 @@ impl Reuse {
                 if let Some(at) = holder.filter(|_| !is_disputed) {
                     let touched = match &mut touched[at] {
                         Some(known) => known,
-                        unknown => {
-                            unknown.insert(aliases::mentioned(&wordpress, base, states[at + 1])?)
-                        }
+                        unknown => unknown.insert(aliases::mentioned(&*app, base, states[at + 1])?),
                     };
                     if !touched.contains(&thing) {
                         reuse.replaced.push((Side::BOTH[at], name.clone(), id));

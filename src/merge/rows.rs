@@ -2,141 +2,69 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use bstr::BString;
-
-use super::Mode;
 use super::aliases::has_plain_ids;
+use super::application::Addresses;
 use super::attempt::{Attempt, Findings};
 use super::counters::Ids;
+use super::rules::{Role, Rules, Treatment};
 use super::rulings::Likeness;
-use super::wordpress::{PreviewUrls, Role, TableRules, Treatment};
+use super::state::Mode;
+use super::table::TableMerge;
+use super::versions::{self, Versions};
 use crate::Result;
-use crate::plan::{Alias, Choice, Conflict, ConflictKind, Decision, Place, RowChange, Side};
-use crate::sqlite::diff::RowDiff;
-use crate::sqlite::{Layout, Row, Table, Value};
+use crate::plan::{Alias, Choice, Conflict, ConflictKind, Decision, Place, Side, Sides};
+use crate::sqlite::{Row, Table, Value};
 
-/// Rows that neither side touched are left out of all four.
-#[derive(Default)]
-pub struct Versions {
-    pub base: Vec<Row>,
-    pub source: Vec<Row>,
-    pub target: Vec<Row>,
-    pub result: Vec<Row>,
-    /// Both sides made this row, and it is known to be the same thing.
-    pub twins: bool,
+/// Groups the rows that the sides changed by their identity.
+pub fn group(merge: &mut TableMerge<'_>, urls: &dyn Addresses) {
+    let rules = &merge.rules;
+    merge.rows = versions::group(std::mem::take(&mut merge.diffs), |row| {
+        rules
+            .key(row)
+            .unwrap_or_else(|| urls.replace_in(std::slice::from_ref(row))[0].cells.to_vec())
+    });
 }
 
-impl Versions {
-    pub fn side(&self, side: Side) -> &[Row] {
-        side.pick(&self.source, &self.target)
-    }
-
-    pub fn rows(&self) -> impl Iterator<Item = &Row> {
-        self.target.iter().chain(&self.source).chain(&self.base)
-    }
-
-    pub fn is_changed_by(&self, side: Side) -> bool {
-        self.side(side) != self.base
-    }
-
-    /// The row that `side` added, if the base has none.
-    pub fn added_by(&self, side: Side) -> Option<&Row> {
-        self.side(side).first().filter(|_| self.base.is_empty())
-    }
-
-    /// From the target's rows to the result's.
-    pub fn changes(&self, layout: &Layout) -> Vec<RowChange> {
-        if self.result == self.target {
-            return Vec::new();
-        }
-        if self.result.len() <= 1 && self.target.len() <= 1 {
-            return vec![RowChange {
-                before: self.target.first().cloned(),
-                after: self.result.first().cloned(),
-            }];
-        }
-        let RowDiff { removed, added } =
-            RowDiff::cancelled(self.target.clone(), self.result.clone());
-        let mut changes: Vec<_> =
-            removed.into_iter().map(|row| RowChange { before: Some(row), after: None }).collect();
-        let keys = changes
-            .iter()
-            .enumerate()
-            .filter_map(|(at, row)| Some((layout.key_of(&row.before.as_ref()?.cells)?, at)));
-        let mut positions: HashMap<_, _> = keys.collect();
-        for row in added {
-            match layout.key_of(&row.cells).and_then(|key| positions.remove(&key)) {
-                Some(at) => changes[at].after = Some(row),
-                None => changes.push(RowChange { before: None, after: Some(row) }),
-            }
-        }
-        changes
-    }
-}
-
-fn without(rows: &[Row], others: &[Row]) -> Vec<Row> {
-    if others.is_empty() {
-        rows.into()
-    } else {
-        RowDiff::cancelled(rows.to_vec(), others.to_vec()).removed
-    }
-}
-
-/// Groups what the source and the target changed.
-pub fn group(
-    diffs: [RowDiff; 2],
-    identity: impl Fn(&Row) -> Vec<Value>,
-) -> BTreeMap<Vec<Value>, Versions> {
-    let mut groups = BTreeMap::<_, [RowDiff; 2]>::new();
-    for (side, diff) in diffs.into_iter().enumerate() {
-        for (rows, is_added) in [(diff.removed, false), (diff.added, true)] {
-            for row in rows {
-                let group = &mut groups.entry(identity(&row)).or_default()[side];
-                let rows = if is_added { &mut group.added } else { &mut group.removed };
-                // Nearly every list ends with one row, and a plain `push` makes room for four.
-                if rows.is_empty() { *rows = vec![row] } else { rows.push(row) }
-            }
-        }
-    }
-    let versions = |[source, target]: [RowDiff; 2]| {
-        let kept_by_source = without(&target.removed, &source.removed);
-        let kept_by_target = without(&source.removed, &target.removed);
-        let mut versions = [
-            [source.removed, kept_by_source.clone()].concat(),
-            [source.added, kept_by_source].concat(),
-            [target.added, kept_by_target].concat(),
-        ];
-        versions.iter_mut().for_each(|rows| rows.sort_by(|a, b| a.cells.cmp(&b.cells)));
-        let [base, source, target] = versions;
-        Versions { base, source, target, ..Versions::default() }
+/// Gives each group of rows its result.
+pub fn merge(
+    attempt: &Attempt<'_>,
+    merge: &mut TableMerge<'_>,
+    urls: &dyn Addresses,
+    ids: &mut Ids,
+    findings: &mut Findings,
+) -> Result<()> {
+    let mut merger = RowMerger {
+        attempt,
+        table: &merge.table,
+        rules: &*merge.rules,
+        urls,
+        ids,
+        findings,
+        has_work: false,
+        has_plain_ids: None,
     };
-    groups.into_iter().map(|(identity, diffs)| (identity, versions(diffs))).collect()
+    for (identity, versions) in &mut merge.rows {
+        versions.result = merger.merge(identity, versions)?;
+    }
+    merge.has_work |= merger.has_work;
+    Ok(())
 }
 
-/// One line for each cell that is not NULL.
-pub fn show(layout: &Layout, rows: &[Row]) -> Option<BString> {
-    let line =
-        |(name, value): (&str, &Value)| [name.as_bytes(), b": ", &value.bytes(), b"\n"].concat();
-    let cells = rows.iter().flat_map(|row| layout.names().zip(&row.cells));
-    let lines = cells.filter(|(_, value)| **value != Value::Null).flat_map(line);
-    (!rows.is_empty()).then(|| lines.collect())
-}
-
-pub struct RowMerger<'a> {
-    pub attempt: &'a Attempt<'a>,
-    pub table: &'a Table,
-    pub rules: &'a TableRules<'a>,
-    pub urls: &'a PreviewUrls,
-    pub ids: &'a mut Ids,
-    pub findings: &'a mut Findings,
-    pub has_work: bool,
+struct RowMerger<'a> {
+    attempt: &'a Attempt<'a>,
+    table: &'a Table,
+    rules: &'a dyn Rules,
+    urls: &'a dyn Addresses,
+    ids: &'a mut Ids,
+    findings: &'a mut Findings,
+    has_work: bool,
     /// Whether its rows can be renumbered, once a collision has raised the question.
-    pub has_plain_ids: Option<bool>,
+    has_plain_ids: Option<bool>,
 }
 
 impl RowMerger<'_> {
     /// The rows that the target should have. On a conflict, those it has.
-    pub fn merge(&mut self, identity: &[Value], raw: &Versions) -> Result<Vec<Row>> {
+    fn merge(&mut self, identity: &[Value], raw: &Versions) -> Result<Vec<Row>> {
         let (rules, rulings) = (self.rules, self.attempt.rulings);
         let (Some(sample), false) =
             (raw.rows().next(), rulings.is_empty() && !raw.is_changed_by(Side::Source))
@@ -189,9 +117,7 @@ impl RowMerger<'_> {
         let found = self.findings.conflicts.len();
         let merged = match versions {
             _ if rulings.is_disputed(&place) => None,
-            [[base], [source], [changed]]
-                if !rules.is_trashed_and_edited(base, source, changed) =>
-            {
+            [[base], [source], [changed]] if rules.trasher([base, source, changed]).is_none() => {
                 Some(vec![self.merge_cells(
                     identity,
                     Some(base),
@@ -259,8 +185,9 @@ impl RowMerger<'_> {
                 }
                 None => ConflictKind::RowInsertCollision,
             },
-            [[_], [row], [_]] => {
-                let side = if rules.is_trashed(row) { Side::Source } else { Side::Target };
+            [[base], [source], [target]]
+                if let Some(side) = rules.trasher([base, source, target]) =>
+            {
                 reason = attempt.contrast(side, "trashed", "edited");
                 ConflictKind::TrashConflict
             }
@@ -332,7 +259,7 @@ impl RowMerger<'_> {
                     let (side, why) = rules.prefer(
                         position,
                         base,
-                        [source, target],
+                        Sides { source, target },
                         self.attempt.yielder.other(),
                     )?;
                     self.decide("derived-cell", stored, format!("{name}: {why}"));
@@ -395,7 +322,7 @@ fn like(model: &Value, bytes: &[u8]) -> Value {
 /// Each side's additions and removals count; those that both made count once.
 /// `None` if both sides changed one stored row differently.
 fn merge_multisets(
-    rules: &TableRules<'_>,
+    rules: &dyn Rules,
     [base, source, target]: [&[Row]; 3],
     stored: &[Row],
 ) -> Option<Vec<Row>> {

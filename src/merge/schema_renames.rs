@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::{State, rehearsal};
+use super::{State, scratch};
 use crate::Result;
 use crate::plan::{Decision, Rename, Side, Step};
 use crate::sqlite::sql::{quote, quote_all};
@@ -25,12 +25,12 @@ pub fn align(
                 let has_it_too = has(&other, &rename) == [false, true];
                 let step = Step { renames: vec![rename.clone()], ..Step::default() };
                 let followed = match has(&other, &rename) {
-                    [true, false] => rehearsal::rehearse(&other, &step)?.ok(),
+                    [true, false] => scratch::rehearse(&other, &step)?.ok(),
                     _ => has_it_too.then(|| other.clone()),
                 };
                 // Where SQLite refuses, it stays a drop and an addition.
                 if let Some((followed, rebased)) =
-                    followed.zip(rehearsal::rehearse(&base.database, &step)?.ok())
+                    followed.zip(scratch::rehearse(&base.database, &step)?.ok())
                 {
                     (other, base.database) = (followed, rebased);
                     decisions.push(Decision::new(

@@ -2,36 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::application::Installation;
 use super::attempt::{Attempt, Findings};
 use super::counters::Ids;
 use super::definitions;
-use super::rows::{self, RowMerger, Versions};
+use super::rules::{Columns, Role};
 use super::rulings::Likeness;
+use super::table::{TableMerge, Tables};
 use super::virtual_tables::Shadows;
-use super::wordpress::{PreviewUrls, Role, TableRules};
 use crate::Result;
 use crate::plan::{Action, Conflict, ConflictKind, Place, RowChange, Side, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Row, Table, Value};
 
-pub struct TableMerge<'a> {
-    /// As it will be, or as it was if it is dropped.
-    pub table: Table,
-    pub action: Action,
-    pub rules: TableRules<'a>,
-    /// What the source and the target changed, until that is grouped into `rows`.
-    pub diffs: [RowDiff; 2],
-    /// By identity.
-    pub rows: BTreeMap<Vec<Value>, Versions>,
-    pub has_work: bool,
-}
-
 pub fn shape<'a>(
-    attempt: &Attempt<'a>,
+    attempt: &Attempt<'_>,
+    app: &'a dyn Installation,
     shadows: &Shadows,
     findings: &mut Findings,
-) -> Result<BTreeMap<String, TableMerge<'a>>> {
+) -> Result<Tables<'a>> {
     let names: BTreeSet<_> =
         attempt.databases().iter().flat_map(|database| database.schema.tables.keys()).collect();
     Side::BOTH.into_iter().for_each(|side| attempt.differ(side).read_ahead());
@@ -46,11 +36,12 @@ pub fn shape<'a>(
                     && base.is_none_or(|base| base.has_same_key(target))
                     && !attempt.rulings.is_disputed(&place) =>
             {
-                let table = definitions::merge(attempt, name, (base, source, target), findings)?;
-                Some(by_row(attempt, name, table)?)
+                let table =
+                    definitions::merge(attempt, app, name, (base, source, target), findings)?;
+                Some(by_row(attempt, app, name, table)?)
             }
-            _ => match ruled.map_or_else(|| pick_whole(attempt, name, findings), Ok)? {
-                Side::Source => from_source(attempt, name, shadows.recreated.contains(name))?,
+            _ => match ruled.map_or_else(|| pick_whole(attempt, app, name, findings), Ok)? {
+                Side::Source => from_source(attempt, app, name, shadows.recreated.contains(name))?,
                 Side::Target => None,
             },
         };
@@ -62,10 +53,15 @@ pub fn shape<'a>(
 }
 
 /// For a table that one side lacks, or whose rows have no identity in common.
-fn pick_whole(attempt: &Attempt<'_>, name: &str, findings: &mut Findings) -> Result<Side> {
+fn pick_whole(
+    attempt: &Attempt<'_>,
+    app: &dyn Installation,
+    name: &str,
+    findings: &mut Findings,
+) -> Result<Side> {
     let versions @ [base, source, target] = attempt.definitions(name);
     let is_base = |side: Side| -> Result<bool> {
-        let rows_matter = !attempt.wordpress.is_volatile_table(name);
+        let rows_matter = !app.is_volatile_table(name);
         Ok(side.pick(source, target) == base
             && !(rows_matter && attempt.differ(side).table_differs(name)?))
     };
@@ -77,9 +73,11 @@ fn pick_whole(attempt: &Attempt<'_>, name: &str, findings: &mut Findings) -> Res
     };
     let place = Place::Table(name.into());
     Ok(attempt.rulings.pick(&place, likeness).unwrap_or_else(|| {
-        let reason = attempt
-            .disagreement(versions.map(|table| table.is_some()))
-            .replace("deleted in", "dropped in");
+        let reason = match versions.map(|table| table.is_some()) {
+            [_, false, _] => attempt.contrast(Side::Source, "dropped", "edited"),
+            [_, _, false] => attempt.contrast(Side::Target, "dropped", "edited"),
+            present => attempt.disagreement(present),
+        };
         let conflict = Conflict::new(
             ConflictKind::SchemaTableConflict,
             place,
@@ -104,27 +102,35 @@ fn action(target: Option<&Table>, table: &Table) -> Action {
     }
 }
 
-impl<'a> TableMerge<'a> {
-    fn new(attempt: &Attempt<'a>, table: Table, action: Action) -> Self {
-        let rules = attempt.wordpress.rules(&table, &attempt.target.database);
-        Self {
-            table,
-            action,
-            rules,
-            diffs: Default::default(),
-            rows: BTreeMap::new(),
-            has_work: false,
-        }
+fn begin<'a>(
+    attempt: &Attempt<'_>,
+    app: &'a dyn Installation,
+    table: Table,
+    action: Action,
+) -> TableMerge<'a> {
+    let rules = app.rules(&table, &attempt.target.database);
+    TableMerge {
+        table,
+        action,
+        rules,
+        diffs: Default::default(),
+        rows: BTreeMap::new(),
+        has_work: false,
     }
 }
 
-fn by_row<'a>(attempt: &Attempt<'a>, name: &str, table: Table) -> Result<TableMerge<'a>> {
+fn by_row<'a>(
+    attempt: &Attempt<'_>,
+    app: &'a dyn Installation,
+    name: &str,
+    table: Table,
+) -> Result<TableMerge<'a>> {
     let [base, source, target] = attempt.definitions(name);
     let action = action(target, &table);
-    let mut merged = TableMerge::new(attempt, table, action);
-    let TableRules { layout, roles, .. } = &mut merged.rules;
+    let mut merged = begin(attempt, app, table, action);
+    let Columns { layout, roles, .. } = &mut **merged.rules;
     for (side, definition) in [(Side::Source, source), (Side::Target, target)] {
-        merged.diffs[side.index()] = attempt.differ(side).rows(name, layout)?;
+        merged.diffs[side] = attempt.differ(side).rows(name, layout)?;
         // A column that one side dropped, and that was kept all the same, has the other's values.
         for (column, role) in layout.names().zip(roles.iter_mut()) {
             let has =
@@ -140,95 +146,65 @@ fn by_row<'a>(attempt: &Attempt<'a>, name: &str, table: Table) -> Result<TableMe
 
 /// Makes the table as it is in the source, by merging as if the target were the base.
 fn from_source<'a>(
-    attempt: &Attempt<'a>,
+    attempt: &Attempt<'_>,
+    app: &'a dyn Installation,
     name: &str,
     recreate: bool,
 ) -> Result<Option<TableMerge<'a>>> {
     let [_, source, target] = attempt.definitions(name);
     let Some(source) = source else {
-        return Ok(target.map(|table| TableMerge::new(attempt, table.clone(), Action::Drop)));
+        return Ok(target.map(|table| begin(attempt, app, table.clone(), Action::Drop)));
     };
     let action = if recreate { Action::Replace } else { action(target, source) };
-    let mut merged = TableMerge::new(attempt, source.clone(), action);
+    let mut merged = begin(attempt, app, source.clone(), action);
     let differ = Differ::new(&attempt.target.database, &attempt.source.database);
-    merged.diffs[0] = differ.rows(name, &merged.rules.layout)?;
+    merged.diffs.source = differ.rows(name, &merged.rules.layout)?;
     Ok(Some(merged))
 }
 
-impl TableMerge<'_> {
-    pub fn group(&mut self, urls: &PreviewUrls) {
-        self.rows =
-            rows::group(std::mem::take(&mut self.diffs), |row| self.rules.identity(row, urls));
+/// `None` if the target stays as it is.
+pub fn change(
+    attempt: &Attempt<'_>,
+    merge: &TableMerge<'_>,
+    ids: &mut Ids,
+) -> Result<Option<TableChange>> {
+    let mut rows: Vec<_> =
+        merge.rows.values().flat_map(|versions| versions.changes(&merge.rules.layout)).collect();
+    if let Some(position) = merge.rules.roles.iter().position(|role| *role == Role::Surrogate) {
+        free_surrogates(attempt, merge, position, &mut rows, ids)?;
     }
+    let action = match &merge.action {
+        Action::Edit(columns) if columns.is_empty() && rows.is_empty() => return Ok(None),
+        action => action.clone(),
+    };
+    Ok(Some(TableChange { table: merge.table.clone(), action, rows }))
+}
 
-    pub fn merge(
-        &mut self,
-        attempt: &Attempt<'_>,
-        urls: &PreviewUrls,
-        ids: &mut Ids,
-        findings: &mut Findings,
-    ) -> Result<()> {
-        let mut merger = RowMerger {
-            attempt,
-            table: &self.table,
-            rules: &self.rules,
-            urls,
-            ids,
-            findings,
-            has_work: false,
-            has_plain_ids: None,
-        };
-        for (identity, versions) in &mut self.rows {
-            versions.result = merger.merge(identity, versions)?;
+/// Nothing refers to an option's or a meta row's ID, so one that is taken is simply replaced.
+fn free_surrogates(
+    attempt: &Attempt<'_>,
+    merge: &TableMerge<'_>,
+    position: usize,
+    rows: &mut [RowChange],
+    ids: &mut Ids,
+) -> Result<()> {
+    let id = |row: &Option<Row>| row.as_ref().map(|row| row.cells[position].clone());
+    let mut moving: Vec<_> =
+        rows.iter_mut().filter(|row| id(&row.before) != id(&row.after)).collect();
+    let freed: HashSet<_> = moving.iter().filter_map(|row| id(&row.before)).collect();
+    let target = Reader::new(&attempt.target.database, &merge.table.name, &merge.rules.layout)?;
+    let condition = format!("{} = ?", quote(&merge.table.key[0]));
+    let mut claimed = HashSet::new();
+    for row in moving.iter_mut().filter_map(|row| row.after.as_mut()) {
+        let id = &mut row.cells[position];
+        let is_taken = !claimed.insert(id.clone())
+            || !freed.contains(id)
+                && !target.matching(&condition, std::slice::from_ref(id))?.is_empty();
+        if is_taken && let Some(fresh) = ids.fresh(attempt.sides(), &merge.rules.name)? {
+            *id = Value::Integer(fresh);
         }
-        self.has_work |= merger.has_work;
-        Ok(())
     }
-
-    pub fn place(&self, identity: &[Value]) -> Place {
-        Place::Row(self.rules.name.clone(), identity.into())
-    }
-
-    /// `None` if the target stays as it is.
-    pub fn change(&self, attempt: &Attempt<'_>, ids: &mut Ids) -> Result<Option<TableChange>> {
-        let mut rows: Vec<_> =
-            self.rows.values().flat_map(|versions| versions.changes(&self.rules.layout)).collect();
-        if let Some(position) = self.rules.roles.iter().position(|role| *role == Role::Surrogate) {
-            self.free_surrogates(attempt, position, &mut rows, ids)?;
-        }
-        let action = match &self.action {
-            Action::Edit(columns) if columns.is_empty() && rows.is_empty() => return Ok(None),
-            action => action.clone(),
-        };
-        Ok(Some(TableChange { table: self.table.clone(), action, rows }))
-    }
-
-    /// Nothing refers to an option's or a meta row's ID, so one that is taken is simply replaced.
-    fn free_surrogates(
-        &self,
-        attempt: &Attempt<'_>,
-        position: usize,
-        rows: &mut [RowChange],
-        ids: &mut Ids,
-    ) -> Result<()> {
-        let id = |row: &Option<Row>| row.as_ref().map(|row| row.cells[position].clone());
-        let mut moving: Vec<_> =
-            rows.iter_mut().filter(|row| id(&row.before) != id(&row.after)).collect();
-        let freed: HashSet<_> = moving.iter().filter_map(|row| id(&row.before)).collect();
-        let target = Reader::new(&attempt.target.database, &self.table.name, &self.rules.layout)?;
-        let condition = format!("{} = ?", quote(&self.table.key[0]));
-        let mut claimed = HashSet::new();
-        for row in moving.iter_mut().filter_map(|row| row.after.as_mut()) {
-            let id = &mut row.cells[position];
-            let is_taken = !claimed.insert(id.clone())
-                || !freed.contains(id)
-                    && !target.matching(&condition, std::slice::from_ref(id))?.is_empty();
-            if is_taken && let Some(fresh) = ids.fresh(attempt.sides(), &self.rules.name)? {
-                *id = Value::Integer(fresh);
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 /// A rebuilt table lists all its rows, not only those that change.

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::attempt::Draft;
-use super::{Fate, Mode, Request, wordpress};
-use crate::Result;
+use super::draft::Draft;
+use super::{Fate, Mode, Request};
 use crate::plan::{Alias, Name, Side};
 use crate::project::{Gains, Vacated};
 use crate::sqlite::{Database, Value};
+use crate::{Result, wordpress};
 
 /// By table name in lower case.
 pub type AllGains = BTreeMap<String, Gains>;

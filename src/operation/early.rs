@@ -6,9 +6,9 @@ use bstr::BString;
 use super::stage::makes_folder;
 use super::{Direction, Journal};
 use crate::Result;
-use crate::merge::wordpress;
 use crate::project::{Operation, Project};
 use crate::tree::{FileChange, path};
+use crate::wordpress;
 
 #[derive(Default)]
 pub struct Early {

@@ -15,10 +15,11 @@ use super::workspace::Workspace;
 use super::{Direction, Journal, database, derived, publish, push, second_look, stage};
 use crate::durable::{self, Folder, Unbroken, failpoint};
 use crate::merge::{self, Mode, Request, Setting, State};
-use crate::plan::{Choice, Conflict, Side, Step};
+use crate::plan::{Choice, Conflict, Side, Sides, Step};
 use crate::project::{Operation, Project, RollbackFailure, Status, StoredConflict, name_of};
 use crate::sqlite::witness;
 use crate::tree::{Entry, FileChange, path};
+use crate::wordpress::Core;
 use crate::{Code, Error, ErrorKind, Result, clock, verify};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -384,8 +385,14 @@ impl<'a> Mover<'a> {
             (state(project.stored_database(from)?), state(project.stored_database(to)?));
         live.lock()?;
         let now = state(live.snapshot(&project.pages, Some(&from.database.image))?);
-        let setting = Setting { config: &project.config, trees: &project.trees, home: None };
-        let names = [if self.is_forward() { "finishing" } else { "going back" }, "the live site"];
+        let setting = Setting {
+            application: &Core,
+            config: &project.config,
+            trees: &project.trees,
+            home: None,
+        };
+        let source = if self.is_forward() { "finishing" } else { "going back" };
+        let names = Sides { source, target: "the live site" };
         let choose = &|_: &Conflict| Some(Choice::Side(Side::Target));
         let outcome = Request {
             names,

@@ -5,33 +5,8 @@ use std::collections::BTreeMap;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use super::ConflictKind;
+use super::{ConflictKind, Side, Sides};
 use crate::sqlite::{ObjectKind, Value};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Side {
-    Source,
-    Target,
-}
-
-impl Side {
-    pub const BOTH: [Self; 2] = [Self::Source, Self::Target];
-
-    /// Its position in [`Self::BOTH`].
-    pub fn index(self) -> usize {
-        self.pick(0, 1)
-    }
-
-    #[must_use]
-    pub fn other(self) -> Self {
-        if self == Self::Source { Self::Target } else { Self::Source }
-    }
-
-    pub fn pick<T>(self, source: T, target: T) -> T {
-        if self == Self::Source { source } else { target }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -198,7 +173,7 @@ pub struct Conflict {
     pub both: Vec<Alias>,
     pub allows_value: bool,
     /// What choosing the source and the target does, where that is not plain.
-    pub effects: Option<[String; 2]>,
+    pub effects: Option<Sides<String>>,
     /// A choice that was tried, and cannot be carried out.
     pub blocked: Option<&'static str>,
 }
@@ -234,9 +209,7 @@ impl Conflict {
         own: impl Into<String>,
         other: impl Into<String>,
     ) -> Self {
-        let mut effects = [own.into(), other.into()];
-        effects.rotate_left(side.index());
-        Self { effects: Some(effects), ..self }
+        Self { effects: Some(Sides::seen_from(side, own.into(), other.into())), ..self }
     }
 
     /// Adds the values in the base, the source and the target.

@@ -4,12 +4,14 @@ mod apply;
 mod between;
 mod conflict;
 mod kind;
+mod sides;
 
 use std::collections::BTreeMap;
 
 pub use apply::{Refusal, apply};
-pub use conflict::{Alias, Choice, Conflict, Decision, Detail, Name, Place, Side};
+pub use conflict::{Alias, Choice, Conflict, Decision, Detail, Name, Place};
 pub use kind::ConflictKind;
+pub use sides::{Side, Sides};
 
 use crate::sqlite::{Column, Object, Row, Table};
 use crate::tree::FileChange;

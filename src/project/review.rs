@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::metadata::to_json;
 use super::{Metadata, Run, Status};
 use crate::Result;
-use crate::plan::{Choice, Conflict, Detail};
+use crate::plan::{Choice, Conflict, Detail, Sides};
 
 /// Longer values are cut for display. The fingerprint covers them whole.
 const MAX_SHOWN_BYTES: usize = 256 << 10;
@@ -73,7 +73,7 @@ impl StoredConflict {
             effects: ["source", "target"]
                 .map(String::from)
                 .into_iter()
-                .zip(conflict.effects.iter().flatten().cloned())
+                .zip(conflict.effects.iter().flat_map(Sides::iter).cloned())
                 .collect(),
             choice: None,
             details: conflict.details.iter().take(MAX_DETAILS).map(detail).collect(),

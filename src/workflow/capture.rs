@@ -7,12 +7,12 @@ use bstr::BString;
 
 use crate::durable::Batch;
 use crate::error::IoContext;
-use crate::merge::wordpress::home_url;
 use crate::merge::{self, Setting, State};
 use crate::plan::Side;
 use crate::project::{Access, Branch, MAIN, Project, Record, Run, Snapshot};
 use crate::sqlite::{Database, Live, witness};
 use crate::tree::{Links, ObjectId, Scan, StatCache, TreeId, Walk, path};
+use crate::wordpress::{Core, home_url};
 use crate::{Code, Error, Result, verify};
 
 pub struct Capture {
@@ -141,6 +141,7 @@ pub fn main_url(project: &Project, captures: &[&Capture]) -> Result<Option<BStri
 
 pub fn setting<'a>(project: &'a Project, home: &'a Option<BString>) -> Setting<'a> {
     Setting {
+        application: &Core,
         config: &project.config,
         trees: &project.trees,
         home: home.as_ref().map(|url| url.as_slice()),

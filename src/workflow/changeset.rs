@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::capture::Capture;
 use super::diff::Comparison;
 use crate::ledger::{self, Home, Ledger, Scope, ScopeKind};
-use crate::merge::wordpress::Topic;
 use crate::plan::Action;
 use crate::project::{Access, Project};
 use crate::tree::Entry;
+use crate::wordpress::Topic;
 use crate::{Error, Result};
 
 /// Lets a site's ledger read its branches.

@@ -14,6 +14,7 @@ use crate::project::{
 };
 use crate::sqlite::{Database, Live, Scratch, witness};
 use crate::tree::{FileChange, StatCache, path};
+use crate::wordpress::Core;
 use crate::{Code, Error, Result, verify};
 
 #[derive(Debug, serde::Serialize)]
@@ -87,7 +88,7 @@ pub(super) fn prepare<'a>(
     let mut tops = project.metadata()?.band_tops()?;
     tops.extend(earlier.0.iter().flat_map(|record| record.band_tops.clone()));
     let mut bands = Bands { size: project.config.band_size, tops, ..Bands::default() };
-    let step = merge::fresh_bands(&parent.state.database, &mut bands, |_, _| true)?;
+    let step = merge::fresh_bands(&Core, &parent.state.database, &mut bands, |_, _| true)?;
     let scratch = Scratch::of(&merge::rehearse_exactly(&parent.state.database, &step)?)?;
     witness::write(&scratch.connection, Some(preparation.witness))?;
     let tree = project.trees.edit(parent.state.tree, &files)?;

@@ -5,12 +5,12 @@ use serde::Serialize;
 use super::base::History;
 use super::capture::{Capture, main_url, setting, stored_state};
 use crate::Result;
-use crate::merge::wordpress::{Part, WordPress};
 use crate::merge::{self, Changes, Mode, State};
 use crate::plan::{Action, RowChange, Step};
 use crate::project::{MAIN, Project};
 use crate::sqlite::{Layout, Object, Row};
 use crate::tree::Entry;
+use crate::wordpress::{Part, WordPress};
 
 #[derive(Debug, Serialize)]
 pub struct Diff {

@@ -7,7 +7,7 @@ use super::change::{Change, MergeOptions, MergeReport};
 use super::changeset;
 use super::hooks::Validation;
 use crate::merge::{Mode, Request, State};
-use crate::plan::{Action, Plan, Side};
+use crate::plan::{Action, Plan, Side, Sides};
 use crate::project::{MAIN, Operation, Project};
 use crate::{Code, Error, ErrorKind, Result, operation};
 
@@ -56,7 +56,7 @@ pub fn merge(
         target,
         &|target, planning| {
             let request = |has_work| Request {
-                names: [&source.branch.name, &target_name],
+                names: Sides { source: &source.branch.name, target: &target_name },
                 yielder,
                 disputed: &base.disputed,
                 skipped: &base.skipped,

@@ -4,7 +4,7 @@ use super::base::History;
 use super::capture::{Capture, main_url, setting, stored_state};
 use super::change::{Change, MergeOptions, MergeReport};
 use crate::merge::{self, Fate, Mode, Outcome, Renamed, Request, State};
-use crate::plan::{Alias, Name, Side};
+use crate::plan::{Alias, Name, Side, Sides};
 use crate::project::{Operation, Project, Run, Status};
 use crate::tree::Entry;
 use crate::{Code, Error, Result, operation};
@@ -53,7 +53,7 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
         let (before, _) = merge::rename(setting, &before, &[&after], &deleted)?;
         let request = Request::new(setting, Mode::Undo, [&after, &before, target]);
         let outcome = Request {
-            names: ["the undo", &merge.target],
+            names: Sides { source: "the undo", target: &merge.target },
             earlier,
             bands: planning.bands,
             choose: planning.choose,

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 
-use crate::merge::{State, wordpress};
+use crate::merge::State;
 use crate::project::Project;
 use crate::tree::path;
+use crate::wordpress;
 use crate::{Result, durable};
 
 const VALIDATOR: &str = "forkpress-merge-validator.php";

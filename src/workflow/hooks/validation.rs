@@ -15,8 +15,9 @@ use super::protocol::{self, Finding, Repair};
 use super::{Environment, run};
 use crate::durable::failpoint;
 use crate::merge::{self, Mode, Outcome, Request, Setting, State};
-use crate::plan::{Alias, Choice, Conflict, Decision, Place};
+use crate::plan::{Alias, Choice, Conflict, Decision, Place, Sides};
 use crate::project::{Project, Run};
+use crate::wordpress::Core;
 use crate::workflow::change::{Planning, needs_unlocking};
 use crate::{Code, Error, Result};
 
@@ -84,8 +85,12 @@ impl<'a> Validation<'a> {
         }
         self.rounds += 1;
         // A driver's new rows get IDs that the live site will not hand out meanwhile.
-        let step =
-            merge::fresh_bands(&outcome.result.database, &mut outcome.bands.clone(), |_, _| true)?;
+        let step = merge::fresh_bands(
+            &Core,
+            &outcome.result.database,
+            &mut outcome.bands.clone(),
+            |_, _| true,
+        )?;
         let database = merge::rehearse_exactly(&outcome.result.database, &step)?;
         let states = [base, source, target, &State { database, ..outcome.result.clone() }];
         let mut verdict = Verdict {
@@ -118,7 +123,7 @@ impl<'a> Validation<'a> {
         outcome.decisions.extend_from_slice(&verdict.decisions);
         for [before, after] in verdict.edits.iter().filter(|_| verdict.open.is_empty()) {
             let request = Request::new(self.setting, Mode::Undo, [before, after, &outcome.result]);
-            let names = ["the driver", &self.run.target];
+            let names = Sides { source: "the driver", target: self.run.target.as_str() };
             let mut edit = Request { names, bands: outcome.bands.clone(), ..request }.run()?;
             if !edit.conflicts.is_empty() {
                 return Ok(edit.conflicts.pop());

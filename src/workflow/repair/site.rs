@@ -10,6 +10,7 @@ use crate::plan::{Plan, Step};
 use crate::project::{Band, Bands, Branch, BranchChange, Evidence, Operation, Project, Record};
 use crate::sqlite::Database;
 use crate::tree::{Entry, FileChange, hash_file, path};
+use crate::wordpress::Core;
 use crate::{Result, merge, verify};
 
 pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<()> {
@@ -94,7 +95,7 @@ impl Mending {
         let mut bands =
             Bands { size, tops: metadata.band_tops()?, own: project.branch(name)?.bands };
         let strays = strays(&metadata.branches()?, name, &restored)?;
-        let moves = merge::fresh_bands(&restored, &mut bands, |table, _| {
+        let moves = merge::fresh_bands(&Core, &restored, &mut bands, |table, _| {
             strays.iter().any(|it| it == table)
         })?;
         Ok(Self {

@@ -12,7 +12,7 @@ use crate::sqlite::Value;
 use crate::sqlite::sql::quote;
 
 impl WordPress<'_> {
-    pub(in crate::merge) fn gather_sites(
+    pub(super) fn gather_sites(
         &self,
         attempt: &Attempt<'_>,
         findings: &mut Findings,
@@ -77,7 +77,7 @@ impl WordPress<'_> {
     fn parts_of_site(&self, site: &Known, row: &Place) -> Result<BTreeSet<Place>> {
         let mut places = BTreeSet::from([row.clone(), Place::Path(super::uploads::folder(site))]);
         let members = site.table(Kind::UserMeta);
-        for database in &self.databases {
+        for database in self.databases() {
             let tables =
                 database.schema.tables.keys().filter(|name| name.starts_with(&site.prefix));
             places.extend(tables.cloned().map(Place::Table));

@@ -4,7 +4,7 @@ use bstr::{BString, ByteSlice};
 
 use super::site::{Kind, Known};
 use super::{Role, TableRules, WordPress};
-use crate::merge::rows::show;
+use crate::merge::versions::show;
 use crate::plan::RowChange;
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::match_all;
@@ -55,7 +55,7 @@ pub struct Part {
 impl WordPress<'_> {
     /// Describes the row with this ID, as the first state that has it has it.
     pub(super) fn describe(&self, name: &str, id: i64) -> String {
-        let described = self.databases.iter().find_map(|database| {
+        let described = self.databases().find_map(|database| {
             let table = database.schema.table(name).filter(|table| table.keyed_by_rowid)?;
             let rules = self.rules(table, database);
             let reader = Reader::new(database, name, &rules.layout).ok()?;

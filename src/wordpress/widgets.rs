@@ -3,11 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::references::rewrite_serialized;
-use super::{TableRules, site};
+use super::{TableMerge, TableRules, site};
 use crate::Result;
 use crate::content::{self, Node, SetOrder, php};
 use crate::merge::attempt::Findings;
-use crate::merge::tables::TableMerge;
 use crate::plan::{Alias, Side};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::{Database, Row, Value};

@@ -8,7 +8,7 @@ use super::activation::is_extension;
 use super::site::Kind;
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::files::{Paths, ruling};
+use crate::merge::paths::{Paths, ruling};
 use crate::plan::{Conflict, ConflictKind, Place, Side};
 use crate::sqlite::Value;
 use crate::tree::{Entry, path};

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 
 use bstr::ByteSlice;
 
-use super::TableRules;
 use super::site::Kind;
+use super::{TableRules, WordPress};
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::rows::Versions;
+use crate::merge::versions::Versions;
 use crate::plan::{Conflict, ConflictKind, Decision, Place, Side, Step, TableChange};
 use crate::sqlite::diff::{Differ, RowDiff};
 use crate::sqlite::{Database, ObjectKind, Row, Scratch, Value};
@@ -65,13 +65,14 @@ impl TableRules<'_> {
         let is_in = |database: &Database| {
             asks.iter().any(|ask| matches!(database.value(ask, &name), Ok(Some(_))))
         };
-        self.wordpress.databases.iter().any(is_in)
+        self.wordpress.databases().any(is_in)
     }
 }
 
 /// Where one side still ran the legacy driver, the newer one's description misses what that side
 /// did to the schema.
-pub(in crate::merge) fn redescribe(
+pub(super) fn redescribe(
+    wordpress: &WordPress<'_>,
     attempt: &Attempt<'_>,
     merged: &Database,
     findings: &mut Findings,
@@ -92,7 +93,7 @@ pub(in crate::merge) fn redescribe(
             continue;
         }
         // The driver would describe a core table from WordPress's schema, without plugins' columns.
-        let is_core = attempt.wordpress.is_core_table(name) && old.0.is_some() && new.0.is_some();
+        let is_core = wordpress.is_core_table(name) && old.0.is_some() && new.0.is_some();
         for sql in if is_core { follow_columns() } else { strike() } {
             scratch.connection.execute(&sql, [name])?;
         }
@@ -116,11 +117,7 @@ pub(in crate::merge) fn redescribe(
 
 /// The two drivers spell one MySQL column differently. If the sides have the same column in those
 /// two spellings, this is the side with the legacy one, which either driver can use.
-pub(in crate::merge) fn legacy_twin(
-    attempt: &Attempt<'_>,
-    table: &str,
-    column: &str,
-) -> Option<Side> {
+pub(super) fn legacy_twin(attempt: &Attempt<'_>, table: &str, column: &str) -> Option<Side> {
     let has = |side: Side, table| attempt.state(side).database.schema.table(table).is_some();
     let legacy = Side::BOTH.into_iter().find(|side| !has(*side, COLUMNS))?;
     let [old, new] = [legacy, legacy.other()].map(|side| &attempt.state(side).database);

@@ -1,42 +1,37 @@
-//! What the rows of one table mean: how they are identified, and what each column is for.
+//! How WordPress's rows are identified, and what each column is for.
 
+use std::ops::{Deref, DerefMut};
+
+use super::WordPress;
 use super::site::{Kind, Known};
-use super::{PreviewUrls, WordPress};
 use crate::Result;
-use crate::plan::Side;
-use crate::sqlite::diff::RowDiff;
+use crate::merge::rules::{Columns, Role};
 use crate::sqlite::sql::{match_all, quote};
-use crate::sqlite::{Database, Layout, ObjectKind, Row, Table, Value};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    Data,
-    /// An ID that nothing refers to, in a table whose rows are identified otherwise.
-    Surrogate,
-    /// Follows from other data. It never conflicts, and changing it is not an edit.
-    Derived,
-    /// The time of the last edit.
-    Modified,
-    /// Only this side has the column.
-    From(Side),
-}
+use crate::sqlite::{Database, ObjectKind, Row, Table, Value};
 
 pub struct TableRules<'a> {
-    /// In lower case.
-    pub name: String,
-    pub layout: Layout,
-    pub roles: Vec<Role>,
+    pub(super) columns: Columns,
     pub(super) wordpress: &'a WordPress<'a>,
     pub(super) known: Option<&'a Known>,
     /// The target has this table, and so has its own environment values in it.
     pub(super) in_target: bool,
-    /// The columns that identify a row in place of the primary key.
-    naming: Vec<usize>,
-    /// New columns that a side filled in for most rows, as a migration does.
-    backfilled: Vec<usize>,
     /// From the config.
     pub(super) counters: Vec<usize>,
     pub(super) references: Vec<(usize, String)>,
+}
+
+impl Deref for TableRules<'_> {
+    type Target = Columns;
+
+    fn deref(&self) -> &Columns {
+        &self.columns
+    }
+}
+
+impl DerefMut for TableRules<'_> {
+    fn deref_mut(&mut self) -> &mut Columns {
+        &mut self.columns
+    }
 }
 
 impl<'a> WordPress<'a> {
@@ -46,7 +41,8 @@ impl<'a> WordPress<'a> {
         let kind = known.map(|known| known.kind);
         let naming = kind.and_then(Kind::named_values).map_or(&[][..], |(names, _)| names);
         let naming: Vec<_> = naming.iter().filter_map(|name| layout.position(name)).collect();
-        let triggers: Vec<_> = (self.databases.iter())
+        let triggers: Vec<_> = self
+            .databases()
             .flat_map(|database| {
                 database.schema.objects.range((ObjectKind::Trigger, String::new())..)
             })
@@ -97,18 +93,9 @@ impl<'a> WordPress<'a> {
             .filter_map(|(from, to)| Some((column(from)?, self.resolve(&name, to))))
             .collect();
         let in_target = target.schema.table(&name).is_some();
-        TableRules {
-            name,
-            layout,
-            roles,
-            wordpress: self,
-            known,
-            in_target,
-            naming,
-            backfilled: Vec::new(),
-            counters,
-            references,
-        }
+        let ignores_case = kind == Some(Kind::Options);
+        let columns = Columns { name, layout, roles, naming, ignores_case, backfilled: Vec::new() };
+        TableRules { columns, wordpress: self, known, in_target, counters, references }
     }
 
     /// The table that the config means by `name`, seen from the table `from`.
@@ -118,7 +105,7 @@ impl<'a> WordPress<'a> {
         let mut prefixes: Vec<_> = prefixes.filter(|prefix| from.starts_with(prefix)).collect();
         prefixes.sort_by_key(|prefix| std::cmp::Reverse(prefix.len()));
         let exists = |name: &String| {
-            self.databases.iter().any(|database| database.schema.tables.contains_key(name))
+            self.databases().any(|database| database.schema.tables.contains_key(name))
         };
         prefixes.iter().map(|prefix| format!("{prefix}{name}")).find(exists).unwrap_or(name)
     }
@@ -142,74 +129,10 @@ impl TableRules<'_> {
         self.value_position().and_then(|position| row.cells[position].as_text()).unwrap_or_default()
     }
 
-    /// Options are identified by name, in any case; meta by object and key; a row without a key
-    /// by all that it holds.
-    pub fn identity(&self, row: &Row, urls: &PreviewUrls) -> Vec<Value> {
-        if self.naming.is_empty() {
-            let whole = || urls.replace_in(std::slice::from_ref(row))[0].cells.to_vec();
-            return self.layout.key_of(&row.cells).unwrap_or_else(whole);
-        }
-        let folds = self.kind() == Some(Kind::Options);
-        self.naming
-            .iter()
-            .map(|&at| if folds { row.cells[at].folded() } else { row.cells[at].clone() })
-            .collect()
-    }
-
     /// Whether the primary key names the row, and says nothing about it.
     pub fn is_identified_by_key(&self) -> bool {
         self.naming.is_empty()
             && !self.references.iter().any(|(position, _)| self.layout.key == [*position])
-    }
-
-    /// Equal for rows that say the same.
-    pub fn meaning<'r>(&self, rows: &'r [Row]) -> Vec<Vec<&'r Value>> {
-        let meant = |row: &'r Row| {
-            row.cells
-                .iter()
-                .zip(&self.roles)
-                .filter(|(_, role)| **role != Role::Surrogate)
-                .map(|(cell, _)| cell)
-                .collect()
-        };
-        let mut meaning: Vec<_> = rows.iter().map(meant).collect();
-        meaning.sort();
-        meaning
-    }
-
-    pub(super) fn differs_in(&self, a: &Row, b: &Row, roles: &[Role]) -> bool {
-        a.cells
-            .iter()
-            .zip(&b.cells)
-            .zip(&self.roles)
-            .any(|((a, b), role)| a != b && roles.contains(role))
-    }
-
-    /// Whether deleting the row would lose what someone did to it.
-    pub fn is_edit(&self, base: &Row, changed: &Row) -> bool {
-        (0..self.roles.len()).any(|at| {
-            self.roles[at] == Role::Data
-                && base.cells[at] != changed.cells[at]
-                && !self.backfilled.contains(&at)
-        })
-    }
-
-    /// Notes which of the columns that `base` lacks a side has backfilled. That is no edit of any one row.
-    pub fn find_backfills(&mut self, base: &Database, diffs: &[RowDiff; 2]) -> Result<()> {
-        let Some(table) = base.schema.table(&self.name) else { return Ok(()) };
-        for (at, _) in self.layout.names().enumerate().filter(|it| table.column(it.1).is_none()) {
-            let default = &self.layout.defaults()?[at];
-            let filled = diffs.iter().map(|RowDiff { removed, added }| {
-                added.iter().filter(|row| row.cells[at] != *default).count().min(removed.len())
-            });
-            // Counting stops as soon as those are known to be no majority.
-            let Some(filled @ 2..) = filled.max() else { continue };
-            let select = format!("SELECT 1 FROM {} LIMIT 1 OFFSET ?", quote(&self.name));
-            if base.value(&select, &[Value::Integer(2 * filled as i64 - 1)])?.is_none() {
-                self.backfilled.push(at);
-            }
-        }
-        Ok(())
     }
 
     /// Two rows that both sides added under one name are about the same thing.

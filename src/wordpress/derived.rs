@@ -8,11 +8,10 @@ use bstr::ByteSlice;
 
 use super::site::{Kind, Known};
 use super::treatment::CACHE;
-use super::{Mode, Tables, WordPress, driver};
+use super::{Mode, TableMerge, Tables, WordPress, driver};
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::rows::Versions;
-use crate::merge::tables::TableMerge;
+use crate::merge::versions::Versions;
 use crate::plan::{Decision, RowChange, Side, Step, TableChange};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::{match_all, quote};
@@ -30,6 +29,7 @@ const ROUTING_OPTIONS: [&[u8]; 7] = [
 ];
 
 struct Deriver<'d> {
+    wordpress: &'d WordPress<'d>,
     attempt: &'d Attempt<'d>,
     tables: &'d Tables<'d>,
     merged: &'d Database,
@@ -38,14 +38,15 @@ struct Deriver<'d> {
 }
 
 impl WordPress<'_> {
-    pub(in crate::merge) fn derive<'d>(
-        &self,
+    pub(super) fn derive<'d>(
+        &'d self,
         attempt: &'d Attempt<'d>,
         tables: &'d Tables<'d>,
         merged: &'d Database,
         findings: &'d mut Findings,
     ) -> Result<Step> {
         let mut deriver = Deriver {
+            wordpress: self,
             attempt,
             tables,
             merged,
@@ -124,7 +125,7 @@ impl Deriver<'_> {
         (columns, values): (&[&str], &[Value]),
         set: Option<(&str, i64)>,
     ) -> Result<()> {
-        let rules = self.attempt.wordpress.rules(&self.merged.schema.tables[name], self.merged);
+        let rules = self.wordpress.rules(&self.merged.schema.tables[name], self.merged);
         for before in
             Reader::new(self.merged, name, &rules.layout)?.matching(&match_all(columns), values)?
         {

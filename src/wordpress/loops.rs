@@ -3,12 +3,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Tables;
 use super::site::Kind;
+use super::{TableMerge, Tables};
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::rows::Versions;
-use crate::merge::tables::TableMerge;
+use crate::merge::versions::Versions;
 use crate::plan::{Conflict, ConflictKind, Place, Side};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Row, Value};

@@ -1,4 +1,4 @@
-//! All that the merge knows about WordPress. The rules switch on where its tables are found,
+//! All that a merge knows about WordPress. The rules switch on where its tables are found,
 //! under any prefix and for each site of a network; other tables get only the config's rules.
 
 mod activation;
@@ -11,6 +11,7 @@ mod duplicates;
 mod identity;
 mod loops;
 mod network;
+mod plug;
 mod references;
 mod releases;
 mod rules;
@@ -26,22 +27,23 @@ use std::collections::BTreeMap;
 
 pub use activation::{active_plugins, is_extension, newly_active};
 pub use describe::{Part, Topic};
-pub(super) use driver::{legacy_twin, redescribe};
-pub use rules::{Role, TableRules};
-pub use site::{Kind, Known, band_twin, home_url, plugin_tables, recognize};
-pub use treatment::Treatment;
-pub(super) use uploads::numbered as numbered_upload;
-pub use urls::PreviewUrls;
-pub(super) use widgets::exists as has_widget;
+pub use plug::Core;
+pub use rules::TableRules;
+pub use site::{Kind, Known, home_url, plugin_tables, recognize};
+pub(crate) use uploads::numbered as numbered_upload;
+pub(crate) use widgets::exists as has_widget;
 
-use super::attempt::{Attempt, Findings};
-use super::files::Paths;
-use super::tables::TableMerge;
-use super::{Mode, Setting, State};
 use crate::Result;
+use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::paths::Paths;
+use crate::merge::rules::{Role, Treatment};
+use crate::merge::table::Merging;
+use crate::merge::{Mode, Setting, State};
+use crate::plan::Sides;
 use crate::project::config::Names;
 use crate::sqlite::{Database, Value};
 
+type TableMerge<'a> = Merging<TableRules<'a>>;
 type Tables<'a> = BTreeMap<String, TableMerge<'a>>;
 
 pub struct WordPress<'a> {
@@ -49,16 +51,22 @@ pub struct WordPress<'a> {
     mode: Mode,
     /// By name in lower case.
     known: BTreeMap<String, Known>,
-    /// The source, the target and the base, for looking up what a row belongs to.
-    databases: [Database; 3],
+    base: Database,
+    sides: Sides<Database>,
 }
 
 impl<'a> WordPress<'a> {
     pub fn detect(setting: Setting<'a>, mode: Mode, [base, source, target]: [&State; 3]) -> Self {
-        let databases = [source, target, base].map(|state| state.database.clone());
-        let known =
-            databases.iter().flat_map(|database| site::recognize(&database.schema)).collect();
-        Self { setting, mode, known, databases }
+        let sides = Sides { source, target }.map(|state| state.database.clone());
+        let base = base.database.clone();
+        let mut found = Self { setting, mode, known: BTreeMap::new(), base, sides };
+        found.known = found.databases().flat_map(|it| site::recognize(&it.schema)).collect();
+        found
+    }
+
+    /// Where to look up what a row belongs to. The base comes last, as it is the oldest.
+    fn databases(&self) -> impl Iterator<Item = &Database> {
+        self.sides.iter().chain([&self.base])
     }
 
     /// The tables of one kind, with their prefixes.
@@ -94,9 +102,7 @@ impl<'a> WordPress<'a> {
 
     /// One value from the first state that has it. A state may well lack the table or the column.
     fn look_up(&self, sql: &str, id: i64) -> Option<Value> {
-        self.databases
-            .iter()
-            .find_map(|database| database.value(sql, &[Value::Integer(id)]).ok()?)
+        self.databases().find_map(|database| database.value(sql, &[Value::Integer(id)]).ok()?)
     }
 
     fn taxonomy(&self, site: &Known, term: i64) -> Option<Value> {
@@ -106,7 +112,7 @@ impl<'a> WordPress<'a> {
     }
 
     /// Before rows are merged: finds what both sides made that is one thing.
-    pub(super) fn identify(
+    fn identify(
         &self,
         attempt: &Attempt<'_>,
         tables: &mut Tables<'_>,
@@ -128,7 +134,7 @@ impl<'a> WordPress<'a> {
 
     /// After rows and files are merged: finds what the result would break, and words each
     /// conflict in terms of the thing that it is about.
-    pub(super) fn review(
+    fn review(
         &self,
         attempt: &Attempt<'_>,
         tables: &mut Tables<'_>,
@@ -145,7 +151,7 @@ impl<'a> WordPress<'a> {
             activation::review(attempt, tables, paths, findings);
             companions::join(attempt, tables, findings);
             findings.conflicts.extend(trash::new_uses(attempt, tables));
-            things::review(attempt, tables, findings);
+            things::review(self, attempt, tables, findings);
         }
         Ok(())
     }

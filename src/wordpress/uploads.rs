@@ -11,7 +11,7 @@ use super::{TableRules, Tables};
 use crate::Result;
 use crate::content::{self, Node, php};
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::files::Paths;
+use crate::merge::paths::Paths;
 use crate::plan::{Alias, Side};
 use crate::sqlite::{Row, Value};
 use crate::tree::path;

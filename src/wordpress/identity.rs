@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 
 use bstr::ByteSlice;
 
-use super::Tables;
 use super::site::{Kind, Known};
+use super::{TableMerge, Tables};
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::tables::TableMerge;
-use crate::plan::{Alias, Decision, Side};
+use crate::plan::{Alias, Decision, Side, Sides};
 use crate::sqlite::{Row, Value};
 
 const ONE_PER_THEME: [&[u8]; 4] =
@@ -22,21 +21,22 @@ type Name = Vec<Value>;
 fn namesakes<'t>(
     merge: &'t TableMerge<'_>,
     mut name: impl FnMut(Side, &Row) -> Result<Option<Name>>,
-) -> Result<Vec<[&'t Row; 2]>> {
+) -> Result<Vec<Sides<&'t Row>>> {
     let is_new = |side| merge.rows.values().any(|versions| versions.added_by(side).is_some());
-    let mut named = BTreeMap::<Name, [Vec<&Row>; 2]>::new();
+    let mut named = BTreeMap::<Name, Sides<Vec<&Row>>>::new();
     for side in Side::BOTH.into_iter().filter(|side| is_new(side.other())) {
         for row in merge.rows.values().filter_map(|versions| versions.added_by(side)) {
             if let Some(name) = name(side, row)? {
-                named.entry(name).or_default()[side.index()].push(row);
+                named.entry(name).or_default()[side].push(row);
             }
         }
     }
     // Where a side has several already, there is no telling which is meant.
     Ok(named
         .into_values()
-        .filter_map(|[source, target]| {
-            (source.len() == 1 && target.len() == 1).then(|| [source[0], target[0]])
+        .filter_map(|Sides { source, target }| {
+            (source.len() == 1 && target.len() == 1)
+                .then(|| Sides { source: source[0], target: target[0] })
         })
         .collect())
 }
@@ -110,7 +110,7 @@ pub fn unify_terms(
         Ok(slug.map(|slug| places.chain([slug]).map(Value::folded).collect()))
     };
     let mut twins = Vec::new();
-    for [source, target] in namesakes(taxonomy, name)? {
+    for Sides { source, target } in namesakes(taxonomy, name)? {
         let ids = |table, column| {
             Some((table, layout.integer(source, column)?, layout.integer(target, column)?))
         };
@@ -168,7 +168,7 @@ pub fn unify_posts(
         Ok(Some([cells(row, &["post_type", "post_name"]), themes].concat()))
     };
     let mut twins = Vec::new();
-    for [source, target] in namesakes(posts, singleton)? {
+    for Sides { source, target } in namesakes(posts, singleton)? {
         twins.extend(unify(
             attempt.yielder,
             tables,
@@ -184,7 +184,7 @@ pub fn unify_posts(
             .ends_with_str("-autosave-v1")
             .then(|| cells(row, &["post_parent", "post_author"])))
     };
-    for [source, target] in namesakes(posts, autosave)? {
+    for Sides { source, target } in namesakes(posts, autosave)? {
         let is_later =
             layout.text(source, "post_modified_gmt") > layout.text(target, "post_modified_gmt");
         let (winner, older) =

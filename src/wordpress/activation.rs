@@ -8,7 +8,7 @@ use super::{Kind, TableRules, Tables, companions, recognize, site};
 use crate::Result;
 use crate::content::{Key, Node, php};
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::files::{Paths, ruling};
+use crate::merge::paths::{Paths, ruling};
 use crate::plan::{Conflict, ConflictKind, Place, Side};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Row, Value};

@@ -8,8 +8,9 @@ use bstr::{BString, ByteSlice, Finder};
 
 use super::site::{self, Kind};
 use super::{Mode, Tables, WordPress, is_extension};
+use crate::merge::Addresses;
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::files::PathVersions;
+use crate::merge::paths::PathVersions;
 use crate::plan::Decision;
 use crate::project::config::PREVIEW_HOST;
 use crate::sqlite::{Row, Value};
@@ -30,7 +31,7 @@ pub struct PreviewUrls {
 }
 
 impl WordPress<'_> {
-    pub(in crate::merge) fn preview_urls(
+    pub(super) fn preview_urls(
         &self,
         attempt: &Attempt<'_>,
         tables: &Tables<'_>,
@@ -125,8 +126,8 @@ fn as_parameter(url: &[u8]) -> BString {
     form_urlencoded::byte_serialize(url).collect::<String>().into()
 }
 
-impl PreviewUrls {
-    pub fn replace_in<'r>(&self, rows: &'r [Row]) -> Cow<'r, [Row]> {
+impl Addresses for PreviewUrls {
+    fn replace_in<'r>(&self, rows: &'r [Row]) -> Cow<'r, [Row]> {
         let mut replaced = Cow::Borrowed(rows);
         for (at, row) in rows.iter().enumerate() {
             for (position, text) in row.cells.iter().map(Value::as_text).enumerate() {
@@ -140,7 +141,7 @@ impl PreviewUrls {
 
     /// Puts main's address in the source's version of a generated file. Two versions that differ
     /// only in their addresses then count as one, where that spares a conflict.
-    pub(in crate::merge) fn replace_in_file(
+    fn replace_in_file(
         &self,
         attempt: &Attempt<'_>,
         file: &BString,

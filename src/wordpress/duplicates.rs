@@ -6,13 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use bstr::BString;
 
 use super::site::Kind;
-use super::{TableRules, Tables};
+use super::{TableMerge, TableRules, Tables};
 use crate::Result;
 use crate::merge::Mode;
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::rows::Versions;
-use crate::merge::tables::TableMerge;
-use crate::plan::{Alias, Conflict, ConflictKind, Place, Side};
+use crate::merge::versions::Versions;
+use crate::plan::{Alias, Conflict, ConflictKind, Place, Side, Sides};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Row, Value};
 
@@ -123,7 +122,7 @@ pub fn find(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings)
             if let Some((&theirs, &ours)) = theirs.zip(ours)
                 && (reported.insert([theirs.0, ours.0]) || claim.0 != ConflictKind::DuplicateSlug)
             {
-                report(attempt, merge, claim, [theirs, ours], findings)?;
+                report(attempt, merge, claim, Sides { source: theirs, target: ours }, findings)?;
             }
         }
     }
@@ -134,15 +133,15 @@ fn report(
     attempt: &Attempt<'_>,
     merge: &TableMerge<'_>,
     (kind, column, _): &Claim,
-    holders: [(&Vec<Value>, &Versions); 2],
+    holders: Sides<(&Vec<Value>, &Versions)>,
     findings: &mut Findings,
 ) -> Result<()> {
     let rules = &merge.rules;
-    let [theirs, ours] = holders.map(|(_, versions)| &versions.result[0]);
+    let Sides { source: theirs, target: ours } = holders.map(|(_, versions)| &versions.result[0]);
     let value = BString::from(rules.layout.text(theirs, column));
     let mut both = Vec::new();
     if let (ConflictKind::DuplicateSlug, Mode::Merge, Some(id)) =
-        (kind, attempt.mode, holders[attempt.yielder.index()].0[0].as_integer())
+        (kind, attempt.mode, holders[attempt.yielder].0[0].as_integer())
     {
         let to = free_slug(attempt, &rules.name, column, &value)?;
         both.push(Alias::Slug { table: rules.name.clone(), id, from: value.clone(), to });
@@ -159,7 +158,7 @@ fn report(
         attempt.name(Side::Target)
     );
     let mut conflict =
-        Conflict::new(*kind, merge.place(holders[0].0), rules.describe(theirs), reason);
+        Conflict::new(*kind, merge.place(holders.source.0), rules.describe(theirs), reason);
     let narrow = |(identity, versions): (&Vec<Value>, &Versions)| {
         let is_renamed = matches!((&versions.source[..], &versions.target[..]), ([a], [b]) if rules.layout.cell(a, column) != rules.layout.cell(b, column));
         if is_renamed {
@@ -168,9 +167,9 @@ fn report(
             merge.place(identity)
         }
     };
-    (conflict.places, conflict.both) = (holders.map(narrow).into(), both);
+    (conflict.places, conflict.both) = (holders.iter().copied().map(narrow).collect(), both);
     let [source, target] =
-        [(holders[1], ours), (holders[0], theirs)].map(|((_, versions), row)| {
+        [(holders.target, ours), (holders.source, theirs)].map(|((_, versions), row)| {
             let fate = if versions.base.is_empty() { "drop" } else { "take back the change to" };
             format!("{fate} {}", rules.describe(row))
         });

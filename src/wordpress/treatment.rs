@@ -7,17 +7,9 @@ use bstr::ByteSlice;
 use super::site::Kind;
 use super::{Mode, TableRules};
 use crate::content::{Key, json, php};
+use crate::merge::rules::Treatment;
 use crate::project::config::Names;
 use crate::sqlite::{Row, Value};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Treatment {
-    Merge,
-    /// Merged along with real work, but never a conflict.
-    Soft,
-    /// The target keeps its own. The text names the rule.
-    Keep(&'static str),
-}
 
 pub(super) const CACHE: Treatment = Treatment::Keep("cache");
 const ENVIRONMENT: Treatment = Treatment::Keep("environment");
@@ -176,7 +168,7 @@ impl TableRules<'_> {
         let is_used = |database: &crate::sqlite::Database| {
             matches!(database.value(&select, &[Value::text(taxonomy)]), Ok(Some(_)))
         };
-        taxonomy == b"category" || self.wordpress.databases.iter().any(is_used)
+        taxonomy == b"category" || self.wordpress.databases().any(is_used)
     }
 
     /// Whether a change is more than what visiting the site and its dashboard leaves behind.

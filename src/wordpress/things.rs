@@ -5,12 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::references::Bond;
 use super::site::Kind;
-use super::{Tables, Treatment, uploads};
+use super::{TableMerge, Tables, Treatment, WordPress, uploads};
 use crate::merge::Mode;
 use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::rows::Versions;
-use crate::merge::tables::TableMerge;
-use crate::plan::{Conflict, ConflictKind, Decision, Place, Side};
+use crate::merge::versions::Versions;
+use crate::plan::{Conflict, ConflictKind, Decision, Place, Side, Sides};
 use crate::sqlite::{Row, Value};
 
 pub(super) fn thing(table: &str, id: i64) -> Place {
@@ -19,13 +18,19 @@ pub(super) fn thing(table: &str, id: i64) -> Place {
 
 /// Who owns what, among the rows that either side changed.
 struct Things<'t, 'a> {
+    wordpress: &'t WordPress<'t>,
     attempt: &'t Attempt<'t>,
     tables: &'t Tables<'a>,
     owners: HashMap<Place, Vec<Place>>,
     parts: HashMap<Place, Vec<Place>>,
 }
 
-pub fn review(attempt: &Attempt<'_>, tables: &mut Tables<'_>, findings: &mut Findings) {
+pub fn review(
+    wordpress: &WordPress<'_>,
+    attempt: &Attempt<'_>,
+    tables: &mut Tables<'_>,
+    findings: &mut Findings,
+) {
     let (broken, litter) = broken_references(tables);
     for (table, identity) in litter {
         if let Some(versions) =
@@ -37,7 +42,7 @@ pub fn review(attempt: &Attempt<'_>, tables: &mut Tables<'_>, findings: &mut Fin
     if broken.is_empty() && findings.conflicts.is_empty() {
         return;
     }
-    let (things, mut explained) = (Things::new(attempt, tables), BTreeSet::new());
+    let (things, mut explained) = (Things::new(wordpress, attempt, tables), BTreeSet::new());
     let found =
         std::mem::take(&mut findings.conflicts).into_iter().map(|conflict| things.widen(conflict));
     for conflict in found.chain(broken.into_iter().map(|broken| things.dangling(broken))) {
@@ -132,7 +137,7 @@ fn broken_references(tables: &Tables<'_>) -> (Vec<Broken>, Vec<(String, Vec<Valu
 }
 
 impl<'t, 'a> Things<'t, 'a> {
-    fn new(attempt: &'t Attempt<'t>, tables: &'t Tables<'a>) -> Self {
+    fn new(wordpress: &'t WordPress<'t>, attempt: &'t Attempt<'t>, tables: &'t Tables<'a>) -> Self {
         let mut edges = BTreeSet::new();
         for merge in tables.values() {
             for (identity, row) in merge
@@ -162,7 +167,7 @@ impl<'t, 'a> Things<'t, 'a> {
             owners.entry(part.clone()).or_default().push(owner.clone());
             parts.entry(owner).or_default().push(part);
         }
-        Self { attempt, tables, owners, parts }
+        Self { wordpress, attempt, tables, owners, parts }
     }
 
     /// `start` and all that the edges lead to, nearest first.
@@ -196,7 +201,7 @@ impl<'t, 'a> Things<'t, 'a> {
             return versions.rows().next().map(|row| merge.rules.describe(row));
         }
         let Place::Row(table, key) = place else { return None };
-        Some(self.attempt.wordpress.describe(table, key.first()?.as_integer()?))
+        Some(self.wordpress.describe(table, key.first()?.as_integer()?))
     }
 
     /// Makes a conflict about the existence of `whole`.
@@ -205,9 +210,9 @@ impl<'t, 'a> Things<'t, 'a> {
             versions(self.tables, &whole).and_then(|(_, versions)| keeper(versions))
         {
             conflict.reason = self.attempt.contrast(keeper.other(), "deleted", other_side);
-            let mut effects = ["keep it, whole", "delete it, with what belongs to it or needs it"];
-            effects.rotate_left(keeper.index());
-            conflict.effects = Some(effects.map(String::from));
+            let delete = "delete it, with what belongs to it or needs it";
+            conflict.effects =
+                Some(Sides::seen_from(keeper, "keep it, whole", delete).map(String::from));
         }
         conflict.subject = self.describe(&whole).unwrap_or_default();
         conflict.places.extend(Self::reach(&self.parts, &whole));

@@ -6,7 +6,7 @@ use super::treatment::first_value;
 use super::{Mode, Role, TableRules, companions, widgets};
 use crate::content::{self, SetOrder, php};
 use crate::merge::rulings::Likeness;
-use crate::plan::Side;
+use crate::plan::{Side, Sides};
 use crate::sqlite::{Row, Value};
 
 const DATES: [&str; 2] = ["post_date", "post_date_gmt"];
@@ -77,7 +77,7 @@ impl TableRules<'_> {
         &self,
         position: usize,
         base: Option<&Row>,
-        [source, target]: [&Row; 2],
+        Sides { source, target }: Sides<&Row>,
         keeper: Side,
     ) -> Option<(Side, &'static str)> {
         let later = |position: usize| {

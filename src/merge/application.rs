@@ -1,0 +1,112 @@
+//! How knowledge of the program that owns the data, such as WordPress, plugs into a merge.
+
+use std::borrow::Cow;
+
+use bstr::BString;
+
+use super::attempt::{Attempt, Findings};
+use super::paths::{PathVersions, Paths};
+use super::rules::Rules;
+use super::state::{Mode, State};
+use super::table::Tables;
+use crate::Result;
+use crate::plan::{Side, Step};
+use crate::project::Config;
+use crate::sqlite::{Database, Row, Table};
+use crate::tree::Trees;
+
+/// What all merges of a project have in common.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub application: &'a dyn Application,
+    pub config: &'a Config,
+    pub trees: &'a Trees,
+    /// Main's address, which replaces those of previews.
+    pub home: Option<&'a [u8]>,
+}
+
+impl<'a> Setting<'a> {
+    /// `states` are the base, the source and the target.
+    pub fn installation(self, mode: Mode, states: [&State; 3]) -> Box<dyn Installation + 'a> {
+        self.application.find(self, mode, states)
+    }
+}
+
+/// What holds for every installation of a program.
+pub trait Application: Sync {
+    fn find<'a>(
+        &self,
+        setting: Setting<'a>,
+        mode: Mode,
+        states: [&State; 3],
+    ) -> Box<dyn Installation + 'a>;
+
+    /// The table that must draw its IDs from the same band as `table`.
+    fn band_twin(&self, table: &str) -> Option<String>;
+}
+
+/// The program as it is found in the three states of one merge. The stages of a try call these in
+/// the order in which they are listed.
+pub trait Installation {
+    fn rules(&self, table: &Table, target: &Database) -> Box<dyn Rules + '_>;
+
+    /// Whether changes to the table's rows are nobody's work.
+    fn is_volatile_table(&self, table: &str) -> bool;
+
+    /// If the sides only spell a column differently, the side whose spelling to keep.
+    fn same_column(&self, attempt: &Attempt<'_>, table: &str, column: &str) -> Option<Side>;
+
+    fn addresses(
+        &self,
+        attempt: &Attempt<'_>,
+        tables: &mut Tables<'_>,
+    ) -> Result<Box<dyn Addresses>>;
+
+    /// Before rows are merged: finds what both sides made that is one thing.
+    fn identify(
+        &self,
+        attempt: &Attempt<'_>,
+        tables: &mut Tables<'_>,
+        findings: &mut Findings,
+    ) -> Result<()>;
+
+    /// Finds what the result would break, and words each conflict in terms of the thing that it is
+    /// about. Without `paths`, the schema is in dispute, and neither rows nor files were merged.
+    fn review(
+        &self,
+        attempt: &Attempt<'_>,
+        tables: &mut Tables<'_>,
+        paths: Option<&Paths>,
+        findings: &mut Findings,
+    ) -> Result<()>;
+
+    /// The step that brings up to date what follows from the `merged` rows.
+    fn derive(
+        &self,
+        attempt: &Attempt<'_>,
+        tables: &mut Tables<'_>,
+        merged: &Database,
+        findings: &mut Findings,
+    ) -> Result<Step>;
+
+    /// The step that brings the program's own description of the schema up to date.
+    fn redescribe(
+        &self,
+        attempt: &Attempt<'_>,
+        merged: &Database,
+        findings: &mut Findings,
+    ) -> Result<Step>;
+}
+
+/// Replaces the addresses at which copies of a site were served with main's.
+pub trait Addresses {
+    fn replace_in<'r>(&self, rows: &'r [Row]) -> Cow<'r, [Row]>;
+
+    fn replace_in_file(
+        &self,
+        attempt: &Attempt<'_>,
+        file: &BString,
+        versions: &mut PathVersions,
+        findings: &mut Findings,
+    ) -> Result<()>;
+}

@@ -1,0 +1,27 @@
+//! What a merge reads, and what it is for.
+
+use std::path::PathBuf;
+
+use crate::sqlite::Database;
+use crate::tree::TreeId;
+
+#[derive(Clone)]
+pub struct State {
+    pub database: Database,
+    pub tree: TreeId,
+    /// Where its files that are known only by hash can be read.
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Merge,
+    /// Takes a merge back. Like a merge, but nothing is renamed to make room.
+    Undo,
+    /// Makes one base out of two ancestors.
+    Ancestors,
+    /// Takes everything from the source, except what belongs to the environment.
+    Reset,
+    /// Puts back exactly what an operation changed. Nothing is merged inside a value.
+    Restore,
+}
