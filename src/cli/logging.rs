@@ -34,6 +34,11 @@ pub fn init(verbosity: u8, directory: &Path) {
         .init();
 }
 
+/// Others can read a log.
+pub fn for_log(message: &str) -> String {
+    super::text::printable(forkpress::content::redact_message(message))
+}
+
 pub fn uses_journal() -> bool {
     USES_JOURNAL.load(Ordering::Relaxed)
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::text::{BAD, NOTICE, Text, printable};
+use super::logging::for_log;
+use super::text::{BAD, NOTICE, Text};
 use super::{logging, systemd};
 
 /// A command's result, in both forms. It may carry an error too, as a merge with conflicts does.
@@ -38,17 +39,20 @@ impl Report {
 
     /// Puts the outcome in the journal, where it has a priority and fields, as stderr's lines do not.
     fn log(&self, output: Output) {
-        self.warnings().for_each(|warning| tracing::warn!("{}", printable(warning)));
+        self.warnings().for_each(|warning| tracing::warn!("{}", for_log(&warning)));
         match (&self.error, self.text.last_line()) {
             (Some(Error { code, message, hint, .. }), _) => {
                 let hint = hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
                 tracing::error!(
                     code = code.to_string(),
                     "{}",
-                    printable(format_args!("{message}{hint}"))
+                    for_log(&format!("{message}{hint}"))
                 );
             }
-            (None, Some(summary)) if output != Output::Text => tracing::info!("{summary}"),
+            // An indented line is no summary, and may be a value.
+            (None, Some(summary)) if output != Output::Text && !summary.starts_with(' ') => {
+                tracing::info!("{}", for_log(&summary));
+            }
             (None, _) => {}
         }
     }

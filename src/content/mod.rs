@@ -29,7 +29,7 @@ pub use cron::merge_cron;
 pub use lines::merge_lines;
 pub use outline::outline;
 pub use post::merge_post_content;
-pub use redact::{REDACTED, is_label, is_labelled, is_secret_name, redact};
+pub use redact::{REDACTED, SecretColumns, is_labelled, is_secret_name, redact, redact_message};
 pub use references::{Reference, ReferenceKind, references, rewrite_references};
 pub use rewrite::{replace_url, rewrite_strings};
 pub use set::{SetOrder, merge_set};

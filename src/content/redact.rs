@@ -59,7 +59,7 @@ pub fn is_secret_name(name: &[u8]) -> bool {
 }
 
 /// Whether a column or a field holds the name of the value beside it, as `meta_key` does.
-pub fn is_label(name: &[u8]) -> bool {
+fn is_label(name: &[u8]) -> bool {
     let name = name.to_ascii_lowercase();
     name.ends_with(b"name") || name.ends_with(b"meta_key") || name == b"key"
 }
@@ -68,6 +68,49 @@ pub fn is_label(name: &[u8]) -> bool {
 pub fn is_labelled(name: &[u8]) -> bool {
     let name = name.to_ascii_lowercase();
     name.ends_with(b"value") || name == b"val"
+}
+
+/// Which cells of a table's rows are secret as a whole.
+pub struct SecretColumns {
+    /// The columns that name the value beside them.
+    pub labels: Vec<usize>,
+    always: Vec<bool>,
+    labelled: Vec<bool>,
+}
+
+impl SecretColumns {
+    pub fn new(table: &str, names: &[&str]) -> Self {
+        let labelled: Vec<_> = names.iter().map(|name| is_labelled(name.as_bytes())).collect();
+        let value = labelled.iter().position(|is| *is).map(|at| names[at]);
+        // `setting_key` beside `setting_value` is a label; `session_key` is that and a secret too.
+        let is_label_here = |name: &str| {
+            let stem =
+                |name: &str| name.rsplit_once('_').map(|(stem, _)| stem.to_ascii_lowercase());
+            value.is_some_and(|value| {
+                is_label(name.as_bytes())
+                    || name.ends_with("_key")
+                        && stem(name) == stem(value)
+                        && !is_secret_name(value.as_bytes())
+            })
+        };
+        let is_secret_table = is_secret_name(table.as_bytes());
+        let always = names.iter().zip(&labelled).map(|(name, is_labelled)| {
+            is_secret_name(name.as_bytes()) && !is_label_here(name)
+                || is_secret_table && *is_labelled
+        });
+        let labels = (0..names.len()).filter(|at| is_label_here(names[*at])).collect();
+        Self { labels, always: always.collect(), labelled }
+    }
+
+    /// `labels` are the row's values in the columns of that name.
+    pub fn is_secret<'a>(&self, column: usize, mut labels: impl Iterator<Item = &'a [u8]>) -> bool {
+        self.always[column] || self.labelled[column] && labels.any(is_secret_name)
+    }
+}
+
+/// For a message or a line of a log, which must stay readable.
+pub fn redact_message(message: &str) -> String {
+    words(message.as_bytes()).map_or_else(|| message.into(), |new| new.to_str_lossy().into())
 }
 
 /// The result is borrowed exactly when `value` holds no secret.

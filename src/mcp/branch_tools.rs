@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::{Session, Tool};
 use crate::Result;
-use crate::project::{Access, MAIN, Project, not_initialized};
-use crate::workflow::{self, MergeOptions};
+use crate::project::{Access, MAIN, Project, StoredConflict, not_initialized};
+use crate::workflow::{self, MergeOptions, secrets};
 
 arguments! {
     Create {
@@ -30,6 +30,12 @@ arguments! {
 
 fn project(session: &Session, access: Access) -> Result<Project> {
     Project::open(session.home.layout().ok_or_else(not_initialized)?.clone(), access)
+}
+
+fn redact(session: &Session, conflicts: &mut [StoredConflict]) {
+    if !session.shows_secrets {
+        conflicts.iter_mut().for_each(secrets::take_from_conflict);
+    }
 }
 
 pub fn all() -> Vec<Tool> {
@@ -57,6 +63,8 @@ pub fn all() -> Vec<Tool> {
                     workflow::diff(&project(s, Access::Read)?, &a.name, a.other.as_deref())?;
                 if a.values != Some(true) {
                     diff.drop_values();
+                } else if !s.shows_secrets {
+                    secrets::take_from_diff(&mut diff);
                 }
                 Ok(diff)
             },
@@ -66,19 +74,24 @@ pub fn all() -> Vec<Tool> {
             "What a merge would write, or its conflicts. Changes nothing.",
             |s, a: Merge| {
                 let options = MergeOptions { dry_run: true, ..MergeOptions::default() };
-                workflow::merge(
+                let mut report = workflow::merge(
                     &project(s, Access::Settled)?,
                     &a.source,
                     a.target.as_deref().unwrap_or(MAIN),
                     options,
-                )
+                )?;
+                redact(s, &mut report.conflicts);
+                report.warnings.iter_mut().for_each(|text| *text = s.message(text));
+                Ok(report)
             },
         ),
         Tool::new(
             "list_merge_conflicts",
             "The conflicts that have stopped merges, with their values.",
             |s, _: Nothing| {
-                Ok(json!({"conflicts": project(s, Access::Read)?.metadata()?.open_conflicts()?}))
+                let mut conflicts = project(s, Access::Read)?.metadata()?.open_conflicts()?;
+                redact(s, &mut conflicts);
+                Ok(json!({"conflicts": conflicts}))
             },
         ),
     ];

@@ -42,10 +42,10 @@ pub struct Server {
 
 impl Server {
     /// `checks` are the shell commands that clients may run, by name. They cannot name others.
-    pub fn new(home: Home, checks: BTreeMap<String, String>) -> Self {
+    pub fn new(home: Home, checks: BTreeMap<String, String>, shows_secrets: bool) -> Self {
         let for_sites = home.layout().map(|_| branch_tools::all()).into_iter().flatten();
         let tools = ledger_tools::all().into_iter().chain(for_sites).map(Arc::new).collect();
-        Self { session: Arc::new(Session::new(home, checks)), tools }
+        Self { session: Arc::new(Session::new(home, checks, shows_secrets)), tools }
     }
 
     /// Returns when the client disconnects. `agent_id` is kept alive from the start.
@@ -102,13 +102,14 @@ impl ServerHandler for Server {
         let (session, arguments) = (self.session.clone(), request.arguments.unwrap_or_default());
         // Off the protocol's thread, so that a long check does not hold up other calls.
         let outcome = tokio::task::spawn_blocking(move || tool.call(&session, arguments)).await;
-        let result =
-            match outcome.map_err(|error| ErrorData::internal_error(error.to_string(), None))? {
-                Ok(value) => CallToolResult::structured(value),
-                Err(Error { code, message, hint, .. }) => CallToolResult::structured_error(
-                    json!({"error": {"code": code, "message": message, "hint": hint}}),
-                ),
-            };
+        let result = match outcome
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?
+        {
+            Ok(value) => CallToolResult::structured(value),
+            Err(Error { code, message, hint, .. }) => CallToolResult::structured_error(
+                json!({"error": {"code": code, "message": self.session.message(&message), "hint": hint}}),
+            ),
+        };
         Ok(result.into())
     }
 }

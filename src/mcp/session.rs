@@ -11,14 +11,19 @@ use crate::{Code, Error, Result};
 pub struct Session {
     pub home: Home,
     checks: BTreeMap<String, String>,
+    pub shows_secrets: bool,
     agents: Mutex<HashMap<String, KeepAlive>>,
     /// Set when the connection has closed, to end the checks that still run.
     pub closed: Arc<AtomicBool>,
 }
 
 impl Session {
-    pub fn new(home: Home, checks: BTreeMap<String, String>) -> Self {
-        Self { home, checks, agents: Mutex::default(), closed: Arc::default() }
+    pub fn new(home: Home, checks: BTreeMap<String, String>, shows_secrets: bool) -> Self {
+        Self { home, checks, shows_secrets, agents: Mutex::default(), closed: Arc::default() }
+    }
+
+    pub fn message(&self, text: &str) -> String {
+        if self.shows_secrets { text.into() } else { crate::content::redact_message(text) }
     }
 
     /// Opened for each call: calls run side by side, and the ledger may be created at any time.

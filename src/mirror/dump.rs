@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 
 use crate::Result;
-use crate::content::{REDACTED, is_label, is_labelled, is_secret_name, redact};
+use crate::content::{REDACTED, SecretColumns, redact};
 use crate::sqlite::sql::{quote, quote_all};
 use crate::sqlite::{Database, ObjectKind, Table, Value};
 
@@ -37,23 +37,7 @@ pub fn dump(database: &Database) -> Result<Vec<u8>> {
 fn rows(database: &Database, table: &Table, out: &mut Vec<u8>) -> Result<()> {
     let stored = table.columns.iter().filter(|column| !column.generated);
     let names: Vec<_> = stored.map(|column| column.name.as_str()).collect();
-    let find = |test: fn(&[u8]) -> bool| names.iter().position(|name| test(name.as_bytes()));
-    let value = find(is_labelled);
-    // `setting_key` beside `setting_value` is a label; `session_key` is that and a secret too.
-    let is_label_here = |name: &str| {
-        let stem = |name: &str| name.rsplit_once('_').map(|(stem, _)| stem.to_ascii_lowercase());
-        value.is_some_and(|value| {
-            is_label(name.as_bytes())
-                || name.ends_with("_key")
-                    && stem(name) == stem(names[value])
-                    && !is_secret_name(names[value].as_bytes())
-        })
-    };
-    let labels: Vec<_> = (0..names.len()).filter(|at| is_label_here(names[*at])).collect();
-    let secret: Vec<_> =
-        names.iter().map(|name| is_secret_name(name.as_bytes()) && !is_label_here(name)).collect();
-
-    let is_secret_table = is_secret_name(table.name.as_bytes());
+    let secrets = SecretColumns::new(&table.name, &names);
 
     // The key alone may tie, since it may hold NULL.
     let ties = names.iter().copied().filter(|_| !table.keyed_by_rowid);
@@ -71,16 +55,14 @@ fn rows(database: &Database, table: &Table, out: &mut Vec<u8>) -> Result<()> {
         }
         let cells = (0..names.len()).map(|at| row.get_ref(at).map(Value::from));
         let cells = cells.collect::<Result<Vec<_>, _>>()?;
-        let mut labels = labels.iter().filter_map(|at| cells[*at].as_text());
+        let labels = secrets.labels.iter().filter_map(|at| cells[*at].as_text());
         if labels.clone().any(is_transient) {
             continue;
         }
-        let has_secret_label = is_secret_table || labels.any(is_secret_name);
         out.extend(format!("INSERT INTO {name} VALUES (").bytes());
         for (at, cell) in cells.iter().enumerate() {
             out.extend(if at == 0 { "" } else { ", " }.bytes());
-            let is_secret = secret[at] || has_secret_label && is_labelled(names[at].as_bytes());
-            literal(cell, is_secret, out);
+            literal(cell, secrets.is_secret(at, labels.clone()), out);
         }
         out.extend(b");\n");
     }

@@ -124,10 +124,15 @@ pub fn one_line(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
+/// Others can read the log.
+pub fn warn(text: &str) {
+    tracing::warn!("{}", one_line(&crate::content::redact_message(text)));
+}
+
 pub fn failure(error: &Error) -> Reply {
     let status = status_of(error);
     if status.is_server_error() {
-        tracing::warn!("{}", one_line(&error.message));
+        warn(&error.message);
     }
     plain(status, &explain(error))
 }

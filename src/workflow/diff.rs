@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::base::History;
 use super::capture::{Capture, main_url, setting, stored_state};
 use crate::Result;
+use crate::content::SecretColumns;
 use crate::merge::{self, Changes, Mode, State};
 use crate::plan::{Action, RowChange, Step};
 use crate::project::{MAIN, Project};
@@ -49,6 +50,9 @@ pub struct CellDiff {
     pub before: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<String>,
+    /// By its column's name, or by the name that its row gives it.
+    #[serde(skip)]
+    pub is_secret: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -125,6 +129,8 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
     let mut rows = Vec::new();
     for change in &changes.step.tables {
         let rules = wordpress.rules(&change.table, &old.database);
+        let names: Vec<_> = rules.layout.names().collect();
+        let secrets = SecretColumns::new(&change.table.name, &names);
         for (row, sample) in change.rows.iter().filter_map(|row| Some((row, row.rows().last()?))) {
             let only_follows = matches!((&row.before, &row.after), (Some(old), Some(new)) if !rules.is_edit(old, new));
             rows.push(RowDiff {
@@ -140,7 +146,7 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
                 subject: rules.describe(sample),
                 minor: only_follows || rules.is_minor(sample),
                 part: rules.part(sample).filter(|_| !only_follows),
-                cells: cells(&rules.layout, row),
+                cells: cells(&rules.layout, &secrets, row),
             });
         }
     }
@@ -160,20 +166,25 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
     })
 }
 
-fn cells(layout: &Layout, change: &RowChange) -> Vec<CellDiff> {
+fn cells(layout: &Layout, secrets: &SecretColumns, change: &RowChange) -> Vec<CellDiff> {
     let cell =
         |row: &'_ Option<Row>, position: usize| row.as_ref().map(|row| row.cells[position].clone());
     let pairs = layout
         .names()
         .enumerate()
-        .map(|(at, name)| (name, cell(&change.before, at), cell(&change.after, at)));
+        .map(|(at, name)| (at, name, cell(&change.before, at), cell(&change.after, at)));
     let show = |value: Option<crate::sqlite::Value>| value.map(|value| value.to_string());
-    let differing = pairs.filter(|(_, before, after)| before != after);
+    let differing = pairs.filter(|(_, _, before, after)| before != after);
+    let labels = || {
+        let cells = change.rows().flat_map(|row| secrets.labels.iter().map(|at| &row.cells[*at]));
+        cells.filter_map(crate::sqlite::Value::as_text)
+    };
     differing
-        .map(|(name, before, after)| CellDiff {
+        .map(|(at, name, before, after)| CellDiff {
             column: name.into(),
             before: show(before),
             after: show(after),
+            is_secret: secrets.is_secret(at, labels()),
         })
         .collect()
 }

@@ -17,6 +17,7 @@ pub mod push;
 mod repair;
 mod reset;
 mod resolve;
+pub mod secrets;
 mod undo;
 
 pub use change::{MergeOptions, MergeReport, MergeStatus};

@@ -17,7 +17,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 
 use super::super::cgi;
-use super::super::http::{Reply, one_line};
+use super::super::http::{self, Reply};
 use crate::error::IoContext;
 use crate::project::Layout;
 use crate::project::config::Serve;
@@ -124,7 +124,7 @@ impl Php {
             future::ok(match content {
                 Content::Stdout(bytes) => Some(bytes),
                 Content::Stderr(bytes) => {
-                    tracing::warn!("{}", one_line(&String::from_utf8_lossy(&bytes)));
+                    http::warn(&String::from_utf8_lossy(&bytes));
                     None
                 }
             })

@@ -8,11 +8,10 @@ use similar::{ChangeTag, TextDiff};
 
 use super::frame::{count, empty};
 use crate::Result;
-use crate::content::{REDACTED, is_label, is_labelled, is_secret_name, redact};
 use crate::mirror::is_confidential;
 use crate::project::Project;
 use crate::tree::{Entry, path};
-use crate::workflow::{Diff, FileDiff, RowDiff};
+use crate::workflow::{Diff, FileDiff, RowDiff, secrets};
 
 /// Of each kind of change.
 const SHOWN: usize = 200;
@@ -79,8 +78,7 @@ fn row(row: &RowDiff, is_open: bool) -> Markup {
             summary.row { (badge(row.change)) span.grow { (row.subject) } span.muted { (row.table) } }
             dl {
                 @for cell in &row.cells {
-                    @let [before, after] = [&cell.before, &cell.after]
-                        .map(|value| without_secrets(&row.subject, &cell.column, value.as_deref().unwrap_or_default()));
+                    @let [before, after] = secrets::cell(cell).map(Option::unwrap_or_default);
                     @if row.change == "changed" || before != after {
                         dt { code { (cell.column) } }
                         dd { pre { (marked(&before, &after, true)) } }
@@ -88,18 +86,6 @@ fn row(row: &RowDiff, is_open: bool) -> Markup {
                 }
             }
         }
-    }
-}
-
-/// `subject` describes the row, and so holds the name of an option or a meta key.
-pub fn without_secrets(subject: &str, column: &str, value: &str) -> String {
-    let is_secret = is_secret_name(column.as_bytes()) && !is_label(column.as_bytes())
-        || (is_labelled(column.as_bytes()) || column.contains("_value"))
-            && is_secret_name(subject.as_bytes());
-    if is_secret && !value.is_empty() {
-        REDACTED.into()
-    } else {
-        redact(value.as_bytes()).to_str_lossy().into()
     }
 }
 

@@ -2,10 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::changes::{marked, without_secrets};
+use super::changes::marked;
 use super::frame::{empty, form};
 use crate::plan::Detail;
 use crate::project::StoredConflict;
+use crate::workflow::secrets;
 
 const SHOWN: usize = 100;
 /// A longer value may have been cut when it was stored.
@@ -53,7 +54,7 @@ fn one(conflict: &StoredConflict) -> Markup {
 
 fn sides(conflict: &StoredConflict, detail: &Detail<String>) -> Markup {
     let shown = |value: &Option<String>| {
-        value.as_deref().map(|value| without_secrets(&conflict.subject, &detail.what, value))
+        value.as_deref().map(|value| secrets::detail(&conflict.subject, &detail.what, value))
     };
     let base = shown(&detail.base);
     let side = |name: &str, value: Option<String>| {
@@ -83,7 +84,7 @@ fn editor(conflict: &StoredConflict, id: &str) -> Markup {
         detail.source.as_deref().filter(|value| {
             value.len() < LONGEST_EDITABLE
                 && !value.contains(['\0', char::REPLACEMENT_CHARACTER])
-                && without_secrets(&conflict.subject, &detail.what, value) == *value
+                && secrets::detail(&conflict.subject, &detail.what, value) == *value
         })
     });
     let start = start.unwrap_or_default();

@@ -146,3 +146,33 @@ fn an_agent_makes_a_branch_and_rehearses_its_merge_but_cannot_merge() {
     assert_eq!(client.call("merge", json!({})), None);
     client.close();
 }
+
+#[test]
+fn answers_have_no_secrets_unless_the_operator_allows_them() {
+    let project = crate::support::Project::branched(crate::support::WORDPRESS);
+    for branch in ["main", "work"] {
+        project.sql(
+            branch,
+            &format!(
+                "INSERT INTO wp_options (option_name, option_value) VALUES ('pay_secret', 'hush-{branch}');
+                 UPDATE wp_posts SET post_title = 'Secret garden' WHERE ID = 2;
+                 INSERT INTO wp_postmeta (post_id, meta_key, meta_value)
+                 VALUES (2, 'color', 'green-{branch}'), (2, 'api_key', 'hush-{branch}')"
+            ),
+        );
+    }
+    project.run("merge work --into main").error(3, "MERGE_CONFLICTS");
+    for (command, has_secrets) in [("mcp", false), ("mcp --show-secrets", true)] {
+        let client = Client::connect(project.command(command));
+        for (tool, arguments) in [
+            ("diff_branch", json!({"name": "work", "values": true})),
+            ("dry_run_merge", json!({"source": "work"})),
+            ("list_merge_conflicts", json!({})),
+        ] {
+            let answer = client.ok(tool, arguments).to_string();
+            let found = ["pay_secret", "green-work", "hush-"].map(|text| answer.contains(text));
+            assert_eq!(found, [true, true, has_secrets], "{command}, {tool}: {answer}");
+        }
+        client.close();
+    }
+}

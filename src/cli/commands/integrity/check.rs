@@ -6,7 +6,7 @@ use forkpress::{Code, Error, Result};
 
 use crate::cli::commands::ledger::{self, Warned};
 use crate::cli::metrics_file::MetricsFile;
-use crate::cli::text::{BAD, BOLD, DIM, GOOD, NOTICE, Text, count, printable};
+use crate::cli::text::{BAD, BOLD, DIM, GOOD, NOTICE, Text, count};
 use crate::cli::{Context, Report, logging};
 
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ impl Args {
 
 fn log(found: &audit::Finding) {
     let audit::Finding { kind: finding, subject, branch, message, remedy, .. } = found;
-    let line = printable(format_args!("{subject}: {message}; {remedy}"));
+    let line = logging::for_log(&format!("{subject}: {message}; {remedy}"));
     match found.severity {
         Severity::Error => tracing::error!(finding, subject, branch, "{line}"),
         Severity::Warning => tracing::warn!(finding, subject, branch, "{line}"),

@@ -11,6 +11,9 @@ pub struct Args {
     /// A shell command that `run_verification` may run by name; repeatable
     #[arg(long = "check", value_name = "NAME=COMMAND", value_parser = check)]
     checks: Vec<(String, String)>,
+    /// Leave passwords and keys in the values of diffs and conflicts
+    #[arg(long)]
+    show_secrets: bool,
 }
 
 fn check(text: &str) -> Result<(String, String), &'static str> {
@@ -23,7 +26,8 @@ fn check(text: &str) -> Result<(String, String), &'static str> {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
         crate::cli::signals::stop_at_safe_point()?;
-        let server = Server::new(home(context)?, self.checks.into_iter().collect());
+        let server =
+            Server::new(home(context)?, self.checks.into_iter().collect(), self.show_secrets);
         server.serve_stdio(self.actor.agent.as_deref())?;
         Ok(Report::default())
     }
