@@ -34,6 +34,12 @@ pub enum Command {
     Branch(Group<branch::Command>),
     /// The same as `branch merge`
     Merge(branch::merge::Args),
+    /// The same as `branch diff`
+    Diff(branch::diff::Args),
+    /// The same as `branch undo`
+    Undo(branch::undo::Args),
+    /// The same as `branch history`
+    Log(branch::history::Args),
     /// The same as `branch recover-crash`
     RecoverCrash(branch::recover_crash::Args),
     /// Find damage, and repair it
@@ -76,6 +82,9 @@ impl Command {
             Self::Status(args) => args.run(context),
             Self::Branch(group) => group.command.run(context),
             Self::Merge(args) => args.run(context),
+            Self::Diff(args) => args.run(context),
+            Self::Undo(args) => args.run(context),
+            Self::Log(args) => args.run(context),
             Self::RecoverCrash(args) => args.run(context),
             Self::Integrity(group) => group.command.run(context),
             Self::Gc(args) => args.run(context),

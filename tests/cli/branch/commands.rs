@@ -306,7 +306,20 @@ fn the_demo_runs_to_its_end_and_spares_a_folder_in_use() {
 #[test]
 fn first_mistakes_are_told_the_way() {
     let project = Project::empty_in(&std::env::temp_dir());
-    assert!(project.text("undo").stderr.contains("'branch undo'"));
+    assert!(project.text("reset").stderr.contains("'branch reset'"));
     project.write("main/wp-load.php", "<?php");
     assert!(project.text("init").stderr.contains("MySQL"));
+}
+
+#[test]
+fn the_short_forms_are_the_same_commands() {
+    let project = Project::branched(WORDPRESS);
+    project.write("work/new", "");
+    assert_eq!(project.ok("diff work")["files"][0]["path"], "new");
+    assert_eq!(project.ok("diff work --stat"), project.ok("branch diff work --stat"));
+    project.merge();
+    assert_eq!(project.ok("undo --dry-run"), project.ok("branch undo --dry-run"));
+    project.ok("undo");
+    assert!(!project.has("main/new"));
+    assert_eq!(project.ok("log main --limit 2"), project.ok("branch history main --limit 2"));
 }

@@ -3,8 +3,8 @@
 mod conflicts;
 mod create;
 mod delete;
-mod diff;
-mod history;
+pub mod diff;
+pub mod history;
 pub mod list;
 pub mod merge;
 mod merge_audit;
@@ -12,7 +12,7 @@ mod merge_resolve;
 pub mod recover_crash;
 mod reset;
 mod show;
-mod undo;
+pub mod undo;
 
 use clap::Subcommand;
 use forkpress::Result;
