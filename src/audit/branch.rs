@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::finding::REPAIR;
 use super::{Depth, Finding, Report, bands, records, wordpress};
 use crate::project::{DirtyMark, Evidence, Project};
-use crate::sqlite::{Database, witness};
+use crate::sqlite::Database;
 use crate::tree::{FileChange, FileSurvey, StatCache};
 use crate::verify::{self, Inspection, summary};
 use crate::{Error, Result, operation};
@@ -124,18 +124,23 @@ impl Audit<'_> {
         self.findings.extend(findings);
 
         let own = |branches: &[crate::project::Branch]| {
-            branches.iter().find(|branch| branch.name == name).and_then(|branch| branch.witness)
+            branches
+                .iter()
+                .find(|branch| branch.name == name)
+                .map(|branch| (branch.witness, branch.head))
         };
-        let found = witness::read(&database.connection)?.map(|witness| witness.run);
-        if let Some(run) = own(&recorded).filter(|run| found < Some(*run)) {
-            let message =
-                format!("it lacks what run {run} wrote, as if a backup had been restored");
-            let remedy =
-                "put the current database back; or keep this one, and merge with `--force`";
-            self.findings.push(Finding::warning("database_behind", &subject, message, remedy));
-        }
-        // A run moves the counters before it records their bands.
+        // A run writes its witness and moves the counters before it records them.
         if !records::is_in_flux(project)? && own(&branches()) == own(&recorded) {
+            // Damage to the snapshot is another check's finding.
+            let restore = recorded.iter().find(|branch| branch.name == name).and_then(|branch| {
+                let head = project.metadata().and_then(|metadata| metadata.snapshot(branch.head));
+                let head = project.stored_database(&head.ok()?).ok()?;
+                project.find_restore(branch, &head, &database).ok()?
+            });
+            self.findings.extend(restore.map(|restore| {
+                let message = format!("it {}", restore.describe());
+                Finding::warning("database_behind", &subject, message, restore.remedy())
+            }));
             let tables = bands::strays(&recorded, name, &database)?;
             let message =
                 format!("new rows may get IDs that another branch uses, in {}", tables.join(", "));

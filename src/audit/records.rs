@@ -79,7 +79,7 @@ fn compare(project: &Project, metadata: &Metadata, history: &History) -> Result<
     report("metadata_damaged", metadata.problems()?);
     let branches = metadata.branches()?;
     report("ancestry_broken", ancestry(metadata, &branches)?);
-    report("bands_overlap", bands::overlaps(&branches, &metadata.band_tops()?));
+    report("bands_overlap", bands::overlaps(&branches));
     metadata.open_conflicts()?;
     let gaps = history.gaps(metadata)?;
     if is_in_flux(project)? {

@@ -8,7 +8,7 @@ use super::application::Application;
 use super::attempt::Attempt;
 use crate::Result;
 use crate::plan::{Action, Step};
-use crate::project::Bands;
+use crate::project::{Bands, Claim};
 use crate::sqlite::Database;
 
 pub struct Ids {
@@ -34,12 +34,12 @@ impl Ids {
     /// An ID that no branch has or will hand out.
     pub fn fresh(&mut self, [source, target]: [&Database; 2], table: &str) -> Result<Option<i64>> {
         if self.unused.get(table).is_none_or(Range::is_empty) {
-            let Some(band) =
-                self.bands.claim(&[table], highest(source, table)?.max(highest(target, table)?))
-            else {
-                return Ok(None);
+            let claim = Claim {
+                tables: &[table],
+                highest: highest(source, table)?.max(highest(target, table)?),
             };
-            self.unused.insert(table.into(), band.start + 1..band.end);
+            let Some(span) = self.bands.reserve(&claim) else { return Ok(None) };
+            self.unused.insert(table.into(), span.start + 1..span.end + 1);
         }
         Ok(self.unused.get_mut(table).and_then(Range::next))
     }
@@ -70,14 +70,16 @@ pub fn reband(
     result: &Database,
     bands: &mut Bands,
 ) -> Result<Step> {
-    let (before, own) = (attempt.target.database.counters()?, bands.own.clone());
-    fresh_bands(application, result, bands, |table, counter| match attempt.mode {
-        Mode::Reset => true,
-        Mode::Merge | Mode::Undo => {
-            before.get(table).is_none_or(|before| counter > *before)
-                || own.get(table).is_some_and(|band| !(band.start..band.end).contains(&counter))
-        }
-        Mode::Ancestors | Mode::Restore => false,
+    if matches!(attempt.mode, Mode::Ancestors | Mode::Restore) {
+        return Ok(Step::default());
+    }
+    // The source's rows now outlive it, and so does the part of its band that they are in.
+    for (name, table) in result.schema.tables.iter().filter(|(_, table)| table.autoincrement) {
+        bands.spend(name, result.last_id(table)?.unwrap_or(0));
+    }
+    let (before, old) = (attempt.target.database.counters()?, bands.clone());
+    fresh_bands(application, result, bands, |table, counter| {
+        before.get(table).is_none_or(|before| counter > *before) || old.is_at_risk(table, counter)
     })
 }
 
@@ -97,7 +99,7 @@ pub fn fresh_bands(
             .iter()
             .try_fold(0, |most, table| highest(database, table).map(|id| id.max(most)))?;
         if !moved.contains_key(table)
-            && let Some(band) = bands.claim(&tables, highest)
+            && let Some(band) = bands.claim(&Claim { tables: &tables, highest })
         {
             moved.extend(tables.into_iter().map(|table| (table.to_owned(), band.start)));
         }

@@ -29,7 +29,7 @@ pub fn write<'a>(
     live: &'a Live,
     steps: &[Step],
     expected: &'a Database,
-    witness: Option<Witness>,
+    witness: Option<&Witness>,
     at_last: impl FnOnce() -> Result<()>,
 ) -> Result<Committed<'a>> {
     for step in steps {
@@ -46,7 +46,7 @@ pub fn write<'a>(
     verify::same(expected, &live.uncommitted(&expected.image)?)?;
     let version = live.version()?;
     failpoint::around("target-db-commit", || at_last().and_then(|()| live.commit()))?;
-    Ok(Committed { live, version, expected, witness, found: OnceCell::new() })
+    Ok(Committed { live, version, expected, witness: witness.cloned(), found: OnceCell::new() })
 }
 
 impl Committed<'_> {

@@ -33,7 +33,7 @@ pub(crate) use stage::write_file;
 
 use crate::durable::{self, Unbroken, failpoint};
 use crate::plan::Step;
-use crate::project::{Operation, Project, Record, Status};
+use crate::project::{Operation, Project, Record, Run, Status, band_limits};
 use crate::sqlite::witness::{self, Witness};
 use crate::sqlite::{Database, Live};
 use crate::tree::FileChange;
@@ -57,9 +57,8 @@ pub struct Preparation<'a> {
 }
 
 impl<'a> Preparation<'a> {
-    pub fn begin(project: &'a Project, run: i64) -> Result<Self> {
-        let witness = Witness { run, token: crate::random_id()?.cast_signed() };
-        let workspace = Workspace::new(project, run);
+    pub fn begin(project: &'a Project, run: &Run) -> Result<Self> {
+        let (witness, workspace) = (project.witness(run)?, Workspace::new(project, run.id));
         let preparation = Self {
             project,
             workspace,
@@ -85,9 +84,22 @@ impl<'a> Preparation<'a> {
         site.expect_unchanged(files)
     }
 
-    fn journal(&mut self, record: Record, previous_witness: Option<Witness>) -> Result<Journal> {
-        let journal =
-            Journal::new(record, self.witness, previous_witness, self.staged.changes.clone());
+    fn journal(
+        &mut self,
+        mut record: Record,
+        previous_witness: Option<Witness>,
+    ) -> Result<Journal> {
+        let mut after = record.branches.iter_mut().filter_map(|change| change.after.as_mut());
+        if let Some(written) = after.find(|branch| branch.witness == Some(self.witness.run)) {
+            written.token = Some(self.witness.token);
+            self.witness.bands = band_limits(&written.bands);
+        }
+        let journal = Journal::new(
+            record,
+            self.witness.clone(),
+            previous_witness,
+            self.staged.changes.clone(),
+        );
         self.save(&journal).map(|()| journal)
     }
 
@@ -125,7 +137,7 @@ impl<'a> Preparation<'a> {
             }
             let early = Early::of(project, &journal, Direction::Forward)?;
             let mut warnings = Vec::new();
-            let committed = database::write(&live, steps, expected, Some(self.witness), || {
+            let committed = database::write(&live, steps, expected, Some(&self.witness), || {
                 publish::early(&site, &self.staged, &early, &mut published).map(|it| warnings = it)
             })?;
             warnings.extend(publish::rest(&site, &self.staged, &early, &mut published)?);

@@ -54,7 +54,8 @@ pub fn push(project: &Project, mut parts: Vec<(Preparation<'_>, Record)>) -> Res
     let (mut begun, mut warnings) = (Vec::<(Journal, Vec<FileChange>)>::new(), Vec::new());
     let mut write = || {
         for (preparation, record) in &mut parts {
-            let (witness, files) = (preparation.witness, preparation.staged.changes.clone());
+            let (witness, files) =
+                (preparation.witness.clone(), preparation.staged.changes.clone());
             let mut journal = Journal::new(record.clone(), witness, None, files);
             journal.together.clone_from(&runs);
             preparation.save(&journal)?;

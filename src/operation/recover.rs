@@ -58,10 +58,10 @@ pub(super) fn has_committed(project: &Project, journal: &Journal) -> Result<bool
         Operation::Repair => project
             .live_database(&run.target)
             .and_then(|live| witness::read(live.connection()))
-            .is_ok_and(|found| found == Some(journal.witness)),
+            .is_ok_and(|found| found.as_ref() == Some(&journal.witness)),
         _ => {
-            witness::read(project.live_database(&run.target)?.connection())?
-                == Some(journal.witness)
+            witness::read(project.live_database(&run.target)?.connection())?.as_ref()
+                == Some(&journal.witness)
         }
     })
 }
@@ -351,9 +351,9 @@ impl<'a> Mover<'a> {
         let mut early = Early::default();
         if let Some((live, (steps, expected))) = live.as_ref().zip(rows.flatten()) {
             let witness = if self.is_forward() {
-                Some(self.journal.witness)
+                Some(&self.journal.witness)
             } else {
-                self.journal.previous_witness
+                self.journal.previous_witness.as_ref()
             };
             early = Early::of(project, &self.journal, self.direction)?;
             let committed = database::write(live, &steps, &expected, witness, || {

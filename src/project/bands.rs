@@ -1,50 +1,280 @@
 //! Ranges of IDs, so that rows made on different branches never share one.
 //!
 //! SQLite hands out IDs above the highest that a table has ever held. So a branch that receives
-//! rows from above its own band would go on into another's, and must move to a fresh one.
+//! rows from above its own band would go on into another's, and must move to a fresh one. Each such
+//! move of `main` skips its own room and the bands above it, which is why both are kept small:
+//!
+//! ```text
+//! used IDs | room for main | band of a | band of b |   free   | spare of a | spare of b |
+//! ```
+//!
+//! A band that nobody has any more is free again, as far as it is above every ID that was merged.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use super::{Band, Branch, MAIN, Project, Record, Span};
+use crate::Result;
+use crate::sqlite::Live;
 
 /// JavaScript, and so the block editor, rounds integers above this.
 const CEILING: i64 = 1 << 53;
+/// A young table's growth is not known yet, so a band takes half of what is left below this ID.
+const YOUNG: i64 = 20_000;
+/// Main has room for this many times its recent growth.
+const MARGIN: i64 = 4;
+/// A band takes at most this part of the IDs that the column's type has left.
+const SHARES: i64 = 64;
+/// Another branch's counters only help to place a band, and are not worth waiting for.
+const PEEK_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// The IDs above `start`, up to and including `end`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Band {
-    pub start: i64,
-    pub end: i64,
+type ByTable<T> = BTreeMap<String, T>;
+
+/// What the other branches have of one table.
+#[derive(Clone, Debug, Default)]
+pub struct Neighbours {
+    bands: Vec<Band>,
+    /// For each branch that has left its bands: from the end of the last one, to its counter.
+    strays: Vec<Span>,
+    /// Main's counter, and the end of its band.
+    main: Option<(i64, i64)>,
 }
 
-/// All maps are by table name in lower case.
+/// The bands of one branch, and all that new ones depend on. Maps are by table name in lower case.
 #[derive(Clone, Debug, Default)]
 pub struct Bands {
+    /// The size of the largest band.
     pub size: i64,
-    /// The end of the highest band that any branch has ever had.
-    pub tops: BTreeMap<String, i64>,
-    /// The bands of the branch that is being written.
-    pub own: BTreeMap<String, Band>,
+    /// The size of the smallest, if they differ.
+    pub min_size: Option<i64>,
+    pub is_main: bool,
+    /// No ID up to this one is handed out again.
+    pub tops: ByTable<i64>,
+    pub own: ByTable<Band>,
+    /// The branch's counters in its last snapshot.
+    pub recorded: ByTable<i64>,
+    /// How many IDs main has used of late.
+    pub growth: ByTable<i64>,
+    /// The highest ID that the type of the key is meant to hold, where that is narrow.
+    pub ceilings: ByTable<i64>,
+    pub neighbours: Arc<ByTable<Neighbours>>,
+}
+
+/// Tables that are to share a band.
+pub struct Claim<'a> {
+    pub tables: &'a [&'a str],
+    /// The highest ID that any of them has held.
+    pub highest: i64,
+}
+
+impl Claim<'_> {
+    fn most(&self, of: &ByTable<i64>) -> i64 {
+        self.tables.iter().filter_map(|table| of.get(*table)).max().copied().unwrap_or(0)
+    }
 }
 
 impl Bands {
-    /// Moves `tables` to one fresh band, given the highest ID in any of them. `None` if their IDs
-    /// are already too high for that.
-    pub fn claim(&mut self, tables: &[&str], highest: i64) -> Option<Band> {
-        let top =
-            tables.iter().filter_map(|table| self.tops.get(*table)).max().copied().unwrap_or(0);
-        // Whoever holds IDs above every band has none, and needs room to go on.
-        let start = if highest < top {
-            top
-        } else {
-            highest.checked_add(2 * self.size - 1)? / self.size * self.size
-        };
-        let band = Band { start, end: start.checked_add(self.size).filter(|end| *end < CEILING)? };
-        for table in tables {
-            self.tops.insert((*table).into(), band.end);
-            self.own.insert((*table).into(), band);
+    /// The bands of the branch `name`, as the records of `branches` have them.
+    pub fn among(branches: &[Branch], name: &str) -> Self {
+        let (mut bands, mut neighbours) = (Self::default(), ByTable::<Neighbours>::new());
+        for branch in branches {
+            if branch.name == MAIN {
+                bands.growth = branch.growth.iter().flat_map(|it| it.ids.clone()).collect();
+            }
+            if branch.name == name {
+                bands.own.clone_from(&branch.bands);
+                continue;
+            }
+            for (table, band) in &branch.bands {
+                neighbours.entry(table.clone()).or_default().bands.push(*band);
+            }
         }
+        Self { is_main: name == MAIN, neighbours: Arc::new(neighbours), ..bands }
+    }
+
+    /// Notes where a branch really is. It may have outgrown or lost its band.
+    pub fn note_counters(&mut self, branch: &Branch, counters: ByTable<i64>) {
+        let neighbours = Arc::make_mut(&mut self.neighbours);
+        for (table, counter) in counters {
+            let band = branch.bands.get(&table);
+            let neighbours = neighbours.entry(table).or_default();
+            if branch.name == MAIN {
+                neighbours.main = Some((counter, band.map_or(0, |band| band.end)));
+            } else if !band.is_some_and(|band| band.holds(counter)) {
+                let ends = band.into_iter().flat_map(Band::spans).map(|span| span.end);
+                let start = ends.filter(|end| *end <= counter).max().unwrap_or(counter);
+                neighbours.strays.push(Span { start, end: counter });
+            }
+        }
+    }
+
+    fn others(&self, table: &str) -> impl Iterator<Item = &Band> {
+        self.neighbours.get(table).into_iter().flat_map(|neighbours| &neighbours.bands)
+    }
+
+    /// Whether the table's next ID may be one that another branch uses. Main may outgrow its band.
+    pub fn is_stray(&self, table: &str, counter: i64) -> bool {
+        match self.own.get(table) {
+            Some(band) if !self.is_main || counter < band.end => !band.holds(counter),
+            _ => self.others(table).any(|band| band.holds(counter)),
+        }
+    }
+
+    /// Whether the table must move, though it got no rows from elsewhere.
+    pub fn is_at_risk(&self, table: &str, counter: i64) -> bool {
+        let ahead = self.growth.get(table).map_or(0, |ids| (*ids).min(self.size / MARGIN));
+        let is_close = |band: &Band| (0..ahead).contains(&band.start.saturating_sub(counter));
+        self.is_stray(table, counter)
+            || self.recorded.get(table).is_some_and(|recorded| counter < *recorded)
+            || self.is_main && self.others(table).any(is_close)
+    }
+
+    /// Keeps the IDs up to `id` from being handed out again.
+    pub fn spend(&mut self, table: &str, id: i64) {
+        // Above the ceiling there are no bands, and one such row must not end them for all branches.
+        if id > 0 && id < CEILING {
+            let top = self.tops.entry(table.into()).or_default();
+            *top = id.max(*top);
+        }
+    }
+
+    /// SQLite does not enforce a type, so IDs may be beyond it already.
+    fn ceiling(&self, claim: &Claim<'_>) -> i64 {
+        let ceilings = claim.tables.iter().filter_map(|table| self.ceilings.get(*table).copied());
+        ceilings.filter(|ceiling| claim.highest < *ceiling).fold(CEILING, i64::min)
+    }
+
+    /// The size of a band at `start` for a table that is expected to need `wanted` IDs.
+    fn size_at(&self, claim: &Claim<'_>, start: i64, wanted: i64) -> i64 {
+        let least = self.min_size.unwrap_or(self.size).min(self.size);
+        let size = wanted.max((YOUNG - start.max(0)) / 2).clamp(least, self.size);
+        size.min(self.ceiling(claim).saturating_sub(start) / SHARES).max(1)
+    }
+
+    fn room_for_main(&self, claim: &Claim<'_>, counter: i64) -> i64 {
+        self.size_at(claim, counter, claim.most(&self.growth).saturating_mul(MARGIN))
+    }
+
+    /// The lowest free span above `floor`, of the size that `size` gives for its start.
+    fn find(&self, claim: &Claim<'_>, floor: i64, size: impl Fn(i64) -> i64) -> Option<Span> {
+        let mut taken = Vec::new();
+        for table in claim.tables {
+            taken.extend(self.others(table).chain(self.own.get(*table)).flat_map(Band::spans));
+            let strays = self.neighbours.get(*table).into_iter().flat_map(|it| &it.strays);
+            taken.extend(strays.map(|&Span { start, end }| {
+                let room = self.size_at(claim, end, end.saturating_sub(start));
+                Span { start, end: end.saturating_add(room) }
+            }));
+        }
+        taken.sort_by_key(|span| span.start);
+        let mut start = floor;
+        for span in taken {
+            if span.start < start.checked_add(size(start))? {
+                start = start.max(span.end);
+            }
+        }
+        let end = start.checked_add(size(start)).filter(|end| *end <= self.ceiling(claim))?;
+        Some(Span { start, end })
+    }
+
+    /// Where a span may start that is not for main: above every used ID, and main's room.
+    fn floor(&self, claim: &Claim<'_>, main: i64) -> Option<i64> {
+        let known = claim.tables.iter().filter_map(|table| self.neighbours.get(*table)?.main);
+        let (counter, end) = known.fold((main, 0), |a, b| (a.0.max(b.0), a.1.max(b.1)));
+        let room = self.room_for_main(claim, counter);
+        // Rounded, so that a few more rows on main change no plan.
+        let step = 10i64.pow(room.ilog10().saturating_sub(1));
+        let above_main = counter.checked_add(room + step - 1)? / step * step;
+        Some(above_main.max(end).max(claim.highest).max(claim.most(&self.tops)))
+    }
+
+    /// Moves the tables to one fresh band. `None` if their IDs are already too high for that.
+    pub fn claim(&mut self, claim: &Claim<'_>) -> Option<Band> {
+        let spent = claim.highest.max(claim.most(&self.recorded));
+        claim.tables.iter().for_each(|table| self.spend(table, spent));
+        let band = if self.is_main {
+            let floor = claim.highest.max(claim.most(&self.tops));
+            let Span { start, end } =
+                self.find(claim, floor, |at| self.room_for_main(claim, at))?;
+            Band { start, end, spare: None }
+        } else {
+            self.band_for_a_branch(claim)?
+        };
+        self.own.extend(claim.tables.iter().map(|table| ((*table).into(), band)));
         Some(band)
+    }
+
+    fn band_for_a_branch(&self, claim: &Claim<'_>) -> Option<Band> {
+        // Whoever has the table without a band, as main at first, goes on from its highest ID.
+        let is_known =
+            |table: &&str| self.neighbours.get(*table).is_some_and(|it| it.main.is_some());
+        let main = if claim.tables.iter().all(is_known) { 0 } else { claim.highest };
+        let wanted = claim.most(&self.growth);
+        let Span { start, end } =
+            self.find(claim, self.floor(claim, main)?, |at| self.size_at(claim, at, wanted))?;
+        // Far enough that the branch is usually gone, or has moved, before main has to skip it.
+        let left = self.ceiling(claim) - end;
+        let distance = (2 * self.size).max(20 * self.room_for_main(claim, end.max(YOUNG)));
+        let size = (5 * self.size / 2).min(left / (SHARES / 4));
+        let spare = self.find(claim, end + distance.min(left / 4), |_| size).filter(|_| size > 0);
+        Some(Band { start, end, spare })
+    }
+
+    /// IDs that no branch has or will hand out.
+    pub fn reserve(&mut self, claim: &Claim<'_>) -> Option<Span> {
+        let floor = self.floor(claim, claim.highest)?;
+        let span = self.find(claim, floor, |at| self.size_at(claim, at, 0))?;
+        claim.tables.iter().for_each(|table| self.spend(table, span.end));
+        Some(span)
+    }
+
+    /// For a copy whose new rows are to be merged into this branch while that goes on writing.
+    #[must_use]
+    pub fn for_a_copy(&self) -> Self {
+        Self { is_main: false, ..self.clone() }
+    }
+}
+
+impl Project {
+    /// For a run that writes the branch `name`. `earlier` are runs that the metadata does not have yet.
+    pub fn bands(&self, name: &str, earlier: &[Record]) -> Result<Bands> {
+        let (metadata, config) = (self.metadata()?, &self.config);
+        let mut branches = metadata.branches()?;
+        let born =
+            earlier.iter().flat_map(|record| &record.branches).filter(|it| it.before.is_none());
+        branches.extend(born.filter_map(|change| change.after.clone()));
+        let mut bands = Bands {
+            size: config.band_size,
+            min_size: Some(config.min_band_size),
+            tops: metadata.band_tops()?,
+            ..Bands::among(&branches, name)
+        };
+        for (table, top) in earlier.iter().flat_map(|record| &record.band_tops) {
+            bands.spend(table, *top);
+        }
+        for branch in branches.iter().filter(|branch| branch.name != name) {
+            let counters = match self.peek_at_counters(&branch.name) {
+                Err(_) if branch.name == MAIN => {
+                    self.stored_database(&metadata.snapshot(branch.head)?)?.counters()?
+                }
+                counters => counters.unwrap_or_default(),
+            };
+            bands.note_counters(branch, counters);
+        }
+        Ok(bands)
+    }
+
+    fn peek_at_counters(&self, branch: &str) -> Result<ByTable<i64>> {
+        let live = Live::open(&self.database_path(branch), PEEK_TIMEOUT)?;
+        if !live.connection().table_exists(None, "sqlite_sequence")? {
+            return Ok(ByTable::new());
+        }
+        let select =
+            "SELECT lower(name), max(CAST(seq AS INTEGER)) FROM sqlite_sequence GROUP BY 1";
+        let mut statement = live.connection().prepare(select)?;
+        let rows = statement.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(rows.collect::<Result<_, _>>()?)
     }
 }
 
@@ -52,14 +282,80 @@ impl Bands {
 mod tests {
     use super::*;
 
+    fn branch(name: &str, band: Option<Band>) -> Branch {
+        Branch {
+            name: name.into(),
+            head: 0,
+            parent: None,
+            created_at: jiff::Timestamp::UNIX_EPOCH,
+            witness: None,
+            bands: band.map(|band| ("t".into(), band)).into_iter().collect(),
+            token: None,
+            file: None,
+            growth: None,
+        }
+    }
+
+    /// Each of `others` has a band or none, and a counter.
+    fn bands(name: &str, others: &[(&str, Option<Band>, i64)]) -> Bands {
+        let branches: Vec<_> = others.iter().map(|(name, band, _)| branch(name, *band)).collect();
+        let mut bands =
+            Bands { size: 100_000, min_size: Some(750), ..Bands::among(&branches, name) };
+        for (branch, (.., counter)) in branches.iter().zip(others) {
+            bands.note_counters(branch, [("t".into(), *counter)].into());
+        }
+        bands
+    }
+
+    fn claim(bands: &mut Bands, highest: i64, ceiling: Option<i64>) -> Option<Band> {
+        bands.ceilings.extend(ceiling.map(|ceiling| ("t".into(), ceiling)));
+        bands.claim(&Claim { tables: &["t"], highest })
+    }
+
+    fn band(start: i64, end: i64, spare: i64) -> Option<Band> {
+        Some(Band {
+            start,
+            end,
+            spare: (spare > 0).then_some(Span { start: spare, end: spare + 250_000 }),
+        })
+    }
+
     #[test]
-    fn bands_never_overlap_and_leave_main_room() {
-        let mut bands = Bands { size: 100, ..Bands::default() };
-        assert_eq!(bands.claim(&["t"], 14), Some(Band { start: 200, end: 300 }));
-        assert_eq!(bands.claim(&["t"], 205), Some(Band { start: 300, end: 400 }));
-        assert_eq!(bands.claim(&["u", "t"], 0), Some(Band { start: 400, end: 500 }));
-        assert_eq!(bands.claim(&["u"], 950), Some(Band { start: 1100, end: 1200 }));
-        assert_eq!(bands.claim(&["u"], CEILING), None);
-        assert_eq!(bands.claim(&["u"], i64::MAX), None);
+    fn a_band_takes_the_lowest_free_place_above_mains_room() {
+        let main = (MAIN, None, 30_000);
+        let first = claim(&mut bands("a", &[main]), 30_000, None);
+        assert_eq!(first, band(30_750, 31_500, 231_500));
+        let second = claim(&mut bands("b", &[main, ("a", first, 30_750)]), 30_000, None);
+        assert_eq!(second, band(31_500, 32_250, 481_500));
+        assert_eq!(claim(&mut bands("c", &[main, ("b", second, 31_500)]), 30_000, None), first);
+        let moved =
+            claim(&mut bands(MAIN, &[("a", first, 30_751), ("b", second, 31_500)]), 30_751, None);
+        assert_eq!(moved, band(32_250, 33_000, 0));
+    }
+
+    #[test]
+    fn a_branch_that_outgrew_its_band_gets_as_much_room_again() {
+        let others = [(MAIN, None, 30_000), ("a", band(30_750, 31_500, 231_500), 41_500)];
+        assert_eq!(claim(&mut bands("b", &others), 30_000, None), band(51_500, 52_250, 481_500));
+    }
+
+    #[test]
+    fn growth_widens_bands_and_a_type_narrows_them() {
+        let mut busy = bands("a", &[(MAIN, None, 30_000)]);
+        busy.growth.insert("t".into(), 5000);
+        assert_eq!(claim(&mut busy, 30_000, None), band(50_000, 55_000, 455_000));
+        let small = claim(&mut bands("a", &[(MAIN, None, 3)]), 3, Some(255));
+        assert_eq!(
+            small,
+            Some(Band { start: 6, end: 9, spare: Some(Span { start: 70, end: 85 }) })
+        );
+    }
+
+    #[test]
+    fn there_is_no_band_above_the_ceiling() {
+        for highest in [CEILING, i64::MAX] {
+            assert_eq!(claim(&mut bands("a", &[]), highest, None), None);
+            assert_eq!(claim(&mut bands(MAIN, &[]), highest, None), None);
+        }
     }
 }

@@ -26,6 +26,7 @@ pub struct Config {
     /// Relative to a branch's folder.
     pub database: PathBuf,
     pub band_size: i64,
+    pub min_band_size: i64,
     #[serde(with = "humantime_serde")]
     pub retention: Duration,
     #[serde(with = "humantime_serde")]
@@ -78,6 +79,7 @@ impl Default for Config {
             format: FORMAT,
             database: "wp-content/database/.ht.sqlite".into(),
             band_size: 100_000,
+            min_band_size: 750,
             retention: 30 * DAY,
             lock_timeout: Duration::from_secs(10),
             queue_timeout: Duration::from_secs(60),
@@ -138,17 +140,24 @@ impl Config {
         #[derive(Deserialize)]
         struct Versioned {
             format: Option<u64>,
+            band_size: Option<serde::de::IgnoredAny>,
+            min_band_size: Option<serde::de::IgnoredAny>,
         }
         let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         let text =
             text.ok_or_else(|| invalid("the file is not UTF-8").hint("save it again as UTF-8"))?;
         let syntax = |error| syntax_error(text, &error);
         // The version comes first: a later format's new keys are not typos.
-        let Versioned { format } = toml::from_str(text).map_err(syntax)?;
+        let Versioned { format, band_size, min_band_size } =
+            toml::from_str(text).map_err(syntax)?;
         if let Some(found) = format.filter(|found| *found > FORMAT) {
             return Err(Error::newer_format("the config", found, FORMAT));
         }
-        toml::from_str::<Self>(text).map_err(syntax)?.checked()
+        let mut config: Self = toml::from_str(text).map_err(syntax)?;
+        if band_size.is_some() && min_band_size.is_none() {
+            config.min_band_size = config.band_size;
+        }
+        config.checked()
     }
 
     pub fn scope(&self) -> Scope {
@@ -166,6 +175,10 @@ impl Config {
         if !BAND_SIZES.contains(&self.band_size) {
             let (low, high) = BAND_SIZES.into_inner();
             return Err(invalid(format!("`band_size` must be from {low} to {high}")));
+        }
+        if !(*BAND_SIZES.start()..=self.band_size).contains(&self.min_band_size) {
+            let low = BAND_SIZES.start();
+            return Err(invalid(format!("`min_band_size` must be from {low} to `band_size`")));
         }
         if self.lock_timeout.max(self.queue_timeout) > DAY {
             return Err(invalid("`lock_timeout` and `queue_timeout` must be a day or less"));

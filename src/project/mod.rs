@@ -1,12 +1,16 @@
 //! A project on disk: its layout, config, metadata, ancestry and ID bands.
 
 mod ancestry;
+mod band;
 mod bands;
 pub mod config;
+mod database_file;
 mod dirty;
+mod growth;
 mod layout;
 mod metadata;
 mod records;
+mod restores;
 mod review;
 mod rules;
 mod serve;
@@ -19,12 +23,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use ancestry::Ancestry;
-pub use bands::{Band, Bands};
+pub use band::{Band, Span, limits as band_limits};
+pub use bands::{Bands, Claim};
 pub use config::Config;
+pub use database_file::DatabaseFile;
 pub use dirty::{DirtyMark, Evidence, WrongWrite};
+pub use growth::Growth;
 pub use layout::Layout;
 pub use metadata::Metadata;
 pub use records::*;
+pub use restores::Restore;
 pub use review::{Resolution, StoredConflict};
 pub use undos::{Undos, Withdrawal};
 pub use vacated::{Gains, Vacancy, Vacated};

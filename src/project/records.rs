@@ -6,7 +6,7 @@ use bstr::BString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Band, Vacancy, Vacated};
+use super::{Band, DatabaseFile, Growth, Vacancy, Vacated};
 use crate::plan::{Alias, Decision, Place, Side, Totals};
 use crate::sqlite::pages::ImageId;
 use crate::tree::{ObjectId, TreeId};
@@ -64,7 +64,16 @@ pub struct Branch {
     pub created_at: Timestamp,
     /// The last run that wrote its database.
     pub witness: Option<i64>,
+    /// That run's token, unless release 0.1.0 recorded it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<i64>,
     pub bands: BTreeMap<String, Band>,
+    /// The file that its latest snapshot was read from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<DatabaseFile>,
+    /// Only for main.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growth: Option<Growth>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

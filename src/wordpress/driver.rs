@@ -18,7 +18,7 @@ pub(super) const COLUMNS: &str = "_wp_sqlite_mysql_information_schema_columns";
 pub(super) const TABLES: &str = "_wp_sqlite_mysql_information_schema_tables";
 pub(super) const VARIABLES: &str = "_wp_sqlite_global_variables";
 /// All that the legacy driver keeps.
-const TYPES: &str = "_mysql_data_types_cache";
+pub(super) const TYPES: &str = "_mysql_data_types_cache";
 
 /// Strikes the table `?1` from the description and lowers the driver's version, whereupon it describes
 /// the table anew, as when it is first installed. It looks for MySQL types where the legacy driver

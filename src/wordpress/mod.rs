@@ -8,6 +8,7 @@ mod derived;
 mod describe;
 mod driver;
 mod duplicates;
+mod id_types;
 mod identity;
 mod loops;
 mod network;
@@ -27,6 +28,7 @@ use std::collections::BTreeMap;
 
 pub use activation::{active_plugins, is_extension, newly_active};
 pub use describe::{Part, Topic};
+pub use id_types::id_ceilings;
 pub use plug::Core;
 pub use rules::TableRules;
 pub use site::{Kind, Known, home_url, plugin_tables, recognize};

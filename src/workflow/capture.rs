@@ -9,10 +9,12 @@ use crate::durable::Batch;
 use crate::error::IoContext;
 use crate::merge::{self, Setting, State};
 use crate::plan::Side;
-use crate::project::{Access, Branch, MAIN, Project, Record, Run, Snapshot};
-use crate::sqlite::{Database, Live, witness};
+use crate::project::{
+    Access, Bands, Branch, DatabaseFile, Growth, MAIN, Project, Record, Restore, Run, Snapshot,
+};
+use crate::sqlite::{Database, Live};
 use crate::tree::{Links, ObjectId, Scan, StatCache, TreeId, Walk, path};
-use crate::wordpress::{Core, home_url};
+use crate::wordpress::{Core, home_url, id_ceilings};
 use crate::{Code, Error, Result, verify};
 
 pub struct Capture {
@@ -60,23 +62,40 @@ impl Capture {
         Ok(Self { branch, head, recorded, state, scan, live, version })
     }
 
-    /// Its database would look as if everything since the backup had been deleted on purpose.
-    /// With `force`, the backup counts as current from this run on.
-    pub fn refuse_restored(&mut self, force: bool) -> Result<()> {
-        let found = witness::read(&self.state.database.connection)?.map(|witness| witness.run);
-        if force {
-            self.branch.witness = self.branch.witness.min(found);
-        }
-        let Some(expected) = self.branch.witness.filter(|expected| found < Some(*expected)) else {
-            return Ok(());
+    /// Why its database is not the one that its head was taken of, if it is not.
+    pub fn restore(&self, project: &Project) -> Result<Option<Restore>> {
+        project.find_restore(&self.branch, &self.recorded, &self.state.database)
+    }
+
+    pub fn refuse_restored(&self, project: &Project, force: bool) -> Result<()> {
+        let restore = if force { None } else { self.restore(project)? };
+        restore.map_or(Ok(()), |restore| Err(restore.error(&self.branch.name)))
+    }
+
+    fn growth(&self) -> Result<Option<Growth>> {
+        let measure = || {
+            Growth::of(
+                self.branch.growth.as_ref(),
+                &self.branch.bands,
+                &self.recorded,
+                &self.state.database,
+            )
         };
-        let message = format!(
-            "the database of {} lacks what run {expected} wrote, as if a backup had been restored",
-            self.branch.name
-        );
-        Err(Error::failed(Code::DatabaseBehind, message).hint(
-            "put the current database back, or pass `--force` to count what is missing as deleted",
-        ))
+        (self.branch.name == MAIN).then(measure).transpose()
+    }
+
+    /// Adds what the capture shows to the bands of the branch `owner`.
+    pub fn inform(&self, bands: &mut Bands, owner: &str) -> Result<()> {
+        if let Some(growth) = self.growth()? {
+            bands.growth = growth.ids;
+        }
+        bands.ceilings.extend(id_ceilings(&self.state.database));
+        if self.branch.name == owner {
+            bands.recorded = self.recorded.counters()?;
+        } else {
+            bands.note_counters(&self.branch, self.state.database.counters()?);
+        }
+        Ok(())
     }
 
     /// For once the objects that the cache names are on disk. Without a cache, files are just read again.
@@ -228,12 +247,14 @@ impl<'a> Recorder<'a> {
 
     /// The branch, with the captured state as its head.
     pub fn advance(&mut self, capture: &Capture, followed: &BTreeSet<BString>) -> Result<Branch> {
+        let (file, growth) =
+            (DatabaseFile::at(&self.project.layout, capture.live.path()), capture.growth()?);
         let vacated =
             merge::vacated_between(&capture.recorded, &capture.state.database, &BTreeMap::new())?;
         let head =
             self.add(&capture.branch.name, &capture.state, vec![capture.head.id], followed)?;
         head.vacated = vec![vacated];
-        Ok(Branch { head: head.id, ..capture.branch.clone() })
+        Ok(Branch { head: head.id, file, growth, ..capture.branch.clone() })
     }
 
     /// The record, once all that it names is on disk.

@@ -116,11 +116,10 @@ impl Change<'_> {
                 .cloned()
                 .or_else(|| blanket(conflict))
         };
-        let bands = Bands {
-            size: project.config.band_size,
-            tops: metadata.band_tops()?,
-            own: target.branch.bands.clone(),
-        };
+        let mut bands = project.bands(&target.branch.name, &[])?;
+        for capture in self.source.into_iter().chain([&target]) {
+            capture.inform(&mut bands, &target.branch.name)?;
+        }
         let plan = |target: &Capture, is_locked| {
             let outcome =
                 planner(&target.state, Planning { bands: bands.clone(), choose, is_locked })?;
@@ -132,7 +131,7 @@ impl Change<'_> {
             if let Some(report) = self.without_writing(&outcome)? {
                 return Ok(report);
             }
-            let mut preparation = Preparation::begin(project, self.run.id)?;
+            let mut preparation = Preparation::begin(project, &self.run)?;
             match preparation.stage(&target.branch.name, &outcome.plan.files) {
                 Err(error) if error.code == Code::StateRace && plans < MAX_PLANS => {
                     target = Capture::of(project, &target.branch.name)?;

@@ -10,7 +10,7 @@ use crate::error::IoContext;
 use crate::merge::{self, State};
 use crate::operation::{self, Preparation};
 use crate::project::{
-    Bands, Branch, BranchChange, MAIN, Operation, Project, Record, Run, check_branch_name,
+    Branch, BranchChange, MAIN, Operation, Project, Record, Run, band_limits, check_branch_name,
 };
 use crate::sqlite::{Database, Live, Scratch, witness};
 use crate::tree::{FileChange, StatCache, path};
@@ -50,6 +50,9 @@ fn copy(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> 
         )));
     }
     refuse_taken_folder(&project.layout.branch(name))?;
+    if force {
+        super::restored::accept(project, &[&from])?;
+    }
     let run = metadata.new_run(Operation::Create, Some(&from), name)?;
     let Birth { preparation, record, cache, mut warnings } =
         prepare(project, run, &from, &Unrecorded::default(), force, &|_| Ok(Vec::new()))?;
@@ -78,19 +81,19 @@ pub(super) fn prepare<'a>(
 ) -> Result<Birth<'a>> {
     project.refuse_dirty(from)?;
     let name = &run.target.clone();
-    let preparation = Preparation::begin(project, run.id)?;
+    let mut preparation = Preparation::begin(project, &run)?;
     let site = preparation.new_site();
     durable::create_private_dir(&site)?;
-    let mut parent = earlier.apply_to(Capture::copying(project, from, Some(&site))?);
-    parent.refuse_restored(force)?;
+    let parent = earlier.apply_to(Capture::copying(project, from, Some(&site))?);
+    parent.refuse_restored(project, force)?;
     let files = edits(&parent)?;
     preparation.edit_new_site(name, &files)?;
-    let mut tops = project.metadata()?.band_tops()?;
-    tops.extend(earlier.0.iter().flat_map(|record| record.band_tops.clone()));
-    let mut bands = Bands { size: project.config.band_size, tops, ..Bands::default() };
+    let mut bands = project.bands(name, &earlier.0)?;
+    parent.inform(&mut bands, name)?;
     let step = merge::fresh_bands(&Core, &parent.state.database, &mut bands, |_, _| true)?;
     let scratch = Scratch::of(&merge::rehearse_exactly(&parent.state.database, &step)?)?;
-    witness::write(&scratch.connection, Some(preparation.witness))?;
+    preparation.witness.bands = band_limits(&bands.own);
+    witness::write(&scratch.connection, Some(&preparation.witness))?;
     let tree = project.trees.edit(parent.state.tree, &files)?;
     let state = State { database: scratch.finish()?, tree, folder: None };
     export_database(project, &state.database, parent.live.path(), &site)?;
@@ -107,6 +110,9 @@ pub(super) fn prepare<'a>(
         created_at: run.started_at,
         witness: Some(run.id),
         bands: bands.own,
+        token: Some(preparation.witness.token),
+        file: None,
+        growth: None,
     };
     let record = &mut recorder.record;
     record.run = Run { merged: Some(advanced.head), after: Some(head), ..run };

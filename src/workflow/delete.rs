@@ -37,8 +37,8 @@ pub fn delete(project: &Project, name: &str, force: bool) -> Result<Done> {
     }
     let mut record = Record::of(project.metadata()?.new_run(Operation::Delete, None, &name)?);
     record.branches.push(BranchChange { before: Some(branch), after: None });
-    let run = record.run.id;
-    Ok(Done { run, warnings: Preparation::begin(project, run)?.delete(record)?, branch: name })
+    let (run, preparation) = (record.run.id, Preparation::begin(project, &record.run)?);
+    Ok(Done { run, warnings: preparation.delete(record)?, branch: name })
 }
 
 /// Merges carry a repository's files, but not its commits. Its log of `HEAD` shows whether it has

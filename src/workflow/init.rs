@@ -152,7 +152,7 @@ fn start_over(layout: &Layout) -> Result<()> {
 fn populate(project: &Project, site: &Path, copy: bool) -> Result<Done> {
     let source = copy.then(|| site.file_name().unwrap_or_default().to_string_lossy());
     let run = project.metadata()?.new_run(Operation::Init, source.as_deref(), MAIN)?;
-    let preparation = Preparation::begin(project, run.id)?;
+    let preparation = Preparation::begin(project, &run)?;
     let copy_to = copy.then(|| preparation.new_site());
     copy_to.iter().try_for_each(|folder| durable::create_private_dir(folder))?;
 
@@ -205,6 +205,9 @@ fn populate(project: &Project, site: &Path, copy: bool) -> Result<Done> {
         created_at: run.started_at,
         witness: None,
         bands: Default::default(),
+        token: None,
+        file: None,
+        growth: None,
     };
     recorder.record.run.after = Some(head);
     recorder.record.branches.push(BranchChange { before: None, after: Some(main) });

@@ -21,9 +21,12 @@ pub fn merge(
     options: MergeOptions,
 ) -> Result<MergeReport> {
     operation::make_way_for_merge(project, options.dry_run)?;
-    let [mut source, mut target] = capture_both(project, [source, target])?;
-    source.refuse_restored(options.force)?;
-    target.refuse_restored(options.force)?;
+    if options.force && !options.dry_run {
+        super::restored::accept(project, &[source, target])?;
+    }
+    let [source, target] = capture_both(project, [source, target])?;
+    source.refuse_restored(project, options.force)?;
+    target.refuse_restored(project, options.force)?;
     let home = main_url(project, &[&source, &target])?;
     let setting = setting(project, &home);
     let history = History::load(project, setting)?;

@@ -17,6 +17,7 @@ pub mod push;
 mod repair;
 mod reset;
 mod resolve;
+mod restored;
 pub mod secrets;
 mod undo;
 

@@ -11,8 +11,11 @@ use crate::{Code, Error, Result, operation};
 /// Makes `name` as `from` is now, except for what belongs to its environment.
 pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> {
     operation::clear_way(project, Operation::Reset, name)?;
-    let [mut source, target] = capture_both(project, [from, name])?;
-    source.refuse_restored(force)?;
+    if force {
+        super::restored::accept(project, &[from])?;
+    }
+    let [source, target] = capture_both(project, [from, name])?;
+    source.refuse_restored(project, force)?;
     let home = main_url(project, &[&source, &target])?;
     let setting = setting(project, &home);
     if !force && target.branch.name == MAIN {

@@ -16,8 +16,11 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
     let metadata = project.metadata()?;
     let (merge, [before, after]) = find_merge(project, run)?;
     project.refuse_dirty(&merge.target)?;
-    let mut target = Capture::of(project, &merge.target)?;
-    target.refuse_restored(options.force)?;
+    if options.force && !options.dry_run {
+        super::restored::accept(project, &[&merge.target])?;
+    }
+    let target = Capture::of(project, &merge.target)?;
+    target.refuse_restored(project, options.force)?;
     if !metadata.ancestry()?.ancestors(&[target.branch.head]).contains(&after) {
         return Err(cannot_undo(
             &merge,

@@ -88,7 +88,7 @@ impl<'a> Validation<'a> {
         let step = merge::fresh_bands(
             &Core,
             &outcome.result.database,
-            &mut outcome.bands.clone(),
+            &mut outcome.bands.for_a_copy(),
             |_, _| true,
         )?;
         let database = merge::rehearse_exactly(&outcome.result.database, &step)?;

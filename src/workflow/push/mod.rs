@@ -173,9 +173,10 @@ impl<'a> Planner<'a> {
         project.refuse_dirty(name)?;
         let run = self.run(Operation::Push, None, name, Some(commit))?;
         let capture = self.earlier.apply_to(Capture::of(project, name)?);
+        capture.refuse_restored(project, false)?;
         let files = self.changes(&capture, commit)?;
         refuse_unsafe_links(project, &capture, &files)?;
-        let mut preparation = Preparation::begin(project, run.id)?;
+        let mut preparation = Preparation::begin(project, &run)?;
         preparation.stage(name, &files)?;
 
         let mut recorder = Recorder::new(project, Record::of(run))?.after(&self.earlier);
@@ -197,7 +198,7 @@ impl<'a> Planner<'a> {
         let mut record = Record::of(self.run(Operation::Delete, None, name, None)?);
         let before = Some(self.project.branch(name)?);
         record.branches.push(BranchChange { before, after: None });
-        Ok((Preparation::begin(self.project, record.run.id)?, record))
+        Ok((Preparation::begin(self.project, &record.run)?, record))
     }
 }
 

@@ -30,8 +30,8 @@ pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<
     project.mark_dirty(name, &summary(&problems), None)?;
     let mut attempt = || {
         let run = project.metadata()?.new_run(Operation::Repair, None, name)?;
-        let (id, preparation) = (run.id, Preparation::begin(project, run.id)?);
-        let mut draft = Draft::of(project, name, Some(preparation.witness), true)?;
+        let (id, preparation) = (run.id, Preparation::begin(project, &run)?);
+        let mut draft = Draft::of(project, name, Some(preparation.witness.clone()), true)?;
         let original = draft.keep_original(project, name, id)?;
         let record = super::site::record(Record::of(run), project.branch(name)?, None);
         report.warnings.extend(preparation.overwrite(
@@ -120,7 +120,7 @@ impl Draft {
         let file = Live::open(&path, project.config.lock_timeout)?;
         witness::write(
             file.connection(),
-            witness.or_else(|| witness::read(&model.connection).ok()?),
+            witness.or_else(|| witness::read(&model.connection).ok()?).as_ref(),
         )?;
         let contents = file.snapshot(&project.pages, None)?;
         let problems = verify::examine(&contents.image, Depth::Full)?;

@@ -10,7 +10,7 @@ use crate::plan::{Plan, Step};
 use crate::project::{Band, Bands, Branch, BranchChange, Evidence, Operation, Project, Record};
 use crate::sqlite::Database;
 use crate::tree::{Entry, FileChange, hash_file, path};
-use crate::wordpress::Core;
+use crate::wordpress::{Core, id_ceilings};
 use crate::{Result, merge, verify};
 
 pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<()> {
@@ -30,7 +30,7 @@ pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<
     }
 
     let mut run = project.metadata()?.new_run(Operation::Repair, None, name)?;
-    let mut preparation = Preparation::begin(project, run.id)?;
+    let mut preparation = Preparation::begin(project, &run)?;
     preparation.stage(name, &files)?;
     let live = project.live_database(name)?;
     live.lock()?;
@@ -91,10 +91,9 @@ impl Mending {
             write.map(|it| verify::wrong_rows(project, &it, now)).transpose()?.unwrap_or_default();
         merge::follow_rows(&mut rows, now, now)?;
         let restored = merge::rehearse_exactly(now, &rows)?;
-        let (metadata, size) = (project.metadata()?, project.config.band_size);
-        let mut bands =
-            Bands { size, tops: metadata.band_tops()?, own: project.branch(name)?.bands };
-        let strays = strays(&metadata.branches()?, name, &restored)?;
+        let mut bands = project.bands(name, &[])?;
+        bands.ceilings = id_ceilings(&restored);
+        let strays = strays(&project.metadata()?.branches()?, name, &restored)?;
         let moves = merge::fresh_bands(&Core, &restored, &mut bands, |table, _| {
             strays.iter().any(|it| it == table)
         })?;

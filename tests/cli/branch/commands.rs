@@ -70,7 +70,7 @@ fn looking_changes_nothing() {
     );
     let diff = project.text("branch diff work").stdout;
     assert!(
-        diff.contains("added   post \"New\" (200001)") && diff.contains("added   plugin shop"),
+        diff.contains("added   post \"New\" (10101)") && diff.contains("added   plugin shop"),
         "{diff}"
     );
     assert_eq!(

@@ -1,4 +1,5 @@
 mod ancestry;
+mod bands;
 mod changesets;
 mod commands;
 mod crashes;
@@ -6,6 +7,7 @@ mod files;
 mod laws;
 mod links;
 mod live;
+mod restores;
 mod reused_ids;
 mod rows;
 mod schema;

@@ -43,8 +43,8 @@ fn a_row_that_nobody_touched_is_just_replaced() {
 fn an_edit_of_the_old_row_never_lands_on_the_new_one() {
     // Whichever row main has keeps its ID.
     for (reuser, editor, kind, kept) in [
-        ("work", "main", "row-source-deleted", "1|a|new 2|b|paid 200001|c|new"),
-        ("main", "work", "row-target-deleted", "1|a|new 2|c|new 200001|b|paid"),
+        ("work", "main", "row-source-deleted", "1|a|new 2|b|paid 10101|c|new"),
+        ("main", "work", "row-target-deleted", "1|a|new 2|c|new 10101|b|paid"),
     ] {
         let project = Project::branched(ORDERS);
         project.reuse(reuser, "c");
@@ -53,7 +53,7 @@ fn an_edit_of_the_old_row_never_lands_on_the_new_one() {
         let side = if editor == "main" { "target" } else { "source" };
         let merged = project.ok(&format!("merge work --into main --on-conflict {side}"));
         assert_eq!(project.orders("main"), kept);
-        assert!(merged["warnings"][0].as_str().unwrap().contains("it is now 200001"));
+        assert!(merged["warnings"][0].as_str().unwrap().contains("it is now 10101"));
 
         project.sql("work", "UPDATE orders SET name = upper(name) WHERE id = 2");
         project.ok("merge main --into work");
@@ -288,7 +288,7 @@ fn a_key_that_a_plugin_chose_is_never_renumbered() {
 
 #[test]
 fn a_check_decides_whether_two_new_rows_can_both_stay() {
-    for (check, rows) in [("id > 0", ["1|main", "200001|work"].as_slice()), ("id = 1", &["1|work"])]
+    for (check, rows) in [("id > 0", ["1|main", "10001|work"].as_slice()), ("id = 1", &["1|work"])]
     {
         let project = Project::branched(&format!(
             "CREATE TABLE t (id INTEGER PRIMARY KEY CHECK ({check}), v)"

@@ -121,15 +121,15 @@ fn a_renumbered_post_takes_its_references_along() {
         UNION ALL SELECT product, meta_value FROM wp_orders, wp_postmeta
         UNION ALL SELECT ID, post_content FROM wp_posts WHERE ID = 1";
     let expected = [
-        "300001|https://site.example/?p=300001",
-        "300001|300001-revision-v1",
-        "300001|300001",
-        r#"1|[gallery ids="2,300001"]"#,
+        "15101|https://site.example/?p=15101",
+        "15101|15101-revision-v1",
+        "15101|15101",
+        r#"1|[gallery ids="2,15101"]"#,
     ];
     assert_eq!(project.select("main", held), expected);
-    // What PHP gives for md5(serialize([300001])).
+    // What PHP gives for md5(serialize([15101])).
     let options =
-        [cron(300_001, "e6fa6ba494eec675323f3d799f6df395"), "300001".into(), "300001".into()];
+        [cron(15_101, "4aa6ceb98d6b29060f314011015aec26"), "15101".into(), "15101".into()];
     assert_eq!(
         ["cron", "page_on_front", "featured"].map(|name| project.option("main", name)),
         options

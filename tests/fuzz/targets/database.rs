@@ -131,8 +131,8 @@ impl Site {
         }
         self.check();
         self.live.connection().execute_batch(&Self::statement(n % 4, n)).unwrap();
-        let witness = (n & 8 != 0).then_some(Witness { run: 1, token: 1 });
-        witness::write(self.live.connection(), witness).unwrap();
+        let witness = (n & 8 != 0).then_some(Witness { run: 1, token: 1, ..Witness::default() });
+        witness::write(self.live.connection(), witness.as_ref()).unwrap();
         compare(&self.last, &self.live.uncommitted(&self.last.image).unwrap(), true);
         if n & 4 == 0 { self.live.commit() } else { self.live.unlock() }.unwrap();
     }

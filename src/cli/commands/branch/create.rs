@@ -11,7 +11,7 @@ pub struct Args {
     /// The branch to copy
     #[arg(long, default_value = MAIN, value_name = "BRANCH")]
     from: String,
-    /// Go on even if its database is an older backup
+    /// Go on even if its database is a backup or another's
     #[arg(long)]
     force: bool,
 }

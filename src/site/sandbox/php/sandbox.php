@@ -8,6 +8,7 @@ namespace Forkpress;
 require __DIR__ . '/early.php';
 require __DIR__ . '/branch.php';
 require __DIR__ . '/paths.php';
+require __DIR__ . '/bands.php';
 require __DIR__ . '/caches.php';
 require __DIR__ . '/mail.php';
 require __DIR__ . '/http.php';
@@ -22,6 +23,7 @@ function isolate(Branch $branch): void
     leave_shared_caches();
     revalidate_patterns();
     stop_background_work();
+    use_spare_bands();
     keep_mail($branch->path('must_use'));
     guard_http($branch);
     GuardedStream::install();
