@@ -19,6 +19,7 @@ pub mod plan;
 pub mod progress;
 pub mod project;
 pub mod server;
+pub mod site;
 pub mod sqlite;
 pub mod tree;
 pub mod verify;

@@ -34,7 +34,7 @@ reinstall() {
 
 branch() {
   fp init >/dev/null
-  printf '[rules]\ncounter_options = ["downloads"]\n' >>.forkpress/config.toml
+  printf '[rules]\ncounter_options = ["downloads"]\n[caches]\nopcache = false\n' >>.forkpress/config.toml
   fp branch create work >/dev/null
 }
 

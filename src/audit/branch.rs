@@ -89,8 +89,9 @@ impl Audit<'_> {
         let branches =
             || project.metadata().and_then(|metadata| metadata.branches()).unwrap_or_default();
         let recorded = branches();
+        let uploads = project.root(name).path_of(project.trees.scope.folders.uploads.as_bytes());
         let contents = |database: &Database| {
-            let mut findings = wordpress::check(database, name, &project.layout.branch(name))?;
+            let mut findings = wordpress::check(database, name, &uploads)?;
             if self.depth == Depth::Full {
                 findings.extend(foreign_keys(database, name));
             }
@@ -181,7 +182,7 @@ pub fn damaged_files(
     evidence: Option<&Evidence>,
 ) -> Result<FileSurvey> {
     let cache = StatCache::load(&project.cache_path(name));
-    let survey = |cache| FileSurvey::of(&project.trees, &project.layout.branch(name), &cache);
+    let survey = |cache| FileSurvey::of(&project.trees, &project.root(name), &cache);
     let mut survey = cache.map(survey).transpose()?.unwrap_or_default();
     for change in evidence.iter().flat_map(|evidence| &evidence.files) {
         if operation::entry_now(project, name, &change.path)? == change.before {

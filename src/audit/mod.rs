@@ -10,6 +10,7 @@ pub mod history;
 mod last;
 pub mod metrics;
 pub mod records;
+mod site;
 pub mod snapshots;
 mod wordpress;
 
@@ -42,9 +43,10 @@ pub fn check_project(layout: Layout, only: Option<&str>, depth: Depth) -> Result
     }));
     report.findings.extend(confirmed(|| records::check(&project)));
     snapshots::check(&project, only.map(|_| &*names[0]), depth, &mut report);
+    report.findings.extend(site::check(&project, &names));
     for name in &names {
-        // Without the config, a database that is missing may just be somewhere else.
-        if has_config || project.database_path(name).exists() {
+        // Without either config, a database that is missing may just be somewhere else.
+        if has_config && project.sites.doubt.is_none() || project.database_path(name).exists() {
             branch::check(&project, name, depth, &mut report);
         }
     }

@@ -21,7 +21,7 @@ struct Checker<'a> {
 }
 
 #[tracing::instrument(level = "debug", name = "check_wordpress", skip_all)]
-pub(super) fn check(database: &Database, branch: &str, root: &Path) -> Result<Vec<Finding>> {
+pub(super) fn check(database: &Database, branch: &str, uploads: &Path) -> Result<Vec<Finding>> {
     let mut checker = Checker { database, branch, findings: Vec::new() };
     let known = recognize(&database.schema);
     for site in known.values() {
@@ -29,7 +29,7 @@ pub(super) fn check(database: &Database, branch: &str, root: &Path) -> Result<Ve
         match site.kind {
             Kind::Posts => checker.comment_counts(site)?,
             Kind::TermTaxonomy => checker.term_counts(site)?,
-            Kind::PostMeta => checker.attachments(site, root)?,
+            Kind::PostMeta => checker.attachments(site, uploads)?,
             _ => {}
         }
     }
@@ -169,19 +169,8 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn attachments(&mut self, site: &Known, root: &Path) -> Result<()> {
-        let options = site.table(Kind::Options);
-        let chosen = format!(
-            "SELECT option_value FROM {} WHERE option_name = 'upload_path'",
-            quote(options)
-        );
-        let chosen = self
-            .has(options, &["option_name", "option_value"])
-            .then(|| self.database.value(&chosen, &[]));
-        let chosen =
-            chosen.transpose()?.flatten().map(|path| path.bytes()).filter(|path| !path.is_empty());
-        let mut uploads =
-            path::below(root, chosen.as_ref().map_or(b"wp-content/uploads", |path| path));
+    fn attachments(&mut self, site: &Known, uploads: &Path) -> Result<()> {
+        let mut uploads = uploads.to_owned();
         uploads.extend(site.blog.iter().flat_map(|blog| ["sites", blog]));
         let is_missing = |name: &Value| {
             let is_local = |name: &&[u8]| !bstr::ByteSlice::contains_str(*name, "://");

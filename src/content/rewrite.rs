@@ -71,7 +71,10 @@ impl Url {
     }
 
     fn can_follow(&self, before: &[u8]) -> bool {
+        // In an address's parameter, an encoded `/` or `=` comes before.
+        let is_encoded = matches!(before, [.., b'%', _, _] | [.., b'%', b'2', b'5', _, _]);
         !self.starts_with_host
+            || is_encoded
             || !before.chars().next_back().is_some_and(|last| last == '.' || continues_name(last))
     }
 

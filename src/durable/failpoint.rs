@@ -15,6 +15,7 @@ pub const STEPS: &[&str] = &[
     "target-db-commit",
     "file-op",
     "metadata-commit",
+    "cache-flush",
     "git-ref-update",
     "branch-list-update",
     "changeset-commit",

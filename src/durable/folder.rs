@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::Seek;
+use std::io::{Seek, Write};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use super::Ownership;
 use crate::Result;
 use crate::error::{IoContext, unless_missing};
 
-/// An open folder. No method follows a symlink unless it says so, and none syncs.
+/// An open folder. No method follows a symlink unless it says so, and none but `replace` syncs.
 pub struct Folder {
     file: File,
     path: PathBuf,
@@ -139,6 +139,40 @@ impl Folder {
     pub fn exchange(&self, name: &[u8], other: &Self, other_name: &[u8]) -> Result<()> {
         sys::renameat_with(&self.file, name, &other.file, other_name, RenameFlags::EXCHANGE)
             .at("replace", &other.path_of(other_name))
+    }
+
+    /// Replaces `name` atomically, and syncs it and the folder. A link is replaced, not followed.
+    pub fn replace(&self, name: &[u8], bytes: &[u8], ownership: &Ownership) -> Result<()> {
+        // No web server serves this name, and no snapshot has it.
+        let (draft, path) =
+            (format!(".ht-forkpress-{:x}", crate::random_id()?), self.path_of(name));
+        let write = || {
+            let mut file = self.create_file(draft.as_bytes())?;
+            file.write_all(bytes).at("write", &path)?;
+            ownership.apply(&file, &path)?;
+            file.sync_all().at("sync", &path)?;
+            sys::renameat(&self.file, &draft, &self.file, name).at("replace", &path)
+        };
+        write().inspect_err(|_| drop(self.remove_file(draft.as_bytes())))?;
+        self.file.sync_all().at("sync", &self.path)
+    }
+
+    /// Runs `work` with the right to change the folder, which hardened sites take from its owner.
+    pub fn while_writable<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mode = self.own_stat()?.st_mode & 0o7777;
+        if mode & 0o700 == 0o700 {
+            return work();
+        }
+        let set =
+            |mode| sys::fchmod(&self.file, Mode::from_raw_mode(mode)).at("unlock", &self.path);
+        set(mode | 0o700)?;
+        let result = work();
+        set(mode).and(result)
+    }
+
+    pub fn remove_file(&self, name: &[u8]) -> Result<()> {
+        let removed = unless_missing(sys::unlinkat(&self.file, name, AtFlags::empty()));
+        removed.map(drop).at("remove", &self.path_of(name))
     }
 
     /// False if the folder is not empty.

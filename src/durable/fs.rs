@@ -201,6 +201,12 @@ pub fn copy_unsynced(from: &Path, to: &Path) -> Result<()> {
     fs::copy(from, to).map(drop).at("create", to)
 }
 
+/// Makes a symlink, which must not exist.
+pub fn create_symlink(target: &Path, link: &Path) -> Result<()> {
+    std::os::unix::fs::symlink(target, link).at("create", link)?;
+    sync_dir(parent(link))
+}
+
 /// Gives a file, or a symlink itself, a second name. Not synced.
 pub fn link_unsynced(from: &Path, to: &Path) -> Result<()> {
     fs::hard_link(from, to).at("create", to)

@@ -152,7 +152,7 @@ pub fn apply(
             && let Some(entry) = trees.entry(state.tree, from)?
         {
             if let Some((folder, content)) = state.folder.as_ref().zip(entry.content()) {
-                trees.note_location(content, path::below(folder, from));
+                trees.note_location(content, folder.path_of(from));
             }
             moves.push(FileChange { path: from.clone(), before: Some(entry.clone()), after: None });
             arrivals.push(FileChange { path: to.clone(), before: None, after: Some(entry) });

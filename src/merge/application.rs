@@ -21,8 +21,29 @@ pub struct Setting<'a> {
     pub application: &'a dyn Application,
     pub config: &'a Config,
     pub trees: &'a Trees,
-    /// Main's address, which replaces those of previews.
-    pub home: Option<&'a [u8]>,
+    pub destination: &'a Destination,
+}
+
+/// The branch that a merge is for. Its address and its folder replace those of other branches.
+#[derive(Clone, Default)]
+pub struct Destination {
+    pub is_main: bool,
+    pub home: Option<BString>,
+    /// Main's addresses, which are never replaced.
+    pub live_homes: Vec<BString>,
+    /// The folder that has the branches in it.
+    pub project: BString,
+    /// Each folder of another branch, with the same folder of this one.
+    pub folders: Vec<[BString; 2]>,
+}
+
+impl Destination {
+    /// For merges that replace nothing.
+    pub fn none() -> &'static Self {
+        static NONE: std::sync::LazyLock<Destination> =
+            std::sync::LazyLock::new(Destination::default);
+        &NONE
+    }
 }
 
 impl<'a> Setting<'a> {
@@ -98,7 +119,7 @@ pub trait Installation {
     ) -> Result<Step>;
 }
 
-/// Replaces the addresses at which copies of a site were served with main's.
+/// Replaces the addresses at which copies of a site were served, and their folders, with the target's.
 pub trait Addresses {
     fn replace_in<'r>(&self, rows: &'r [Row]) -> Cow<'r, [Row]>;
 

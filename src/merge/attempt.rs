@@ -12,6 +12,8 @@ pub struct Attempt<'a> {
     pub mode: Mode,
     pub independent: bool,
     pub yielder: Side,
+    /// The target is the live site.
+    pub is_for_main: bool,
     pub base: &'a State,
     pub source: &'a State,
     pub target: &'a State,
@@ -42,6 +44,7 @@ impl<'a> Attempt<'a> {
             mode: request.mode,
             independent: request.independent,
             yielder: request.yielder,
+            is_for_main: request.setting.destination.is_main,
             base,
             source,
             target,

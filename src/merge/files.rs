@@ -5,8 +5,8 @@ use bstr::{BStr, BString, ByteSlice};
 use super::application::Addresses;
 use super::attempt::{Attempt, Findings};
 use super::paths::{PathVersions, Paths, ruling};
-use super::renames;
 use super::rulings::Likeness;
+use super::{database_files, renames};
 use crate::plan::{Choice, Conflict, ConflictKind, Decision, Place, Side};
 use crate::tree::{Content, Entry, path};
 use crate::{Result, content};
@@ -25,6 +25,7 @@ pub fn merge(
         let merged = merge_path(attempt, path.as_bstr(), versions, findings)?;
         troubled.extend(merged.is_none().then(|| path.clone()));
         versions.result = merged.unwrap_or_else(|| versions.target.clone());
+        findings.conflicts.extend(database_files::conflict(attempt, path.as_bstr(), versions));
     }
     troubled.extend(shelter_orphans(attempt, &mut paths));
     for path in troubled {

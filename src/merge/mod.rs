@@ -11,6 +11,7 @@ mod aliases;
 mod application;
 pub mod attempt;
 mod counters;
+mod database_files;
 mod definitions;
 mod draft;
 mod earlier;
@@ -35,7 +36,7 @@ pub mod versions;
 mod virtual_tables;
 
 pub use aliases::apply as rename;
-pub use application::{Addresses, Application, Installation, Setting};
+pub use application::{Addresses, Application, Destination, Installation, Setting};
 pub use counters::{follow_rows, fresh_bands};
 pub use earlier::{Fate, Renamed, has_thing};
 pub use scratch::rehearse_exactly;

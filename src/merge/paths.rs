@@ -54,7 +54,7 @@ impl Paths {
                     if let Some((folder, content)) =
                         state.folder.as_ref().zip(entry.as_ref().and_then(Entry::content))
                     {
-                        attempt.trees.note_location(content, path::below(folder, &path));
+                        attempt.trees.note_location(content, folder.path_of(&path));
                     }
                 }
                 let unchanged = || PathVersions {

@@ -1,16 +1,14 @@
 //! What a merge reads, and what it is for.
 
-use std::path::PathBuf;
-
 use crate::sqlite::Database;
-use crate::tree::TreeId;
+use crate::tree::{Root, TreeId};
 
 #[derive(Clone)]
 pub struct State {
     pub database: Database,
     pub tree: TreeId,
     /// Where its files that are known only by hash can be read.
-    pub folder: Option<PathBuf>,
+    pub folder: Option<Root>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -111,7 +111,7 @@ impl<'a> Mirror<'a> {
             Trees::create(&path)?;
             durable::sync_filesystem(&path)?;
         }
-        let (mut state, scope) = (saved.clone().unwrap_or_default(), project.config.scope());
+        let (mut state, scope) = (saved.clone().unwrap_or_default(), project.trees.scope.clone());
         let rules = format!("{} {scope:?}", env!("CARGO_PKG_VERSION"));
         if state.scope != rules {
             state.scope = rules;

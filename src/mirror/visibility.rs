@@ -10,27 +10,32 @@ const DATABASE_ENDINGS: [&str; 3] = [".sqlite", ".sqlite3", ".db"];
 /// backups leave copies of those under longer names, so the copies count too.
 pub fn is_confidential(scope: &Scope, path: &[u8]) -> bool {
     let lower = path.to_ascii_lowercase();
-    let database_folder = path::split(&scope.database).0;
     let is_secret_name = |name: &[u8]| {
         let endings = ["-wal", "-shm", "-journal"].iter();
         let stem = endings.filter_map(|end| name.strip_suffix(end.as_bytes())).next();
-        matches!(name, b".env" | b".htpasswd" | b".git" | b"git~1" | b".forkpress")
-            || name.starts_with(b".env.")
+        matches!(name, b"db-path.php" | b".htpasswd" | b".git" | b"git~1" | b".forkpress")
+            || name.starts_with(b".env")
+            || is_config(name)
             || DATABASE_ENDINGS.iter().any(|end| stem.unwrap_or(name).ends_with_str(end))
     };
     scope.is_private(path)
         || path.starts_with(&scope.database)
-        || !matches!(database_folder, b"" | b"wp-content") && path::is_within(path, database_folder)
-        || lower.trim_start_with(|c| c == '.' || c == '#').starts_with(b"wp-config")
-            && lower != b"wp-config-sample.php"
         || lower.split_str("/").any(is_secret_name)
+}
+
+/// `wp-config.php`, and what editors and people call their copies of it. A page may well be called
+/// `wp-config-tips`.
+fn is_config(name: &[u8]) -> bool {
+    let name = name.trim_start_with(|c| c == '.' || c == '#');
+    let rest = name.strip_prefix(b"wp-config").filter(|_| name != b"wp-config-sample.php");
+    rest.is_some_and(|rest| rest.is_empty() || rest.find_byteset(".~").is_some())
 }
 
 /// Whether nothing at `path` is in a checkout.
 pub(super) fn is_hidden(scope: &Scope, path: &[u8]) -> bool {
     is_confidential(scope, path)
         || scope.is_hash_only(path)
-        || path::is_within(path, b"wp-content/uploads")
+        || path::is_within(path, scope.folders.uploads.as_bytes())
 }
 
 pub(super) fn is_safe_link(scope: &Scope, path: &[u8], target: &[u8]) -> bool {

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::Journal;
 use super::workspace::Workspace;
+use super::{Journal, flush};
 use crate::durable::{self, failpoint};
 use crate::ledger::{ChangeSet, Home, Ledger};
 use crate::project::{Operation, Project, Run, Status};
@@ -52,11 +52,17 @@ pub fn refresh(project: &Project) -> Result<()> {
 pub fn finish(project: &Project, journal: &Journal, status: Status) -> Result<Vec<String>> {
     let run = &journal.record.run;
     let workspace = Workspace::new(project, run.id);
+    let has_written = status == Status::Completed || journal.direction.is_some();
+    let is_in_place =
+        !matches!(run.operation, Operation::Init | Operation::Create | Operation::Delete);
+    let mut warnings =
+        if has_written && is_in_place { flush::after(project, journal)? } else { Vec::new() };
     if status == Status::Completed {
         match run.operation {
             Operation::Init | Operation::Create => workspace.show_site(journal)?,
             Operation::Delete => {
                 durable::remove(&project.cache_path(&run.target))?;
+                flush::forget(project, &run.target)?;
                 durable::remove(&project.layout.dirty_marks().join(&run.target))?;
             }
             _ => {}
@@ -67,14 +73,13 @@ pub fn finish(project: &Project, journal: &Journal, status: Status) -> Result<Ve
         failpoint::around("git-ref-update", || write(&refs))?;
         failpoint::around("branch-list-update", || write(&list))?;
     }
-    let mut warnings = Vec::new();
     if status == Status::Completed {
         match update_ledger(project, run) {
             // The ledger is advice among agents. Its damage must not hold up a site.
             Err(error) if error.kind == ErrorKind::Damaged => {
                 warnings.push(format!("the ledger was not updated: {error}"))
             }
-            updated => warnings = updated?,
+            updated => warnings.extend(updated?),
         }
     }
     Ok([warnings, workspace.clean_up(journal, status)?].concat())

@@ -22,7 +22,10 @@ impl Early {
             journal.record.run.operation,
             Operation::Merge | Operation::Undo | Operation::Reset
         );
-        if !has_rows || !journal.files.iter().any(|change| wordpress::is_extension(&change.path)) {
+        let folders = &project.trees.scope.folders;
+        if !has_rows
+            || !journal.files.iter().any(|change| folders.extension(&change.path).is_some())
+        {
             return Ok(Self::default());
         }
         let is_forward = direction == Direction::Forward;
@@ -38,7 +41,9 @@ impl Early {
             });
             new.map(|folder| folder.path.clone()).unwrap_or(root)
         };
-        Ok(Self { roots: wordpress::newly_active(&from, &to)?.into_iter().map(widen).collect() })
+        Ok(Self {
+            roots: wordpress::newly_active(folders, &from, &to)?.into_iter().map(widen).collect(),
+        })
     }
 
     pub fn contains(&self, change: &FileChange) -> bool {

@@ -6,12 +6,14 @@ mod abandon;
 mod database;
 mod derived;
 mod early;
+mod flush;
 mod journal;
 mod overwrite;
 mod pending;
 mod publish;
 mod push;
 mod recover;
+mod sandboxes;
 mod second_look;
 mod site;
 mod stage;
@@ -21,6 +23,7 @@ use std::path::PathBuf;
 
 pub use abandon::abandon;
 pub use derived::{is_stale, refresh, stale_files};
+pub use flush::{DueFlush, caches, due_flushes, flush, refuse_unreachable_cache, retry_flushes};
 pub use journal::{Direction, Journal};
 pub use overwrite::Replacement;
 pub use pending::{
@@ -28,6 +31,7 @@ pub use pending::{
 };
 pub use push::push;
 pub use recover::{Recovery, Settled, recover, rollback_failures};
+pub use sandboxes::{has_outdated_sandbox, renew_sandboxes};
 pub use site::entry_now;
 pub(crate) use stage::write_file;
 

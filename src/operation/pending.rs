@@ -132,6 +132,7 @@ pub fn tidy(project: &Project) -> Result<Vec<Run>> {
     litter.iter().try_for_each(|path| durable::remove(path))?;
     if project.metadata().is_ok() {
         derived::refresh(project)?;
+        super::renew_sandboxes(project)?.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
     Ok(finished)
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::early::Early;
-use super::site::{Site, changed_meanwhile, entry_in};
+use super::site::{Site, changed_meanwhile, entry_in, is_open_database};
 use super::stage::{Staged, Unit, makes_folder};
 use crate::Result;
 use crate::durable::{Batch, Folder, failpoint};
@@ -107,7 +107,9 @@ fn swap(
             (Some(Entry::Folder { .. }), Some(Entry::Folder { .. })) => stage
                 .child(staged, false)?
                 .map_or(Ok(false), |folder| folder.names().map(|names| names.is_empty()))?,
-            (displaced, expected) => displaced == *expected,
+            (displaced, expected) => {
+                displaced == *expected && !is_open_database(&stage.path_of(staged))
+            }
         })
     };
     let checked = match (&change.before, &change.after) {

@@ -9,13 +9,14 @@ use super::workspace::Workspace;
 use super::{Direction, Journal, Preparation, Recovery, publish, second_look, stage};
 use crate::durable::failpoint;
 use crate::project::{Operation, Project, Record, Status};
-use crate::tree::FileChange;
+use crate::tree::{FileChange, Root};
 use crate::{Error, ErrorKind, Result, verify};
 
 impl Preparation<'_> {
     /// Changes the files of a new branch while no one can see it yet.
     pub fn edit_new_site(&self, branch: &str, files: &[FileChange]) -> Result<()> {
-        let site = Site::at(self.project, branch, self.new_site())?;
+        let root = Root::whole(self.new_site(), &self.project.trees.scope.database);
+        let site = Site::at(self.project, branch, root)?;
         publish::run(
             &site,
             &stage::prepare(&site, &self.workspace, files.into())?,

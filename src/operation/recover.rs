@@ -261,6 +261,8 @@ impl<'a> Mover<'a> {
                 }
                 Err(error) => self.warnings.push(error.message),
             }
+        } else if self.journal.direction.is_some() {
+            self.warnings.extend(super::flush::after(self.project, &self.journal)?);
         }
         let rows = self
             .skipped_rows
@@ -389,7 +391,7 @@ impl<'a> Mover<'a> {
             application: &Core,
             config: &project.config,
             trees: &project.trees,
-            home: None,
+            destination: merge::Destination::none(),
         };
         let source = if self.is_forward() { "finishing" } else { "going back" };
         let names = Sides { source, target: "the live site" };

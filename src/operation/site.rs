@@ -1,17 +1,21 @@
 //! Looks at a branch's files one path at a time, following only the links that the config lists.
 
+use std::fs::File;
+use std::path::Path;
+
 use bstr::{BString, ByteSlice};
 use rustix::fs::FileType;
 
 use crate::durable::Folder;
-use crate::project::Project;
-use crate::tree::{Entry, FileChange, hash_file, path};
+use crate::project::{Project, beside};
+use crate::site::openers;
+use crate::tree::{Entry, FileChange, Root, SIDE_FILES, hash_file, is_database, path};
 use crate::{Code, Error, Result, verify};
 
 pub struct Site<'a> {
     pub project: &'a Project,
     pub branch: &'a str,
-    root: std::path::PathBuf,
+    root: Root,
 }
 
 pub fn changed_meanwhile(path: &std::path::Path) -> Error {
@@ -45,6 +49,30 @@ pub fn entry_in(folder: &Folder, name: &[u8], follow: bool) -> Result<Option<Ent
     })
 }
 
+/// Whether the file at `path` is a SQLite database that a process has open.
+pub fn is_open_database(path: &Path) -> bool {
+    let is_file = path.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
+    is_file && File::open(path).is_ok_and(|file| is_database(&file)) && !openers(path).is_empty()
+}
+
+/// Whoever has a database open would go on with the old file, and its log would be applied to the new.
+fn refuse_open_database(path: &Path, change: &FileChange) -> Result<()> {
+    let has_log = || {
+        let is_database = File::open(path).is_ok_and(|file| is_database(&file));
+        is_database
+            && SIDE_FILES
+                .iter()
+                .any(|end| beside(path, end).metadata().is_ok_and(|it| it.len() > 0))
+    };
+    if change.before.as_ref().and_then(Entry::content).is_none()
+        || !is_open_database(path) && !has_log()
+    {
+        return Ok(());
+    }
+    Err(Error::failed(Code::FileInUse, format!("{} is a database that is in use", path.display()))
+        .hint("let whatever has it open finish; if nothing has, run `sqlite3 FILE .tables` once"))
+}
+
 /// What is at `path` in a branch now.
 pub fn entry_now(project: &Project, branch: &str, path: &[u8]) -> Result<Option<Entry>> {
     Site::open(project, branch)?.entry(path)
@@ -52,17 +80,17 @@ pub fn entry_now(project: &Project, branch: &str, path: &[u8]) -> Result<Option<
 
 impl<'a> Site<'a> {
     pub fn open(project: &'a Project, branch: &'a str) -> Result<Self> {
-        Self::at(project, branch, project.layout.branch(branch))
+        Self::at(project, branch, project.root(branch))
     }
 
     /// For a branch whose folder is not in its place yet.
-    pub fn at(project: &'a Project, branch: &'a str, root: std::path::PathBuf) -> Result<Self> {
-        Folder::open(&root)?;
+    pub fn at(project: &'a Project, branch: &'a str, root: Root) -> Result<Self> {
+        Folder::open(&root.folder)?;
         Ok(Self { project, branch, root })
     }
 
     pub fn path_of(&self, path: &[u8]) -> std::path::PathBuf {
-        path::below(&self.root, path)
+        self.root.path_of(path)
     }
 
     fn is_linked(&self, path: &[u8]) -> bool {
@@ -71,10 +99,11 @@ impl<'a> Site<'a> {
 
     /// The branch's folder and those down to `path`, each with its path, as far as they exist.
     pub fn descend<'p>(&self, path: &'p [u8]) -> Result<Vec<(&'p [u8], Folder)>> {
-        let mut chain = vec![(&path[..0], Folder::open(&self.root)?)];
+        let mut chain = vec![(&path[..0], Folder::open(&self.root.folder)?)];
         for prefix in path::prefixes(path) {
-            let Some(child) =
-                chain[chain.len() - 1].1.child(path::split(prefix).1, self.is_linked(prefix))?
+            let Some(child) = chain[chain.len() - 1]
+                .1
+                .child(self.root.name_of(prefix), self.is_linked(prefix))?
             else {
                 break;
             };
@@ -92,8 +121,8 @@ impl<'a> Site<'a> {
     }
 
     pub fn entry(&self, path: &[u8]) -> Result<Option<Entry>> {
-        let (folder, name) = path::split(path);
-        self.folder(folder)?
+        let name = self.root.name_of(path);
+        self.folder(path::split(path).0)?
             .map_or(Ok(None), |folder| entry_in(&folder, name, self.is_linked(path)))
     }
 
@@ -117,6 +146,7 @@ impl<'a> Site<'a> {
             if self.entry(&change.path)? != change.before {
                 return Err(changed_meanwhile(&self.path_of(&change.path)));
             }
+            refuse_open_database(&self.path_of(&change.path), change)?;
             let gives_way = change.before.iter().any(Entry::is_folder)
                 && change.after.iter().any(|after| !after.is_folder());
             if gives_way && let Some(private) = self.private_below(&change.path)? {

@@ -123,8 +123,9 @@ pub fn prepare(
             }
             let mount = home.mount()?;
             if let hash_map::Entry::Vacant(slot) = stages.entry(mount) {
-                let outermost =
-                    chain.iter().find(|(_, folder)| folder.mount().is_ok_and(|its| its == mount));
+                let outermost = chain.iter().find(|(_, folder)| {
+                    folder.is_writable() && folder.mount().is_ok_and(|its| its == mount)
+                });
                 let (path, folder) =
                     outermost.map_or((parent, home), |(path, folder)| (*path, folder));
                 slot.insert(Rc::new(workspace.stage_for(site.branch, path, folder)?));

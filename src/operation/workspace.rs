@@ -10,7 +10,7 @@ use crate::Result;
 use crate::durable::{self, Folder, failpoint};
 use crate::error::IoContext;
 use crate::project::{Project, Status, name_of};
-use crate::tree::{Content, STAGE_PREFIX, hash_file, path};
+use crate::tree::{Content, STAGE_PREFIX, hash_file};
 
 pub struct Workspace<'a> {
     project: &'a Project,
@@ -76,14 +76,12 @@ impl<'a> Workspace<'a> {
         outposts: &Outposts,
         (folder, beside): &(BString, bool),
     ) -> Option<PathBuf> {
-        let real = path::below(&self.project.layout.branch(&outposts.branch), folder)
-            .canonicalize()
-            .ok()?;
+        let real = self.project.root(&outposts.branch).path_of(folder).canonicalize().ok()?;
         Some(if *beside { real.parent()? } else { &real }.join(&outposts.name))
     }
 
     /// A staging folder from which files can be renamed into `folder`, which is at `path` in
-    /// `branch` and is the outermost of its folders on that mount.
+    /// `branch` and is the outermost of its writable folders on that mount.
     pub fn stage_for(&self, branch: &str, path: &[u8], folder: &Folder) -> Result<Folder> {
         let mount = folder.mount()?;
         let stage = if Folder::open(&self.path)?.mount()? == mount {

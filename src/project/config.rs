@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub use super::rules::{Hooks, Names, Rules};
 pub use super::serve::{PREVIEW_HOST, Serve};
 use crate::error::{IoContext, unless_missing};
+use crate::site::{self, Finder, Php, Site, caches, sandbox};
 use crate::tree::Scope;
 use crate::tree::path::from_path;
 use crate::{Code, Error, Result, durable};
@@ -23,7 +24,7 @@ const SLASHES: &str = "write a path with `/` in place of each backslash";
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub format: u64,
-    /// Relative to a branch's folder.
+    /// Relative to a branch's folder. It counts where the site's own config does not say.
     pub database: PathBuf,
     pub band_size: i64,
     pub min_band_size: i64,
@@ -34,6 +35,9 @@ pub struct Config {
     /// How long to wait for other forkpress commands.
     #[serde(with = "humantime_serde")]
     pub queue_timeout: Duration,
+    pub site: site::Settings,
+    pub sandbox: sandbox::Policy,
+    pub caches: caches::Settings,
     pub files: Files,
     pub environment: Environment,
     pub rules: Rules,
@@ -77,12 +81,15 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             format: FORMAT,
-            database: "wp-content/database/.ht.sqlite".into(),
+            database: site::USUAL_DATABASE.into(),
             band_size: 100_000,
             min_band_size: 750,
             retention: 30 * DAY,
             lock_timeout: Duration::from_secs(10),
             queue_timeout: Duration::from_secs(60),
+            site: Default::default(),
+            sandbox: Default::default(),
+            caches: Default::default(),
             files: Files::default(),
             environment: Environment::default(),
             rules: Rules::default(),
@@ -96,7 +103,7 @@ impl Default for Config {
 impl Default for Files {
     fn default() -> Self {
         Self {
-            hash_only: vec!["wp-content/uploads".into()],
+            hash_only: vec![site::USUAL_UPLOADS.into()],
             large_bytes: 16 << 20,
             linked: Vec::new(),
         }
@@ -106,13 +113,15 @@ impl Default for Files {
 impl Default for Environment {
     fn default() -> Self {
         Self {
-            options: Names(["siteurl", "home", "blog_public"].map(String::from).into()),
+            options: Names(
+                ["siteurl", "home", "blog_public", "upload_path", "upload_url_path"]
+                    .map(String::from)
+                    .into(),
+            ),
             meta: Names(vec!["session_tokens".into(), "_application_passwords".into()]),
             tables: Names::default(),
             preview_urls: Vec::new(),
-            files: ["wp-config.php", ".maintenance", "wp-content/debug.log"]
-                .map(PathBuf::from)
-                .into(),
+            files: site::USUAL_ENVIRONMENT.map(PathBuf::from).into(),
         }
     }
 }
@@ -160,15 +169,26 @@ impl Config {
         config.checked()
     }
 
-    pub fn scope(&self) -> Scope {
-        let all = |paths: &[PathBuf]| paths.iter().map(|path| from_path(path)).collect();
-        Scope {
-            database: from_path(&self.database),
-            environment: all(&self.environment.files),
-            hash_only: all(&self.files.hash_only),
-            large_bytes: self.files.large_bytes,
-            linked: all(&self.files.linked),
-        }
+    pub fn scope(&self, site: &Site) -> Scope {
+        let lists = [&self.environment.files, &self.files.hash_only, &self.files.linked];
+        let lists = lists.map(|paths| paths.iter().map(|path| from_path(path)).collect());
+        site.plan.scope(lists, self.files.large_bytes)
+    }
+
+    pub fn php(&self) -> Php<'_> {
+        let Hooks { php, path, timeout, .. } = &self.hooks;
+        Php { program: php, path, timeout: *timeout, variables: &self.site.variables }
+    }
+
+    /// `cache` is where PHP's answer is kept.
+    pub fn finder<'a>(&'a self, cache: Option<&'a Path>) -> Finder<'a> {
+        let (php, lock_timeout) = (self.php(), self.lock_timeout);
+        Finder { php, database: self.database_place(), lock_timeout, cache }
+    }
+
+    pub fn database_place(&self) -> &str {
+        // It was read from TOML, which is UTF-8.
+        self.database.to_str().unwrap_or_default()
     }
 
     fn checked(mut self) -> Result<Self> {
@@ -186,6 +206,13 @@ impl Config {
         self.serve.check().map_err(invalid)?;
         if self.hooks.timeout.is_zero() || self.hooks.timeout > DAY {
             return Err(invalid("`hooks.timeout` must be over zero, and a day or less"));
+        }
+        if self.caches.url.as_ref().is_some_and(|url| !url.starts_with("http")) {
+            return Err(invalid("`caches.url` must start with `http://` or `https://`"));
+        }
+        let is_variable = |name: &&String| !name.is_empty() && !name.contains(['=', '\0']);
+        if let Some(name) = self.site.variables.keys().find(|name| !is_variable(name)) {
+            return Err(invalid(format!("`site.variables`: {name:?} is not a variable's name")));
         }
         normalize("database", &mut self.database)?;
         let lists = [

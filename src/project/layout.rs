@@ -67,6 +67,16 @@ impl Layout {
         self.state.join("cache")
     }
 
+    /// What PHP last made of main's config.
+    pub fn site_facts(&self) -> PathBuf {
+        self.state.join("site")
+    }
+
+    /// A file for each branch whose caches could not be flushed.
+    pub fn due_flushes(&self) -> PathBuf {
+        self.state.join("due")
+    }
+
     /// A folder for each run that is under way, with its journal and staged files.
     pub fn operations(&self) -> PathBuf {
         self.state.join("operations")

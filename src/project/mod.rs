@@ -14,6 +14,7 @@ mod restores;
 mod review;
 mod rules;
 mod serve;
+mod sites;
 mod undos;
 mod vacated;
 mod wreck;
@@ -34,12 +35,14 @@ pub use metadata::Metadata;
 pub use records::*;
 pub use restores::Restore;
 pub use review::{Resolution, StoredConflict};
+pub use sites::Sites;
 pub use undos::{Undos, Withdrawal};
 pub use vacated::{Gains, Vacancy, Vacated};
 pub use wreck::beside;
 
 use crate::durable::{self, Lock};
 
+use crate::site::Site;
 use crate::sqlite::pages::{Image, Store};
 use crate::sqlite::{Database, Live};
 use crate::tree::{Keeping, Trees};
@@ -60,6 +63,7 @@ pub enum Access {
 pub struct Project {
     pub layout: Layout,
     pub config: Config,
+    pub sites: Sites,
     pub pages: Arc<Store>,
     pub trees: Trees,
     pub access: Access,
@@ -86,7 +90,8 @@ impl Project {
         if !Self::exists(&layout)? {
             return Err(not_initialized());
         }
-        Self::assemble(layout, config, lock, access, keeping)
+        let sites = Sites::find(&layout, &config);
+        Self::assemble(layout, config, sites, lock, access, keeping)
     }
 
     pub fn exists(layout: &Layout) -> Result<bool> {
@@ -96,19 +101,27 @@ impl Project {
     }
 
     /// Makes the empty stores of a new project. `lock` is its project lock.
-    pub fn create(layout: Layout, config: Config, lock: Lock) -> Result<Self> {
+    pub fn create(layout: Layout, config: Config, main: Site, lock: Lock) -> Result<Self> {
         Store::create(&layout.snapshots())?;
         Trees::create(&layout.git())?;
         for folder in [layout.caches(), layout.operations(), layout.history()] {
             durable::create_private_dir(&folder)?;
         }
         Metadata::create(&layout.metadata())?;
-        Self::assemble(layout, config, lock, Access::Write, Keeping::New)
+        Self::assemble(
+            layout,
+            config,
+            Sites { main, doubt: None },
+            lock,
+            Access::Write,
+            Keeping::New,
+        )
     }
 
     fn assemble(
         layout: Layout,
         config: Config,
+        sites: Sites,
         lock: Lock,
         access: Access,
         keeping: Keeping,
@@ -117,9 +130,11 @@ impl Project {
             Err(error) if error.code == Code::UnsupportedFormat => return Err(error),
             metadata => metadata,
         };
-        let (pages, trees) =
-            (Store::open(&layout.snapshots())?, Trees::new(&layout.git(), config.scope(), keeping));
-        Ok(Self { layout, config, pages, trees, access, metadata, _lock: lock })
+        let (pages, trees) = (
+            Store::open(&layout.snapshots())?,
+            Trees::new(&layout.git(), config.scope(&sites.main), keeping),
+        );
+        Ok(Self { layout, config, sites, pages, trees, access, metadata, _lock: lock })
     }
 
     pub fn metadata(&self) -> Result<&Metadata> {
@@ -138,10 +153,6 @@ impl Project {
             Error::failed(Code::NotFound, format!("there is no branch called {name}"))
                 .hint("see `forkpress branch list`")
         })
-    }
-
-    pub fn database_path(&self, branch: &str) -> PathBuf {
-        self.layout.branch(branch).join(&self.config.database)
     }
 
     pub fn live_database(&self, branch: &str) -> Result<Live> {

@@ -58,7 +58,9 @@ pub struct Hooks {
     pub validators: Vec<PathBuf>,
     /// A command and its arguments.
     pub after_merge: Vec<String>,
-    /// What runs a `.php` file.
+    /// Start WordPress in a copy of the result, before a merge changes the code that main runs.
+    pub boot_check: bool,
+    /// What runs a `.php` file, and the site's own code.
     pub php: String,
     /// Their `PATH`.
     pub path: String,
@@ -74,6 +76,7 @@ impl Default for Hooks {
         Self {
             validators: Vec::new(),
             after_merge: Vec::new(),
+            boot_check: true,
             php: "php".into(),
             path: "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin".into(),
             timeout: Duration::from_secs(60),

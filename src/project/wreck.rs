@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Access, Config, Layout, Metadata, Project, Record, not_initialized};
+use super::{Access, Config, Layout, Metadata, Project, Record, Sites, not_initialized};
 use crate::durable::{self, Lock};
 use crate::sqlite::pages::Store;
 use crate::tree::{Keeping, Trees};
@@ -34,9 +34,10 @@ impl Project {
             Err(error) if error.code == Code::UnsupportedFormat => return Err(error),
             metadata => metadata,
         };
-        let trees = Trees::new(&layout.git(), config.scope(), Keeping::Nothing);
+        let sites = Sites::find(&layout, &config);
+        let trees = Trees::new(&layout.git(), config.scope(&sites.main), Keeping::Nothing);
         let access = Access::Read;
-        Ok((Self { layout, config, pages, trees, access, metadata, _lock: lock }, faults))
+        Ok((Self { layout, config, sites, pages, trees, access, metadata, _lock: lock }, faults))
     }
 
     /// For a dry run: goes on as if `rebuilt` had been put in place.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::Content;
@@ -18,4 +19,10 @@ pub fn hash_file(mut file: &File, path: &Path) -> Result<Content> {
 /// Copies inside the kernel, which makes a reflink where the filesystem has them.
 pub fn copy_contents(mut from: &File, mut to: &File, to_path: &Path) -> Result<()> {
     io::copy(&mut from, &mut to).map(drop).at("write", to_path)
+}
+
+/// Whether the file is a SQLite database.
+pub fn is_database(file: &File) -> bool {
+    let mut start = [0; 16];
+    file.read_exact_at(&mut start, 0).is_ok() && start == *b"SQLite format 3\0"
 }

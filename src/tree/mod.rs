@@ -6,7 +6,9 @@ mod cache;
 mod diff;
 mod entry;
 mod file;
+mod folders;
 pub mod path;
+mod root;
 mod scope;
 mod store;
 mod survey;
@@ -14,11 +16,13 @@ mod walk;
 
 pub use cache::StatCache;
 pub use entry::{Content, Entry, FileChange, ObjectId, TreeId};
-pub use file::{copy_contents, hash_file};
-pub use scope::{STAGE_PREFIX, Scope};
+pub use file::{copy_contents, hash_file, is_database};
+pub use folders::Folders;
+pub use root::Root;
+pub use scope::{FLUSH_PREFIX, SIDE_FILES, STAGE_PREFIX, Scope};
 pub use store::{Keeping, Trees};
 pub use survey::{FileSurvey, ObjectSurvey};
-pub use walk::{Links, Scan, Walk};
+pub use walk::{Links, Portion, Scan, Walk};
 
 use rayon::prelude::*;
 

@@ -1,18 +1,24 @@
 //! Which paths are tracked, and how.
 
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 
+use super::Folders;
 use super::path::{self, is_within};
 
 /// Staging folders inside a site start with this. Apache's default config denies `.ht*`.
 pub const STAGE_PREFIX: &str = ".ht-forkpress-";
+/// The script that flushes the web server's caches starts with this. It has to be served.
+pub const FLUSH_PREFIX: &str = "forkpress-flush-";
 
-const DATABASE_SUFFIXES: [&str; 4] = ["", "-wal", "-shm", "-journal"];
+/// The endings of the files that SQLite keeps beside a database.
+pub const SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
 
 #[derive(Clone, Debug)]
 pub struct Scope {
+    pub folders: Folders,
+    /// Where a new copy has it.
     pub database: BString,
-    /// Copied to a new branch, and otherwise left alone.
+    /// Copied to a new branch, and otherwise left alone. A `*` stands for anything.
     pub environment: Vec<BString>,
     pub hash_only: Vec<BString>,
     pub large_bytes: u64,
@@ -23,19 +29,44 @@ pub struct Scope {
 /// Whether `name` is the database called `database`, or one of the files beside it.
 pub(super) fn is_database_file(name: &[u8], database: &[u8]) -> bool {
     let suffix = name.strip_prefix(database);
-    DATABASE_SUFFIXES.iter().any(|known| suffix == Some(known.as_bytes()))
+    suffix.is_some_and(|it| it.is_empty() || SIDE_FILES.iter().any(|end| it == end.as_bytes()))
+}
+
+/// At any depth. Merging a repository file by file would corrupt it, and the others hold settings.
+fn is_own_name(name: &[u8]) -> bool {
+    name == b".git"
+        || name.starts_with(b".env")
+        || name == b"wp-config.php"
+        || name.starts_with(b"wp-config-")
+            && name.ends_with(b".php")
+            && name != b"wp-config-sample.php"
+}
+
+fn matches(pattern: &[u8], path: &[u8]) -> bool {
+    let Some((head, rest)) = pattern.split_once_str("*") else { return pattern == path };
+    let (middle, tail) = rest.rsplit_once_str("*").unwrap_or((b"", rest));
+    let inner = path.strip_prefix(head).and_then(|path| path.strip_suffix(tail));
+    let mut parts = middle.split_str("*");
+    inner.is_some_and(|inner| {
+        parts.try_fold(inner, |it, part| Some(it.split_once_str(part)?.1)).is_some()
+    })
 }
 
 impl Scope {
     /// Neither tracked nor copied.
     pub(super) fn is_skipped(&self, path: &[u8]) -> bool {
+        let name = path::split(path).1;
         is_database_file(path, &self.database)
-            || path::split(path).1.starts_with(STAGE_PREFIX.as_bytes())
+            || [STAGE_PREFIX, FLUSH_PREFIX].iter().any(|start| name.starts_with(start.as_bytes()))
     }
 
-    /// Copied but not tracked. Merging a repository file by file would corrupt it.
+    /// Copied but not tracked.
     pub(super) fn is_untracked(&self, path: &[u8]) -> bool {
-        path::split(path).1 == b".git" || self.environment.iter().any(|known| known == path)
+        // Most paths differ from a pattern in their last byte, and this is asked of every file.
+        let may_match =
+            |pattern: &&BString| pattern.last() == path.last() || pattern.ends_with(b"*");
+        is_own_name(path::split(path).1)
+            || self.environment.iter().filter(may_match).any(|pattern| matches(pattern, path))
     }
 
     /// Whether `path` is, or is in, something that merges leave alone.
@@ -62,5 +93,18 @@ impl Scope {
             to != path && !self.is_private(&to) && !is_within(&self.database, &to) && !to.is_empty()
         };
         stays.is_some() && path::resolve_link(path, target).is_some_and(is_harmless)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_star_stands_for_anything() {
+        let matches = |pattern: &str, path: &str| super::matches(pattern.as_ref(), path.as_ref());
+        assert!(matches("keys*", "keys.local") && matches("*.log", "a/b.log"));
+        assert!(matches("a/*/*.ini", "a/b/c.ini") && matches("*b*", "abc"));
+        assert!(
+            !matches("keys", "keys.local") && !matches("ab*ba", "aba") && !matches("*b*", "ac")
+        );
     }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::path::Path;
 
 use rayon::prelude::*;
 
 use super::cache::file_stamp;
-use super::{Entry, FileChange, ObjectId, StatCache, TreeId, Trees, hash_file, path};
+use super::{Entry, FileChange, ObjectId, Root, StatCache, TreeId, Trees, hash_file, path};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
@@ -66,7 +65,7 @@ pub struct FileSurvey {
 }
 
 impl FileSurvey {
-    pub fn of(trees: &Trees, root: &Path, cache: &StatCache) -> Result<Self> {
+    pub fn of(trees: &Trees, root: &Root, cache: &StatCache) -> Result<Self> {
         let mut remembered = Vec::new();
         let mut waiting = vec![(bstr::BString::default(), cache)];
         while let Some((folder, cache)) = waiting.pop() {
@@ -77,7 +76,7 @@ impl FileSurvey {
         }
         let read = |(name, entry, stamp): &(bstr::BString, Entry, u64)| {
             let Entry::File { mode, content } = entry else { return None };
-            let file = path::below(root, name);
+            let file = root.path_of(name);
             let is_untouched = || {
                 rustix::fs::stat(&file)
                     .is_ok_and(|now| file_stamp(path::split(name).1, &now) == *stamp)

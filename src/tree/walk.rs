@@ -16,8 +16,8 @@ use rustix::fs::{FileType, Stat};
 
 use super::cache::{self, StatCache, UNKNOWN};
 use super::entry::Item;
-use super::scope::is_database_file;
-use super::{Content, Entry, Keeping, Trees, copy_contents, hash_file, path};
+use super::scope::{SIDE_FILES, is_database_file};
+use super::{Content, Entry, Keeping, Root, Trees, copy_contents, hash_file, is_database, path};
 use crate::durable::{Folder, Ownership};
 use crate::error::IoContext;
 use crate::progress::Task;
@@ -34,13 +34,23 @@ pub enum Links<'a> {
     Known(&'a BTreeSet<BString>),
 }
 
+/// How much of a file or a folder a copy gets.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Portion {
+    Whole,
+    /// A file of the right size and time, with no bytes stored in it.
+    Placeholder,
+    Nothing,
+}
+
 pub struct Walk<'a> {
     pub trees: &'a Trees,
-    pub root: &'a Path,
+    pub root: &'a Root,
     pub cache: Option<&'a StatCache>,
     pub links: Links<'a>,
     /// An empty folder, which nobody else can reach yet, to copy everything but the database to.
     pub copy_to: Option<&'a Path>,
+    pub portion: &'a (dyn Fn(&[u8]) -> Portion + Sync),
 }
 
 pub struct Scan {
@@ -104,17 +114,27 @@ impl Found {
     }
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    /// A walk that copies nothing.
+    pub fn of(
+        trees: &'a Trees,
+        root: &'a Root,
+        cache: Option<&'a StatCache>,
+        links: Links<'a>,
+    ) -> Self {
+        Self { trees, root, cache, links, copy_to: None, portion: &|_| Portion::Whole }
+    }
+
     #[tracing::instrument(level = "debug", name = "snapshot_files", skip_all)]
     pub fn run(self) -> Result<Scan> {
-        let database = path::below(self.root, &self.trees.scope.database);
-        let database = database.canonicalize().unwrap_or(database);
+        let (given, database) = (&self.root.folder, &self.root.database);
+        let database = database.canonicalize().unwrap_or_else(|_| database.clone());
         let mut shared_memory = database.clone().into_os_string();
         shared_memory.push("-shm");
-        let root = self.root.canonicalize().at("open", self.root)?;
-        let outer = [Some(&*root), Some(self.root), self.copy_to].into_iter().flatten();
+        let root = given.canonicalize().at("open", given)?;
+        let outer = [Some(&*root), Some(given), self.copy_to].into_iter().flatten();
         let place = Place {
-            folder: Folder::open(self.root)?,
+            folder: Folder::open(given)?,
             copy: self.copy_to.map(Folder::open).transpose()?,
             path: b"",
             anchor: 0,
@@ -155,7 +175,14 @@ impl Walker<'_> {
     fn read_folder(&self, place: &Place<'_>) -> Result<Option<StatCache>> {
         let own = place.folder.own_stat()?;
         let mut found = Vec::new();
-        for name in place.folder.names()? {
+        let mut names = place.folder.names()?;
+        let mounts = self.walk.root.mounts.iter().map(|(mount, _)| path::split(mount));
+        for (_, name) in mounts.filter(|(folder, _)| *folder == place.path) {
+            if let Err(position) = names.binary_search_by(|known| known.as_slice().cmp(name)) {
+                names.insert(position, name.into());
+            }
+        }
+        for name in names {
             if Some(inode(&own)) != self.database.0 || !is_database_file(&name, &self.database.1) {
                 found.extend(self.inspect(place, name)?);
             }
@@ -198,7 +225,10 @@ impl Walker<'_> {
         };
         let (items, stamps): (Vec<_>, _) =
             found.par_iter().map(read).filter_map(Result::transpose).collect::<Result<_>>()?;
-        place.copy.iter().try_for_each(|copy| copy.set_ownership(&place.folder.ownership()?))?;
+        // Moving the whole copy into its place takes the right to write to it.
+        let mode = own.st_mode & 0o7777 | if place.path.is_empty() { 0o700 } else { 0 };
+        let ownership = || Ok::<_, Error>(place.folder.ownership()?.with_mode(mode));
+        place.copy.iter().try_for_each(|copy| copy.set_ownership(&ownership()?))?;
         if !place.tracked {
             return Ok(None);
         }
@@ -212,14 +242,21 @@ impl Walker<'_> {
     /// `None` for what is of no concern, has just vanished, or is a socket, a FIFO or a device.
     fn inspect(&self, place: &Place<'_>, name: BString) -> Result<Option<Found>> {
         let (scope, path) = (&self.walk.trees.scope, path::join(place.path, &name));
-        let tracked = place.tracked && !scope.is_untracked(&path);
+        let tracked = place.tracked && !scope.is_untracked(&path) && !is_side_file(place, &name)?;
         if name == ".git" {
             lock(&self.repositories).insert(path.clone());
         }
-        if scope.is_skipped(&path) || !tracked && place.copy.is_none() {
+        if scope.is_skipped(&path)
+            || !tracked && place.copy.is_none()
+            || (self.walk.portion)(&path) == Portion::Nothing
+        {
             return Ok(None);
         }
-        let Some(mut stat) = place.folder.stat(&name, false)? else { return Ok(None) };
+        let stat = match self.walk.root.mount_at(&path) {
+            Some(mount) => Some(Folder::open(mount)?.own_stat()?),
+            None => place.folder.stat(&name, false)?,
+        };
+        let Some(mut stat) = stat else { return Ok(None) };
         let (mut target, mut followed) = (None, false);
         if FileType::from_raw_mode(stat.st_mode).is_symlink() {
             let Some(text) = place.folder.read_link(&name)? else { return Ok(None) };
@@ -264,7 +301,8 @@ impl Walker<'_> {
             )
             .hint("flatten or remove that folder"));
         }
-        let Some(folder) = place.folder.child(&found.name, found.followed)? else {
+        let name = self.walk.root.name_of(&found.path);
+        let Some(folder) = place.folder.child(name, found.followed)? else {
             return Ok(None);
         };
         self.read_folder(&Place {
@@ -305,9 +343,15 @@ impl Walker<'_> {
         };
 
         let (copy, copy_path) = (folder.create_file(&found.name)?, folder.path_of(&found.name));
-        copy_contents(&file, &copy, &copy_path)?;
+        let is_whole = (self.walk.portion)(&found.path) == Portion::Whole;
+        if is_whole {
+            copy_contents(&file, &copy, &copy_path)?;
+        } else {
+            copy.set_len(found.stat.st_size.cast_unsigned()).at("write", &copy_path)?;
+        }
         let content = match unchanged {
             Some((content, _)) if held_still()? => content,
+            _ if !is_whole => self.take_in(&file, &path, found, previous)?,
             _ => self.take_in(&copy, &copy_path, found, previous)?,
         };
         Ownership::of(&found.stat, &path).apply(&copy, &copy_path)?;
@@ -349,6 +393,16 @@ impl Walker<'_> {
         let content = hash_file(file, path)?;
         Ok(previous.filter(|previous| *previous == content).unwrap_or(content))
     }
+}
+
+/// Whether `name` is the log or the journal of a SQLite file, and so means nothing without it.
+fn is_side_file(place: &Place<'_>, name: &[u8]) -> Result<bool> {
+    let Some(stem) = SIDE_FILES.iter().find_map(|end| name.strip_suffix(end.as_bytes())) else {
+        return Ok(false);
+    };
+    let stat = place.folder.stat(stem, false)?;
+    let is_file = stat.is_some_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file());
+    Ok(is_file && place.folder.open_file(stem, false)?.is_some_and(|file| is_database(&file)))
 }
 
 fn broken_link(path: &Path) -> Error {

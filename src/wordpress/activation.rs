@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bstr::{BString, ByteSlice};
 
-use super::{Kind, TableRules, Tables, companions, recognize, site};
+use super::{Kind, Known, TableRules, Tables, companions, recognize, site};
 use crate::Result;
 use crate::content::{Key, Node, php};
 use crate::merge::attempt::{Attempt, Findings};
@@ -12,10 +12,7 @@ use crate::merge::paths::{Paths, ruling};
 use crate::plan::{Conflict, ConflictKind, Place, Side};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Row, Value};
-use crate::tree::path;
-
-const PLUGINS: &[u8] = b"wp-content/plugins";
-const THEMES: &[u8] = b"wp-content/themes";
+use crate::tree::{Folders, path};
 
 /// A site lists its plugins' main files as values, and a network as keys.
 fn plugins<'n>(list: &'n Node<'n>) -> impl Iterator<Item = (&'n Key<'n>, BString)> {
@@ -25,52 +22,64 @@ fn plugins<'n>(list: &'n Node<'n>) -> impl Iterator<Item = (&'n Key<'n>, BString
     })
 }
 
-/// The main files of the plugins that are active on any site, or on the whole network.
-pub fn active_plugins(database: &Database) -> Result<Vec<BString>> {
-    let mut active = Vec::new();
-    for (table, known) in recognize(&database.schema) {
-        let list = match known.kind {
-            Kind::Options => site::option(database, &table, b"active_plugins")?,
-            Kind::SiteMeta => {
-                let select = format!(
-                    "SELECT meta_value FROM {} WHERE meta_key = 'active_sitewide_plugins'",
-                    quote(&table)
-                );
-                database.value(&select, &[])?.map(|value| value.bytes())
-            }
-            _ => None,
-        };
-        let Some(list) = list.as_ref().and_then(|list| php::parse(list)) else { continue };
-        active.extend(plugins(&list).map(|(_, file)| file));
-    }
-    Ok(active)
+/// The main files of the plugins that a table of options, or of a network's, switches on.
+fn plugins_in(database: &Database, table: &str, kind: Kind) -> Result<Vec<BString>> {
+    let list = match kind {
+        Kind::Options => site::option(database, table, b"active_plugins")?,
+        Kind::SiteMeta => {
+            let select = format!(
+                "SELECT meta_value FROM {} WHERE meta_key = 'active_sitewide_plugins'",
+                quote(table)
+            );
+            database.value(&select, &[])?.map(|value| value.bytes())
+        }
+        _ => None,
+    };
+    let list = list.as_ref().and_then(|list| php::parse(list));
+    Ok(list.iter().flat_map(plugins).map(|(_, file)| file).collect())
 }
 
-/// The paths of the active plugins' main files, and of the active themes' folders.
-fn active(database: &Database) -> Result<BTreeSet<BString>> {
-    let mut paths: BTreeSet<_> =
-        active_plugins(database)?.iter().map(|file| path::join(PLUGINS, file)).collect();
-    for (table, _) in recognize(&database.schema).iter().filter(|it| it.1.kind == Kind::Options) {
-        for option in ["template", "stylesheet"] {
-            let theme = site::option(database, table, option.as_bytes())?;
-            paths.extend(theme.map(|theme| path::join(THEMES, &theme)));
-        }
-    }
-    Ok(paths)
+/// The main files of the plugins that are active on any site, or on the whole network.
+pub fn active_plugins(database: &Database) -> Result<Vec<BString>> {
+    let all =
+        recognize(&database.schema).into_iter().map(|it| plugins_in(database, &it.0, it.1.kind));
+    Ok(all.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// A site's address, and the paths of its active plugins' main files and of its themes' folders.
+/// A network's own plugins come without an address.
+pub type Active = (Option<BString>, BTreeSet<BString>);
+
+/// The first site comes first.
+pub fn active_by_site(folders: &Folders, database: &Database) -> Result<Vec<Active>> {
+    let mut tables = Vec::from_iter(recognize(&database.schema));
+    tables.retain(|(_, known)| known.kind.holds_options());
+    tables.sort_by_key(|(_, known)| known.kind != Kind::Options || known.blog.is_some());
+    let of_table = |(table, known): &(String, Known)| {
+        let option = |name: &str| match known.kind {
+            Kind::Options => site::option(database, table, name.as_bytes()),
+            _ => Ok(None),
+        };
+        let plugins = plugins_in(database, table, known.kind)?;
+        let plugins = plugins.iter().map(|file| path::join(folders.plugins.as_bytes(), file));
+        let themes = [option("template")?, option("stylesheet")?].into_iter().flatten();
+        let themes = themes.map(|theme| path::join(&folders.themes(), &theme));
+        Ok((option("home")?, plugins.chain(themes).collect()))
+    };
+    tables.iter().map(of_table).collect()
+}
+
+fn active(folders: &Folders, database: &Database) -> Result<BTreeSet<BString>> {
+    Ok(active_by_site(folders, database)?.into_iter().flat_map(|(_, paths)| paths).collect())
 }
 
 /// The folder, or the one file, of each plugin and theme that is active in `to` and not in `from`.
-pub fn newly_active(from: &Database, to: &Database) -> Result<Vec<BString>> {
-    let whole = |active: &BString| path::prefixes(active).nth(2).map(BString::from);
-    Ok(active(to)?.difference(&active(from)?).filter_map(whole).collect())
+pub fn newly_active(folders: &Folders, from: &Database, to: &Database) -> Result<Vec<BString>> {
+    let whole = |active: &BString| Some(folders.extension(active)?.1.into());
+    Ok(active(folders, to)?.difference(&active(folders, from)?).filter_map(whole).collect())
 }
 
-/// Whether a path is among the plugins or the themes.
-pub fn is_extension(path: &[u8]) -> bool {
-    [PLUGINS, THEMES].iter().any(|home| path::is_within(path, home))
-}
-
-/// The noun, and the paths below its folder in `wp-content`, of what an option switches on.
+/// The noun, and the paths below the folder of its kind, of what an option switches on.
 fn switched_on(rules: &TableRules<'_>, row: &Row) -> (&'static str, Vec<BString>) {
     match rules.value_name(row) {
         b"template" | b"stylesheet" => ("theme", vec![rules.value(row).into()]),
@@ -113,7 +122,12 @@ pub fn review(
                 continue;
             };
             for name in names {
-                let home = format!("wp-content/{noun}s");
+                let folders = &attempt.trees.scope.folders;
+                let home = if noun == "theme" {
+                    folders.themes()
+                } else {
+                    folders.plugins.as_str().into()
+                };
                 let Some(deleter) = paths.deleter(&path::join(home.as_bytes(), &name)) else {
                     continue;
                 };

@@ -17,6 +17,7 @@ mod references;
 mod releases;
 mod rules;
 mod site;
+mod spellings;
 mod things;
 mod trash;
 mod treatment;
@@ -26,13 +27,14 @@ mod widgets;
 
 use std::collections::BTreeMap;
 
-pub use activation::{active_plugins, is_extension, newly_active};
+pub use activation::{Active, active_by_site, active_plugins, newly_active};
 pub use describe::{Part, Topic};
 pub use id_types::id_ceilings;
 pub use plug::Core;
 pub use rules::TableRules;
-pub use site::{Kind, Known, home_url, plugin_tables, recognize};
+pub use site::{Kind, Known, first_option, home_url, plugin_tables, recognize};
 pub(crate) use uploads::numbered as numbered_upload;
+pub use urls::is_text_upload;
 pub(crate) use widgets::exists as has_widget;
 
 use crate::Result;

@@ -75,7 +75,8 @@ impl WordPress<'_> {
     }
 
     fn parts_of_site(&self, site: &Known, row: &Place) -> Result<BTreeSet<Place>> {
-        let mut places = BTreeSet::from([row.clone(), Place::Path(super::uploads::folder(site))]);
+        let mut places =
+            BTreeSet::from([row.clone(), Place::Path(super::uploads::folder(self, site))]);
         let members = site.table(Kind::UserMeta);
         for database in self.databases() {
             let tables =

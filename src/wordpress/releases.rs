@@ -4,14 +4,13 @@
 use bstr::{BString, ByteSlice};
 
 use super::Tables;
-use super::activation::is_extension;
 use super::site::Kind;
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::paths::{Paths, ruling};
 use crate::plan::{Conflict, ConflictKind, Place, Side};
 use crate::sqlite::Value;
-use crate::tree::{Entry, path};
+use crate::tree::{Entry, Folders, path};
 
 const CORE_VERSION: &str = "wp-includes/version.php";
 
@@ -21,12 +20,14 @@ pub fn find(
     paths: &Paths,
     findings: &mut Findings,
 ) -> Result<()> {
+    let folders = &attempt.trees.scope.folders;
+    let core_version = folders.in_wordpress(CORE_VERSION);
     for (file, own) in paths.0.iter().filter(|(_, own)| own.source != own.target) {
         let (folder, name) = path::split(file);
         // What a site's own developers write has a version too, but no `Stable tag`.
         let label = match name {
-            _ if file == CORE_VERSION => "$wp_version =",
-            b"readme.txt" if is_extension(folder) && path::prefixes(folder).count() == 3 => {
+            _ if *file == core_version => "$wp_version =",
+            b"readme.txt" if folders.extension(file).is_some_and(|(_, whole)| whole == folder) => {
                 "stable tag:"
             }
             _ => continue,
@@ -43,7 +44,7 @@ pub fn find(
             continue;
         }
         let (subject, places) = match path::split(folder) {
-            _ if file == CORE_VERSION => ("WordPress".into(), core(tables, paths)),
+            _ if *file == core_version => ("WordPress".into(), core(folders, tables, paths)),
             (home, name) => {
                 let noun = if home.ends_with(b"themes") { "theme" } else { "plugin" };
                 (format!("{noun} {}", name.as_bstr()), vec![Place::Path(folder.into())])
@@ -71,14 +72,15 @@ fn release(text: &[u8], label: &str) -> Option<BString> {
 }
 
 /// WordPress's own files, and the options that say which release's tables a site has.
-fn core(tables: &Tables<'_>, paths: &Paths) -> Vec<Place> {
+fn core(site: &Folders, tables: &Tables<'_>, paths: &Paths) -> Vec<Place> {
     let is_core = |file: &&BString| {
-        let is_script =
-            file.starts_with(b"wp-") && file.ends_with(b".php") && !file.contains(&b'/');
-        is_script
-            || ["index.php", "xmlrpc.php", "license.txt", "readme.html"].iter().any(|it| file == it)
+        let (folder, name) = path::split(file);
+        let is_script = name.starts_with(b"wp-") && name.ends_with(b".php");
+        let others = ["index.php", "xmlrpc.php", "license.txt", "readme.html"];
+        folder == site.wordpress.as_bytes()
+            && (is_script || others.iter().any(|it| name == it.as_bytes()))
     };
-    let folders = ["wp-includes", "wp-admin"].map(BString::from);
+    let folders = ["wp-includes", "wp-admin"].map(|name| site.in_wordpress(name));
     let files = folders.iter().chain(paths.0.keys().filter(is_core)).cloned().map(Place::Path);
     let options = tables.values().filter(|merge| merge.rules.kind() == Some(Kind::Options));
     files.chain(options.map(|merge| merge.place(&[Value::text("db_version")]))).collect()

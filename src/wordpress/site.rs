@@ -174,12 +174,16 @@ pub(super) fn option(database: &Database, table: &str, name: &[u8]) -> Result<Op
     Ok(database.value(&select, &[Value::text(name)])?.map(|value| value.bytes()))
 }
 
-/// The site's address as its database has it, without a slash at the end.
-pub fn home_url(database: &Database) -> Result<Option<BString>> {
+/// An option of the site, or of a network's first site.
+pub fn first_option(database: &Database, name: &[u8]) -> Result<Option<BString>> {
     let known = recognize(&database.schema);
     let first = known.iter().find(|(_, known)| known.kind == Kind::Options && known.blog.is_none());
-    let home = first.map_or(Ok(None), |(table, _)| option(database, table, b"home"))?;
-    Ok(home
+    first.map_or(Ok(None), |(table, _)| option(database, table, name))
+}
+
+/// The site's address as its database has it, without a slash at the end.
+pub fn home_url(database: &Database) -> Result<Option<BString>> {
+    Ok(first_option(database, b"home")?
         .map(|url| url.strip_suffix(b"/").unwrap_or(&url).into())
         .filter(|url: &BString| url.starts_with(b"http")))
 }

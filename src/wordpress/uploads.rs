@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bstr::{BString, ByteSlice};
 
 use super::site::{Kind, Known};
-use super::{TableRules, Tables};
+use super::{TableRules, Tables, WordPress};
 use crate::Result;
 use crate::content::{self, Node, php};
 use crate::merge::attempt::{Attempt, Findings};
@@ -16,22 +16,18 @@ use crate::plan::{Alias, Side};
 use crate::sqlite::{Row, Value};
 use crate::tree::path;
 
-const CONTENT: &str = "wp-content/";
-
-pub(super) fn folder(known: &Known) -> BString {
-    known
-        .blog
-        .as_ref()
-        .map_or_else(
-            || format!("{CONTENT}uploads"),
-            |blog| format!("{CONTENT}uploads/sites/{blog}"),
-        )
-        .into()
+pub(super) fn folder(wordpress: &WordPress<'_>, known: &Known) -> BString {
+    let uploads = &wordpress.setting.trees.scope.folders.uploads;
+    known.blog.as_ref().map_or_else(|| uploads.clone(), |it| format!("{uploads}/sites/{it}")).into()
 }
 
 /// The files that a meta row of an attachment names.
 pub fn files(rules: &TableRules<'_>, row: &Row) -> Vec<BString> {
-    let Some(uploads) = rules.known.filter(|known| known.kind == Kind::PostMeta).map(folder) else {
+    let Some(uploads) = rules
+        .known
+        .filter(|known| known.kind == Kind::PostMeta)
+        .map(|it| folder(rules.wordpress, it))
+    else {
         return Vec::new();
     };
     let text = |node: Option<&Node<'_>>| {
@@ -151,8 +147,12 @@ pub fn rename(rules: &TableRules<'_>, row: &mut Row, from: &[u8], to: &[u8]) {
         return;
     }
     let own = rules.known.filter(|_| files(rules, row).iter().any(|file| file == from));
-    let own = own.map(|known| folder(known).len() + 1);
-    let url = |file: &[u8]| file.get(CONTENT.len() - 1..).unwrap_or(file).to_vec();
+    let own = own.map(|known| folder(rules.wordpress, known).len() + 1);
+    // From the uploads folder's own name on, an address is as the path is.
+    let above = path::split(rules.wordpress.setting.trees.scope.folders.uploads.as_bytes()).0;
+    let url = |file: &[u8]| {
+        [b"/", file.get(above.len()..).unwrap_or(file).trim_start_with(|it| it == '/')].concat()
+    };
     for cell in row.cells.iter_mut() {
         let Value::Text(text) = cell else { continue };
         if let Cow::Owned(new) = content::replace_url(text, &url(from), &url(to)) {

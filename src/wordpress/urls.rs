@@ -1,5 +1,5 @@
-//! WordPress writes the address at which it is served into what it stores. Rows and generated
-//! files are compared, and carried over, with previews' addresses replaced by main's.
+//! WordPress and its plugins write the site's address and its folder into what they store. Rows and
+//! files are compared, and carried over, with those of other branches replaced by the target's.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -7,27 +7,45 @@ use std::collections::BTreeSet;
 use bstr::{BString, ByteSlice, Finder};
 
 use super::site::{self, Kind};
-use super::{Mode, Tables, WordPress, is_extension};
-use crate::merge::Addresses;
+use super::spellings::{self, Pair, loopback_origin, replace_all};
+use super::{Mode, Tables, WordPress};
+use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::paths::PathVersions;
+use crate::merge::{Addresses, Destination};
 use crate::plan::Decision;
 use crate::project::config::PREVIEW_HOST;
 use crate::sqlite::{Row, Value};
-use crate::tree::{Entry, path};
-use crate::{Result, content};
+use crate::tree::{Entry, Scope, path};
 
-const GENERATED_AS: [&str; 5] = [".css", ".js", ".json", ".html", ".xml"];
+const TEXT_ENDINGS: [&str; 11] =
+    [".css", ".js", ".json", ".html", ".xml", ".svg", ".txt", ".csv", ".php", ".ini", ".htaccess"];
+
+/// Whether an upload is of a kind that plugins generate, as opposed to media.
+pub fn is_text_upload(file: &[u8]) -> bool {
+    TEXT_ENDINGS.iter().any(|ending| file.ends_with_str(ending))
+}
+
+/// The addresses and folders of other branches that occur in some texts.
+#[derive(Clone, Default)]
+struct Traces {
+    /// Whole addresses of a site.
+    homes: BTreeSet<BString>,
+    /// The hosts of previews, with their ports.
+    served: BTreeSet<BString>,
+    has_folders: bool,
+}
 
 #[derive(Default)]
 pub struct PreviewUrls {
-    /// Main's address, unless nothing is to be replaced.
-    home: Option<BString>,
+    /// The default replaces nothing.
+    destination: Destination,
     /// The hosts below which `serve` has a preview of each branch.
     hosts: Vec<Finder<'static>>,
-    previews: BTreeSet<BString>,
-    /// Each spelling of each preview's address, and the same of main's. Longest first.
-    replacements: Vec<[BString; 2]>,
+    /// What every spelling of a branch's folder has in it.
+    folder_sign: Option<Finder<'static>>,
+    traces: Traces,
+    replacements: Vec<Pair>,
 }
 
 impl WordPress<'_> {
@@ -36,33 +54,31 @@ impl WordPress<'_> {
         attempt: &Attempt<'_>,
         tables: &Tables<'_>,
     ) -> Result<PreviewUrls> {
-        let Some(home) = self.setting.home.filter(|_| self.mode != Mode::Restore) else {
+        if self.mode == Mode::Restore {
             return Ok(PreviewUrls::default());
-        };
-        let mut previews: BTreeSet<BString> = self
-            .setting
-            .config
-            .environment
-            .preview_urls
-            .iter()
-            .flat_map(|url| [url.as_str().into(), url.to_ascii_lowercase().into()])
-            .collect();
-        for state in [attempt.source, attempt.target] {
-            previews.extend(site::home_url(&state.database)?);
         }
-        let proxied = self.setting.config.serve.preview_host.as_deref();
-        let hosts: Vec<_> = proxied
-            .into_iter()
-            .chain([PREVIEW_HOST])
-            .map(|host| Finder::new(host).into_owned())
-            .collect();
+        let (config, destination) = (self.setting.config, self.setting.destination);
+        let hosts = config.serve.preview_host.as_deref().into_iter().chain([PREVIEW_HOST]);
+        let words = destination.project.split(|byte| !byte.is_ascii_alphanumeric());
+        let mut urls = PreviewUrls {
+            destination: destination.clone(),
+            hosts: hosts.map(|host| Finder::new(host).into_owned()).collect(),
+            folder_sign: words.max_by_key(|word| word.len()).map(|it| Finder::new(it).into_owned()),
+            ..PreviewUrls::default()
+        };
+        let mut traces = Traces::default();
+        for url in &config.environment.preview_urls {
+            traces.homes.extend([url.as_str().into(), url.to_ascii_lowercase().into()]);
+        }
+        for state in [attempt.source, attempt.target] {
+            traces.homes.extend(site::home_url(&state.database)?);
+        }
         for merge in tables.values() {
             let rows =
                 || merge.diffs.iter().flat_map(|diff| diff.removed.iter().chain(&diff.added));
-            let texts = rows().flat_map(|row| &row.cells).filter_map(Value::as_text);
-            previews.extend(
-                texts.flat_map(|text| hosts.iter().flat_map(|host| served_origins(text, host))),
-            );
+            for text in rows().flat_map(|row| &row.cells).filter_map(Value::as_text) {
+                urls.search(text, &mut traces);
+            }
             // A new post's GUID tells where the site was served when it was written.
             if let Some(known) = merge.rules.known.filter(|known| known.kind == Kind::Posts) {
                 let oldest = self.look_up(
@@ -75,61 +91,61 @@ impl WordPress<'_> {
                 let birthplace = oldest.as_ref().and_then(Value::as_text).and_then(loopback_origin);
                 let origins =
                     rows().filter_map(|row| loopback_origin(merge.rules.layout.text(row, "guid")));
-                previews.extend(
-                    origins.filter(|origin| Some(*origin) != birthplace).map(BString::from),
-                );
+                let is_new = |origin: &&[u8]| {
+                    Some(*origin) != birthplace
+                        && urls.hosts.iter().all(|it| it.find(origin).is_none())
+                };
+                traces.homes.extend(origins.filter(is_new).map(BString::from));
             }
         }
-        let replacements = replacements(&previews, home);
-        Ok(PreviewUrls { home: Some(home.into()), hosts, previews, replacements })
+        (urls.replacements, urls.traces) = (urls.pairs(&traces), traces);
+        Ok(urls)
     }
 }
 
-fn replacements<'p>(
-    previews: impl IntoIterator<Item = &'p BString>,
-    home: &[u8],
-) -> Vec<[BString; 2]> {
-    let mut replacements = Vec::new();
-    for preview in previews.into_iter().filter(|url| !path::is_within(home, url)) {
-        let whole = [preview.as_slice(), home];
-        replacements.extend([whole.map(BString::from), whole.map(as_parameter)]);
-        let bare = whole.map(|url| &url[url.find("//").unwrap_or_default()..]);
-        if !path::is_within(bare[1], bare[0]) {
-            replacements.push(bare.map(BString::from));
+impl PreviewUrls {
+    fn search(&self, text: &[u8], traces: &mut Traces) {
+        for host in &self.hosts {
+            traces.served.append(&mut spellings::served_at(text, host));
         }
+        traces.has_folders = traces.has_folders
+            || self.folder_sign.as_ref().is_some_and(|it| it.find(text).is_some());
     }
-    replacements.sort_by_key(|[from, _]| std::cmp::Reverse(from.len()));
-    replacements
-}
 
-fn replace_all<'t>(text: &'t [u8], replacements: &[[BString; 2]]) -> Cow<'t, [u8]> {
-    let mut text = Cow::Borrowed(text);
-    for [from, to] in replacements {
-        if let Cow::Owned(new) = content::replace_url(&text, from, to) {
-            text = Cow::Owned(new);
+    fn pairs(&self, traces: &Traces) -> Vec<Pair> {
+        let Destination { home, live_homes, folders, .. } = &self.destination;
+        let mut pairs = if traces.has_folders { folders.clone() } else { Vec::new() };
+        if let Some(home) = home {
+            // A link to the live site is right in every copy.
+            for other in traces.homes.iter().filter(|other| !live_homes.contains(other)) {
+                pairs.extend(spellings::of_address(other, home));
+            }
+            // A preview has the site's own paths, under another host.
+            for served in &traces.served {
+                let served = [b"http://", served.as_slice()].concat();
+                pairs.extend(spellings::of_address(&served, spellings::origin(home)));
+            }
         }
+        spellings::with_encodings(pairs)
     }
-    text
-}
 
-/// Page builders and caches write styles and scripts anywhere in `wp-content`. What people write
-/// is in plugins and themes, and may name a preview on purpose.
-fn is_generated(file: &[u8]) -> bool {
-    path::is_within(file, b"wp-content")
-        && GENERATED_AS.iter().any(|ending| file.ends_with_str(ending))
-        && !is_extension(file)
-        && !path::is_within(file, b"wp-content/mu-plugins")
-}
-
-/// As PHP's `urlencode` has it.
-fn as_parameter(url: &[u8]) -> BString {
-    form_urlencoded::byte_serialize(url).collect::<String>().into()
+    /// What to replace in a file. People write plugins and themes, and may name a preview there
+    /// on purpose, but a branch's folder is never right.
+    fn pairs_in_file(&self, scope: &Scope, file: &[u8], texts: &[&[u8]]) -> Vec<Pair> {
+        let mut traces = Traces { has_folders: false, ..self.traces.clone() };
+        texts.iter().for_each(|text| self.search(text, &mut traces));
+        let folders = &scope.folders;
+        if folders.extension(file).is_some() || path::is_within(file, folders.must_use.as_bytes()) {
+            traces = Traces { has_folders: traces.has_folders, ..Traces::default() };
+        }
+        self.pairs(&traces)
+    }
 }
 
 impl Addresses for PreviewUrls {
     fn replace_in<'r>(&self, rows: &'r [Row]) -> Cow<'r, [Row]> {
         let mut replaced = Cow::Borrowed(rows);
-        for (at, row) in rows.iter().enumerate() {
+        for (at, row) in rows.iter().enumerate().filter(|_| !self.replacements.is_empty()) {
             for (position, text) in row.cells.iter().map(Value::as_text).enumerate() {
                 if let Some(Cow::Owned(new)) = text.map(|it| replace_all(it, &self.replacements)) {
                     replaced.to_mut()[at].cells[position] = Value::Text(new.into());
@@ -139,8 +155,8 @@ impl Addresses for PreviewUrls {
         replaced
     }
 
-    /// Puts main's address in the source's version of a generated file. Two versions that differ
-    /// only in their addresses then count as one, where that spares a conflict.
+    /// Puts the target's address and folder in the source's version of a file. Two versions that
+    /// differ only in those then count as one, where that spares a conflict.
     fn replace_in_file(
         &self,
         attempt: &Attempt<'_>,
@@ -148,42 +164,47 @@ impl Addresses for PreviewUrls {
         versions: &mut PathVersions,
         findings: &mut Findings,
     ) -> Result<()> {
-        let PathVersions { base, source, target, .. } = versions;
-        let Some(home) = self.home.as_ref().filter(|_| attempt.mode != Mode::Undo) else {
+        let (PathVersions { base, source, target, .. }, scope) = (versions, &attempt.trees.scope);
+        let is_media = scope.is_hash_only(file) && !is_text_upload(file);
+        let is_off = self.destination.project.is_empty() || attempt.mode == Mode::Undo;
+        if is_off || source == base || source == target || is_media {
             return Ok(());
+        }
+        let read = |entry: &Option<Entry>| {
+            attempt.trees.read_file(entry.as_ref()).map(|text| text.filter(|it| !it.contains(&0)))
         };
-        if source == base || source == target || !is_generated(file) {
+        let is_disputed = target != base;
+        let other = |entry| if is_disputed { read(entry) } else { Ok(None) };
+        let texts = [other(base)?, read(source)?, other(target)?];
+        let all: Vec<_> = texts.iter().flatten().map(Vec::as_slice).collect();
+        let forth = self.pairs_in_file(scope, file, &all);
+        if forth.is_empty() {
             return Ok(());
         }
-        let read = |entry: &Option<Entry>| attempt.trees.read_file(entry.as_ref());
-        let texts = [read(base)?, read(source)?, read(target)?];
-        let mut previews = self.previews.clone();
-        for text in texts.iter().flatten() {
-            previews.extend(self.hosts.iter().flat_map(|host| served_origins(text, host)));
-        }
-        let forth = replacements(&previews, home);
         let [old, theirs, ours] =
             texts.each_ref().map(|text| Some(replace_all(text.as_ref()?, &forth).into_owned()));
         if let (Some(Entry::File { content, .. }), Some(text)) = (&mut *source, &theirs)
             && theirs != texts[1]
         {
             *content = attempt.trees.put_content(text)?;
-            let why = format!("a preview's address in it is now {home}");
+            let why = "another branch's address or folder in it is now the target's";
             let decision = Decision::new("preview-address", format!("file {file}"), why);
-            findings.decisions.extend((theirs != texts[0]).then_some(decision));
+            findings.decisions.extend((source != target).then_some(decision));
         }
-        if source == base || target == base {
+        if source == base || !is_disputed {
             return Ok(());
         }
         // An upload's earlier bytes are not stored, but putting a preview's address back gives them.
         let is_base = |text: &Vec<u8>| {
-            let was_for = |preview| {
-                let mut back = replacements([preview], home);
-                back.iter_mut().for_each(|pair| pair.reverse());
+            let was_for = |preview: BString| {
+                let Some(home) = &self.destination.home else { return false };
+                let back = spellings::with_encodings(spellings::of_address(home, &preview));
                 let hash = blake3::hash(&replace_all(text, &back));
                 base.as_ref().and_then(Entry::content).is_some_and(|content| hash == content.hash)
             };
-            old.as_ref().map_or_else(|| previews.iter().any(was_for), |old| old == text)
+            let mut previews =
+                forth.iter().map(|[from, _]| from.clone()).filter(|it| it.contains_str("://"));
+            old.as_ref().map_or_else(|| previews.any(was_for), |old| old == text)
         };
         let alike = match [&theirs, &ours].map(|text| text.as_ref().is_some_and(is_base)) {
             [true, _] => Some((base, &*source)),
@@ -197,42 +218,4 @@ impl Addresses for PreviewUrls {
         }
         Ok(())
     }
-}
-
-fn loopback_origin(url: &[u8]) -> Option<&[u8]> {
-    let rest = url.strip_prefix(b"http://").or_else(|| url.strip_prefix(b"https://"))?;
-    let authority = &rest[..rest.find_byteset("/?#").unwrap_or(rest.len())];
-    let host = authority
-        .rsplit_once_str(":")
-        .filter(|(_, port)| port.iter().all(u8::is_ascii_digit))
-        .map_or(authority, |(host, _)| host);
-    let is_loopback =
-        matches!(host, b"localhost" | b"127.0.0.1" | b"[::1]") || host.ends_with(b".localhost");
-    is_loopback.then(|| &url[..url.len() - rest.len() + authority.len()])
-}
-
-/// Every `http://NAME.HOST:PORT` in a text, also with escaped slashes.
-fn served_origins(text: &[u8], host: &Finder<'_>) -> impl Iterator<Item = BString> {
-    let mut from = 0;
-    let finds = std::iter::from_fn(move || {
-        let at = from + host.find(&text[from..])?;
-        from = at + host.needle().len();
-        Some((at, from))
-    });
-    finds.filter_map(move |(at, end)| {
-        let label = text[..at]
-            .iter()
-            .rev()
-            .take_while(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte))
-            .count();
-        let before =
-            text[..at - label].strip_suffix(b"/")?.trim_end_with(|c| c == '/' || c == '\\');
-        let scheme = ["http:", "https:"].into_iter().find(|scheme| before.ends_with_str(scheme))?;
-        let digits = text[end..]
-            .strip_prefix(b":")
-            .map_or(0, |rest| rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
-        let authority = &text[at - label..end + digits + usize::from(digits > 0)];
-        (label == 0 || text[at - 1] == b'.')
-            .then(|| [scheme.as_bytes(), b"//", authority].concat().into())
-    })
 }

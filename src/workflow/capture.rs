@@ -7,13 +7,13 @@ use bstr::BString;
 
 use crate::durable::Batch;
 use crate::error::IoContext;
-use crate::merge::{self, Setting, State};
+use crate::merge::{self, Destination, Setting, State};
 use crate::plan::Side;
 use crate::project::{
     Access, Bands, Branch, DatabaseFile, Growth, MAIN, Project, Record, Restore, Run, Snapshot,
 };
 use crate::sqlite::{Database, Live};
-use crate::tree::{Links, ObjectId, Scan, StatCache, TreeId, Walk, path};
+use crate::tree::{Links, ObjectId, Root, Scan, StatCache, TreeId, Walk, path};
 use crate::wordpress::{Core, home_url, id_ceilings};
 use crate::{Code, Error, Result, verify};
 
@@ -37,12 +37,12 @@ impl Capture {
     /// Also copies the branch's files to `copy_to`. Then `scan` describes the copy.
     pub fn copying(project: &Project, name: &str, copy_to: Option<&Path>) -> Result<Self> {
         let branch = project.branch(name)?;
-        let (head, root) =
-            (project.metadata()?.snapshot(branch.head)?, project.layout.branch(&branch.name));
+        project.refuse_doubt()?;
+        let (head, root) = (project.metadata()?.snapshot(branch.head)?, project.root(&branch.name));
         let live = project
             .live_database(&branch.name)
             .map_err(|error| verify::blame(project, &[&branch.name], error))?;
-        let linked_database = database_link(project, &root, &live)?;
+        let linked_database = database_link(&root, &live)?;
         if let Some(link) = linked_database.iter().find(|link| {
             !head.followed.contains(*link) && !project.trees.scope.linked.contains(link)
         }) && copy_to.is_none()
@@ -55,8 +55,7 @@ impl Capture {
         let links = if copy_to.is_some() { Links::Adopt } else { Links::Known(&head.followed) };
         let cache = StatCache::load(&project.cache_path(&branch.name));
         let mut scan =
-            Walk { trees: &project.trees, root: &root, cache: cache.as_ref(), links, copy_to }
-                .run()?;
+            Walk { copy_to, ..Walk::of(&project.trees, &root, cache.as_ref(), links) }.run()?;
         scan.followed.extend(linked_database);
         let state = State { database, tree: scan.cache.tree, folder: Some(root) };
         Ok(Self { branch, head, recorded, state, scan, live, version })
@@ -128,16 +127,18 @@ pub fn save_cache(project: &Project, branch: &str, cache: &StatCache) {
     }
 }
 
-/// The link through which a branch's database lies outside it, if it does.
-pub fn database_link(project: &Project, root: &Path, live: &Live) -> Result<Option<BString>> {
-    let real_root = root.canonicalize().at("resolve", root)?;
-    if live.path().starts_with(&real_root) {
+/// The link through which a branch's database lies outside it, if it does. One that the site's own
+/// config puts elsewhere needs none.
+pub fn database_link(root: &Root, live: &Live) -> Result<Option<BString>> {
+    let real_root = root.folder.canonicalize().at("resolve", &root.folder)?;
+    let place = root.database.strip_prefix(&root.folder).map(path::from_path);
+    let Some(place) = place.ok().filter(|_| !live.path().starts_with(&real_root)) else {
         return Ok(None);
-    }
-    let is_outside = |prefix: &&[u8]| {
-        path::below(root, prefix).canonicalize().is_ok_and(|real| !real.starts_with(&real_root))
     };
-    Ok(path::prefixes(&project.trees.scope.database).find(is_outside).map(BString::from))
+    let is_outside = |prefix: &&[u8]| {
+        root.path_of(prefix).canonicalize().is_ok_and(|real| !real.starts_with(&real_root))
+    };
+    Ok(path::prefixes(&place).find(is_outside).map(BString::from))
 }
 
 pub fn leads_outside(branch: &str, link: &BString) -> Error {
@@ -150,21 +151,41 @@ pub fn stored_state(project: &Project, id: i64) -> Result<State> {
     Ok(State { database: project.stored_database(&snapshot)?, tree: snapshot.tree, folder: None })
 }
 
-/// Main's address, from its capture if there is one.
-pub fn main_url(project: &Project, captures: &[&Capture]) -> Result<Option<BString>> {
-    match captures.iter().find(|capture| capture.branch.name == MAIN) {
-        Some(main) => home_url(&main.state.database),
-        None => home_url(&stored_state(project, project.branch(MAIN)?.head)?.database),
+/// What other branches' addresses and folders become in `target`. `captures` spare reading a
+/// branch's last snapshot.
+pub fn destination(project: &Project, target: &str, captures: &[&Capture]) -> Result<Destination> {
+    let stored_home = |name: &str| match captures.iter().find(|it| it.branch.name == name) {
+        Some(capture) => home_url(&capture.state.database),
+        None => home_url(&stored_state(project, project.branch(name)?.head)?.database),
+    };
+    // `WP_HOME` overrules the option.
+    let fixed = project.sites.main.runtime().and_then(|runtime| runtime.home.as_deref());
+    let live_homes: Vec<_> =
+        fixed.map(BString::from).into_iter().chain(stored_home(MAIN)?).collect();
+    let own = if target == MAIN { None } else { stored_home(target)? };
+    let home = own.filter(|own| !live_homes.contains(own)).or(live_homes.first().cloned());
+
+    let root = project.root(target);
+    let real = root.folder.canonicalize().unwrap_or(root.folder);
+    let places: Vec<_> = root.mounts.into_iter().chain([(BString::default(), real)]).collect();
+    let mut folders = Vec::new();
+    for other in
+        project.metadata()?.branches()?.iter().filter(|it| it.name != MAIN && it.name != target)
+    {
+        let folder = path::from_path(&project.layout.branch(&other.name));
+        folders.extend(places.iter().map(|(place, own)| {
+            [
+                if place.is_empty() { folder.clone() } else { path::join(&folder, place) },
+                path::from_path(own),
+            ]
+        }));
     }
+    let project = path::from_path(project.layout.root());
+    Ok(Destination { is_main: target == MAIN, home, live_homes, project, folders })
 }
 
-pub fn setting<'a>(project: &'a Project, home: &'a Option<BString>) -> Setting<'a> {
-    Setting {
-        application: &Core,
-        config: &project.config,
-        trees: &project.trees,
-        home: home.as_ref().map(|url| url.as_slice()),
-    }
+pub fn setting<'a>(project: &'a Project, destination: &'a Destination) -> Setting<'a> {
+    Setting { application: &Core, config: &project.config, trees: &project.trees, destination }
 }
 
 /// The records of a push's earlier runs, which the metadata does not have yet.

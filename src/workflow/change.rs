@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use super::capture::{Capture, Recorder, leads_outside};
+use super::safeguards::Safeguards;
 use crate::merge::{Outcome, State};
-use crate::operation::Preparation;
+use crate::operation::{self, Preparation};
 use crate::plan::{Choice, Conflict, Decision, Side, Totals};
 use crate::project::{
     Bands, Branch, BranchChange, Operation, Project, Record, Run, StoredConflict,
@@ -120,16 +121,25 @@ impl Change<'_> {
         for capture in self.source.into_iter().chain([&target]) {
             capture.inform(&mut bands, &target.branch.name)?;
         }
-        let plan = |target: &Capture, is_locked| {
-            let outcome =
-                planner(&target.state, Planning { bands: bands.clone(), choose, is_locked })?;
-            refuse_unsafe_links(project, target, &outcome.plan.files).map(|()| outcome)
+        let mut safeguards = Safeguards::new(project, &self.run, self.source);
+        let mut plan = |target: &Capture, is_locked| {
+            let planning = || Planning { bands: bands.clone(), choose, is_locked };
+            let outcome = planner(&target.state, planning())?;
+            refuse_unsafe_links(project, target, &outcome.plan.files)?;
+            safeguards.judge(outcome, target, &planning())
         };
 
         let (mut outcome, mut plans) = (plan(&target, false)?, 1);
+        let mut has_reached_cache = false;
         loop {
             if let Some(report) = self.without_writing(&outcome)? {
                 return Ok(report);
+            }
+            if self.run.operation == Operation::Merge
+                && !self.options.force
+                && !std::mem::replace(&mut has_reached_cache, true)
+            {
+                operation::refuse_unreachable_cache(project, &self.run.target)?;
             }
             let mut preparation = Preparation::begin(project, &self.run)?;
             match preparation.stage(&target.branch.name, &outcome.plan.files) {
@@ -211,7 +221,11 @@ impl Change<'_> {
             if !dry_run {
                 metadata.close_conflicts(&self.run)?;
             }
-            self.report(MergeStatus::UpToDate, outcome)
+            let mut report = self.report(MergeStatus::UpToDate, outcome);
+            if !dry_run {
+                report.warnings.extend(operation::retry_flushes(self.project)?);
+            }
+            report
         } else if dry_run {
             self.report(MergeStatus::DryRun, outcome)
         } else {
@@ -322,6 +336,14 @@ pub(super) fn refuse_unsafe_links(
         }
         let stays_folder =
             [before, after].iter().all(|entry| entry.as_ref().is_some_and(Entry::is_folder));
+        let root = target.state.folder.as_ref();
+        if let Some(mount) = root.and_then(|root| root.mount_at(path)).filter(|_| !stays_folder) {
+            let message =
+                format!("{path} would be removed, but it is {}, outside the site", mount.display());
+            return Err(
+                Error::failed(Code::UnsafePath, message).hint("put that folder back in the source")
+            );
+        }
         let is_trusted = |link| scope.linked.contains(link) && (link != path || stays_folder);
         if let Some(link) = target
             .scan

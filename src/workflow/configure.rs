@@ -25,7 +25,9 @@ impl NewConfig {
             return Ok(false);
         }
         // Generated settings easily leave out a `database` that `init` was given.
-        if let Some(database) = site.map(|site| site.branch(MAIN).join(&self.config.database))
+        let main =
+            |layout: &Layout| self.config.finder(None).find_or_recall(&layout.branch(MAIN)).0;
+        if let Some(database) = site.map(|layout| main(layout).root.database)
             && !database.exists()
         {
             let message = format!(

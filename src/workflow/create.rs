@@ -1,19 +1,18 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use bstr::ByteSlice;
-
 use super::capture::{Capture, Recorder, Unrecorded, save_cache};
+use super::scratch::{isolate, put_database};
 use super::{BranchInfo, Done, branch_info};
-use crate::durable::{self, Folder, Ownership};
-use crate::error::IoContext;
+use crate::durable;
 use crate::merge::{self, State};
 use crate::operation::{self, Preparation};
 use crate::project::{
     Branch, BranchChange, MAIN, Operation, Project, Record, Run, band_limits, check_branch_name,
 };
+use crate::site::{Site, sandbox};
 use crate::sqlite::{Database, Live, Scratch, witness};
-use crate::tree::{FileChange, StatCache, path};
+use crate::tree::{FileChange, StatCache};
 use crate::wordpress::Core;
 use crate::{Code, Error, Result, verify};
 
@@ -54,10 +53,10 @@ fn copy(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> 
         super::restored::accept(project, &[&from])?;
     }
     let run = metadata.new_run(Operation::Create, Some(&from), name)?;
-    let Birth { preparation, record, cache, mut warnings } =
+    let Birth { preparation, record, cache } =
         prepare(project, run, &from, &Unrecorded::default(), force, &|_| Ok(Vec::new()))?;
     let run = record.run.id;
-    warnings.extend(preparation.create(record)?);
+    let warnings = preparation.create(record)?;
     save_cache(project, name, &cache);
     Ok(Done { run, branch: name.into(), warnings })
 }
@@ -67,7 +66,6 @@ pub(super) struct Birth<'a> {
     pub preparation: Preparation<'a>,
     pub record: Record,
     pub cache: StatCache,
-    pub warnings: Vec<String>,
 }
 
 /// `edits` says how the new branch's files are to differ from those of its parent.
@@ -96,7 +94,10 @@ pub(super) fn prepare<'a>(
     witness::write(&scratch.connection, Some(&preparation.witness))?;
     let tree = project.trees.edit(parent.state.tree, &files)?;
     let state = State { database: scratch.finish()?, tree, folder: None };
-    export_database(project, &state.database, parent.live.path(), &site)?;
+    let original = project.site(from);
+    let copy = sandbox::Copy::of(&original, site.clone(), name, &project.config.sandbox);
+    export_database(project, &state.database, parent.live.path(), &copy.site)?;
+    isolate(project, from, &copy)?;
 
     let mut recorder = Recorder::new(project, Record::of(run.clone()))?.after(earlier);
     // Links out of main are the operator's. A link out of any other branch is not to be trusted.
@@ -123,8 +124,7 @@ pub(super) fn prepare<'a>(
     record.run.changes.files = files.len();
     record.band_tops = bands.tops;
     durable::sync_filesystem(&site)?;
-    let warnings = pinned_paths(&project.layout.branch(from), &site);
-    Ok(Birth { preparation, record: recorder.finish()?, cache: parent.scan.cache, warnings })
+    Ok(Birth { preparation, record: recorder.finish()?, cache: parent.scan.cache })
 }
 
 pub(super) fn refuse_taken_folder(folder: &Path) -> Result<()> {
@@ -135,23 +135,14 @@ pub(super) fn refuse_taken_folder(folder: &Path) -> Result<()> {
         .hint("move it away first"))
 }
 
-/// Writes `database` into a new site, with the owner and mode of `original`, and reads it back.
-/// It is not synced.
+/// Writes `database` into a new site, and reads it back. It is not synced.
 pub(super) fn export_database(
     project: &Project,
     database: &Database,
     original: &Path,
-    site: &Path,
+    copy: &Site,
 ) -> Result<()> {
-    let (folder, name) = path::split(&project.trees.scope.database);
-    let (folder, stat) = (
-        Folder::open(&path::below(site, folder))?,
-        rustix::fs::stat(original).at("inspect", original)?,
-    );
-    let (file, path) = (folder.create_file(name)?, folder.path_of(name));
-    database.image.export(&file, &path)?;
-    Ownership::of(&stat, original).apply(&file, &path)?;
-    drop(file);
+    let path = put_database(database, original, copy)?;
     let written = Live::open(&path, project.config.lock_timeout)?
         .snapshot(&project.pages, Some(&database.image))?;
     if written.image.is_identical_to(&database.image) {
@@ -159,16 +150,4 @@ pub(super) fn export_database(
     } else {
         Err(verify::mismatch("the copy of the database differs from it"))
     }
-}
-
-/// A `wp-config.php` that names the original's folder may make the copy use the original's data.
-pub(super) fn pinned_paths(original: &Path, copy: &Path) -> Vec<String> {
-    let config = std::fs::read(copy.join("wp-config.php")).unwrap_or_default();
-    let is_named =
-        |folder: &std::path::PathBuf| config.contains_str(path::from_path(&folder.join("")));
-    let named =
-        [original.to_owned()].into_iter().chain(original.canonicalize().ok()).find(is_named);
-    Vec::from_iter(named.map(|folder| {
-        format!("wp-config.php names {}, so the copy may still use that site's database or files; make the path relative to __DIR__", folder.display())
-    }))
 }

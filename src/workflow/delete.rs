@@ -1,6 +1,6 @@
 use super::Done;
 use super::base::History;
-use super::capture::{Capture, main_url, setting};
+use super::capture::{Capture, destination, setting};
 use crate::operation::{self, Preparation};
 use crate::project::{BranchChange, MAIN, Operation, Project, Record};
 use crate::tree::path;
@@ -31,7 +31,7 @@ pub fn delete(project: &Project, name: &str, force: bool) -> Result<Done> {
             error.hint(format!("delete it unseen with `forkpress branch delete {name} --force`"))
         };
         let (capture, home) =
-            (Capture::of(project, &name).map_err(unreadable)?, main_url(project, &[])?);
+            (Capture::of(project, &name).map_err(unreadable)?, destination(project, MAIN, &[])?);
         History::load(project, setting(project, &home))?.refuse_unmerged(&capture, "delete")?;
         refuse_own_commits(project, &capture)?;
     }

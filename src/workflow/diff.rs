@@ -3,14 +3,14 @@
 use serde::Serialize;
 
 use super::base::History;
-use super::capture::{Capture, main_url, setting, stored_state};
+use super::capture::{Capture, destination, setting, stored_state};
 use crate::Result;
 use crate::content::SecretColumns;
-use crate::merge::{self, Changes, Mode, State};
+use crate::merge::{self, Changes, Destination, Mode, State};
 use crate::plan::{Action, RowChange, Step};
 use crate::project::{MAIN, Project};
 use crate::sqlite::{Layout, Object, Row};
-use crate::tree::Entry;
+use crate::tree::{Entry, Folders, path};
 use crate::wordpress::{Part, WordPress};
 
 #[derive(Debug, Serialize)]
@@ -60,6 +60,9 @@ pub struct FileDiff {
     pub change: &'static str,
     pub path: String,
     pub folder: bool,
+    /// The plugin, theme, month of uploads or part of WordPress that it is in, and that one's folder.
+    #[serde(skip)]
+    pub bundle: Option<(String, String)>,
     /// Before and after.
     #[serde(skip)]
     pub entries: [Option<Entry>; 2],
@@ -94,7 +97,7 @@ pub(super) struct Comparison {
 
 impl Comparison {
     pub fn of(project: &Project, new: &Capture, other: Option<Capture>) -> Result<Self> {
-        let home = main_url(project, &other.iter().chain([new]).collect::<Vec<_>>())?;
+        let home = destination(project, MAIN, &other.iter().chain([new]).collect::<Vec<_>>())?;
         let (setting, metadata) = (setting(project, &home), project.metadata()?);
         let (old, against) = match other {
             Some(other) => (other.state, other.branch.name),
@@ -114,7 +117,11 @@ impl Comparison {
     }
 
     pub fn wordpress<'a>(&self, project: &'a Project, new: &Capture) -> WordPress<'a> {
-        WordPress::detect(setting(project, &None), Mode::Merge, [&self.old, &new.state, &self.old])
+        WordPress::detect(
+            setting(project, Destination::none()),
+            Mode::Merge,
+            [&self.old, &new.state, &self.old],
+        )
     }
 }
 
@@ -154,6 +161,7 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
         change: verb(change.before.is_some(), change.after.is_some()),
         path: change.path.to_string(),
         folder: change.after.as_ref().or(change.before.as_ref()).is_some_and(Entry::is_folder),
+        bundle: bundle(&project.trees.scope.folders, &change.path),
         entries: [change.before.clone(), change.after.clone()],
     };
     let schema = schema(&changes.step, |table| old.database.schema.table(table).is_some());
@@ -164,6 +172,21 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
         rows,
         files: changes.files.iter().map(file).collect(),
     })
+}
+
+fn bundle(folders: &Folders, file: &[u8]) -> Option<(String, String)> {
+    let text = |path: &[u8]| String::from_utf8_lossy(path).into_owned();
+    if let Some((noun, whole)) = folders.extension(file) {
+        return Some((format!("{noun} {}", text(path::split(whole).1)), text(whole)));
+    }
+    let uploads = folders.uploads.as_bytes();
+    if path::is_within(file, uploads) {
+        let month = path::prefixes(file).nth(path::prefixes(uploads).count() + 1)?;
+        return Some((format!("uploads {}", text(&month[uploads.len() + 1..])), text(month)));
+    }
+    let core = ["wp-admin", "wp-includes"].map(|name| folders.in_wordpress(name));
+    let core = core.iter().find(|core| path::is_within(path::split(file).0, core))?;
+    Some((format!("folder {core}"), text(core)))
 }
 
 fn cells(layout: &Layout, secrets: &SecretColumns, change: &RowChange) -> Vec<CellDiff> {

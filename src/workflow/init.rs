@@ -1,16 +1,19 @@
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Done;
 use super::capture::{Recorder, database_link, save_cache};
-use super::create::{export_database, pinned_paths, refuse_taken_folder};
-use crate::durable::{self, Lock};
+use super::create::{export_database, refuse_taken_folder};
+use super::scratch::isolate;
+use crate::durable::{self, Folder, Lock};
 use crate::error::IoContext;
 use crate::merge::State;
 use crate::operation::{self, Preparation};
 use crate::project::{
     Access, Branch, BranchChange, Config, Layout, MAIN, Operation, Project, Record, beside,
 };
+use crate::site::{Site, sandbox};
 use crate::sqlite::Live;
 use crate::tree::{Links, Walk};
 use crate::verify::{self, Depth};
@@ -18,8 +21,10 @@ use crate::{Code, Error, Result};
 
 #[derive(Debug, Default)]
 pub struct InitOptions {
-    /// A site to copy to `main`. Without one, the `main` that is there is adopted.
+    /// A site to copy to `main`. Without this or `live`, the `main` that is there is adopted.
     pub from: Option<PathBuf>,
+    /// A site to link to as `main`.
+    pub live: Option<PathBuf>,
     /// The database's path in the site, if it is not the usual one.
     pub database: Option<PathBuf>,
 }
@@ -44,17 +49,28 @@ pub fn init(root: &Path, options: &InitOptions) -> Result<Done> {
         return Err(already_a_project(root));
     }
     let had_config = layout.config().exists() && !layout.unfinished_mark().exists();
+    let main = layout.branch(MAIN);
+    let link = options.live.as_ref().filter(|_| main.symlink_metadata().is_err());
     let build = || {
         durable::make_private(layout.state())?;
         start_over(&layout)?;
         new_config.iter().try_for_each(|text| {
             durable::write(&layout.config(), text.as_bytes(), durable::PRIVATE)
         })?;
-        populate(&Project::create(layout.clone(), config, lock)?, &site, options.from.is_some())
+        let site = match options.from {
+            Some(_) => site,
+            None => {
+                let target = link.map(|site| site.components().collect::<PathBuf>());
+                target.iter().try_for_each(|target| durable::create_symlink(target, &main))?;
+                config.finder(Some(&layout.site_facts())).find(&main)?
+            }
+        };
+        populate(&Project::create(layout.clone(), config, site, lock)?, options.from.is_some())
     };
     build().inspect_err(|error| {
         // Failing that, the mark keeps what is left from counting, and the next `init` clears it.
         if error.kind != crate::ErrorKind::Pending && start_over(&layout).is_ok() {
+            let _ = link.filter(|_| main.is_symlink()).map(|_| durable::remove(&main));
             let _ = durable::remove(&if is_new {
                 layout.state().into()
             } else {
@@ -96,9 +112,9 @@ fn configure(layout: &Layout, options: &InitOptions) -> Result<(Config, Option<S
     Ok((Config::parse(text.as_bytes())?, Some(text)))
 }
 
-/// The folder to read the site from.
-fn check_site(layout: &Layout, config: &Config, options: &InitOptions) -> Result<PathBuf> {
-    let site = options.from.clone().unwrap_or_else(|| layout.branch(MAIN));
+fn check_site(layout: &Layout, config: &Config, options: &InitOptions) -> Result<Site> {
+    let main = layout.branch(MAIN);
+    let site = options.from.as_ref().or(options.live.as_ref()).unwrap_or(&main);
     let is_docroot = |folder: &Path| {
         folder.join("wp-load.php").exists() || folder.join(&config.database).exists()
     };
@@ -113,24 +129,39 @@ fn check_site(layout: &Layout, config: &Config, options: &InitOptions) -> Result
             docroot.display()
         );
         return Err(Error::failed(Code::InsideDocroot, message)
-            .hint("run `forkpress init --from SITE` in a folder outside it; or link the site there as `main`, and run `forkpress init`"));
+            .hint("run `forkpress init --live SITE` or `--from SITE` in a folder outside it"));
     }
     if !site.is_dir() {
         return Err(Error::failed(
             Code::NotFound,
             format!("there is no site at {}", site.display()),
         )
-        .hint("name one with `--from SITE`, or put the site or a link to it at `main`"));
+        .hint("name its folder on this machine with `--live SITE` or `--from SITE`"));
     }
-    if options.from.is_some() {
-        refuse_taken_folder(&layout.branch(MAIN))?;
+    // An earlier try may have left the link.
+    if options.from.is_some() || main.canonicalize().ok() != real {
+        refuse_taken_folder(&main)?;
     }
-    match Live::open(&site.join(&config.database), config.lock_timeout) {
-        Err(error) if error.code == Code::DatabaseMissing => Err(error.hint(
+    let site = config.finder(None).find(site)?;
+    let live = Live::open(&site.root.database, config.lock_timeout).map_err(|error| match error.code {
+        Code::DatabaseMissing => error.hint(
             "if it is elsewhere in the site, pass `--database PATH`. A site on MySQL must move to the SQLite Database Integration plugin first",
-        )),
-        opened => opened.map(|_| site),
+        ),
+        _ => error,
+    })?;
+    let is_writable = !live.connection().is_readonly("main")?
+        && Folder::open(live.path().parent().unwrap_or(live.path()))?.is_writable();
+    if options.from.is_none() && !is_writable {
+        let owner = live.path().metadata().at("inspect", live.path())?.uid();
+        let message = format!(
+            "{} belongs to user {owner}, and this user may not write to it and its folder",
+            live.path().display()
+        );
+        return Err(
+            Error::failed(Code::WrongOwner, message).hint("run forkpress as that user, or as root")
+        );
     }
+    Ok(site)
 }
 
 /// Marks the project as unfinished, and clears all that an earlier `init` may have made.
@@ -145,18 +176,20 @@ fn start_over(layout: &Layout) -> Result<()> {
         layout.operations(),
         layout.history(),
         layout.branch_list(),
+        layout.site_facts(),
     ];
     metadata.iter().chain(&stores).try_for_each(|path| durable::remove(path))
 }
 
-fn populate(project: &Project, site: &Path, copy: bool) -> Result<Done> {
-    let source = copy.then(|| site.file_name().unwrap_or_default().to_string_lossy());
+fn populate(project: &Project, copy: bool) -> Result<Done> {
+    let site = &project.sites.main;
+    let source = copy.then(|| site.root.folder.file_name().unwrap_or_default().to_string_lossy());
     let run = project.metadata()?.new_run(Operation::Init, source.as_deref(), MAIN)?;
     let preparation = Preparation::begin(project, &run)?;
     let copy_to = copy.then(|| preparation.new_site());
     copy_to.iter().try_for_each(|folder| durable::create_private_dir(folder))?;
 
-    let live = Live::open(&site.join(&project.config.database), project.config.lock_timeout)?;
+    let live = project.live_database(MAIN)?;
     let database = live.snapshot(&project.pages, None)?;
     // Only pages that change are parsed later, so this is the one look at all of them.
     let image = &database.image;
@@ -166,11 +199,8 @@ fn populate(project: &Project, site: &Path, copy: bool) -> Result<Done> {
         problems => problems,
     };
     let walk = Walk {
-        trees: &project.trees,
-        root: site,
-        cache: None,
-        links: Links::Adopt,
         copy_to: copy_to.as_deref(),
+        ..Walk::of(&project.trees, &site.root, None, Links::Adopt)
     };
     let (problems, scan) = rayon::join(examine, || walk.run());
     let problems = problems.map_err(|error| error.about(live.path().display()))?;
@@ -180,13 +210,13 @@ fn populate(project: &Project, site: &Path, copy: bool) -> Result<Done> {
         );
     }
     let mut scan = scan?;
-    let mut warnings = Vec::new();
-    if let Some(folder) = &copy_to {
-        export_database(project, &database, live.path(), folder)?;
-        warnings = pinned_paths(&std::path::absolute(site).at("resolve", site)?, folder);
+    if let Some(folder) = copy_to {
+        let copy = sandbox::Copy::of(site, folder, MAIN, &project.config.sandbox);
+        export_database(project, &database, live.path(), &copy.site)?;
+        isolate(project, MAIN, &copy)?;
         scan.followed = BTreeSet::new();
     } else {
-        scan.followed.extend(database_link(project, site, &live)?);
+        scan.followed.extend(database_link(&site.root, &live)?);
     }
 
     let mut recorder = Recorder::new(project, Record::of(run.clone()))?;
@@ -212,7 +242,7 @@ fn populate(project: &Project, site: &Path, copy: bool) -> Result<Done> {
     recorder.record.run.after = Some(head);
     recorder.record.branches.push(BranchChange { before: None, after: Some(main) });
     durable::sync_filesystem(project.layout.state())?;
-    warnings.extend(preparation.create(recorder.finish()?)?);
+    let warnings = preparation.create(recorder.finish()?)?;
     save_cache(project, MAIN, &scan.cache);
     Ok(Done { run: run.id, branch: MAIN.into(), warnings })
 }

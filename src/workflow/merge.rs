@@ -2,7 +2,7 @@ use std::cell::RefCell;
 use std::os::unix::fs::MetadataExt;
 
 use super::base::History;
-use super::capture::{Capture, main_url, setting};
+use super::capture::{Capture, destination, setting};
 use super::change::{Change, MergeOptions, MergeReport};
 use super::changeset;
 use super::hooks::Validation;
@@ -27,7 +27,7 @@ pub fn merge(
     let [source, target] = capture_both(project, [source, target])?;
     source.refuse_restored(project, options.force)?;
     target.refuse_restored(project, options.force)?;
-    let home = main_url(project, &[&source, &target])?;
+    let home = destination(project, &target.branch.name, &[&source, &target])?;
     let setting = setting(project, &home);
     let history = History::load(project, setting)?;
     let base = history.base(&[source.branch.head], &[target.branch.head])?;

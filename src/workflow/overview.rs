@@ -29,7 +29,8 @@ pub struct BranchInfo {
 pub fn open_for_reading(layout: Layout) -> Result<Project> {
     let project = Project::open(layout.clone(), Access::Read)?;
     let has_leftovers = !durable::list(&layout.operations())?.is_empty()
-        || operation::is_stale(&project).unwrap_or(false);
+        || operation::is_stale(&project).unwrap_or(false)
+        || operation::has_outdated_sandbox(&project).unwrap_or(false);
     if !has_leftovers || Lock::exclusive(&layout.project_lock(), Duration::ZERO).is_err() {
         return Ok(project);
     }

@@ -1,6 +1,6 @@
 use super::Done;
 use super::base::History;
-use super::capture::{main_url, setting};
+use super::capture::{destination, setting};
 use super::change::{Change, MergeOptions};
 use super::merge::capture_both;
 use crate::merge::{Mode, Request};
@@ -16,7 +16,7 @@ pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<D
     }
     let [source, target] = capture_both(project, [from, name])?;
     source.refuse_restored(project, force)?;
-    let home = main_url(project, &[&source, &target])?;
+    let home = destination(project, &target.branch.name, &[&source, &target])?;
     let setting = setting(project, &home);
     if !force && target.branch.name == MAIN {
         return Err(Error::failed(

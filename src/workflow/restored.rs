@@ -1,6 +1,6 @@
 //! What `--force` does about a database that was restored: it counts as current from then on.
 
-use super::capture::{Capture, main_url, setting};
+use super::capture::{Capture, destination, setting};
 use super::change::{Change, MergeOptions};
 use crate::Result;
 use crate::merge::{Mode, Request};
@@ -15,7 +15,7 @@ pub(super) fn accept(project: &Project, branches: &[&str]) -> Result<()> {
         if capture.restore(project)?.is_none() {
             continue;
         }
-        let home = main_url(project, &[&capture])?;
+        let home = destination(project, crate::project::MAIN, &[&capture])?;
         let run = project.metadata()?.new_run(Operation::Repair, None, &capture.branch.name)?;
         let change = Change { project, run, options: MergeOptions::default(), source: None };
         change.carry_out(capture, &|now, planning| {

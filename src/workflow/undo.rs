@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::base::History;
-use super::capture::{Capture, main_url, setting, stored_state};
+use super::capture::{Capture, destination, setting, stored_state};
 use super::change::{Change, MergeOptions, MergeReport};
 use crate::merge::{self, Fate, Mode, Outcome, Renamed, Request, State};
 use crate::plan::{Alias, Name, Side, Sides};
@@ -27,7 +27,7 @@ pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Resul
             &format!("{} has been reset or made anew since", merge.target),
         ));
     }
-    let home = main_url(project, &[&target])?;
+    let home = destination(project, &target.branch.name, &[&target])?;
     let setting = setting(project, &home);
     let history = History::load(project, setting)?;
     let mut earlier = history.renamed_since(after, target.branch.head)?;

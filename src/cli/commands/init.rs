@@ -14,7 +14,10 @@ pub struct Args {
     /// The site to copy to `main`
     #[arg(long, value_name = "SITE")]
     from: Option<PathBuf>,
-    /// The database's path inside the site [default: wp-content/database/.ht.sqlite]
+    /// The live site that `main` is to be, so that merges change it
+    #[arg(long, value_name = "SITE", conflicts_with = "from")]
+    live: Option<PathBuf>,
+    /// The database's path inside the site, if the site's own config does not say
     #[arg(long, value_name = "PATH")]
     database: Option<PathBuf>,
 }
@@ -25,8 +28,8 @@ impl Args {
         let root = &context.directory;
         let layout = Layout::new(root);
         become_owner_if_root(if layout.state().exists() { layout.state() } else { root })?;
-        let options =
-            InitOptions { from: self.from.map(|site| root.join(site)), database: self.database };
+        let [from, live] = [self.from, self.live].map(|site| site.map(|site| root.join(site)));
+        let options = InitOptions { from, live, database: self.database };
         let done = workflow::init(root, &options)?;
         let path = layout.branch(MAIN);
         let mut text = Text::of(format_args!("Made a project with main at {}", path.display()));

@@ -8,6 +8,8 @@ mod completions;
 mod config_check;
 mod config_install;
 mod demo;
+mod doctor;
+mod flush;
 mod gc;
 mod init;
 mod integrity;
@@ -26,10 +28,12 @@ use super::{Context, Report};
 pub enum Command {
     /// Branch, edit, crash, recover and merge a small site, before your eyes
     Demo(demo::Args),
-    /// Make a project here, from a copy of a site or from the `main` folder that is already here
+    /// Make a project here, for a live site or for a copy of one
     Init(init::Args),
     /// Show the branches, anything that needs attention, and who is working on what
     Status(status::Args),
+    /// Show where the site keeps its things, its caches, and what needs doing
+    Doctor(doctor::Args),
     /// Create, compare, merge and review branches
     Branch(Group<branch::Command>),
     /// The same as `branch merge`
@@ -42,6 +46,8 @@ pub enum Command {
     Log(branch::history::Args),
     /// The same as `branch recover-crash`
     RecoverCrash(branch::recover_crash::Args),
+    /// Empty a site's object cache and page caches, and do any flush that is due
+    Flush(flush::Args),
     /// Find damage, and repair it
     Integrity(Group<integrity::Command>),
     /// Free the space of snapshots that no merge, undo or recovery can need
@@ -87,6 +93,8 @@ impl Command {
             Self::Log(args) => args.run(context),
             Self::RecoverCrash(args) => args.run(context),
             Self::Integrity(group) => group.command.run(context),
+            Self::Doctor(args) => args.run(context),
+            Self::Flush(args) => args.run(context),
             Self::Gc(args) => args.run(context),
             Self::Serve(args) => args.run(context),
             Self::Ledger(command) => command.run(context),

@@ -1,6 +1,6 @@
 use forkpress::Result;
 use forkpress::ledger::Status;
-use forkpress::operation::{self, Pending};
+use forkpress::operation::{self, DueFlush, Pending};
 use forkpress::project::Project;
 use forkpress::workflow::{self, BranchInfo};
 use serde::Serialize;
@@ -29,6 +29,7 @@ struct Site {
     branches: Vec<BranchInfo>,
     pending: Vec<Pending>,
     merge_conflicts: usize,
+    flushes_due: Vec<DueFlush>,
 }
 
 impl Args {
@@ -49,6 +50,7 @@ fn site(project: &Project, text: &mut Text) -> Result<Site> {
         branches: workflow::branches(project)?,
         pending: operation::pending(project)?,
         merge_conflicts: project.metadata()?.open_conflicts()?.len(),
+        flushes_due: operation::due_flushes(project)?,
     };
     branch::list::table(text, &site.branches);
     if !site.pending.is_empty() {
@@ -62,6 +64,13 @@ fn site(project: &Project, text: &mut Text) -> Result<Site> {
         let conflicts = count(site.merge_conflicts, "open merge conflict");
         text.line("")
             .styled(NOTICE, format_args!("{conflicts}; see `forkpress branch conflicts`."));
+    }
+    for due in &site.flushes_due {
+        text.line("")
+            .styled(NOTICE, format_args!("Visitors may see old pages, as {}.", due.warning()));
+    }
+    if let Some(doubt) = &project.sites.doubt {
+        text.line("").styled(NOTICE, format_args!("{doubt}; see `forkpress doctor`."));
     }
     text.line("");
     Ok(site)

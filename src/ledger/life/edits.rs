@@ -9,10 +9,10 @@ use git2::Repository;
 use jiff::Timestamp;
 
 use super::later;
-use crate::project::Config;
 use crate::project::beside;
 use crate::sqlite::Live;
 use crate::sqlite::sql::quote;
+use crate::tree::{Root, Scope, path};
 use crate::{Result, clock};
 
 /// A time further ahead than this came from an archive or a wrong clock, and would keep its
@@ -21,16 +21,16 @@ const CLOCK_SKEW: Duration = Duration::from_secs(60);
 const DATABASE_PATIENCE: Duration = Duration::from_millis(250);
 
 /// A post that was saved more than `silence` ago may be missed.
-pub fn last_edit_in_branch(root: &Path, config: &Config, silence: Duration) -> Option<Timestamp> {
-    let database = root.join(&config.database);
+pub fn last_edit_in_branch(root: &Root, scope: &Scope, silence: Duration) -> Option<Timestamp> {
+    let database = &root.database;
     let is_fresh = |suffix| {
-        let written = beside(&database, suffix).metadata().ok().as_ref().and_then(modified);
+        let written = beside(database, suffix).metadata().ok().as_ref().and_then(modified);
         written.is_some_and(|time| later(time, silence) >= clock::now())
     };
-    let post = (is_fresh("") || is_fresh("-wal")).then(|| last_post_edit(&database));
+    let post = (is_fresh("") || is_fresh("-wal")).then(|| last_post_edit(database));
     let post =
         post.transpose().inspect_err(|error| tracing::warn!(%error, "cannot look for edits"));
-    last_file_edit(root, config).max(post.ok().flatten().flatten())
+    last_file_edit(root, scope).max(post.ok().flatten().flatten())
 }
 
 /// Leaves out the posts that WordPress makes by itself. Writing in one of those adds a revision.
@@ -54,25 +54,20 @@ fn last_post_edit(database: &Path) -> Result<Option<Timestamp>> {
     Ok(newest.and_then(|second| Timestamp::from_second(second).ok()))
 }
 
-/// Leaves out what a visitor's request writes: the database, caches and logs.
-fn last_file_edit(root: &Path, config: &Config) -> Option<Timestamp> {
-    let database = root.join(&config.database);
-    let folder = database.parent()?;
-    let mut ignored: Vec<_> = config.environment.files.iter().map(|file| root.join(file)).collect();
-    ignored.push(root.join("wp-content/cache"));
-    let is_shared = folder == root || folder == root.join("wp-content");
-    let database_files = database.as_os_str().as_encoded_bytes();
-    newest(root, |path| {
-        if ignored.iter().any(|ignored| ignored == path)
-            || path.as_os_str().as_encoded_bytes().starts_with(database_files)
+/// Leaves out what a visitor's request or forkpress writes: the database, caches, logs and the sandbox.
+fn last_file_edit(root: &Root, scope: &Scope) -> Option<Timestamp> {
+    let database = root.database.as_os_str().as_encoded_bytes();
+    newest(&root.folder, |path| {
+        let place = path::from_path(path.strip_prefix(&root.folder).unwrap_or(path));
+        let is_repository = path.components().any(|part| part.as_os_str() == ".git");
+        if scope.is_private(&place) && !is_repository
+            || path.as_os_str().as_encoded_bytes().starts_with(database)
         {
             Visit::Skip
-        } else if path != folder {
-            Visit::Count
-        } else if is_shared {
+        } else if Some(path) == root.database.parent() {
             Visit::ContentsOnly
         } else {
-            Visit::Skip
+            Visit::Count
         }
     })
 }

@@ -6,7 +6,7 @@ mod keep_alive;
 mod presence;
 mod wake;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ pub(super) use wake::awake_since;
 use super::home::MAIN_WORKTREE;
 use super::intents::{OPEN, Work};
 use super::{Agent, Ledger};
+use crate::project::Sites;
 use crate::{Result, clock};
 
 /// Gathers signs of life. It remembers each agent's last edit: ask once before taking the write
@@ -32,6 +33,7 @@ pub(super) struct Liveness<'a> {
     pub threshold: Threshold,
     running: RefCell<HashSet<String>>,
     last_edits: RefCell<HashMap<String, Option<Timestamp>>>,
+    sites: OnceCell<Sites>,
 }
 
 impl Ledger {
@@ -48,7 +50,13 @@ impl Ledger {
 
     pub(super) fn liveness_under(&self, threshold: Threshold) -> Result<Liveness<'_>> {
         let running = RefCell::new(presence::running_agents(&self.home)?);
-        Ok(Liveness { ledger: self, threshold, running, last_edits: RefCell::default() })
+        Ok(Liveness {
+            ledger: self,
+            threshold,
+            running,
+            last_edits: RefCell::default(),
+            sites: OnceCell::new(),
+        })
     }
 
     pub(super) fn stale_after(&self) -> Duration {
@@ -85,11 +93,10 @@ impl Liveness<'_> {
         let newest = match home.layout() {
             Some(layout) => (self.own_branches(agent_id)?.iter())
                 .filter_map(|name| {
-                    edits::last_edit_in_branch(
-                        &layout.branch(name),
-                        &home.config,
-                        self.threshold.silence,
-                    )
+                    let sites = self.sites.get_or_init(|| Sites::find(layout, &home.config));
+                    let site = sites.of(layout, &home.config, name);
+                    let scope = home.config.scope(&sites.main);
+                    edits::last_edit_in_branch(&site.root, &scope, self.threshold.silence)
                 })
                 .max(),
             None => (self.own_worktree(agent_id)?.and_then(|name| home.worktree(&name)))

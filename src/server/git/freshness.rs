@@ -63,7 +63,7 @@ impl Freshness {
             let (root, links) =
                 (root_of(layout, &name), project.metadata()?.snapshot(head)?.followed);
             let is_watched =
-                self.watcher.watch(&name, &layout.branch(&name), &project.trees.scope, &links);
+                self.watcher.watch(&name, &project.root(&name), &project.trees.scope, &links);
             let is_quiet = no_commit_is_under_way(&project, &name);
             match push::commit_edits(&project, &mut mirror, &name, files_only) {
                 Ok(has_all) if is_watched => {

@@ -10,7 +10,7 @@ use bstr::BString;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use crate::tree::{Scope, path};
+use crate::tree::{Root, Scope, path};
 
 const EVENTS: WatchFlags = WatchFlags::MODIFY
     .union(WatchFlags::ATTRIB)
@@ -57,7 +57,7 @@ impl Watcher {
     pub fn watch(
         &mut self,
         branch: &str,
-        root: &Path,
+        root: &Root,
         scope: &Scope,
         links: &BTreeSet<BString>,
     ) -> bool {
@@ -70,13 +70,13 @@ impl Watcher {
     fn try_watch(
         &mut self,
         branch: &str,
-        root: &Path,
+        root: &Root,
         scope: &Scope,
         links: &BTreeSet<BString>,
     ) -> std::io::Result<()> {
         let queue = self.queue.as_ref().ok_or(Errno::NOSYS)?;
-        let database = path::below(root, &scope.database).canonicalize()?;
-        let database_folder = database.parent().unwrap_or(root);
+        let database = root.database.canonicalize()?;
+        let database_folder = database.parent().unwrap_or(&root.folder);
         let mut add = |place: &Path, database| {
             let watches =
                 self.watches.entry(inotify::add_watch(queue, place, EVENTS)?).or_default();
@@ -88,8 +88,10 @@ impl Watcher {
         };
         add(database_folder, database.file_name().map(|name| path::from_path(name.as_ref())))?;
         let mut waiting = vec![(BString::default(), true)];
+        let mounts = root.mounts.iter().filter(|(place, _)| !scope.is_hash_only(place));
+        waiting.extend(mounts.map(|(place, _)| (place.clone(), true)));
         while let Some((folder, may_be_mount)) = waiting.pop() {
-            let place = path::below(root, &folder);
+            let place = root.path_of(&folder);
             let place = place.components().as_path();
             if may_be_mount
                 && SHARED_FILESYSTEMS.contains(&(rustix::fs::statfs(place)?.f_type as u32))
@@ -107,6 +109,7 @@ impl Watcher {
                 let is_followed =
                     kind.is_symlink() && (links.contains(&path) || scope.linked.contains(&path));
                 if (kind.is_dir() || is_followed)
+                    && root.mount_at(&path).is_none()
                     && !scope.is_private(&path)
                     && !scope.is_hash_only(&path)
                 {

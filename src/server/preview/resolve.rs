@@ -45,7 +45,14 @@ impl<'a> Docroot<'a> {
             Error::failed(Code::NotFound, format!("there is no branch called {label}"))
                 .hint("see `forkpress branch list`")
         })?;
-        Ok(Self { server, scope: server.config.scope(), branch: branch.into(), root })
+        Ok(Self {
+            server,
+            scope: server
+                .config
+                .scope(&crate::project::Sites::find(&server.layout, &server.config).main),
+            branch: branch.into(),
+            root,
+        })
     }
 
     pub fn resolve(&self, url_path: &str) -> Result<Target> {

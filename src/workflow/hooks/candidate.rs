@@ -4,16 +4,16 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 
+use super::super::scratch;
 use super::Environment;
-use crate::durable::{self, Folder, Ownership};
 use crate::merge::State;
-use crate::operation::write_file;
 use crate::project::Project;
+use crate::site::{Site, sandbox};
 use crate::sqlite::{Database, Live};
-use crate::tree::{Entry, FileChange, Links, StatCache, TreeId, Walk, path};
-use crate::{Code, Error, Result};
+use crate::tree::{Entry, FileChange, Links, Portion, Root, StatCache, Walk, path};
+use crate::{Code, Error, Result, durable, wordpress};
 
 const RESULT: &str = "candidate";
 const BEFORE: &str = "target-before";
@@ -22,6 +22,9 @@ const BEFORE: &str = "target-before";
 pub struct Candidate<'a> {
     project: &'a Project,
     folder: PathBuf,
+    original: Site,
+    /// The uploads that have only their size, and not their bytes.
+    placeholders: Vec<BString>,
     cache: Option<StatCache>,
     /// As last seen, so that only pages that differ are stored.
     database: Database,
@@ -38,22 +41,32 @@ impl<'a> Candidate<'a> {
     ) -> Result<Self> {
         let folder = project.layout.candidates().join(format!("{:016x}", crate::random_id()?));
         let database = result.database.clone();
+        let original = project.site(target);
+        let (placeholders, environment) = Default::default();
         let mut candidate =
-            Self { project, folder, cache: None, database, environment: Vec::new() };
+            Self { project, folder, original, placeholders, cache: None, database, environment };
         let (trees, root) = (&project.trees, candidate.root());
         durable::create_private_dir(&root)?;
         let cache = StatCache::load(&project.cache_path(target));
-        let copy = Walk {
-            trees,
-            root: &project.layout.branch(target),
-            cache: cache.as_ref(),
-            links: Links::Adopt,
-            copy_to: Some(&root),
+        let portion = |file: &[u8]| {
+            let is_media = trees.scope.is_hash_only(file) && !wordpress::is_text_upload(file);
+            if is_media { Portion::Placeholder } else { Portion::Whole }
         };
-        let copied = copy.run()?.cache;
+        let walk = Walk::of(trees, &candidate.original.root, cache.as_ref(), Links::Adopt);
+        let copied = Walk { copy_to: Some(&root), portion: &portion, ..walk }.run()?.cache;
+        let copy =
+            sandbox::Copy::of(&candidate.original, root.clone(), target, &project.config.sandbox);
+        copy.install()?;
         let entries = trees.diff(None, Some(copied.tree))?;
 
-        // Media is copied once. The three sites that are only for reading share their other files too.
+        let is_untouched = |file: &&FileChange| {
+            file.after.as_ref().and_then(Entry::content).is_some()
+                && trees.entry(result.tree, &file.path).is_ok_and(|kept| kept == file.after)
+        };
+        let media = entries.iter().filter(|file| portion(&file.path) == Portion::Placeholder);
+        candidate.placeholders = media.filter(is_untouched).map(|file| file.path.clone()).collect();
+
+        // All four sites share the uploads. The three that are only for reading share their other files too.
         let before_root = candidate.before();
         let views = [
             (["TARGET_BEFORE_ROOT", "TARGET_BEFORE_DB"], BEFORE, before),
@@ -69,14 +82,15 @@ impl<'a> Candidate<'a> {
         for (variables, name, state) in views {
             let site = candidate.folder.join(name);
             // Media that only an old state had is gone for good.
-            if !candidate.patch(&site, copied.tree, state)? && name == RESULT {
+            let changes = trees.diff(Some(copied.tree), Some(state.tree))?;
+            if !scratch::edit(trees, &site, changes, state.folder.as_ref())? && name == RESULT {
                 return Err(Error::failed(
                     Code::StateRace,
                     "a file changed while it was being copied for the validators",
                 )
                 .hint("try again"));
             }
-            let file = site.join(&project.config.database);
+            let file = site.join(&candidate.original.plan.database);
             durable::create_dirs(file.parent().unwrap_or(&site))?;
             state.database.image.export(&durable::create_new(&file)?, &file)?;
             candidate.environment.extend(variables.into_iter().zip([site.into(), file.into()]));
@@ -111,56 +125,27 @@ impl<'a> Candidate<'a> {
         )
     }
 
-    /// Makes a copy of the tree `from` into `state`'s. False if some bytes are nowhere to be had.
-    fn patch(&self, site: &Path, from: TreeId, state: &State) -> Result<bool> {
-        let (trees, mut is_whole) = (&self.project.trees, true);
-        let mut changes = trees.diff(Some(from), Some(state.tree))?;
-        // A link that leads out would lead to something live, so the copy of what is behind it stays.
-        let leads_out = |change: &&FileChange| matches!(&change.after, Some(Entry::Link { target }) if !trees.scope.is_safe_link(&change.path, target));
-        let links: Vec<_> =
-            changes.iter().filter(leads_out).map(|link| link.path.clone()).collect();
-        changes.retain(|change| !links.iter().any(|link| path::is_within(&change.path, link)));
-        let stays = |change: &FileChange| {
-            [&change.before, &change.after]
-                .iter()
-                .all(|entry| entry.as_ref().is_some_and(Entry::is_folder))
-        };
-        // From the inside out, so that no path is removed through a link that replaced a folder.
-        for change in
-            changes.iter().rev().filter(|change| change.before.is_some() && !stays(change))
-        {
-            durable::remove(&path::below(site, &change.path))?;
-        }
-        for change in changes.iter().filter(|change| !stays(change)) {
-            let Some(entry) = &change.after else { continue };
-            let (folder, name) = path::split(&change.path);
-            let folder = Folder::open(&path::below(site, folder))?;
-            let owner = Ownership::of(&folder.own_stat()?, folder.path());
-            folder.set_ownership(&owner.with_mode(folder.own_stat()?.st_mode & 0o7777 | 0o700))?;
-            match entry {
-                Entry::Folder { mode } => {
-                    folder.create_folder(name)?.set_ownership(&owner.with_mode(*mode))?;
-                }
-                Entry::Link { target } => folder.create_link(name, target)?,
-                Entry::File { mode, content } => {
-                    if let Some(origin) = &state.folder {
-                        trees.note_location(content, path::below(origin, &change.path));
-                    }
-                    is_whole &= write_file(trees, &folder, name, content, &owner.with_mode(*mode))?;
-                }
+    /// Gives the placeholders their bytes, since a driver's edits are published: one that moved a
+    /// placeholder would publish an empty picture.
+    pub fn fetch_media(&mut self) -> Result<()> {
+        for file in std::mem::take(&mut self.placeholders) {
+            let copy = path::below(&self.root(), &file);
+            if copy.symlink_metadata().is_ok_and(|it| it.is_file()) {
+                durable::remove(&copy)?;
+                durable::copy_unsynced(&self.original.path_of(&file), &copy)?;
             }
         }
-        Ok(is_whole)
+        Ok(())
     }
 
     /// The candidate as it is now.
     pub fn read(&mut self) -> Result<State> {
-        let (project, root) = (self.project, self.root());
-        let live = Live::open(&root.join(&project.config.database), project.config.lock_timeout)?;
+        let (project, root) =
+            (self.project, Root::whole(self.root(), self.original.plan.database.as_bytes()));
+        let live = Live::open(&root.database, project.config.lock_timeout)?;
         self.database = live.snapshot(&project.pages, Some(&self.database.image))?;
         let (links, cache) = (Links::Known(&BTreeSet::new()), self.cache.as_ref());
-        let scan =
-            Walk { trees: &project.trees, root: &root, cache, links, copy_to: None }.run()?;
+        let scan = Walk::of(&project.trees, &root, cache, links).run()?;
         let tree = self.cache.insert(scan.cache).tree;
         Ok(State { database: self.database.clone(), tree, folder: Some(root) })
     }

@@ -13,8 +13,6 @@ use crate::{Result, durable};
 
 const VALIDATOR: &str = "forkpress-merge-validator.php";
 const DRIVER: &str = "forkpress-merge-driver.php";
-const PLUGINS: &str = "wp-content/plugins";
-const MUST_USE: &str = "wp-content/mu-plugins";
 
 #[derive(Clone)]
 pub struct Program {
@@ -51,6 +49,7 @@ pub fn find(
     target: &State,
     result: &State,
 ) -> Result<Vec<Validator>> {
+    let (folders, root) = (&project.trees.scope.folders, project.root(name));
     let mut paths = std::collections::BTreeSet::<BString>::new();
     for plugin in [target, result].map(|state| wordpress::active_plugins(&state.database)) {
         paths.extend(plugin?.iter().map(|plugin| {
@@ -59,23 +58,22 @@ pub fn find(
                 None => (plugin.strip_suffix(b".php").unwrap_or(plugin), "."),
             };
             path::join(
-                PLUGINS.as_bytes(),
+                folders.plugins.as_bytes(),
                 &bstr::concat([stem, joint.as_bytes(), VALIDATOR.as_bytes()]),
             )
         }));
     }
-    let must_use = project.layout.branch(name).join(MUST_USE);
+    let must_use = root.path_of(folders.must_use.as_bytes());
     for entry in if must_use.is_dir() { durable::list(&must_use)? } else { Vec::new() } {
         let name = path::from_path(entry.file_name().unwrap_or_default().as_ref());
         let is_validator = name == VALIDATOR || name.ends_with_str(format!(".{VALIDATOR}"));
-        let entry = path::join(MUST_USE.as_bytes(), &name);
+        let entry = path::join(folders.must_use.as_bytes(), &name);
         paths.insert(if is_validator { entry } else { path::join(&entry, VALIDATOR.as_bytes()) });
     }
 
-    let root = project.layout.branch(name);
     let program = |path: &[u8]| {
         let is_inside = path.split_str("/").all(|part| part != b"..");
-        (is_inside && path::below(&root, path).is_file())
+        (is_inside && root.path_of(path).is_file())
             .then(|| Program { name: path::below(Path::new(""), path), in_site: true })
     };
     let found = paths.iter().filter_map(|path| {

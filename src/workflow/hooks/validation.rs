@@ -226,6 +226,7 @@ impl<'a> Validation<'a> {
             driver_failed(format!("the driver {} {trouble}", driver.name.display()))
         };
         let (site, candidate) = (verdict.candidate.before(), &mut verdict.candidate);
+        candidate.fetch_media()?;
         let judges = || -> Vec<_> {
             validators
                 .iter()

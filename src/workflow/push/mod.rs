@@ -64,9 +64,7 @@ pub fn push(project: &Project, updates: &[RefUpdate], pack: Option<(File, u64)>)
     let mut parts = Vec::new();
     for (intent, name) in intents {
         let (preparation, mut record) = match &intent {
-            Intent::Create { source, commit } => {
-                planner.create(&name, source, *commit, &mut pushed)?
-            }
+            Intent::Create { source, commit } => planner.create(&name, source, *commit)?,
             Intent::Update { commit } => planner.update(&name, *commit)?,
             Intent::Delete => planner.delete(&name)?,
         };
@@ -151,19 +149,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn create(
-        &mut self,
-        name: &str,
-        source: &str,
-        commit: Oid,
-        pushed: &mut Pushed,
-    ) -> Result<Part<'a>> {
+    fn create(&mut self, name: &str, source: &str, commit: Oid) -> Result<Part<'a>> {
         let run = self.run(Operation::Create, Some(source), name, Some(commit))?;
-        let mut birth =
-            create::prepare(self.project, run, source, &self.earlier, false, &|parent| {
-                self.changes(parent, commit)
-            })?;
-        pushed.warnings.append(&mut birth.warnings);
+        let birth = create::prepare(self.project, run, source, &self.earlier, false, &|parent| {
+            self.changes(parent, commit)
+        })?;
         self.caches.push((name.into(), birth.cache));
         Ok((birth.preparation, birth.record))
     }

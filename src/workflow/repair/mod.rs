@@ -83,6 +83,9 @@ pub fn repair(layout: &Layout, dry_run: bool) -> Result<RepairReport> {
     for branch in project.metadata()?.branches()? {
         report.attempt(&branch.name, |report| site::mend(&project, &branch.name, report))?;
     }
+    if !dry_run {
+        report.warnings.extend(operation::retry_flushes(&project)?);
+    }
     drop(project);
     report.check =
         (!dry_run).then(|| audit::check_project(layout.clone(), None, Depth::Full)).transpose()?;

@@ -7,13 +7,18 @@ use crate::audit::bands::strays;
 use crate::audit::branch::damaged_files;
 use crate::operation::Preparation;
 use crate::plan::{Plan, Step};
-use crate::project::{Band, Bands, Branch, BranchChange, Evidence, Operation, Project, Record};
+use crate::project::{
+    Band, Bands, Branch, BranchChange, Evidence, MAIN, Operation, Project, Record,
+};
 use crate::sqlite::Database;
 use crate::tree::{Entry, FileChange, hash_file, path};
 use crate::wordpress::{Core, id_ceilings};
 use crate::{Result, merge, verify};
 
 pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<()> {
+    if name == MAIN {
+        project.refuse_doubt()?;
+    }
     // A folder that is gone may only be unmounted.
     if !project.database_path(name).parent().is_some_and(std::path::Path::is_dir) {
         return Ok(());
@@ -45,11 +50,8 @@ pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<
         for change in
             files.iter().filter(|it| it.before.as_ref().and_then(Entry::content).is_some())
         {
-            let [from, to] = [project.layout.branch(name), folder.join("files")];
-            database::keep_file(
-                &path::below(&from, &change.path),
-                &path::below(&to, &change.path),
-            )?;
+            let kept = path::below(&folder.join("files"), &change.path);
+            database::keep_file(&project.root(name).path_of(&change.path), &kept)?;
         }
     }
     let repairs = mending.describe(name, &files);
@@ -139,9 +141,7 @@ fn restorable_files(
     let mut files = damaged_files(project, name, evidence)?.decayed;
     files.retain(|change| {
         let Some(content) = change.after.as_ref().and_then(Entry::content) else { return true };
-        let twins = branches
-            .iter()
-            .map(|branch| path::below(&project.layout.branch(&branch.name), &change.path));
+        let twins = branches.iter().map(|branch| project.root(&branch.name).path_of(&change.path));
         let saved = evidence.map(|evidence| project.layout.saved(evidence.run).join(content.hex()));
         twins.chain(saved).for_each(|place| trees.note_location(content, place));
         let is_right = |file| hash_file(&file, "".as_ref()).is_ok_and(|found| found == *content);

@@ -77,10 +77,9 @@ fn objects(project: &Project, snapshots: &[Snapshot], report: &mut RepairReport)
         return Ok(());
     }
     for branch in branches.iter().filter(|branch| project.layout.branch(&branch.name).exists()) {
-        let (head, root) =
-            (project.metadata()?.snapshot(branch.head)?, project.layout.branch(&branch.name));
+        let (head, root) = (project.metadata()?.snapshot(branch.head)?, project.root(&branch.name));
         let links = Links::Known(&head.followed);
-        Walk { trees: &project.trees, root: &root, cache: None, links, copy_to: None }.run()?;
+        Walk::of(&project.trees, &root, None, links).run()?;
     }
     // A run's snapshots are of its two branches. The commit with the wrong one is garbage.
     for record in History::load(project)?.records {

@@ -61,18 +61,8 @@ fn line(text: &mut Text, change: &str, subject: impl std::fmt::Display) {
 
 /// A plugin, a theme or a month of uploads is one line. Returns its name and its folder.
 fn bundle(file: &FileDiff) -> (String, String) {
-    let parts: Vec<_> = file.path.split('/').collect();
-    let (name, depth) = match parts[..] {
-        ["wp-content", kind @ ("plugins" | "themes"), name, ..] => {
-            (format!("{} {name}", kind.trim_end_matches('s')), 3)
-        }
-        ["wp-content", "uploads", year, month, ..] => (format!("uploads {year}/{month}"), 4),
-        [core @ ("wp-admin" | "wp-includes"), _, ..] => (format!("folder {core}"), 1),
-        _ => {
-            (format!("{} {}", if file.folder { "folder" } else { "file" }, file.path), parts.len())
-        }
-    };
-    (name, parts[..depth].join("/"))
+    let noun = if file.folder { "folder" } else { "file" };
+    file.bundle.clone().unwrap_or_else(|| (format!("{noun} {}", file.path), file.path.clone()))
 }
 
 /// By subject: what became of each thing, and which of its columns, keys and parts changed.

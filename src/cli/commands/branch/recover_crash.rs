@@ -43,6 +43,10 @@ impl Args {
         let abandoned = run.filter(|_| self.abandon).map(|run| operation::abandon(&project, run));
         let mut warnings = abandoned.transpose()?.unwrap_or_default();
         warnings.extend(operation::tidy(&project).err().map(|error| error.message));
+        if auto {
+            warnings
+                .extend(operation::retry_flushes(&project).unwrap_or_else(|it| vec![it.message]));
+        }
         let recovery = Recovery { run, restore_database, restore_files, finish, auto, keep_live };
         let (settled, failure) = match (is_directed || auto)
             .then(|| operation::recover(&project, &recovery))

@@ -1,0 +1,110 @@
+<?php
+// Does one step of a flush in the live site: in the web server's PHP, or on the command line.
+
+namespace Forkpress\Flush {
+    use Forkpress\Frame;
+
+    // What the common page caches offer for emptying themselves.
+    const PURGE_FUNCTIONS = [
+        'wp_cache_clear_cache',
+        'w3tc_flush_all',
+        'rocket_clean_domain',
+        'wpfc_clear_all_cache',
+        'sg_cachepress_purge_cache',
+        'wpo_cache_flush',
+    ];
+    const PURGE_ACTIONS = [
+        'cache_enabler_clear_complete_cache',
+        'cachify_flush_cache',
+        'litespeed_purge_all',
+        'rt_nginx_helper_purge_all',
+        'breeze_clear_all_cache',
+        'wphb_clear_page_cache',
+        'forkpress_flush',
+    ];
+
+    function forget_scripts(array $files): void
+    {
+        $settings = array_map('ini_get', PHP_SAPI === 'cli-server' ? ['opcache.enable', 'opcache.enable_cli'] : ['opcache.enable']);
+        if (!in_array(false, array_map('boolval', $settings), true)) {
+            // It answers false for a file that is gone, so this script stands in for the others.
+            if (!function_exists('opcache_invalidate') || !opcache_invalidate(__FILE__, true)) {
+                Frame\fail('PHP does not let scripts use opcache_invalidate; see opcache.restrict_api');
+            }
+            foreach ($files as $file) {
+                opcache_invalidate($file, true);
+            }
+        }
+    }
+
+    function prepare_wordpress(array $input): void
+    {
+        // A page cache answers no POST, and so lets WordPress start.
+        Frame\request('POST', $input['home']);
+        Frame\fail_on_error_pages();
+        Frame\hook('pre_get_ready_cron_jobs', fn () => []);
+        Frame\hook('action_scheduler_allow_async_request_runner', fn () => false);
+        if ($input['step'] !== 'pages') {
+            define('SHORTINIT', true);
+            Frame\hook('enable_loading_advanced_cache_dropin', fn () => false);
+        }
+        $_SERVER['DOCUMENT_ROOT'] = $_SERVER['DOCUMENT_ROOT'] ?: $input['docroot'];
+        chdir($input['wordpress']);
+        define('ABSPATH', $input['wordpress'] . '/');
+    }
+
+    function has_marker(): bool
+    {
+        return wp_cache_get('marker', 'forkpress', true) === 'set';
+    }
+
+    // A drop-in that has lost its server may go on in memory, without a word.
+    function reach_objects(): void
+    {
+        $cache = $GLOBALS['wp_object_cache'] ?? null;
+        if (is_object($cache) && method_exists($cache, 'redis_status') && !$cache->redis_status()) {
+            Frame\fail('its server does not answer');
+        }
+        wp_cache_set('marker', 'set', 'forkpress', 60);
+    }
+
+    function flush_objects(): void
+    {
+        reach_objects();
+        if (wp_cache_flush() === false || has_marker()) {
+            Frame\fail('wp_cache_flush() did not empty it');
+        }
+    }
+
+    function flush_pages(): bool
+    {
+        $functions = array_filter(PURGE_FUNCTIONS, 'function_exists');
+        $actions = array_filter(PURGE_ACTIONS, 'has_action');
+        foreach ($functions as $function) {
+            $function();
+        }
+        foreach ($actions as $action) {
+            do_action($action);
+        }
+        return $functions || $actions;
+    }
+}
+
+namespace {
+    use Forkpress\Flush;
+    use Forkpress\Frame;
+
+    if (Frame\input()['step'] === 'scripts') {
+        Flush\forget_scripts(Frame\input()['files']);
+    } else {
+        Flush\prepare_wordpress(Frame\input());
+        require ABSPATH . 'wp-load.php';
+    }
+    $forkpress_step = Frame\input()['step'];
+    if ($forkpress_step === 'reach') {
+        Flush\reach_objects();
+    } elseif ($forkpress_step === 'objects') {
+        Flush\flush_objects();
+    }
+    Frame\answer(['purged' => $forkpress_step === 'pages' && Flush\flush_pages()]);
+}

@@ -1,0 +1,105 @@
+//! Which file the SQLite plugin opens.
+//!
+//! From release 3.1 it moves `.ht.sqlite` into a folder with a random name, and notes the place in
+//! `db-path.php`. A path that the config gives explicitly is never moved.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::{join, parent};
+use crate::durable;
+
+pub const USUAL_DATABASE: &str = "wp-content/database/.ht.sqlite";
+pub(super) const USUAL_NAME: &str = ".ht.sqlite";
+const POINTER: &str = "db-path.php";
+
+/// The constants that place the database.
+pub(super) const CONSTANTS: [&str; 5] = ["DB_PATH", "FQDB", "FQDBDIR", "DB_DIR", "DB_FILE"];
+
+/// Whether this piece of the plugin's source knows of `db-path.php`.
+pub fn follows_moves(source: &[u8]) -> bool {
+    source.contains_str(POINTER)
+}
+
+/// The folder that the plugin manages, which for a moved database is two levels up.
+pub(super) fn own_folder(database: &str) -> &str {
+    let folder = parent(database);
+    let name = folder.rsplit('/').next().unwrap_or_default();
+    if name.starts_with(".ht.") { parent(folder) } else { folder }
+}
+
+/// Where `db-path.php` in `folder` leads. It holds `return __DIR__ . '/PATH';`.
+fn pointed_at(folder: &Path) -> Option<PathBuf> {
+    let text = std::fs::read_to_string(folder.join(POINTER)).ok()?;
+    let (_, expression) = text.rsplit_once("return")?;
+    let (before, quoted) = expression.split_once(['\'', '"'])?;
+    let (path, _) = quoted.split_once(['\'', '"'])?;
+    let is_relative = before.contains("__DIR__");
+    Some(if is_relative { folder.join(path.trim_start_matches('/')) } else { path.into() })
+}
+
+/// `database`, a path in `root`, or where the plugin has moved it within its folder.
+pub(super) fn after_move(root: &Path, database: &str) -> String {
+    let folder = own_folder(database);
+    let moved = || {
+        let file = pointed_at(&root.join(folder)).filter(|_| database.ends_with(USUAL_NAME))?;
+        let rest = file.strip_prefix(root.join(folder)).ok()?.to_str()?;
+        (!rest.contains("..") && file.exists()).then(|| join(folder, rest))
+    };
+    moved().unwrap_or_else(|| database.into())
+}
+
+/// The file that a live site opens. `fallback` is for a config that says nothing of it.
+pub(super) fn declared(
+    constants: &BTreeMap<String, String>,
+    content: &Path,
+    plugins: &Path,
+    fallback: Option<PathBuf>,
+) -> PathBuf {
+    let constant = |name: &str| constants.get(name).filter(|value| !value.is_empty());
+    let has_new_driver = || has_new_driver(&[plugins, &content.join("mu-plugins")]);
+    let explicit = match (constant("DB_PATH"), constant("FQDB")) {
+        (Some(path), _) if Path::new(path).exists() && has_new_driver() => Some(path),
+        (_, Some(path)) => Some(path),
+        _ => None,
+    };
+    if let Some(path) = explicit {
+        return path.into();
+    }
+    let folder = constant("FQDBDIR").or(constant("DB_DIR")).map(PathBuf::from);
+    let name = constant("DB_FILE");
+    let file = match (&folder, name, fallback) {
+        (None, None, Some(fallback)) => return fallback,
+        _ => (folder.unwrap_or_else(|| content.join("database")))
+            .join(name.map_or(USUAL_NAME, String::as_str)),
+    };
+    // An older driver ignores `DB_PATH` and `db-path.php`, but only one with a database can run.
+    let is_newer = || !file.exists() || has_new_driver();
+    let moved = || pointed_at(file.parent()?).filter(|_| name.is_none());
+    let newer = constant("DB_PATH").map(PathBuf::from).or_else(moved);
+    newer.filter(|_| is_newer()).unwrap_or(file)
+}
+
+/// Whether the site finds `file` only through `db-path.php`.
+pub(super) fn is_moved(constants: &BTreeMap<String, String>, file: &Path) -> bool {
+    let is_named =
+        constants.values().any(|it| Path::new(it) == file || Some(Path::new(it)) == file.parent());
+    !is_named && file.ancestors().nth(2).and_then(pointed_at).is_some_and(|it| it == file)
+}
+
+fn has_new_driver(homes: &[&Path]) -> bool {
+    let is_driver = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().contains_str("sqlite"))
+    };
+    let list = |folder: &Path| durable::list(folder).unwrap_or_default();
+    let drivers = homes.iter().flat_map(|home| list(home)).filter(is_driver);
+    let folders = drivers.flat_map(|it| ["", "wp-includes/sqlite"].map(|part| it.join(part)));
+    let mut files = folders.flat_map(|folder| list(&folder));
+    files.any(|file| {
+        file.extension().is_some_and(|ending| ending == "php")
+            && std::fs::read(file)
+                .is_ok_and(|it| follows_moves(&it) || it.contains_str("'DB_PATH'"))
+    })
+}

@@ -1,0 +1,167 @@
+//! Where a site keeps its things, and all that runs the site's own PHP.
+//!
+//! A real site is what its `wp-config.php` says at run time, so PHP evaluates that file. No other
+//! module knows the usual names of a site's folders.
+
+pub mod boot;
+pub mod caches;
+mod config_text;
+mod database;
+mod facts;
+mod find;
+mod openers;
+mod own_files;
+mod php;
+pub mod sandbox;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use database::{USUAL_DATABASE, follows_moves};
+pub use find::Finder;
+pub use openers::openers;
+pub use own_files::{USUAL_ENVIRONMENT, USUAL_UPLOADS};
+pub use php::{Owner, Php};
+
+use crate::tree::{Folders, Root};
+
+/// The `[site]` section of the config.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The environment variables that the web server gives the site's PHP.
+    pub variables: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub root: Root,
+    pub plan: FloorPlan,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// Files and a database, with no WordPress that could run.
+    Plain,
+    /// A copy that can reach neither the live site nor the outside world.
+    Sandbox,
+    Live(Runtime),
+}
+
+/// Where every copy of a site has its things, as paths from that copy's folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FloorPlan {
+    #[serde(flatten)]
+    pub folders: Folders,
+    pub database: String,
+    /// `wp-config.php`.
+    pub config: String,
+    /// The other files that the config is made of.
+    pub config_parts: Vec<String>,
+    /// The config's other constants that name a path in the site.
+    pub constants: BTreeMap<String, String>,
+    /// The absolute folders of the sites that a copy descends from, each with its place in the copy.
+    pub originals: BTreeMap<String, String>,
+}
+
+/// What only a site that is no sandbox has.
+#[derive(Clone, Debug)]
+pub struct Runtime {
+    /// The real path of `wp-config.php`, which may be outside the site's folder.
+    pub config: PathBuf,
+    /// The config has parts outside the site's folder, or is there itself.
+    pub reaches_outside: bool,
+    /// The config does nothing but set values, and moves no folder.
+    pub is_conventional: bool,
+    /// The addresses of the front page and of WordPress's own folder.
+    pub home: Option<String>,
+    pub site_url: Option<String>,
+    pub content_url: Option<String>,
+    /// The slugs of the active plugins.
+    pub plugins: Vec<String>,
+    pub is_network: bool,
+    /// The site finds its database through `db-path.php`.
+    pub is_database_moved: bool,
+    /// `WP_CACHE` is on, so WordPress loads `advanced-cache.php`.
+    pub loads_page_cache: bool,
+}
+
+impl Site {
+    /// Files and a database at `database`, with WordPress's usual folders.
+    pub fn plain(folder: PathBuf, database: &str) -> Self {
+        let database = database::after_move(&folder, database);
+        let plan = FloorPlan::usual("", database);
+        Self { root: Root::whole(folder, plan.database.as_bytes()), plan, kind: Kind::Plain }
+    }
+
+    pub fn runtime(&self) -> Option<&Runtime> {
+        if let Kind::Live(runtime) = &self.kind { Some(runtime) } else { None }
+    }
+
+    pub fn is_sandbox(&self) -> bool {
+        matches!(self.kind, Kind::Sandbox)
+    }
+
+    /// The copy of this site that is in `folder`. `configured` is the config's `database`, where a
+    /// copy that has no sandbox yet may have it.
+    pub fn copy_in(&self, folder: PathBuf, configured: &str) -> Self {
+        if let Some(sandboxed) = sandbox::read(&folder) {
+            return sandboxed;
+        }
+        let places = [configured, &self.plan.database].map(|it| database::after_move(&folder, it));
+        let found = places.iter().find(|place| folder.join(place).exists());
+        let database = found.unwrap_or(&places[0]).clone();
+        let root = Root::whole(folder, database.as_bytes());
+        Self { root, plan: FloorPlan { database, ..self.plan.clone() }, kind: Kind::Plain }
+    }
+
+    pub fn path_of(&self, path: impl AsRef<[u8]>) -> PathBuf {
+        self.root.path_of(path.as_ref())
+    }
+
+    /// The text of a drop-in, if the site has one that is not blank.
+    pub fn drop_in(&self, name: &str) -> Option<Vec<u8>> {
+        let text = std::fs::read(self.path_of(self.plan.folders.in_content(name))).ok()?;
+        (!text.trim_ascii().is_empty()).then_some(text)
+    }
+}
+
+/// Whether `folder` is one that WordPress runs from.
+pub fn is_wordpress(folder: &Path) -> bool {
+    folder.join("wp-load.php").is_file() && folder.join("wp-settings.php").is_file()
+}
+
+/// `path` without links, as far as it exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    let resolve =
+        |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
+    path.ancestors().find_map(resolve).map_or_else(|| path.into(), |it| it.components().collect())
+}
+
+fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+}
+
+fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+impl FloorPlan {
+    fn usual(wordpress: &str, database: String) -> Self {
+        let content = join(wordpress, "wp-content");
+        let folders = Folders {
+            wordpress: wordpress.into(),
+            docroot: wordpress.into(),
+            plugins: join(&content, "plugins"),
+            must_use: join(&content, "mu-plugins"),
+            uploads: join(&content, "uploads"),
+            content,
+        };
+        let (config_parts, constants, originals) = Default::default();
+        let config = join(wordpress, "wp-config.php");
+        Self { folders, database, config, config_parts, constants, originals }
+    }
+}
