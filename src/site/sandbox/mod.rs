@@ -27,6 +27,7 @@ pub const FILES: &[(&str, &str)] = &[
     ("early.php", include_str!("php/early.php")),
     ("branch.php", include_str!("php/branch.php")),
     ("paths.php", include_str!("php/paths.php")),
+    ("bands.php", include_str!("php/bands.php")),
     ("caches.php", include_str!("php/caches.php")),
     ("mail.php", include_str!("php/mail.php")),
     ("http.php", include_str!("php/http.php")),
