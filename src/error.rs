@@ -106,6 +106,7 @@ pub enum Code {
     TargetDiverged,
     TooLarge,
     TooSlow,
+    UnaskedLoss,
     UnmergedWork,
     UnrelatedHistory,
     UnsafePath,

@@ -81,6 +81,11 @@ pub fn all() -> Vec<Tool> {
                     options,
                 )?;
                 redact(s, &mut report.conflicts);
+                report
+                    .settled
+                    .iter_mut()
+                    .filter(|_| !s.shows_secrets)
+                    .for_each(secrets::take_from_settled);
                 report.warnings.iter_mut().for_each(|text| *text = s.message(text));
                 Ok(report)
             },

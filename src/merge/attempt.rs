@@ -3,7 +3,7 @@
 use super::Request;
 use super::rulings::Rulings;
 use super::state::{Mode, State};
-use crate::plan::{Alias, Conflict, Decision, Place, Side, Sides};
+use crate::plan::{Alias, Conflict, Decision, Place, Settlement, Side, Sides, Uses};
 use crate::sqlite::diff::Differ;
 use crate::sqlite::{Database, Table};
 use crate::tree::Trees;
@@ -32,6 +32,18 @@ pub struct Findings {
     /// The reasons for those rulings, which later tries will not find again.
     pub lasting_decisions: Vec<Decision>,
     pub decisions: Vec<Decision>,
+    /// Where a rule gives up work of the target's on purpose. See [`Self::waive`].
+    pub waived: Vec<Place>,
+    /// For each conflict that has a choice, the disputed values as this try leaves them.
+    pub results: Vec<Vec<Settlement>>,
+}
+
+impl Findings {
+    /// Tells the last check that `rule` may remove or overwrite what the target wrote at `place`.
+    pub fn waive(&mut self, rule: &str, place: Place) {
+        tracing::trace!(rule, ?place, "the target's work may go");
+        self.waived.push(place);
+    }
 }
 
 impl<'a> Attempt<'a> {
@@ -85,6 +97,12 @@ impl<'a> Attempt<'a> {
     /// "deleted in promo, edited in main"
     pub fn contrast(&self, side: Side, what: &str, other: &str) -> String {
         format!("{what} in {}, {other} in {}", self.name(side), self.name(side.other()))
+    }
+
+    /// "deleted in promo, used by `user` in main"
+    pub fn uses(&self, side: Side, what: &str, user: String) -> Uses {
+        let fate = format!("{what} in {}", self.name(side));
+        Uses { fate, users: vec![user], branch: self.name(side.other()).into() }
     }
 
     /// How the sides came to differ, given which of the three versions exist.

@@ -28,6 +28,10 @@ pub fn merge(
             .map(|column| app.same_column(attempt, name, &column.name))
             .collect();
         if let Some([side, ..]) = sides.as_deref() {
+            let columns = target.columns.iter().map(|it| it.name.to_ascii_lowercase());
+            for place in columns.map(|it| Place::Column(name.into(), it)).chain([whole]) {
+                findings.waive("driver-upgrade", place);
+            }
             return Ok(side.pick(source, target).clone());
         }
     }
@@ -101,10 +105,10 @@ fn merge_column<'t>(
     let [base, source, target] = versions;
     let place = Place::Column(table.name.to_ascii_lowercase(), name.to_ascii_lowercase());
     let definitions = versions.map(|column| Some(&column?.definition));
-    let mut winner = attempt
-        .rulings
-        .pick(&place, Likeness::of(definitions))
-        .or_else(|| app.same_column(attempt, &table.name, name));
+    let mut winner = attempt.rulings.pick(&place, Likeness::of(definitions)).or_else(|| {
+        app.same_column(attempt, &table.name, name)
+            .inspect(|_| findings.waive("driver-upgrade", place.clone()))
+    });
     let mut reason = attempt.disagreement(versions.map(|column| column.is_some()));
     if let Some(dropper) = winner.filter(|side| side.pick(source, target).is_none())
         && base.is_some()

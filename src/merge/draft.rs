@@ -14,6 +14,7 @@ use super::application::Installation;
 use super::attempt::{Attempt, Findings};
 use super::counters::Ids;
 use super::objects::Objects;
+use super::paths::Paths;
 use super::table::Tables;
 use super::{files, keyless, rows, tables, virtual_tables};
 use crate::Result;
@@ -25,7 +26,8 @@ pub struct Draft<'a> {
     pub objects: Objects,
     /// Full-text indexes whose content both sides changed.
     pub stale_search: Vec<String>,
-    pub files: Vec<FileChange>,
+    /// `None` while the schema is in dispute. Rows are not merged then either.
+    pub paths: Option<Paths>,
     pub findings: Findings,
     pub has_work: bool,
 }
@@ -56,8 +58,11 @@ impl<'a> Draft<'a> {
         let has_work = objects.has_work
             || tables.values().any(|table| table.has_work)
             || paths.as_ref().is_some_and(|paths| paths.has_work(&attempt.trees.scope));
-        let files = paths.map(|paths| paths.changes()).unwrap_or_default();
-        Ok(Self { tables, objects, stale_search: shadows.stale, files, findings, has_work })
+        Ok(Self { tables, objects, stale_search: shadows.stale, paths, findings, has_work })
+    }
+
+    pub fn files(&self) -> Vec<FileChange> {
+        self.paths.as_ref().map(Paths::changes).unwrap_or_default()
     }
 
     /// Nothing calls for another try.

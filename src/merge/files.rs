@@ -21,7 +21,11 @@ pub fn merge(
 
     let mut troubled = Vec::new();
     for (path, versions) in &mut paths.0 {
+        let base = versions.base.clone();
         urls.replace_in_file(attempt, path, versions, findings)?;
+        if versions.base != base && versions.base == versions.target {
+            findings.waive("preview-address", Place::Path(path.clone()));
+        }
         let merged = merge_path(attempt, path.as_bstr(), versions, findings)?;
         troubled.extend(merged.is_none().then(|| path.clone()));
         versions.result = merged.unwrap_or_else(|| versions.target.clone());
@@ -138,6 +142,15 @@ fn shelter_orphans(attempt: &Attempt<'_>, paths: &mut Paths) -> Vec<BString> {
     orphans
 }
 
+/// A text as it is, and anything else in a few words.
+pub fn show(attempt: &Attempt<'_>, path: &BStr, entry: &Entry) -> Result<BString> {
+    let is_upload = attempt.trees.scope.is_hash_only(path);
+    let text = attempt.trees.read_file(Some(entry).filter(|_| !is_upload))?;
+    Ok(text
+        .filter(|text| !text.contains(&0))
+        .map_or_else(|| entry.to_string().into(), BString::from))
+}
+
 fn conflict(attempt: &Attempt<'_>, paths: &Paths, path: &BStr) -> Result<Conflict> {
     let versions = paths.0[path].all();
     let mut reason = attempt.disagreement(versions.map(|entry| entry.is_some()));
@@ -163,14 +176,7 @@ fn conflict(attempt: &Attempt<'_>, paths: &Paths, path: &BStr) -> Result<Conflic
         [None, ..] => ConflictKind::FileAddCollision,
         _ => ConflictKind::FileConflict,
     };
-    let show = |entry: Option<&Entry>| -> Result<_> {
-        let Some(entry) = entry else { return Ok(None) };
-        let text = attempt.trees.read_file(Some(entry).filter(|_| !is_upload))?;
-        Ok(Some(
-            text.filter(|text| !text.contains(&0))
-                .map_or_else(|| entry.to_string().into(), BString::from),
-        ))
-    };
+    let show = |entry: Option<&Entry>| entry.map(|entry| show(attempt, path, entry)).transpose();
     let noun = if uprooted.is_some() { "folder" } else { "file" };
     let conflict =
         Conflict::new(kind, Place::Path(about.into()), format!("{noun} {about}"), reason);

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::attempt::Findings;
 use super::rules::Rules;
-use crate::plan::{Decision, Sides};
+use crate::plan::{Decision, Place, Sides};
 use crate::sqlite::Row;
 use crate::sqlite::diff::RowDiff;
 
@@ -39,6 +39,7 @@ pub fn fold_edits(
         } else if is_within(ours, theirs) {
             // As if the target had left the row alone, and the source had started from the target's.
             overtaken.insert(base.rowid);
+            findings.waive("included-edit", Place::Row(rules.name.clone(), rules.identity(ours)));
             base.clone_from(ours);
         } else {
             let decision = Decision::new(

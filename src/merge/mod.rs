@@ -20,6 +20,7 @@ mod foreign_keys;
 mod keyless;
 mod objects;
 pub mod paths;
+mod questions;
 mod rehearsal;
 mod renames;
 mod reuse;
@@ -160,12 +161,14 @@ impl<'a> Request<'a> {
                 )?;
             }
             let is_final = draft.is_final();
+            questions::prepare(&attempt, &mut draft)?;
             let mut gains = Side::BOTH.map(|side| vacating::gains(&draft, side, self.mode));
             let Draft { findings, has_work, .. } = draft;
             let mut new_aliases = findings.aliases;
             let origin = if new_aliases.is_empty() { Origin::Chosen } else { Origin::Found };
             let progressed = if origin == Origin::Chosen {
-                rulings.settle(findings.conflicts, findings.rulings, &mut new_aliases)
+                rulings.note_results(findings.results);
+                rulings.rule_on(findings.conflicts, findings.rulings, &mut new_aliases)
             } else {
                 true
             };
@@ -237,9 +240,8 @@ pub fn changes(setting: Setting<'_>, old: &State, new: &State) -> Result<Changes
         table.rows.retain(|_, rows| table.rules.is_work(&rows.target, &rows.result));
     }
     let step = draft.differences(&attempt, &mut ids)?;
-    let scope = &setting.trees.scope;
-    draft
-        .files
+    let (scope, mut files) = (&setting.trees.scope, draft.files());
+    files
         .retain(|file| !paths::is_new_media_folder(scope, &file.path, [&file.before, &file.after]));
-    Ok(Changes { step, files: draft.files, has_work: draft.has_work })
+    Ok(Changes { step, files, has_work: draft.has_work })
 }

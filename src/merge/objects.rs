@@ -83,6 +83,9 @@ impl Objects {
                     format!("{} was dropped", object.table),
                 ));
             }
+            if !has_owner {
+                findings.waive("dropped-with-table", Place::Object(key.0, key.1.clone()));
+            }
             has_owner
         });
         // Dropping a table or a view takes its indexes and triggers along.

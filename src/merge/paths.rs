@@ -76,13 +76,14 @@ impl Paths {
         })
     }
 
-    pub fn changes(self) -> Vec<FileChange> {
-        let changes = self.0.into_iter().map(|(path, v)| FileChange {
-            path,
-            before: v.stored,
-            after: v.result,
-        });
-        changes.filter(|change| change.before != change.after).collect()
+    pub fn changes(&self) -> Vec<FileChange> {
+        let changed = self.0.iter().filter(|(_, v)| v.stored != v.result);
+        let change = |(path, v): (&BString, &PathVersions)| FileChange {
+            path: path.clone(),
+            before: v.stored.clone(),
+            after: v.result.clone(),
+        };
+        changed.map(change).collect()
     }
 
     /// The outermost folder around `path`, or `path` itself, that only one side has as a folder.

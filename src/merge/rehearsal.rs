@@ -1,7 +1,7 @@
 //! Carries a draft out on a scratch copy of the target. What SQLite refuses there is a conflict.
 
 use super::application::{Application, Installation};
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Findings};
 use super::counters::{self, Ids};
 use super::draft::Draft;
 use super::scratch::{rehearse, rehearse_exactly};
@@ -9,7 +9,8 @@ use super::state::{Mode, State};
 use super::versions::show;
 use super::{foreign_keys, objects, tables, virtual_tables};
 use crate::plan::{Action, Conflict, ConflictKind, Place, Refusal, Side, Step};
-use crate::sqlite::Database;
+use crate::sqlite::{Database, Table};
+use crate::verify::{Losses, Naming};
 use crate::{Error, Result};
 
 /// The merged state and the steps that lead to it, unless conflicts were added to the draft.
@@ -57,14 +58,51 @@ pub fn run(
     take(&mut database, derived)?;
     if attempt.mode == Mode::Merge {
         let described = app.redescribe(attempt, &database, &mut draft.findings)?;
+        waive_tables(&described, "driver-upgrade", &mut draft.findings);
         take(&mut database, described)?;
     }
     let rebuilt = virtual_tables::rebuild(&database, &draft.stale_search)?;
+    waive_tables(&rebuilt, "search-rebuilt", &mut draft.findings);
     take(&mut database, rebuilt)?;
     let moved = counters::reband(application, attempt, &database, &mut ids.bands)?;
     take(&mut database, moved)?;
-    let tree = attempt.trees.edit(attempt.target.tree, &draft.files)?;
-    Ok(Some((State { database, tree, folder: None }, steps)))
+    let tree = attempt.trees.edit(attempt.target.tree, &draft.files())?;
+    let result = State { database, tree, folder: None };
+    check_losses(attempt, app, &draft.findings, &steps, &result)?;
+    Ok(Some((result, steps)))
+}
+
+fn waive_tables(step: &Step, rule: &str, findings: &mut Findings) {
+    for change in &step.tables {
+        findings.waive(rule, Place::Table(change.table.name.to_ascii_lowercase()));
+    }
+}
+
+/// Hands the result to the last check, if it is one that may be published as a merge.
+fn check_losses(
+    attempt: &Attempt<'_>,
+    app: &dyn Installation,
+    findings: &Findings,
+    steps: &[Step],
+    result: &State,
+) -> Result<()> {
+    let (Mode::Merge | Mode::Undo, Some(allowed)) =
+        (attempt.mode, attempt.rulings.allowed_losses())
+    else {
+        return Ok(());
+    };
+    let naming = |table: &Table| {
+        let rules = app.rules(table, &attempt.target.database);
+        Naming { columns: rules.naming.clone(), ignores_case: rules.ignores_case }
+    };
+    let losses =
+        Losses { allowed: allowed.into_iter().chain(&findings.waived).collect(), naming: &naming };
+    let source = &attempt.source.database;
+    losses.check_database(attempt.differ(Side::Target), source, &result.database, steps)?;
+    losses.check_files(
+        attempt.trees,
+        [attempt.base, attempt.source, attempt.target, result].map(|it| it.tree),
+    )
 }
 
 fn conflict(attempt: &Attempt<'_>, draft: &Draft<'_>, step: &Step, refusal: Refusal) -> Conflict {

@@ -61,6 +61,9 @@ pub fn follow(attempt: &Attempt<'_>, paths: &mut Paths, findings: &mut Findings)
         if let Some(versions) = paths.0.get_mut(new) {
             (versions.base, *versions.side_mut(side.other())) = (base, Some(edit));
         }
+        for path in [&old, new] {
+            findings.waive("followed-rename", Place::Path(path.clone()));
+        }
         let explanation =
             format!("{} renamed it to {new}, and the edit went there", attempt.name(side));
         findings.decisions.push(Decision::new(

@@ -85,9 +85,21 @@ impl RowMerger<'_> {
 
         let place = Place::Row(rules.name.clone(), identity.into());
         let take = |side: Side| side.pick(&*source, &raw.target).to_vec();
-        let mut owners = std::iter::once(place.clone()).chain(rules.schema_places(sample));
-        if let Some(side) = owners.find_map(|place| rulings.side(&place)) {
+        if let Some(side) = rulings.side(&place) {
             return Ok(take(side));
+        }
+        if let Some(side) = rules.schema_places(sample).iter().find_map(|it| rulings.side(it)) {
+            self.findings.waive("follows-schema", place);
+            return Ok(take(side));
+        }
+        if raw.twins {
+            self.findings.waive("unified", place.clone());
+        }
+        if raw.is_changed_by(Side::Target) && (*base != raw.base || *target != raw.target) {
+            for row in &raw.target {
+                self.findings
+                    .waive("preview-address", Place::Row(rules.name.clone(), rules.identity(row)));
+            }
         }
         if self.attempt.independent
             && rules.layout.key_of(&sample.cells).is_none()
@@ -138,6 +150,7 @@ impl RowMerger<'_> {
             }
             [[base], [], [kept]] | [[base], [kept], []] if !rules.is_edit(base, kept) => {
                 self.decide("deleted", base, "one side deleted it, and the other did not edit it");
+                self.findings.waive("deleted", place.clone());
                 Some(Vec::new())
             }
             [[], [_], [_]]
@@ -253,6 +266,7 @@ impl RowMerger<'_> {
                         stored,
                         format!("both sides' changes to {name} were added up"),
                     );
+                    self.findings.waive("counter", place);
                     continue;
                 }
                 _ => rulings.pick(&place, Likeness::of(cells)).or_else(|| {
@@ -263,6 +277,7 @@ impl RowMerger<'_> {
                         self.attempt.yielder.other(),
                     )?;
                     self.decide("derived-cell", stored, format!("{name}: {why}"));
+                    self.findings.waive("derived-cell", place.clone());
                     Some(side)
                 }),
             };

@@ -172,6 +172,9 @@ pub trait Rules: DerefMut<Target = Columns> {
     /// The column that holds the value, in a table of named values.
     fn value_position(&self) -> Option<usize>;
 
+    /// Whether the row is only a part of something, or only bookkeeping.
+    fn is_minor(&self, row: &Row) -> bool;
+
     /// What people call the row.
     fn describe(&self, row: &Row) -> String;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::plan::{Alias, Choice, Conflict, ConflictKind, Place, Side};
+use crate::plan::{Alias, Choice, Conflict, Place, Settlement, Side};
 
 struct Case {
     conflict: Conflict,
@@ -12,10 +12,31 @@ struct Case {
     stuck: bool,
 }
 
+impl Case {
+    /// Whether `conflict` is this question again, and not one that arose from its answer.
+    fn covers(&self, conflict: &Conflict) -> bool {
+        let own = &self.conflict;
+        let side = match self.choice {
+            // Nobody has to answer twice about one thing at once.
+            None => return true,
+            Some(Choice::Both) => return own.kind == conflict.kind && !conflict.both.is_empty(),
+            Some(Choice::Side(side)) => side,
+            Some(Choice::Value(_)) => Side::Source,
+        };
+        let settled: HashSet<_> = own.places_of(side).collect();
+        conflict.places_of(side).all(|place| settled.contains(place))
+    }
+}
+
 pub struct Rulings<'a> {
     choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
-    cases: BTreeMap<Place, Case>,
-    forced: HashMap<Place, Choice>,
+    /// By the thing that they are about, in the order in which they arose.
+    cases: BTreeMap<Place, Vec<Case>>,
+    /// With the number of the try after which each was ruled on.
+    forced: HashMap<Place, (Choice, usize)>,
+    tries: usize,
+    /// The places that a rule settled, and no person.
+    by_rule: Vec<Place>,
     disputed: HashSet<Place>,
     /// Rows with a cell that is forced or disputed, which cannot be taken whole.
     split_rows: HashSet<Place>,
@@ -54,6 +75,8 @@ impl<'a> Rulings<'a> {
             choose,
             cases: BTreeMap::new(),
             forced: HashMap::new(),
+            tries: 0,
+            by_rule: Vec::new(),
             disputed: disputed.iter().cloned().collect(),
             split_rows: disputed.iter().filter_map(row_of_cell).collect(),
         }
@@ -68,7 +91,7 @@ impl<'a> Rulings<'a> {
     }
 
     pub fn choice(&self, place: &Place) -> Option<&Choice> {
-        self.forced.get(place)
+        self.forced.get(place).map(|(choice, _)| choice)
     }
 
     pub fn side(&self, place: &Place) -> Option<Side> {
@@ -89,80 +112,116 @@ impl<'a> Rulings<'a> {
             .or_else(|| likeness.winner().filter(|_| likeness.sides || !self.is_disputed(place)))
     }
 
-    /// An earlier ruling on a place stands. True if any place is newly forced.
-    fn force(&mut self, places: &[Place], choice: &Choice) -> bool {
-        let before = self.forced.len();
+    /// True if that changes any ruling. One from this try stands, and one from an earlier try too,
+    /// unless `overrules`.
+    fn force<'p>(
+        &mut self,
+        places: impl IntoIterator<Item = &'p Place>,
+        choice: &Choice,
+        overrules: bool,
+    ) -> bool {
+        let mut is_changed = false;
         for place in places {
-            self.forced.entry(place.clone()).or_insert_with(|| choice.clone());
+            let gives_way =
+                |(old, at): &(Choice, usize)| overrules && *at < self.tries && old != choice;
+            if self.forced.get(place).is_none_or(gives_way) {
+                self.forced.insert(place.clone(), (choice.clone(), self.tries));
+                self.split_rows.extend(row_of_cell(place));
+                is_changed = true;
+            }
         }
-        self.split_rows.extend(places.iter().filter_map(row_of_cell));
-        self.forced.len() > before
+        is_changed
     }
 
     /// Rules on what one try found. False if another try would find just the same.
     ///
     /// An open conflict is settled for the time being, so that those behind it come to light too.
-    pub fn settle(
+    pub fn rule_on(
         &mut self,
         found: Vec<Conflict>,
         automatic: Vec<(Place, Side)>,
         aliases: &mut Vec<Alias>,
     ) -> bool {
+        self.tries += 1;
         let mut progressed = false;
         for (place, side) in automatic {
-            progressed |= self.force(&[place], &Choice::Side(side));
+            if self.force([&place], &Choice::Side(side), false) {
+                self.by_rule.push(place);
+                progressed = true;
+            }
         }
         if progressed {
             return true;
         }
-        // Until IDs are told apart, unrelated rows seem to be in conflict too.
-        let (collisions, others): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|c| c.kind == ConflictKind::IdCollision);
-        for conflict in grouped(if collisions.is_empty() { others } else { collisions }) {
-            let case = self.cases.entry(conflict.about.clone()).or_insert_with(|| Case {
-                choice: (self.choose)(&conflict),
-                conflict: conflict.clone(),
-                stuck: false,
-            });
-            let keep_both = !conflict.both.is_empty();
-            let choice = match case.choice.clone() {
-                None | Some(Choice::Both) if keep_both => {
-                    aliases.extend(conflict.both);
-                    progressed = true;
-                    continue;
-                }
-                Some(Choice::Value(value)) if conflict.allows_value => Choice::Value(value),
-                Some(Choice::Side(side)) => Choice::Side(side),
-                Some(_) => {
-                    (case.conflict, case.choice) = (conflict.clone(), (self.choose)(&conflict));
-                    case.choice
-                        .clone()
-                        .filter(|choice| matches!(choice, Choice::Side(_)))
-                        .unwrap_or_else(|| {
-                            case.choice = None;
-                            Choice::Side(Side::Target)
-                        })
-                }
-                None => Choice::Side(Side::Target),
-            };
-            let forced = self.force(&conflict.places, &choice)
-                || choice == Choice::Side(Side::Target)
-                    && self.force(&conflict.last_resort, &choice);
-            progressed |= forced;
-            if let Some(case) = self.cases.get_mut(&conflict.about) {
-                case.stuck = !forced;
-            }
+        for conflict in found {
+            progressed |= self.hear(conflict, aliases);
         }
         if progressed {
-            self.cases.values_mut().for_each(|case| case.stuck = false);
+            self.cases.values_mut().flatten().for_each(|case| case.stuck = false);
         }
         progressed
+    }
+
+    fn hear(&mut self, conflict: Conflict, aliases: &mut Vec<Alias>) -> bool {
+        let mut cases = self.cases.remove(&conflict.about).unwrap_or_default();
+        let known = cases.iter().rposition(|case| case.covers(&conflict));
+        if known.is_none() {
+            let choice = (self.choose)(&conflict).filter(|choice| match choice {
+                Choice::Side(_) => true,
+                Choice::Both => !conflict.both.is_empty(),
+                Choice::Value(_) => conflict.allows_value,
+            });
+            cases.push(Case { conflict: conflict.clone(), choice, stuck: false });
+        }
+        let at = known.unwrap_or(cases.len() - 1);
+        let case = &mut cases[at];
+        // The answer to a new question counts for more than the choice that raised it.
+        let overrules = known.is_none() && case.choice.is_some();
+        let progressed = match case.choice.clone() {
+            None | Some(Choice::Both) if !conflict.both.is_empty() => {
+                aliases.extend(conflict.both);
+                true
+            }
+            None | Some(Choice::Side(Side::Target)) => {
+                let choice = Choice::Side(Side::Target);
+                self.force(conflict.places_of(Side::Target), &choice, overrules)
+                    || self.force(&conflict.last_resort, &choice, false)
+            }
+            Some(choice) => self.force(conflict.places_of(Side::Source), &choice, overrules),
+        };
+        case.stuck = !progressed;
+        self.cases.insert(conflict.about, cases);
+        progressed
+    }
+
+    /// Where a rule or a person has let the target lose work: for a person, only what the conflict
+    /// listed. `None` while a conflict is open, as there will be no plan.
+    pub fn allowed_losses(&self) -> Option<Vec<&Place>> {
+        let mut allowed = Vec::from_iter(&self.by_rule);
+        for Case { conflict, choice, .. } in self.cases.values().flatten() {
+            if matches!(choice.as_ref()?, Choice::Side(Side::Source) | Choice::Value(_)) {
+                allowed.extend(conflict.changes.source.iter().map(|listed| &listed.place));
+            }
+        }
+        Some(allowed)
+    }
+
+    /// The conflicts that have a choice, in a fixed order.
+    pub fn answered(&self) -> impl Iterator<Item = &Conflict> {
+        let cases = self.cases.values().flatten();
+        cases.filter(|case| case.choice.is_some()).map(|case| &case.conflict)
+    }
+
+    /// Takes the results of each of [`Self::answered`].
+    pub fn note_results(&mut self, results: Vec<Vec<Settlement>>) {
+        let answered = self.cases.values_mut().flatten().filter(|case| case.choice.is_some());
+        answered.zip(results).for_each(|(case, results)| case.conflict.results = results);
     }
 
     /// The conflicts that remain, and those that were settled.
     pub fn finish(self) -> (Vec<Conflict>, Vec<(Conflict, Choice)>) {
         let (mut open, mut settled) = (Vec::new(), Vec::new());
-        for Case { mut conflict, choice, stuck } in self.cases.into_values() {
+        for Case { mut conflict, choice, stuck } in self.cases.into_values().flatten() {
             match choice {
                 Some(choice) if !stuck => settled.push((conflict, choice)),
                 Some(choice) => {
@@ -180,15 +239,4 @@ impl<'a> Rulings<'a> {
 fn row_of_cell(place: &Place) -> Option<Place> {
     let Place::Cell(table, key, _) = place else { return None };
     Some(Place::Row(table.clone(), key.clone()))
-}
-
-fn grouped(conflicts: Vec<Conflict>) -> Vec<Conflict> {
-    let mut groups = BTreeMap::<Place, Conflict>::new();
-    for conflict in conflicts {
-        match groups.get_mut(&conflict.about) {
-            Some(group) => group.absorb(conflict),
-            None => drop(groups.insert(conflict.about.clone(), conflict)),
-        }
-    }
-    groups.into_values().collect()
 }

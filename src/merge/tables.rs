@@ -72,6 +72,9 @@ fn pick_whole(
         target_is_base: is_base(Side::Target)?,
     };
     let place = Place::Table(name.into());
+    if app.is_volatile_table(name) && target == base {
+        findings.waive("volatile", place.clone());
+    }
     Ok(attempt.rulings.pick(&place, likeness).unwrap_or_else(|| {
         let reason = match versions.map(|table| table.is_some()) {
             [_, false, _] => attempt.contrast(Side::Source, "dropped", "edited"),

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use super::{ConflictKind, Side, Sides};
+use super::effect::{Effect, Verb, Work};
+use super::{ConflictKind, Side, Sides, ValueKind};
 use crate::sqlite::{ObjectKind, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -157,6 +158,44 @@ pub struct Detail<V = BString> {
     pub target: Option<V>,
 }
 
+/// A disputed value as a choice leaves it. `None` means that it is absent.
+#[derive(Clone, Debug, Serialize)]
+pub struct Settlement<V = BString> {
+    pub subject: String,
+    pub what: String,
+    pub value: Option<V>,
+}
+
+/// An effect of choosing a side, and where it falls.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub place: Place,
+    pub effect: Effect,
+    /// It is only a part of a thing, as a meta row or a revision is of a post.
+    pub is_part: bool,
+}
+
+/// One side took away what the other began to use.
+#[derive(Clone, Debug)]
+pub struct Uses {
+    /// "deleted in promo"
+    pub fate: String,
+    pub users: Vec<String>,
+    /// Where they are.
+    pub branch: String,
+}
+
+impl Uses {
+    fn reason(&self) -> String {
+        let first = &self.users[..self.users.len().min(MAX_REASONS)];
+        let users = crate::wording::some_of(first, " and ", self.users.len());
+        format!("{}, used by {users} in {}", self.fate, self.branch)
+    }
+}
+
+/// A reason names at most this many. The details have the rest.
+const MAX_REASONS: usize = 4;
+
 #[derive(Clone, Debug)]
 pub struct Conflict {
     /// The thing that it is about. Conflicts about one thing are one conflict.
@@ -167,13 +206,21 @@ pub struct Conflict {
     pub details: Vec<Detail>,
     /// What choosing a side settles.
     pub places: Vec<Place>,
+    /// What else one side's choice settles: the uses of things that it takes away.
+    pub along: Sides<Vec<Place>>,
     /// What else choosing the target holds back, if `places` is not enough.
     pub last_resort: Vec<Place>,
     /// What keeping both does to the side that yields. Empty if both cannot be kept.
     pub both: Vec<Alias>,
     pub allows_value: bool,
-    /// What choosing the source and the target does, where that is not plain.
+    /// What choosing each side does in a few words, where that is not plain.
     pub effects: Option<Sides<String>>,
+    /// All that choosing each side does.
+    pub changes: Sides<Vec<Listed>>,
+    /// What the reason is made from, if it is about uses.
+    pub uses: Option<Uses>,
+    /// Once it is settled: each disputed value as the merge leaves it.
+    pub results: Vec<Settlement>,
     /// A choice that was tried, and cannot be carried out.
     pub blocked: Option<&'static str>,
 }
@@ -197,6 +244,10 @@ impl Conflict {
             both: Vec::new(),
             allows_value: false,
             effects: None,
+            along: Sides::default(),
+            changes: Sides::default(),
+            uses: None,
+            results: Vec::new(),
             blocked: None,
         }
     }
@@ -210,6 +261,30 @@ impl Conflict {
         other: impl Into<String>,
     ) -> Self {
         Self { effects: Some(Sides::seen_from(side, own.into(), other.into())), ..self }
+    }
+
+    #[must_use]
+    pub fn because_of(self, uses: Uses) -> Self {
+        Self { reason: uses.reason(), uses: Some(uses), ..self }
+    }
+
+    /// All that choosing `side` settles.
+    pub fn places_of(&self, side: Side) -> impl Iterator<Item = &Place> {
+        self.places.iter().chain(&self.along[side])
+    }
+
+    /// Whether choosing `side` removes a thing that only the target made.
+    pub fn removes_new_thing(&self, side: Side) -> bool {
+        self.changes[side].iter().any(|Listed { effect, is_part, .. }| {
+            effect.action == Verb::Remove && effect.loses == Some(Work::Made) && !is_part
+        })
+    }
+
+    /// What a value of a person's own must be.
+    pub fn value_kind(&self) -> Option<ValueKind> {
+        let Detail { base, source, target, .. } =
+            self.details.first().filter(|_| self.allows_value)?;
+        ValueKind::of([base, source, target].into_iter().flatten().map(|bytes| bytes.as_slice()))
     }
 
     /// Adds the values in the base, the source and the target.
@@ -227,24 +302,26 @@ impl Conflict {
     pub fn absorb(&mut self, mut other: Self) {
         if other.places.contains(&other.about) && !self.places.contains(&self.about) {
             std::mem::swap(self, &mut other);
+        } else if let (Some(uses), Some(more)) = (&mut self.uses, &mut other.uses) {
+            more.users.retain(|user| !uses.users.contains(user));
+            uses.users.append(&mut more.users);
+            self.reason = uses.reason();
         } else if other.kind == self.kind
-            && !self.reason.contains(&other.reason)
-            && self.details.len() < 4
+            && other.reason != self.reason
+            && self.details.len() < MAX_REASONS
         {
-            // "deleted in main, used by A and B in work"
-            let split = other.reason.split_once(", used by ").zip(self.reason.rsplit_once(" in "));
-            self.reason = match split {
-                Some(((_, user), (head, _))) if head.contains(", used by ") => {
-                    format!("{head} and {user}")
-                }
-                _ => format!("{}; {}", self.reason, other.reason),
-            };
+            self.reason = format!("{}; {}", self.reason, other.reason);
         }
         self.allows_value = false;
         self.both.append(&mut other.both);
         self.details.append(&mut other.details);
         self.places.append(&mut other.places);
         self.last_resort.append(&mut other.last_resort);
+        self.effects = self.effects.take().or(other.effects);
+        for side in Side::BOTH {
+            self.along[side].append(&mut other.along[side]);
+            self.changes[side].append(&mut other.changes[side]);
+        }
     }
 
     /// The same in every merge that has a conflict about this thing.
@@ -268,11 +345,12 @@ impl Conflict {
         }
     }
 
-    /// Changes when any of the disputed values does.
+    /// `VALUES:LOSSES`. The first part changes when any of the disputed values does, and the second
+    /// when choosing the source would take other work from the target.
     pub fn fingerprint(&self) -> String {
-        let facts =
-            postcard::to_stdvec(&(self.kind.to_string(), &self.details)).unwrap_or_default();
-        blake3::hash(&facts).to_hex()[..32].into()
+        let losses = self.changes.source.iter().filter(|listed| listed.effect.loses.is_some());
+        let losses: Vec<_> = losses.map(|listed| (&listed.place, &listed.effect)).collect();
+        format!("{}:{}", digest(&(self.kind.to_string(), &self.details)), digest(&losses))
     }
 
     /// The type that a validator gave it, if it is a validator's.
@@ -289,6 +367,10 @@ impl Conflict {
         let all = ["source", "target"].into_iter().chain(allowed);
         all.filter(|name| self.blocked != Some(name) || *name == "value").collect()
     }
+}
+
+fn digest(facts: &impl Serialize) -> String {
+    blake3::hash(&postcard::to_stdvec(facts).unwrap_or_default()).to_hex()[..32].into()
 }
 
 /// A row without a key is identified by all its values, which may be long.

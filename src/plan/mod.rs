@@ -3,15 +3,21 @@
 mod apply;
 mod between;
 mod conflict;
+mod effect;
 mod kind;
 mod sides;
+mod value_kind;
 
 use std::collections::BTreeMap;
 
 pub use apply::{Refusal, apply};
-pub use conflict::{Alias, Choice, Conflict, Decision, Detail, Name, Place};
+pub use conflict::{
+    Alias, Choice, Conflict, Decision, Detail, Listed, Name, Place, Settlement, Uses,
+};
+pub use effect::{Effect, Verb, Work};
 pub use kind::ConflictKind;
 pub use sides::{Side, Sides};
+pub use value_kind::ValueKind;
 
 use crate::sqlite::{Column, Object, Row, Table};
 use crate::tree::FileChange;

@@ -34,7 +34,7 @@ pub use layout::Layout;
 pub use metadata::Metadata;
 pub use records::*;
 pub use restores::Restore;
-pub use review::{Resolution, StoredConflict};
+pub use review::{Resolution, Settled, StoredConflict};
 pub use sites::Sites;
 pub use undos::{Undos, Withdrawal};
 pub use vacated::{Gains, Vacancy, Vacated};

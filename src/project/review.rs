@@ -1,6 +1,7 @@
 //! Conflicts and people's choices for them, in the metadata.
 //!
-//! A conflict is the same one, with the same id and choice, for as long as its values stay the same.
+//! A conflict is the same one, with the same id and choice, for as long as its values stay the same
+//! and choosing the source would take no other work from the target.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::metadata::to_json;
 use super::{Metadata, Run, Status};
 use crate::Result;
-use crate::plan::{Choice, Conflict, Detail, Sides};
+use crate::plan::{
+    Alias, Choice, Conflict, Detail, Effect, Settlement, Side, Sides, ValueKind, Verb,
+};
 
 /// Longer values are cut for display. The fingerprint covers them whole.
 const MAX_SHOWN_BYTES: usize = 256 << 10;
@@ -33,6 +36,12 @@ pub struct StoredConflict {
     pub choices: Vec<String>,
     /// What a choice does, where that is not plain.
     pub effects: BTreeMap<String, String>,
+    /// For each choice, all that it does.
+    #[serde(default)]
+    pub changes: BTreeMap<String, Vec<Effect>>,
+    /// What a value of a person's own must be.
+    #[serde(default)]
+    pub value_kind: Option<ValueKind>,
     /// The choice that was recorded for it, if any.
     pub choice: Option<String>,
     pub details: Vec<Detail<String>>,
@@ -48,11 +57,6 @@ pub struct Resolution {
 
 impl StoredConflict {
     pub fn new(conflict: &Conflict, run: &Run) -> Self {
-        let shown = |value: &Option<BString>| {
-            value.as_ref().map(|bytes| {
-                String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_SHOWN_BYTES)]).into_owned()
-            })
-        };
         let detail = |detail: &Detail| Detail {
             what: detail.what.clone(),
             base: shown(&detail.base),
@@ -75,9 +79,95 @@ impl StoredConflict {
                 .into_iter()
                 .zip(conflict.effects.iter().flat_map(Sides::iter).cloned())
                 .collect(),
+            changes: (conflict.choices().into_iter())
+                .map(|choice| (choice.into(), changes(conflict, choice)))
+                .collect(),
+            value_kind: conflict.value_kind(),
             choice: None,
             details: conflict.details.iter().take(MAX_DETAILS).map(detail).collect(),
         }
+    }
+}
+
+fn shown(value: &Option<BString>) -> Option<String> {
+    let bytes = value.as_ref()?;
+    Some(String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_SHOWN_BYTES)]).into_owned())
+}
+
+fn changes(conflict: &Conflict, choice: &str) -> Vec<Effect> {
+    let renaming = |alias: &Alias| {
+        let subject = match alias {
+            Alias::Id { table, from, .. } => format!("row {from} of {table} to a free ID"),
+            Alias::Slug { table, id, from, to } => {
+                format!("the slug {from} of row {id} of {table} to {to}")
+            }
+            Alias::Widget { option, from, to, .. } => format!("{option} {from} to {to}"),
+            Alias::Upload { from, to } => format!("file {from} to {to}"),
+        };
+        Effect::new(Verb::Rename, subject)
+    };
+    let side = match choice {
+        "both" => return conflict.both.iter().map(renaming).collect(),
+        "target" => Side::Target,
+        // A person's own value goes where the source's would.
+        _ => Side::Source,
+    };
+    conflict.changes[side].iter().map(|listed| listed.effect.clone()).collect()
+}
+
+/// A conflict that a choice settles, and what comes of that.
+#[derive(Debug, Serialize)]
+pub struct Settled {
+    pub key: String,
+    pub subject: String,
+    pub choice: &'static str,
+    pub changes: Vec<Effect>,
+    pub results: Vec<Settlement<String>>,
+}
+
+impl Settled {
+    pub fn new((conflict, choice): &(Conflict, Choice)) -> Self {
+        let result = |Settlement { subject, what, value }: &Settlement| Settlement {
+            subject: subject.clone(),
+            what: what.clone(),
+            value: shown(value),
+        };
+        Self {
+            key: conflict.key(),
+            subject: conflict.subject.clone(),
+            choice: choice.name(),
+            changes: changes(conflict, choice.name()),
+            results: conflict.results.iter().take(MAX_DETAILS).map(result).collect(),
+        }
+    }
+}
+
+/// The latest choice for each conflict, by its key and the fingerprint of its values, with the
+/// fingerprint of the losses that it listed then. Release 0.1.0 listed none.
+#[derive(Default)]
+pub struct Choices(HashMap<(String, String), (Option<String>, Choice)>);
+
+impl Choices {
+    fn split(fingerprint: &str) -> (String, Option<String>) {
+        let parts = fingerprint.split_once(':');
+        parts.map_or((fingerprint.into(), None), |(values, losses)| {
+            (values.into(), Some(losses.into()))
+        })
+    }
+
+    /// The choice for `conflict`, unless it would do more than its maker was shown.
+    pub fn get(&self, conflict: &Conflict) -> Option<Choice> {
+        let (values, losses) = Self::split(&conflict.fingerprint());
+        let (listed, choice) = self.0.get(&(conflict.key(), values))?;
+        let holds = match choice {
+            Choice::Side(Side::Source) if listed.is_none() => {
+                !conflict.removes_new_thing(Side::Source)
+            }
+            Choice::Side(Side::Source) => *listed == losses,
+            Choice::Value(bytes) => conflict.value_kind().is_none_or(|kind| kind.admits(bytes)),
+            Choice::Side(Side::Target) | Choice::Both => true,
+        };
+        holds.then(|| choice.clone())
     }
 }
 
@@ -191,16 +281,17 @@ impl Metadata {
         self.select("SELECT body FROM resolutions ORDER BY id", [])
     }
 
-    /// The latest choice for each conflict between a run's branches, by key and fingerprint.
-    pub fn choices(&self, run: &Run) -> Result<HashMap<(String, String), Choice>> {
+    /// The latest choice for each conflict between a run's branches.
+    pub fn choices(&self, run: &Run) -> Result<Choices> {
         let rows: Vec<(String, String, Resolution)> = self.select(
             "SELECT json_array(key, fingerprint, json(resolutions.body)) FROM conflicts JOIN resolutions ON conflict = conflicts.id
              WHERE origin = ? AND target = ? ORDER BY resolutions.id",
             (run.origin(), &run.target),
         )?;
-        Ok(rows
-            .into_iter()
-            .map(|(key, fingerprint, resolution)| ((key, fingerprint), resolution.choice))
-            .collect())
+        let entry = |(key, fingerprint, resolution): (String, String, Resolution)| {
+            let (values, losses) = Choices::split(&fingerprint);
+            ((key, values), (losses, resolution.choice))
+        };
+        Ok(Choices(rows.into_iter().map(entry).collect()))
     }
 }

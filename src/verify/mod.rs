@@ -9,6 +9,7 @@ pub(crate) mod controls;
 #[cfg(test)]
 mod fixture;
 mod indexes;
+mod losses;
 mod renames;
 mod soundness;
 mod sum;
@@ -17,6 +18,7 @@ mod wrong_rows;
 use std::collections::BTreeMap;
 
 pub use agreement::disputed_rows;
+pub use losses::{Losses, Naming};
 use soundness::verdicts;
 pub use soundness::{Depth, Inspection, blame, examine, still_sound, summary, suspect_pages};
 pub use wrong_rows::wrong_rows;

@@ -77,11 +77,19 @@ pub fn still_sound(earlier: &Database, later: &Database) -> Result<()> {
         // The site may have done anything that SQLite allows, so only the whole table can convict.
         match indexes::check(&differ, table).or_else(|_| indexes::check_whole(later, table)) {
             // An index may need a function or a collation that only the site has.
-            Err(error) if error.code == Code::Sqlite => {}
+            Err(error) if needs_site(&error) => {}
             checked => checked?,
         }
     }
     Ok(())
+}
+
+fn needs_site(error: &Error) -> bool {
+    // SQLite has one code for these and for many other faults. It has "no query solution" for an
+    // index that it has set aside for want of a collation.
+    let reasons =
+        ["no such collation", "no such function", "unknown function", "no query solution"];
+    error.code == Code::Sqlite && reasons.iter().any(|reason| error.message.contains(reason))
 }
 
 /// A branch's database as it is now.

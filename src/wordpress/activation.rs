@@ -9,7 +9,7 @@ use crate::Result;
 use crate::content::{Key, Node, php};
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::paths::{Paths, ruling};
-use crate::plan::{Conflict, ConflictKind, Place, Side};
+use crate::plan::{Conflict, ConflictKind, Effect, Listed, Place, Side, Verb, Work};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Row, Value};
 use crate::tree::{Folders, path};
@@ -116,7 +116,8 @@ pub fn review(
         .filter(|merge| merge.rules.kind().is_some_and(|kind| kind.holds_options()))
     {
         let rules = &merge.rules;
-        for versions in merge.rows.values_mut() {
+        for (identity, versions) in &mut merge.rows {
+            let option = Place::Row(rules.name.clone(), identity.clone());
             let Some((noun, names)) = versions.result.first().map(|row| switched_on(rules, row))
             else {
                 continue;
@@ -142,6 +143,7 @@ pub fn review(
                 let folder = path::join(home.as_bytes(), short);
                 if noun == "plugin" && ruling(attempt, &folder).is_some() {
                     switch_off(rules, &mut versions.result[0], &name);
+                    findings.waive("switched-off", option.clone());
                     continue;
                 }
                 let (subject, reason) =
@@ -159,6 +161,19 @@ pub fn review(
                 );
                 if noun == "theme" {
                     conflict.places.extend(companions::theme_places(&rules.name));
+                } else {
+                    let effect = Effect {
+                        loses: (deleter == Side::Source).then_some(Work::Changed),
+                        ..Effect::new(
+                            deleter.pick(Verb::Remove, Verb::LeaveOut),
+                            format!("the activation of {name}"),
+                        )
+                    };
+                    conflict.changes[deleter].push(Listed {
+                        place: option.clone(),
+                        effect,
+                        is_part: true,
+                    });
                 }
                 findings.conflicts.push(conflict);
             }

@@ -12,7 +12,7 @@ use super::{Mode, TableMerge, Tables, WordPress, driver};
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::versions::Versions;
-use crate::plan::{Decision, RowChange, Side, Step, TableChange};
+use crate::plan::{Decision, Place, RowChange, Side, Step, TableChange};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, Row, Value};
@@ -34,7 +34,7 @@ struct Deriver<'d> {
     tables: &'d Tables<'d>,
     merged: &'d Database,
     changes: BTreeMap<String, Vec<RowChange>>,
-    decisions: &'d mut Vec<Decision>,
+    findings: &'d mut Findings,
 }
 
 impl WordPress<'_> {
@@ -51,7 +51,7 @@ impl WordPress<'_> {
             tables,
             merged,
             changes: BTreeMap::new(),
-            decisions: &mut findings.decisions,
+            findings,
         };
         for (name, site) in
             self.known.iter().filter(|(name, _)| merged.schema.tables.contains_key(*name))
@@ -135,7 +135,17 @@ impl Deriver<'_> {
                 Some(after)
             });
             if after.as_ref() != Some(&before) {
-                self.decisions.push(match set {
+                let (table, identity) = (rules.name.clone(), rules.identity(&before));
+                self.findings.waive(
+                    "derived",
+                    match set {
+                        Some((column, _)) => {
+                            Place::Cell(table, identity, column.to_ascii_lowercase())
+                        }
+                        None => Place::Row(table, identity),
+                    },
+                );
+                self.findings.decisions.push(match set {
                     Some((column, number)) => Decision::new(
                         "recounted",
                         rules.describe(&before),

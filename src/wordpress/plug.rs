@@ -188,6 +188,10 @@ impl Rules for TableRules<'_> {
         self.value_position()
     }
 
+    fn is_minor(&self, row: &Row) -> bool {
+        self.is_minor(row)
+    }
+
     fn describe(&self, row: &Row) -> String {
         self.describe(row)
     }

@@ -1,7 +1,7 @@
 //! A post is a row, its meta, comments, revisions and files. A conflict is about that whole thing,
 //! and a choice settles all of it, so that no orphan is left.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::references::Bond;
 use super::site::Kind;
@@ -23,6 +23,8 @@ struct Things<'t, 'a> {
     tables: &'t Tables<'a>,
     owners: HashMap<Place, Vec<Place>>,
     parts: HashMap<Place, Vec<Place>>,
+    /// For each thing, what a side has begun to use it in: a cell, or a row that only that side has.
+    uses: Sides<HashMap<Place, Vec<Place>>>,
 }
 
 pub fn review(
@@ -37,6 +39,7 @@ pub fn review(
             tables.get_mut(&table).and_then(|table| table.rows.get_mut(&identity))
         {
             versions.result.clear();
+            findings.waive("went-with-owner", Place::Row(table, identity));
         }
     }
     if broken.is_empty() && findings.conflicts.is_empty() {
@@ -45,11 +48,22 @@ pub fn review(
     let (things, mut explained) = (Things::new(wordpress, attempt, tables), BTreeSet::new());
     let found =
         std::mem::take(&mut findings.conflicts).into_iter().map(|conflict| things.widen(conflict));
-    for conflict in found.chain(broken.into_iter().map(|broken| things.dangling(broken))) {
+    let mut followed = HashSet::new();
+    for mut conflict in found.chain(broken.into_iter().map(|broken| things.dangling(broken))) {
+        // Conflicts about one thing become one, which needs its uses only once.
+        let is_first = followed.insert(conflict.about.clone());
+        if is_first || conflict.kind != ConflictKind::DeletedReference {
+            things.take_along(&mut conflict);
+        }
         match things.obvious_side(&conflict) {
             Some(side)
-                if conflict.places.iter().any(|place| attempt.rulings.choice(place).is_none()) =>
+                if conflict
+                    .places_of(side)
+                    .any(|place| attempt.rulings.choice(place).is_none()) =>
             {
+                findings
+                    .rulings
+                    .extend(conflict.places_of(side).map(|place| (place.clone(), side)));
                 if explained.insert(conflict.about) {
                     let why = format!("{}; it is as in {}", conflict.reason, attempt.name(side));
                     findings.lasting_decisions.push(Decision::new(
@@ -58,7 +72,6 @@ pub fn review(
                         why,
                     ));
                 }
-                findings.rulings.extend(conflict.places.into_iter().map(|place| (place, side)));
             }
             _ => findings.conflicts.push(conflict),
         }
@@ -136,6 +149,37 @@ fn broken_references(tables: &Tables<'_>) -> (Vec<Broken>, Vec<(String, Vec<Valu
     (broken, litter)
 }
 
+fn new_uses(tables: &Tables<'_>, side: Side) -> HashMap<Place, Vec<Place>> {
+    let mut uses = HashMap::<_, Vec<_>>::new();
+    for (name, merge) in tables {
+        let rules = &merge.rules;
+        for (identity, own) in merge.rows.iter().filter(|(_, own)| own.is_changed_by(side)) {
+            let others = own.side(side.other());
+            // A row that the other side deleted is a question of its own.
+            if others.is_empty() && !own.base.is_empty() {
+                continue;
+            }
+            let old = own.base.iter().chain(others).flat_map(|row| rules.references(row));
+            let old: HashSet<_> = old.map(|(table, id, ..)| thing(&table, id)).collect();
+            let is_shared =
+                [&own.base, &own.source, &own.target].iter().all(|rows| rows.len() == 1);
+            let rows = own.side(side).iter().filter(|row| rules.treatment(row) == Treatment::Merge);
+            for (table, id, bond, position) in rows.flat_map(|row| rules.references(row)) {
+                let (used, column) = (thing(&table, id), &rules.layout.columns[position].name);
+                if bond != Bond::Weak && !old.contains(&used) {
+                    uses.entry(used).or_default().push(match is_shared {
+                        true => {
+                            Place::Cell(name.clone(), identity.clone(), column.to_ascii_lowercase())
+                        }
+                        false => merge.place(identity),
+                    });
+                }
+            }
+        }
+    }
+    uses
+}
+
 impl<'t, 'a> Things<'t, 'a> {
     fn new(wordpress: &'t WordPress<'t>, attempt: &'t Attempt<'t>, tables: &'t Tables<'a>) -> Self {
         let mut edges = BTreeSet::new();
@@ -167,7 +211,30 @@ impl<'t, 'a> Things<'t, 'a> {
             owners.entry(part.clone()).or_default().push(owner.clone());
             parts.entry(owner).or_default().push(part);
         }
-        Self { wordpress, attempt, tables, owners, parts }
+        let uses = Sides::from_fn(|side| new_uses(tables, side));
+        Self { wordpress, attempt, tables, owners, parts, uses }
+    }
+
+    /// Adds to each side's choice the other side's new uses of the things that it takes away.
+    fn take_along(&self, conflict: &mut Conflict) {
+        for side in Side::BOTH {
+            let mut waiting: Vec<_> = conflict.places_of(side).cloned().collect();
+            let mut seen: HashSet<_> = waiting.iter().cloned().collect();
+            while let Some(place) = waiting.pop() {
+                if versions(self.tables, &place).and_then(|(_, own)| keeper(own))
+                    != Some(side.other())
+                {
+                    continue;
+                }
+                let users = self.uses[side.other()].get(&place).into_iter().flatten();
+                for place in users.flat_map(|user| Self::reach(&self.parts, user)) {
+                    if seen.insert(place.clone()) {
+                        conflict.along[side].push(place.clone());
+                        waiting.push(place);
+                    }
+                }
+            }
+        }
     }
 
     /// `start` and all that the edges lead to, nearest first.
@@ -220,11 +287,13 @@ impl<'t, 'a> Things<'t, 'a> {
     }
 
     fn widen(&self, mut conflict: Conflict) -> Conflict {
+        // What arises from keeping a thing is another question than whether to keep it.
+        let is_undecided = |whole: &Place| {
+            conflict.kind != ConflictKind::AmbiguousBase
+                && self.attempt.rulings.choice(whole).is_none()
+        };
         let rules = versions(self.tables, &conflict.about).map(|(merge, _)| &merge.rules);
-        if let Some(whole) = self
-            .deleted_whole(&conflict.about)
-            .filter(|_| conflict.kind != ConflictKind::AmbiguousBase)
-        {
+        if let Some(whole) = self.deleted_whole(&conflict.about).filter(is_undecided) {
             let keeper = versions(self.tables, &whole).and_then(|(_, versions)| keeper(versions));
             conflict.kind = keeper.map_or(conflict.kind, |side| {
                 side.pick(ConflictKind::RowTargetDeleted, ConflictKind::RowSourceDeleted)
@@ -243,10 +312,12 @@ impl<'t, 'a> Things<'t, 'a> {
             && let Some(object) = self.owners.get(&conflict.about).and_then(|owners| owners.first())
             && let Some(subject) = self.describe(object)
         {
-            let meta = std::mem::replace(&mut conflict.subject, subject);
-            let meta = meta.strip_suffix(&format!(" of {}", conflict.subject)).unwrap_or(&meta);
+            let part = versions(self.tables, &conflict.about)
+                .and_then(|(merge, own)| merge.rules.part(own.rows().next()?));
+            let whole = std::mem::replace(&mut conflict.subject, subject);
+            let meta = part.map_or(whole, |part| part.role);
             conflict.reason = format!("{meta} {}", conflict.reason);
-            conflict.details.iter_mut().for_each(|detail| detail.what = meta.into());
+            conflict.details.iter_mut().for_each(|detail| detail.what.clone_from(&meta));
             conflict.about = object.clone();
         } else if conflict.kind == ConflictKind::TrashConflict {
             // Comments, revisions and meta that came meanwhile are kept either way.
@@ -285,7 +356,11 @@ impl<'t, 'a> Things<'t, 'a> {
     fn dangling(&self, Broken { referrer, cell, referent }: Broken) -> Conflict {
         let mut conflict =
             Conflict::new(ConflictKind::DeletedReference, referrer.clone(), String::new(), "");
-        conflict.places =
+        let deleter = versions(self.tables, &referent)
+            .and_then(|(_, own)| keeper(own))
+            .map_or(Side::Source, Side::other);
+        conflict.places.clear();
+        conflict.along[deleter] =
             cell.map_or_else(|| Self::reach(&self.parts, &referrer), |cell| vec![cell]);
         let mut user = self.describe(&referrer).unwrap_or_default();
         let whole = self.deleted_whole(&referent).unwrap_or(referent);
@@ -297,18 +372,24 @@ impl<'t, 'a> Things<'t, 'a> {
                 user = if is_own { part.role } else { part.whole };
             }
         }
-        self.about_existence(&mut conflict, whole, &format!("used by {user}"));
-        conflict
+        self.about_existence(&mut conflict, whole, "used");
+        conflict.because_of(self.attempt.uses(deleter, "deleted", user))
     }
 
-    /// A thing whose fate is settled takes along whatever refers to it. And WordPress clears out
-    /// auto-drafts by itself, which says nothing against the side that went on to write one.
-    /// Whoever bins a thing has no quarrel with whoever deleted it.
+    /// A thing whose fate is settled takes along its minor parts, and nothing else. WordPress clears
+    /// out auto-drafts by itself, which says nothing against the side that went on to write one.
+    /// Whoever bins a thing, and does not use it, has no quarrel with whoever deleted it.
     fn obvious_side(&self, conflict: &Conflict) -> Option<Side> {
         if conflict.kind == ConflictKind::DeletedReference
             && let Some(side) = self.attempt.rulings.side(&conflict.about)
         {
-            return Some(side);
+            let is_minor = |place: &Place| {
+                versions(self.tables, place)
+                    .is_some_and(|(merge, own)| own.rows().all(|row| merge.rules.is_minor(row)))
+            };
+            let only_parts =
+                conflict.along[side].iter().all(|it| conflict.places.contains(it) && is_minor(it));
+            return only_parts.then_some(side);
         }
         let (merge, versions) = versions(self.tables, &conflict.about)?;
         let (rules, keeper) = (&merge.rules, keeper(versions)?);
@@ -317,7 +398,9 @@ impl<'t, 'a> Things<'t, 'a> {
             return Some(keeper);
         }
         let is_binned = rules.is_binned(&versions.side(keeper)[0]);
-        (is_binned && self.attempt.mode == Mode::Merge).then(|| keeper.other())
+        let parts: HashSet<_> = conflict.places.iter().collect();
+        let is_unused = conflict.along[keeper.other()].iter().all(|it| parts.contains(it));
+        (is_binned && is_unused && self.attempt.mode == Mode::Merge).then(|| keeper.other())
     }
 }
 

@@ -45,9 +45,10 @@ pub fn new_uses(attempt: &Attempt<'_>, tables: &Tables<'_>) -> Vec<Conflict> {
                 }
                 let row = &own.result[0];
                 let user = rules.part(row).map_or_else(|| rules.describe(row), |part| part.whole);
-                let reason = attempt.contrast(*trasher, "trashed", &format!("used by {user}"));
+                let uses = attempt.uses(*trasher, "trashed", user.clone());
                 let mut conflict =
-                    Conflict::new(ConflictKind::TrashConflict, post, subject.clone(), reason)
+                    Conflict::new(ConflictKind::TrashConflict, post, subject.clone(), "")
+                        .because_of(uses)
                         .showing(user, rules.shown([&own.base, &own.source, &own.target]).1)
                         .with_effects(
                             *trasher,

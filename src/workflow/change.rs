@@ -8,7 +8,7 @@ use crate::merge::{Outcome, State};
 use crate::operation::{self, Preparation};
 use crate::plan::{Choice, Conflict, Decision, Side, Totals};
 use crate::project::{
-    Bands, Branch, BranchChange, Operation, Project, Record, Run, StoredConflict,
+    Bands, Branch, BranchChange, Operation, Project, Record, Run, Settled, StoredConflict,
 };
 use crate::tree::{Entry, FileChange, path};
 use crate::{Code, Error, ErrorKind, Result};
@@ -48,6 +48,12 @@ pub struct MergeReport {
     pub conflicts: Vec<StoredConflict>,
     /// How many conflicts a choice settled.
     pub resolved: usize,
+    /// In a dry run, what comes of each of those choices.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub settled: Vec<Settled>,
+    /// The side of `--on-conflict`, if it was given.
+    #[serde(skip)]
+    blanket: Option<Side>,
     /// How many things were settled without a person. `merge-audit` lists them.
     pub decisions: usize,
     pub warnings: Vec<String>,
@@ -65,7 +71,13 @@ impl MergeReport {
             Some(_) => "see the values and the choices with `forkpress branch conflicts`",
             None => "run it without `--dry-run` to record them for review",
         };
-        let hint = format!("{review}, or settle them all with `--on-conflict source|target`");
+        let hint = match self.blanket {
+            None => format!("{review}, or settle them all with `--on-conflict source|target`"),
+            Some(_) => format!(
+                "{review}; `--on-conflict` never removes what only {} made, or overrules a validator",
+                self.target
+            ),
+        };
         Some(Error::new(ErrorKind::Conflicts, Code::MergeConflicts, message).hint(hint))
     }
 }
@@ -91,6 +103,16 @@ pub fn needs_unlocking() -> Error {
     Error::failed(Code::StateRace, "the plan keeps changing with the target").hint("try again")
 }
 
+/// A blanket choice is about disagreements. It never gives up one of two unrelated things, nor
+/// removes a thing that only the target made, nor overrules a validator.
+fn blanket(side: Side, conflict: &Conflict) -> Option<Choice> {
+    if !conflict.both.is_empty() {
+        return Some(Choice::Both);
+    }
+    let needs_person = conflict.finding_type().is_some() || conflict.removes_new_thing(side);
+    (!needs_person).then_some(Choice::Side(side))
+}
+
 type Planner<'a> = dyn Fn(&State, Planning<'_>) -> Result<Outcome> + 'a;
 
 impl Change<'_> {
@@ -104,18 +126,8 @@ impl Change<'_> {
     fn plan_and_write(&self, mut target: Capture, planner: &Planner<'_>) -> Result<MergeReport> {
         let (project, metadata) = (self.project, self.project.metadata()?);
         let choices = metadata.choices(&self.run)?;
-        // A blanket choice is about disagreements. It never gives up one of two unrelated things,
-        // nor overrules a validator.
-        let blanket = |conflict: &Conflict| {
-            self.options.on_conflict.filter(|_| conflict.finding_type().is_none()).map(|side| {
-                if conflict.both.is_empty() { Choice::Side(side) } else { Choice::Both }
-            })
-        };
         let choose = &|conflict: &Conflict| {
-            choices
-                .get(&(conflict.key(), conflict.fingerprint()))
-                .cloned()
-                .or_else(|| blanket(conflict))
+            choices.get(conflict).or_else(|| blanket(self.options.on_conflict?, conflict))
         };
         let mut bands = project.bands(&target.branch.name, &[])?;
         for capture in self.source.into_iter().chain([&target]) {
@@ -255,6 +267,13 @@ impl Change<'_> {
             changes: outcome.plan.totals(),
             conflicts: Vec::new(),
             resolved: outcome.settled.len(),
+            settled: outcome
+                .settled
+                .iter()
+                .filter(|_| self.options.dry_run)
+                .map(Settled::new)
+                .collect(),
+            blanket: self.options.on_conflict,
             decisions: if has_plan { outcome.decisions.len() } else { 0 },
             warnings,
         }

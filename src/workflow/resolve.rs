@@ -32,6 +32,15 @@ pub fn resolve(
         )
         .hint(format!("its choices are: {}", conflict.choices.join(", "))));
     }
+    if let (Choice::Value(bytes), Some(kind)) = (&choice, conflict.value_kind)
+        && !kind.admits(bytes)
+    {
+        let message =
+            format!("like the one that it replaces, the value must be {}", kind.requirement());
+        return Err(Error::failed(Code::InvalidInput, message).hint(
+            "correct it; for a value of another kind, write it in the branch and choose `source`",
+        ));
+    }
     if note.as_ref().is_some_and(|note| note.len() > MAX_NOTE_BYTES) {
         return Err(Error::usage(format!("a note may have at most {MAX_NOTE_BYTES} bytes"))
             .hint("shorten it"));

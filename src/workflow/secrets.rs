@@ -8,7 +8,7 @@ use super::diff::{CellDiff, Diff};
 use crate::content::{
     REDACTED, SecretColumns, is_labelled, is_secret_name, redact, redact_message,
 };
-use crate::project::StoredConflict;
+use crate::project::{Settled, StoredConflict};
 
 /// Files whose names say what they do, as `post-password.php` does.
 const CODE: [&str; 4] = [".php", ".js", ".css", ".html"];
@@ -25,9 +25,18 @@ pub fn take_from_conflict(conflict: &mut StoredConflict) {
             *value = detail(&conflict.subject, &shown.what, value);
         }
     }
-    for text in conflict.effects.values_mut().chain([&mut conflict.reason]) {
+    let changes = conflict.changes.values_mut().flatten().map(|effect| &mut effect.subject);
+    for text in conflict.effects.values_mut().chain(changes).chain([&mut conflict.reason]) {
         *text = redact_message(text);
     }
+}
+
+pub fn take_from_settled(settled: &mut Settled) {
+    for result in &mut settled.results {
+        result.value =
+            result.value.as_ref().map(|value| detail(&result.subject, &result.what, value));
+    }
+    settled.changes.iter_mut().for_each(|effect| effect.subject = redact_message(&effect.subject));
 }
 
 /// Before and after.

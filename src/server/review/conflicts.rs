@@ -46,6 +46,11 @@ fn one(conflict: &StoredConflict) -> Markup {
                 }
             }
             @for detail in &conflict.details { (sides(conflict, detail)) }
+            @for (choice, label) in conflict.choices.iter().filter_map(|choice| Some((choice, label(choice)?))) {
+                @if let Some(changes) = conflict.changes.get(choice).filter(|changes| !changes.is_empty()) {
+                    div.muted { strong { (label) } ul { @for effect in changes { li { (effect.sentence(target)) } } } }
+                }
+            }
             (form("resolve", &[("conflict", &id)], &buttons))
             @if conflict.choices.iter().any(|choice| choice == "value") { (editor(conflict, &id)) }
         }

@@ -118,7 +118,7 @@ fn each_conflict_is_settled_as_on_the_chosen_side() {
             edit(&project);
             assert_eq!(project.conflicts(), [kind]);
             let expected = project.state(winner);
-            project.ok(&format!("merge work --into main --on-conflict {side}"));
+            project.merge_choosing(side);
             assert_eq!(project.state("main"), expected, "{kind}");
         }
     }

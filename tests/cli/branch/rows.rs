@@ -18,7 +18,7 @@ impl Project {
     }
 }
 
-/// Asserts a conflict, and what each blanket choice leads to.
+/// Asserts a conflict, and what each choice leads to.
 #[track_caller]
 pub fn conflict(
     [schema, work, main]: [&str; 3],
@@ -30,7 +30,8 @@ pub fn conflict(
     for (side, expected) in [("source", source), ("target", target)] {
         let project = diverged(schema, work, main);
         assert_eq!(project.conflicts(), kinds);
-        project.merges_to(&format!("--on-conflict {side}"), query, expected);
+        project.merge_choosing(side);
+        assert_eq!(project.select("main", query), expected);
         assert_eq!(project.select("main", "PRAGMA foreign_key_check"), [""; 0]);
         assert_eq!(project.merge()["status"], "up_to_date");
     }

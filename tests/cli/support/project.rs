@@ -111,6 +111,15 @@ impl Project {
         types[1].iter().map(|(_, kind)| kind.clone()).collect()
     }
 
+    /// Merges `work` into `main` with `choice` recorded for each open conflict.
+    #[track_caller]
+    pub fn merge_choosing(&self, choice: &str) -> Value {
+        for conflict in self.ok("branch conflicts")["conflicts"].as_array().unwrap() {
+            self.ok(&format!("branch merge-resolve conflict {} --choice {choice}", conflict["id"]));
+        }
+        self.merge()
+    }
+
     pub fn connect(&self, branch: &str) -> Connection {
         Connection::open(self.root.join(branch).join(DATABASE)).unwrap()
     }

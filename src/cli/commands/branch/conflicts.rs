@@ -1,6 +1,6 @@
 use forkpress::Result;
-use forkpress::plan::Detail;
-use forkpress::project::StoredConflict;
+use forkpress::plan::{Detail, Effect};
+use forkpress::project::{Settled, StoredConflict};
 use serde_json::json;
 
 use crate::cli::difference::{self, is_one_line};
@@ -18,6 +18,7 @@ pub struct Args {
 
 /// The JSON form has more.
 const SHOWN_DETAILS: usize = 8;
+const SHOWN_CHANGES: usize = 20;
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
@@ -68,7 +69,13 @@ fn describe(text: &mut Text, conflict: &StoredConflict) {
     }
     for choice in &conflict.choices {
         let (flag, usual) = match choice.as_str() {
-            "value" => ("--value-file FILE".into(), "use the bytes in FILE".into()),
+            "value" => (
+                "--value-file FILE".into(),
+                match conflict.value_kind {
+                    Some(kind) => format!("use the bytes in FILE: {}", kind.requirement()),
+                    None => "use the bytes in FILE".into(),
+                },
+            ),
             "both" => ("--choice both".into(), "keep both, one under another ID or slug".into()),
             _ if is_finding => ("--choice accept".into(), "merge all the same".into()),
             side => (
@@ -82,6 +89,44 @@ fn describe(text: &mut Text, conflict: &StoredConflict) {
         text.line(format_args!(
             "  forkpress branch merge-resolve conflict {id} {flag:17}  # {usual}{effect}{mark}"
         ));
+        let changes = conflict.changes.get(choice).map_or(&[][..], Vec::as_slice);
+        list_changes(text, changes, target);
+    }
+    text.line("");
+}
+
+/// Every change that takes work from the target is shown, however many there are.
+fn list_changes(text: &mut Text, changes: &[Effect], target: &str) {
+    let mut harmless = 0;
+    for effect in changes {
+        harmless += usize::from(effect.loses.is_none());
+        if effect.loses.is_some() || harmless <= SHOWN_CHANGES {
+            text.line(format_args!("      {}", effect.sentence(target)));
+        }
+    }
+    if harmless > SHOWN_CHANGES {
+        let more = harmless - SHOWN_CHANGES;
+        text.styled(
+            DIM,
+            format_args!("      and {more} more that take no work from {target}; see `--json`"),
+        );
+    }
+}
+
+/// What comes of a choice, in a dry run.
+pub fn describe_settled(text: &mut Text, settled: &Settled, target: &str) {
+    text.labelled(BOLD, &settled.subject, format_args!(": the choice `{}`", settled.choice));
+    list_changes(text, &settled.changes, target);
+    for result in &settled.results {
+        match result.value.as_deref() {
+            None => drop(text.line(format_args!("  {} will be absent", result.subject))),
+            Some(value) => {
+                text.line(format_args!("  {} will have, as {}", result.subject, result.what));
+                for line in value.lines() {
+                    text.line(format_args!("    {line}"));
+                }
+            }
+        }
     }
     text.line("");
 }

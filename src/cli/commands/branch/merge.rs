@@ -69,6 +69,9 @@ pub fn report(merge: MergeReport) -> Result<Report> {
         None => (format!("Merged {source} into {target}"), format!("merge {source} into {target}")),
     };
     let mut text = Text::default();
+    for settled in &merge.settled {
+        super::conflicts::describe_settled(&mut text, settled, target);
+    }
     match (merge.status, merge.run) {
         (MergeStatus::Conflicts, _) => {
             let row = |c: &forkpress::project::StoredConflict| {
