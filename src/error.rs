@@ -102,6 +102,7 @@ pub enum Code {
     Sqlite,
     StaleChangeset,
     StalePush,
+    StateGone,
     StateRace,
     TargetDiverged,
     TooLarge,

@@ -97,6 +97,11 @@ impl Layout {
         self.state.join("displaced")
     }
 
+    /// The files of deleted branches that Git has no copy of, by hash.
+    pub fn kept(&self) -> PathBuf {
+        self.state.join("kept")
+    }
+
     /// What a run set aside for a person. Nothing here is ever deleted by forkpress.
     pub fn saved(&self, run: i64) -> PathBuf {
         self.state.join("saved").join(run.to_string())

@@ -217,6 +217,7 @@ impl Metadata {
             after: None,
             merged: None,
             undoes: None,
+            at: None,
             changeset: None,
             commit: None,
             error: None,

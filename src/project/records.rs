@@ -126,12 +126,15 @@ pub struct Run {
     pub target: String,
     pub started_at: Timestamp,
     pub changes: Totals,
-    /// The target's snapshots around it, and the source's.
+    /// The target's snapshots around it, and the source's. A delete has the branch's last as `after`.
     pub before: Option<i64>,
     pub after: Option<i64>,
     pub merged: Option<i64>,
     /// The merge that an undo takes back.
     pub undoes: Option<i64>,
+    /// The run whose state a create brings back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<i64>,
     /// The fingerprint of the source's ChangeSet, which completing the run commits.
     pub changeset: Option<String>,
     /// The commit that a Git client pushed.

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::capture::{Capture, Recorder, Unrecorded, save_cache};
+use super::past::Past;
 use super::scratch::{isolate, put_database};
 use super::{BranchInfo, Done, branch_info};
 use crate::durable;
@@ -26,11 +27,26 @@ pub struct Created {
 
 /// Copies `from` to a new branch with ID bands of its own.
 pub fn create(project: &Project, name: &str, from: &str, force: bool) -> Result<Created> {
-    let Done { run, branch, warnings } = copy(project, name, from, force)?;
+    created(project, copy(project, name, from, None, force)?)
+}
+
+/// Makes a branch of the state that a run left its target in, or of the branch that it deleted.
+pub fn create_at(project: &Project, name: &str, run: i64, force: bool) -> Result<Created> {
+    let past = Past::at(project, run)?;
+    created(project, copy(project, name, &past.parent, Some(&past), force)?)
+}
+
+fn created(project: &Project, Done { run, branch, warnings }: Done) -> Result<Created> {
     Ok(Created { run, branch: branch_info(project, project.branch(&branch)?)?, warnings })
 }
 
-fn copy(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> {
+fn copy(
+    project: &Project,
+    name: &str,
+    from: &str,
+    past: Option<&Past>,
+    force: bool,
+) -> Result<Done> {
     check_branch_name(name)?;
     if let Some(run) = operation::clear_way(project, Operation::Create, name)?
         && project.branch(name)?.parent.is_some_and(|parent| parent.eq_ignore_ascii_case(from))
@@ -49,14 +65,15 @@ fn copy(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> 
         )));
     }
     refuse_taken_folder(&project.layout.branch(name))?;
-    if force {
+    if force && past.is_none() {
         super::restored::accept(project, &[&from])?;
     }
-    let run = metadata.new_run(Operation::Create, Some(&from), name)?;
-    let Birth { preparation, record, cache } =
-        prepare(project, run, &from, &Unrecorded::default(), force, &|_| Ok(Vec::new()))?;
+    let at = past.map(|past| past.run);
+    let run = Run { at, ..metadata.new_run(Operation::Create, Some(&from), name)? };
+    let Birth { preparation, record, cache, mut warnings } =
+        prepare(project, run, &from, past, &Unrecorded::default(), force, &|_| Ok(Vec::new()))?;
     let run = record.run.id;
-    let warnings = preparation.create(record)?;
+    warnings.extend(preparation.create(record)?);
     save_cache(project, name, &cache);
     Ok(Done { run, branch: name.into(), warnings })
 }
@@ -66,6 +83,7 @@ pub(super) struct Birth<'a> {
     pub preparation: Preparation<'a>,
     pub record: Record,
     pub cache: StatCache,
+    pub warnings: Vec<String>,
 }
 
 /// `edits` says how the new branch's files are to differ from those of its parent.
@@ -73,6 +91,7 @@ pub(super) fn prepare<'a>(
     project: &'a Project,
     run: Run,
     from: &str,
+    past: Option<&Past>,
     earlier: &Unrecorded,
     force: bool,
     edits: &dyn Fn(&Capture) -> Result<Vec<FileChange>>,
@@ -83,13 +102,18 @@ pub(super) fn prepare<'a>(
     let site = preparation.new_site();
     durable::create_private_dir(&site)?;
     let parent = earlier.apply_to(Capture::copying(project, from, Some(&site))?);
-    parent.refuse_restored(project, force)?;
-    let files = edits(&parent)?;
+    let (database, (files, warnings)) = match past {
+        Some(past) => (&past.state.database, past.files(project, parent.state.tree, force)?),
+        None => {
+            parent.refuse_restored(project, force)?;
+            (&parent.state.database, (edits(&parent)?, Vec::new()))
+        }
+    };
     preparation.edit_new_site(name, &files)?;
     let mut bands = project.bands(name, &earlier.0)?;
     parent.inform(&mut bands, name)?;
-    let step = merge::fresh_bands(&Core, &parent.state.database, &mut bands, |_, _| true)?;
-    let scratch = Scratch::of(&merge::rehearse_exactly(&parent.state.database, &step)?)?;
+    let step = merge::fresh_bands(&Core, database, &mut bands, |_, _| true)?;
+    let scratch = Scratch::of(&merge::rehearse_exactly(database, &step)?)?;
     preparation.witness.bands = band_limits(&bands.own);
     witness::write(&scratch.connection, Some(&preparation.witness))?;
     let tree = project.trees.edit(parent.state.tree, &files)?;
@@ -102,8 +126,10 @@ pub(super) fn prepare<'a>(
     let mut recorder = Recorder::new(project, Record::of(run.clone()))?.after(earlier);
     // Links out of main are the operator's. A link out of any other branch is not to be trusted.
     let followed = if from == MAIN { &parent.scan.followed } else { &parent.head.followed };
-    let advanced = recorder.advance(&parent, followed)?;
-    let head = recorder.add(name, &state, vec![advanced.head], &BTreeSet::new())?.id;
+    let advanced = past.is_none().then(|| recorder.advance(&parent, followed)).transpose()?;
+    let merged = advanced.as_ref().map(|parent| parent.head);
+    let origin = Vec::from_iter(merged.or(past.map(|past| past.snapshot)));
+    let head = recorder.add(name, &state, origin, &BTreeSet::new())?.id;
     let branch = Branch {
         name: name.into(),
         head,
@@ -116,15 +142,14 @@ pub(super) fn prepare<'a>(
         growth: None,
     };
     let record = &mut recorder.record;
-    record.run = Run { merged: Some(advanced.head), after: Some(head), ..run };
-    record
-        .branches
-        .push(BranchChange { before: Some(parent.branch.clone()), after: Some(advanced) });
+    record.run = Run { merged, after: Some(head), ..run };
+    let before = Some(parent.branch.clone());
+    record.branches.extend(advanced.map(|it| BranchChange { before, after: Some(it) }));
     record.branches.push(BranchChange { before: None, after: Some(branch) });
     record.run.changes.files = files.len();
     record.band_tops = bands.tops;
     durable::sync_filesystem(&site)?;
-    Ok(Birth { preparation, record: recorder.finish()?, cache: parent.scan.cache })
+    Ok(Birth { preparation, record: recorder.finish()?, cache: parent.scan.cache, warnings })
 }
 
 pub(super) fn refuse_taken_folder(folder: &Path) -> Result<()> {

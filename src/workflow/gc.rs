@@ -51,6 +51,7 @@ pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
     )?;
     objects.extend(kept.iter().map(|snapshot| snapshot.commit));
     files.extend(project.trees.garbage(&objects)?);
+    files.extend(super::past::garbage(project, &recent)?);
     files.extend(mirror_garbage.iter().flatten().cloned());
     files.extend(
         expired

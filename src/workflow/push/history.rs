@@ -76,7 +76,8 @@ impl Replay<'_, '_> {
                 self.edits(source, *merged)?;
                 let tip = self.mirror.state.tips.get(source).copied();
                 self.mirror.state.tips.extend(tip.map(|tip| (target.clone(), tip)));
-                return Ok(());
+                let Some(at) = self.run.at else { return Ok(()) };
+                format!("Go back to run {at}")
             }
             Operation::Init => "Start the site".into(),
             Operation::Merge => format!("Merge {source} into {target}"),

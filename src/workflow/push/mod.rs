@@ -151,9 +151,10 @@ impl<'a> Planner<'a> {
 
     fn create(&mut self, name: &str, source: &str, commit: Oid) -> Result<Part<'a>> {
         let run = self.run(Operation::Create, Some(source), name, Some(commit))?;
-        let birth = create::prepare(self.project, run, source, &self.earlier, false, &|parent| {
-            self.changes(parent, commit)
-        })?;
+        let birth =
+            create::prepare(self.project, run, source, None, &self.earlier, false, &|parent| {
+                self.changes(parent, commit)
+            })?;
         self.caches.push((name.into(), birth.cache));
         Ok((birth.preparation, birth.record))
     }
@@ -185,9 +186,8 @@ impl<'a> Planner<'a> {
     }
 
     fn delete(&self, name: &str) -> Result<Part<'a>> {
-        let mut record = Record::of(self.run(Operation::Delete, None, name, None)?);
-        let before = Some(self.project.branch(name)?);
-        record.branches.push(BranchChange { before, after: None });
+        let run = self.run(Operation::Delete, None, name, None)?;
+        let (record, _) = super::delete::record(self.project, run, None, &self.earlier)?;
         Ok((Preparation::begin(self.project, &record.run)?, record))
     }
 }

@@ -7,6 +7,7 @@ mod files;
 mod laws;
 mod links;
 mod live;
+mod past;
 mod restores;
 mod reused_ids;
 mod rows;

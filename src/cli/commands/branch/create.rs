@@ -11,23 +11,25 @@ pub struct Args {
     /// The branch to copy
     #[arg(long, default_value = MAIN, value_name = "BRANCH")]
     from: String,
-    /// Go on even if its database is a backup or another's
+    /// Bring back the state that this run left its target in, or the branch that it deleted
+    #[arg(long, value_name = "RUN", conflicts_with = "from")]
+    at: Option<i64>,
+    /// Go on even if its database is a backup or another's, or if files of a past state are lost
     #[arg(long)]
     force: bool,
 }
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let created = workflow::create(
-            &context.project_to_change(false)?,
-            &self.name,
-            &self.from,
-            self.force,
-        )?;
-        let mut text = Text::of(format_args!(
-            "Created {} from {} at {}",
-            self.name, self.from, created.branch.path
-        ));
+        let project = context.project_to_change(false)?;
+        let (created, origin) = match self.at {
+            Some(run) => {
+                (workflow::create_at(&project, &self.name, run, self.force)?, format!("run {run}"))
+            }
+            None => (workflow::create(&project, &self.name, &self.from, self.force)?, self.from),
+        };
+        let (name, path) = (&self.name, &created.branch.path);
+        let mut text = Text::of(format_args!("Created {name} from {origin} at {path}"));
         text.styled(DIM, "Edit it with any tool; `forkpress serve` shows it in a browser.");
         Report::new(created, text)
     }

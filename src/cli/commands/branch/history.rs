@@ -36,6 +36,7 @@ pub fn table(runs: &[Run]) -> Text {
         let what = match run.operation {
             Operation::Merge => format!("merge {source} into {target}"),
             Operation::Undo => format!("undo run {} in {target}", run.undoes.unwrap_or_default()),
+            Operation::Create if let Some(at) = run.at => format!("create {target} at run {at}"),
             Operation::Create | Operation::Reset => {
                 format!("{} {target} from {source}", name_of(run.operation))
             }

@@ -1,0 +1,166 @@
+//! A past state of a branch, for `create --at`, and the files that are kept for it.
+//!
+//! Snapshots know uploads only by their hashes. Those bytes are looked for in the branches, among
+//! what runs displaced, and in `kept`, which has one copy of each that a deleted branch had.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+
+use super::capture::{Capture, stored_state};
+use crate::merge::State;
+use crate::project::{MAIN, Operation, Project, Run, Status};
+use crate::tree::{Content, Entry, FileChange, TreeId, hash_file, path};
+use crate::wording::{count, some_of};
+use crate::{Code, Error, Result, durable};
+
+const EXAMPLES: usize = 5;
+
+pub(super) struct Past {
+    pub run: i64,
+    pub snapshot: i64,
+    pub state: State,
+    /// The living branch that gives the new one its environment, and becomes its parent.
+    pub parent: String,
+}
+
+impl Past {
+    pub fn at(project: &Project, id: i64) -> Result<Self> {
+        let metadata = project.metadata()?;
+        let see_log = "see `forkpress log`";
+        let run = metadata.run(id)?.ok_or_else(|| {
+            Error::failed(Code::NotFound, format!("there is no run {id}")).hint(see_log)
+        })?;
+        let no_state = |why: &str| {
+            Error::failed(Code::StateGone, format!("run {id} has no state to bring back: {why}"))
+                .hint(format!("name another run; {see_log}"))
+        };
+        let snapshot = match run.after {
+            _ if run.status != Status::Completed => return Err(no_state("it did not complete")),
+            None => return Err(no_state("it took no snapshot")),
+            Some(id) if metadata.find_snapshot(id)?.is_none() => {
+                return Err(no_state("it is older than `retention`, and `gc` has dropped it"));
+            }
+            Some(id) => id,
+        };
+        let parent = living_relative(project, &run)?;
+        Ok(Self { run: id, snapshot, state: stored_state(project, snapshot)?, parent })
+    }
+
+    /// From the files of a copy of the parent to those of the past. Also returns warnings.
+    pub fn files(
+        &self,
+        project: &Project,
+        copy: TreeId,
+        force: bool,
+    ) -> Result<(Vec<FileChange>, Vec<String>)> {
+        let (layout, trees) = (&project.layout, &project.trees);
+        let mut changes = trees.diff(Some(copy), Some(self.state.tree))?;
+        // A link that leads out may lead to something live, so the parent's copy stays in its place.
+        let leads_out = |change: &&FileChange| matches!(&change.after, Some(Entry::Link { target }) if !trees.scope.is_safe_link(&change.path, target));
+        let links: Vec<_> =
+            changes.iter().filter(leads_out).map(|link| link.path.clone()).collect();
+        changes.retain(|change| !links.iter().any(|link| path::is_within(&change.path, link)));
+        let left_out =
+            |link| format!("the link {link} was not brought back, since it led out of the site");
+        let mut warnings: Vec<_> = links.iter().map(left_out).collect();
+        let stores = [durable::list(&layout.displaced())?, vec![layout.kept()]].concat();
+        let (parent, branches) = (project.root(&self.parent), project.metadata()?.branches()?);
+        let roots: Vec<_> = branches.iter().map(|it| project.root(&it.name)).collect();
+        for change in &changes {
+            if let Some(content) = unstored(&change.before) {
+                trees.note_location(content, parent.path_of(&change.path));
+            }
+        }
+        let mut lost = Vec::new();
+        for change in &mut changes {
+            let Some(content) = unstored(&change.after).copied() else { continue };
+            let twins = roots.iter().map(|root| root.path_of(&change.path));
+            let places = stores.iter().map(|store| store.join(content.hex())).chain(twins);
+            places.filter(|it| it.is_file()).for_each(|it| trees.note_location(&content, it));
+            let is_right = |file| hash_file(&file, "".as_ref()).is_ok_and(|found| found == content);
+            if !trees.open_locations(&content).any(is_right) {
+                lost.push(change.path.to_string());
+                change.after = None;
+            }
+        }
+        changes.retain(|change| change.before != change.after);
+        if lost.is_empty() {
+            return Ok((changes, warnings));
+        }
+        let message = format!(
+            "no copy is left of {} that run {} left: {}",
+            count(lost.len(), "file"),
+            self.run,
+            some_of(&lost[..lost.len().min(EXAMPLES)], ", ", lost.len())
+        );
+        if force {
+            warnings.push(message);
+            return Ok((changes, warnings));
+        }
+        Err(Error::failed(Code::StateGone, message)
+            .hint("put them back in any branch, or pass `--force` to do without them"))
+    }
+}
+
+/// The run's target, or if that is gone, the branch that it came from, or else main.
+fn living_relative(project: &Project, run: &Run) -> Result<String> {
+    let (metadata, mut name) = (project.metadata()?, run.target.clone());
+    if run.operation == Operation::Delete || metadata.branch(&name)?.is_none() {
+        let is_birth = |other: &Run| {
+            (other.id <= run.id && other.target == name && other.status == Status::Completed)
+                && matches!(other.operation, Operation::Create | Operation::Reset)
+        };
+        name = metadata.runs()?.into_iter().find(is_birth).and_then(|it| it.source).unwrap_or(name);
+    }
+    Ok(metadata.branch(&name)?.map_or(MAIN.into(), |branch| branch.name))
+}
+
+fn unstored(entry: &Option<Entry>) -> Option<&Content> {
+    entry.as_ref()?.content().filter(|content| !content.is_stored())
+}
+
+/// For a branch that is about to be deleted. A second name for each file costs no copy.
+pub(super) fn keep_files(project: &Project, capture: &Capture) -> Result<()> {
+    let (root, kept) = (project.root(&capture.branch.name), project.layout.kept());
+    let mut done = HashSet::new();
+    for change in project.trees.diff(None, Some(capture.state.tree))? {
+        let Some(content) = unstored(&change.after) else { continue };
+        if done.is_empty() {
+            durable::create_private_dir(&kept)?;
+        }
+        if done.insert(content.hash) {
+            let (file, name) = (root.path_of(&change.path), kept.join(content.hex()));
+            // A delete that was taken back has left a name for a file that may have been edited since.
+            durable::remove(&name)?;
+            let is_shared =
+                capture.scan.followed.iter().any(|link| path::is_within(&change.path, link));
+            if is_shared || !durable::link(&file, &name) {
+                durable::copy_unsynced(&file, &name)?;
+            }
+        }
+    }
+    if done.is_empty() { Ok(()) } else { durable::sync_filesystem(&kept) }
+}
+
+/// The kept files that none of the `recent` runs left in its target.
+pub(super) fn garbage(project: &Project, recent: &[Run]) -> Result<Vec<PathBuf>> {
+    let mut files = BTreeSet::from_iter(durable::list(&project.layout.kept())?);
+    let (metadata, mut previous) = (project.metadata()?, None);
+    let pending =
+        crate::operation::unsettled(project)?.into_iter().flat_map(|it| it.record.snapshots);
+    let mut trees = Vec::from_iter(pending.map(|snapshot| snapshot.tree));
+    for id in
+        recent.iter().filter(|run| run.status == Status::Completed).filter_map(|run| run.after)
+    {
+        trees.extend(metadata.find_snapshot(id)?.map(|snapshot| snapshot.tree));
+    }
+    for tree in trees {
+        if files.is_empty() {
+            break;
+        }
+        for change in project.trees.diff(previous.replace(tree), Some(tree))? {
+            unstored(&change.after).map(|it| files.remove(&project.layout.kept().join(it.hex())));
+        }
+    }
+    Ok(files.into_iter().collect())
+}
