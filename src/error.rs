@@ -87,6 +87,8 @@ pub enum Code {
     NotFound,
     NotInitialized,
     NotIsolated,
+    /// From a planner to its caller. No command ends with it.
+    NeedsUnlocking,
     NoBase,
     PermissionDenied,
     PhpFailed,

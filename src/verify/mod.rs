@@ -13,14 +13,15 @@ mod losses;
 mod renames;
 mod soundness;
 mod sum;
+mod verdicts;
 mod wrong_rows;
 
 use std::collections::BTreeMap;
 
 pub use agreement::disputed_rows;
 pub use losses::{Losses, Naming};
-use soundness::verdicts;
 pub use soundness::{Depth, Inspection, blame, examine, still_sound, summary, suspect_pages};
+use verdicts::verdicts;
 pub use wrong_rows::wrong_rows;
 
 use crate::plan::{Action, Step, TableChange};

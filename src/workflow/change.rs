@@ -3,12 +3,13 @@
 use serde::Serialize;
 
 use super::capture::{Capture, Recorder, leads_outside};
+use super::planning::Planning;
 use super::safeguards::Safeguards;
 use crate::merge::{Outcome, State};
 use crate::operation::{self, Preparation};
 use crate::plan::{Choice, Conflict, Decision, Side, Totals};
 use crate::project::{
-    Bands, Branch, BranchChange, Operation, Project, Record, Run, Settled, StoredConflict,
+    Branch, BranchChange, Operation, Project, Record, Run, Settled, StoredConflict,
 };
 use crate::tree::{Entry, FileChange, path};
 use crate::{Code, Error, ErrorKind, Result};
@@ -90,19 +91,6 @@ pub struct Change<'a> {
     pub source: Option<&'a Capture>,
 }
 
-/// What a plan depends on, besides the target's state.
-pub struct Planning<'a> {
-    pub bands: Bands,
-    pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
-    /// The target's write lock is held, so nothing slow may be done.
-    pub is_locked: bool,
-}
-
-/// A planner's answer when it cannot plan while the target is locked.
-pub fn needs_unlocking() -> Error {
-    Error::failed(Code::StateRace, "the plan keeps changing with the target").hint("try again")
-}
-
 /// A blanket choice is about disagreements. It never gives up one of two unrelated things, nor
 /// removes a thing that only the target made, nor overrules a validator.
 fn blanket(side: Side, conflict: &Conflict) -> Option<Choice> {
@@ -179,7 +167,7 @@ impl Change<'_> {
                     &target.state.database,
                 )?;
                 let replanned = match plan(&target, true) {
-                    Err(error) if error.code == Code::StateRace => None,
+                    Err(error) if error.code == Code::NeedsUnlocking => None,
                     replanned => Some(replanned?),
                 };
                 let is_ready = replanned.as_ref().is_some_and(|new| {
@@ -191,7 +179,8 @@ impl Change<'_> {
                     target.live.unlock()?;
                     plans += 1;
                     if plans > 2 * MAX_PLANS {
-                        return Err(needs_unlocking());
+                        let message = "the plan keeps changing with the target";
+                        return Err(Error::failed(Code::StateRace, message).hint("try again"));
                     }
                 }
                 outcome = replanned.map_or_else(|| plan(&target, false), Ok)?;

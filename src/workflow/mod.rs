@@ -15,6 +15,7 @@ mod init;
 mod merge;
 mod overview;
 mod past;
+mod planning;
 pub mod push;
 mod repair;
 mod reset;

@@ -18,7 +18,7 @@ use crate::merge::{self, Mode, Outcome, Request, Setting, State};
 use crate::plan::{Alias, Choice, Conflict, Decision, Place, Sides};
 use crate::project::{Project, Run};
 use crate::wordpress::Core;
-use crate::workflow::change::{Planning, needs_unlocking};
+use crate::workflow::planning::{Planning, needs_unlocking};
 use crate::{Code, Error, Result};
 
 const EXACT_ROUNDS: usize = 2;

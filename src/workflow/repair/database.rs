@@ -33,7 +33,7 @@ pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<
         let (id, preparation) = (run.id, Preparation::begin(project, &run)?);
         let mut draft = Draft::of(project, name, Some(preparation.witness.clone()), true)?;
         let original = draft.keep_original(project, name, id)?;
-        let record = super::site::record(Record::of(run), project.branch(name)?, None);
+        let record = super::record::of_repair(Record::of(run), project.branch(name)?, None);
         report.warnings.extend(preparation.overwrite(
             &draft.replacement,
             draft.live.take(),

@@ -3,6 +3,7 @@
 //! Every part looks before it writes, so a repair that is run again does nothing.
 
 mod database;
+mod record;
 mod records;
 mod salvage;
 mod site;

@@ -1,15 +1,11 @@
 //! Puts right the rows, the ID bands and the files of a branch whose database is sound.
 
-use std::collections::BTreeMap;
-
 use super::{Repair, RepairReport, database, keep_folder};
 use crate::audit::bands::strays;
 use crate::audit::branch::damaged_files;
 use crate::operation::Preparation;
 use crate::plan::{Plan, Step};
-use crate::project::{
-    Band, Bands, Branch, BranchChange, Evidence, MAIN, Operation, Project, Record,
-};
+use crate::project::{Bands, Evidence, MAIN, Operation, Project, Record};
 use crate::sqlite::Database;
 use crate::tree::{Entry, FileChange, hash_file, path};
 use crate::wordpress::{Core, id_ceilings};
@@ -58,20 +54,12 @@ pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<
     let (id, plan) = (run.id, Plan { steps: mending.steps, files });
     run.changes = plan.totals();
     let record = Record { band_tops: mending.bands.tops, ..Record::of(run) };
-    let record = self::record(record, project.branch(name)?, Some(mending.bands.own));
+    let record = super::record::of_repair(record, project.branch(name)?, Some(mending.bands.own));
     report.warnings.extend(preparation.write(live, &plan.steps, &mending.result, record)?);
     let original = kept.map(|folder| folder.to_string_lossy().into_owned());
     let done = |repair| Repair { run: Some(id), original: original.clone(), ..repair };
     report.repairs.extend(repairs.into_iter().map(done));
     Ok(())
-}
-
-/// A repair takes no snapshot: the branch's head stays, and no damaged state becomes an ancestor.
-pub fn record(mut record: Record, branch: Branch, bands: Option<BTreeMap<String, Band>>) -> Record {
-    let bands = bands.unwrap_or_else(|| branch.bands.clone());
-    let after = Branch { witness: Some(record.run.id), bands, ..branch.clone() };
-    record.branches.push(BranchChange { before: Some(branch), after: Some(after) });
-    record
 }
 
 struct Mending {

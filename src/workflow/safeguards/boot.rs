@@ -1,6 +1,6 @@
 //! Starts WordPress in a copy of a merge's result, when the code that main runs would change.
 
-use super::super::change::{Planning, needs_unlocking};
+use super::super::planning::{Planning, needs_unlocking};
 use super::super::scratch::ScratchSite;
 use crate::merge::{Outcome, State};
 use crate::plan::{Conflict, ConflictKind, Decision, Place};

@@ -5,7 +5,7 @@ mod databases;
 mod permalinks;
 
 use super::capture::Capture;
-use super::change::Planning;
+use super::planning::Planning;
 use crate::Result;
 use crate::merge::Outcome;
 use crate::project::{MAIN, Operation, Project, Run};

@@ -1,8 +1,6 @@
-use std::path::PathBuf;
-
 use forkpress::Result;
-use forkpress::ledger::RegisterAgent;
 
+use super::profile::Profile;
 use super::{Actor, Limit, agent_run, open, show};
 use crate::cli::text::{Text, count};
 use crate::cli::{Context, Report};
@@ -27,29 +25,6 @@ pub enum Command {
     /// The command finds the agent's id in FORKPRESS_AGENT, and forkpress exits with the command's
     /// code. With `--json`, the command's output goes to stderr.
     Run(agent_run::Args),
-}
-
-#[derive(clap::Args)]
-pub struct Profile {
-    /// The model behind it
-    #[arg(long)]
-    model: Option<String>,
-    /// Something that it can do; repeatable
-    #[arg(long = "capability", value_name = "WHAT")]
-    capabilities: Vec<String>,
-    /// The Git worktree that it works in [default: the current one]
-    #[arg(long, value_name = "DIR")]
-    worktree: Option<PathBuf>,
-    /// Tie it to no worktree
-    #[arg(long, conflicts_with = "worktree")]
-    no_worktree: bool,
-}
-
-impl Profile {
-    pub fn named(self, name: String) -> RegisterAgent {
-        let Self { model, capabilities, worktree, no_worktree } = self;
-        RegisterAgent { name, model, capabilities, worktree, no_worktree }
-    }
 }
 
 impl Command {

@@ -12,7 +12,7 @@ use serde_json::json;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::agent::Profile;
+use super::profile::Profile;
 use super::{AGENT_VARIABLE, OptionalActor, home};
 use crate::cli::report::Output;
 use crate::cli::text::Text;

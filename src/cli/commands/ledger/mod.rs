@@ -8,6 +8,7 @@ mod events;
 mod intent;
 mod mcp;
 pub mod overview;
+mod profile;
 mod reap;
 mod show;
 mod work;

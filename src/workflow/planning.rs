@@ -1,0 +1,18 @@
+//! What a planner is told, and how it asks for more time.
+
+use crate::plan::{Choice, Conflict};
+use crate::project::Bands;
+use crate::{Code, Error};
+
+/// What a plan depends on, besides the target's state.
+pub struct Planning<'a> {
+    pub bands: Bands,
+    pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
+    /// The target's write lock is held, so nothing slow may be done.
+    pub is_locked: bool,
+}
+
+/// A planner's answer when it cannot plan while the target is locked. It is then asked again.
+pub fn needs_unlocking() -> Error {
+    Error::failed(Code::NeedsUnlocking, "the plan cannot be made while the target is locked")
+}
