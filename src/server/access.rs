@@ -78,45 +78,75 @@ impl Token {
 
 /// A name that this server answers to. Any other could be a stranger's, pointed at this address.
 pub struct Host {
-    /// Without the port.
-    pub name: String,
-    pub port: u16,
     pub origin: String,
     pub is_https: bool,
-    /// The branch, in lower case, if it is a preview's name.
-    pub preview: Option<String>,
+    port: Option<u16>,
+    pub preview: Option<Preview>,
+}
+
+/// The parts of `SITE.BRANCH.DOMAIN`, in lower case.
+pub struct Preview {
+    /// Empty but for the further hosts of a site, such as a network's.
+    pub site: String,
+    pub branch: String,
+    pub domain: String,
+}
+
+impl Preview {
+    /// `proxied` is the domain of previews behind a proxy.
+    pub fn named(name: &str, proxied: Option<&str>) -> Option<Self> {
+        [PREVIEW_HOST].into_iter().chain(proxied).find_map(|domain| {
+            let labels = match name.strip_suffix(domain)? {
+                "" => MAIN,
+                labels => labels.strip_suffix('.')?,
+            };
+            let (site, branch) = labels.rsplit_once('.').unwrap_or(("", labels));
+            let is_valid = labels.split('.').all(|label| check_branch_name(label).is_ok());
+            is_valid.then(|| Self {
+                site: site.into(),
+                branch: branch.into(),
+                domain: domain.into(),
+            })
+        })
+    }
 }
 
 impl Host {
     pub fn of(request: &Request, config: &Serve, address: SocketAddr) -> Option<Self> {
-        let authority = header_of(request, header::HOST)?.to_ascii_lowercase();
+        Self::named(header_of(request, header::HOST)?, config, address)
+    }
+
+    pub fn named(authority: &str, config: &Serve, address: SocketAddr) -> Option<Self> {
+        let authority = authority.to_ascii_lowercase();
         let parsed: Authority = authority.parse().ok()?;
         let (name, port) = (parsed.host(), parsed.port_u16());
         if authority != port.map_or_else(|| name.into(), |port| format!("{name}:{port}")) {
             return None;
         }
-        let branch_under = |domain: &str| match name.strip_suffix(domain)? {
-            "" => Some(MAIN),
-            label => label.strip_suffix('.').filter(|label| check_branch_name(label).is_ok()),
-        };
         let is_own =
             |ip: IpAddr| ip.is_loopback() || ip == address.ip() || address.ip().is_unspecified();
         let (is_https, preview) = if config.public_host.as_deref() == Some(name) {
             (true, None)
         } else if name == "localhost" || name.trim_matches(['[', ']']).parse().is_ok_and(is_own) {
             (false, None)
-        } else if let Some(branch) = branch_under(PREVIEW_HOST) {
-            (false, Some(branch))
         } else {
-            (true, Some(branch_under(config.preview_host.as_deref()?)?))
+            let preview = Preview::named(name, config.preview_host.as_deref())?;
+            (preview.domain != PREVIEW_HOST, Some(preview))
         };
-        let (scheme, usual_port) = if is_https { ("https", 443) } else { ("http", 80) };
-        Some(Self {
-            name: name.into(),
-            port: port.unwrap_or(usual_port),
-            origin: format!("{scheme}://{authority}"),
-            is_https,
-            preview: preview.map(String::from),
-        })
+        let scheme = if is_https { "https" } else { "http" };
+        Some(Self { origin: format!("{scheme}://{authority}"), is_https, port, preview })
+    }
+
+    /// The origin at which the same branch has the host with the label `site`.
+    pub fn sibling(&self, own: &Preview, site: &str) -> String {
+        let Preview { branch, domain, .. } = own;
+        let name = match site {
+            _ if site == own.site => return self.origin.clone(),
+            "" if branch == MAIN => domain.clone(),
+            "" => format!("{branch}.{domain}"),
+            _ => format!("{site}.{branch}.{domain}"),
+        };
+        let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
+        format!("{}://{name}{port}", if self.is_https { "https" } else { "http" })
     }
 }

@@ -57,6 +57,7 @@ struct Server {
     token: Token,
     git: git::Service,
     php: preview::Php,
+    views: preview::Views,
     notices: review::Notices,
 }
 
@@ -99,9 +100,9 @@ impl Listening {
         {
             tracing::warn!("cannot settle an interrupted push: {error}");
         }
-        let php = preview::Php::new(&layout, &config.serve, php_environment)?;
-        let (git, notices) = Default::default();
-        let server = Arc::new(Server { layout, config, address, token, git, php, notices });
+        let php = preview::Php::new(&layout, &config.serve, php_environment);
+        let (git, views, notices) = Default::default();
+        let server = Arc::new(Server { layout, config, address, token, git, php, views, notices });
         Ok(Self { server, listener, stops, runtime, _presence: presence })
     }
 
@@ -195,14 +196,16 @@ impl Server {
             path.starts_with(review::ROOT) || path == review::ROOT.trim_end_matches('/');
         let outcome = match &host.preview {
             None if is_git => git::answer(self, request).await,
-            Some(branch) if is_git && branch == MAIN => git::answer(self, request).await,
+            Some(preview) if is_git && preview.branch == MAIN && preview.site.is_empty() => {
+                git::answer(self, request).await
+            }
             None if is_review => review::answer(self, request, &host).await,
             None => Ok(http::redirect(review::ROOT)),
             Some(_) if is_review => {
                 let rest = request.uri().path_and_query().map_or(path, |rest| rest.as_str());
                 Ok(http::redirect(&(urls::control_origin(&self.config.serve, self.address) + rest)))
             }
-            Some(branch) => preview::answer(self, request, &host, branch, peer).await,
+            Some(preview) => preview::answer(self, request, &host, preview, peer).await,
         };
         outcome.unwrap_or_else(|error| http::failure(&error))
     }

@@ -111,6 +111,8 @@ def publish_on_the_preview(preview):
     find(".moxie-shim input[type=file]").send_keys(str(PICTURES / "upload.png"))
     find(".edit-attachment")
     image = sql(BRANCH, "SELECT guid FROM wp_posts WHERE post_type = 'attachment'")[0]
+    same("it is stored with the site's address", "https://live.invalid/", image[:21])
+    image = preview + image[21:]
 
     browser.get(preview + "wp-admin/post-new.php")
     find("iframe[name=editor-canvas]")
@@ -131,9 +133,50 @@ def publish_on_the_preview(preview):
     browser.save_screenshot(str(PICTURES / "editor.png"))
 
     browser.get(preview + "tulips-are-in/")
-    width = find(".wp-block-image img").get_property("naturalWidth")
-    same("the post shows its uploaded image", 1100, width)
+    same("the post shows its uploaded image", 1100, image_width())
     same("main has no such post yet", [], tulips())
+
+
+def image_width():
+    image = find(".wp-block-image img")
+    wait(lambda: image.get_property("complete"))
+    return image.get_property("naturalWidth")
+
+
+def follow_the_menu_after_a_merge(preview):
+    """The menu has the live site's address, and the image that of an earlier preview."""
+    forkpress("branch", "create", "summer")
+    link = '{"label":"Flowers","url":"https://live.invalid/tulips-are-in/"}'
+    menu = f"<!-- wp:navigation-link {link} /-->"
+    query = "UPDATE wp_posts SET post_content = {} WHERE post_type = '{}'"
+    sql(BRANCH, query.format(f"'{menu}'", "wp_navigation"))
+    forkpress("merge", BRANCH, "--into", "summer")
+    summer = forkpress("branch", "show", "summer")["preview_url"]
+    browser.get(summer)
+    press("Flowers")
+    wait(lambda: "Tulips" in browser.title)
+    same(
+        "the menu stays on the preview", summer + "tulips-are-in/", browser.current_url
+    )
+    same("the tab names the branch", "[summer] Tulips", browser.title[:15])
+    same("the merged post shows its image", 1100, image_width())
+
+    old = "replace(post_content, 'https://live.invalid', 'http://gone.wp.localhost:1')"
+    sql("summer", query.format(old, "post"))
+    browser.refresh()
+    same("also if it has an earlier preview's address", 1100, image_width())
+
+    browser.get(preview + "wp-admin/")
+    same("the admin bar names the branch", BRANCH, find("#wp-admin-bar-forkpress").text)
+    browser.save_screenshot(str(PICTURES / "admin-bar.png"))
+
+
+def look_at_main():
+    browser.get(forkpress("branch", "show", "main")["preview_url"])
+    see("LIVE: main. What you save here is on the live site.")
+    press("Flowers")
+    same("main shows the merged post's image", 1100, image_width())
+    browser.save_screenshot(str(PICTURES / "main.png"))
 
 
 def tulips():
@@ -221,7 +264,9 @@ with start_browser() as browser:
     try:
         shown = forkpress("branch", "show", BRANCH)
         publish_on_the_preview(shown["preview_url"])
+        follow_the_menu_after_a_merge(shown["preview_url"])
         review(shown)
+        look_at_main()
     except Exception:
         browser.save_screenshot(str(PICTURES / "failure.png"))
         print(browser.current_url, find("body").text[:2000], file=sys.stderr)

@@ -3,7 +3,7 @@
 
 started=()
 finish() {
-  ((${#started[@]} == 0)) || kill "${started[@]}" 2>/dev/null || true
+  ((${#started[@]} == 0)) || kill -- "${started[@]}" 2>/dev/null || true
   wait
   rm -rf "${scratch:?}"
 }
@@ -32,3 +32,16 @@ serve() {
 
 # url BRANCH git|preview|review
 url() { fp branch show "$1" | jq -er ".data.$2_url"; }
+
+# php_server HOST ARGUMENT...: starts PHP's web server on a free port, and sets $address to HOST:PORT.
+php_server() {
+  local host=$1 log
+  shift
+  log=$(mktemp -p "$scratch")
+  # In a group of its own, since its workers outlive it.
+  setsid php -S "$host:0" "$@" 2>"$log" &
+  started+=("-$!")
+  eventually "PHP's server starts" grep -q started "$log"
+  # shellcheck disable=SC2034
+  address=$(grep -om1 "$host:[0-9]*" "$log")
+}

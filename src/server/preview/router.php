@@ -2,153 +2,102 @@
 // Written by `forkpress serve` at each start. Runs one of a site's scripts as a preview. The
 // settings exist only in this request, so none of them can end up in the site's files.
 
-namespace Forkpress {
-    const FIRST = PHP_INT_MIN;
-    const LAST = PHP_INT_MAX;
+declare(strict_types=1);
 
-    // WordPress adopts the hooks that it finds in this array when it starts.
-    function hook(string $name, callable $callback, int $priority = LAST): void
-    {
-        $GLOBALS['wp_filter'][$name][$priority][] = ['function' => $callback, 'accepted_args' => 1];
-    }
+namespace Forkpress;
 
-    // The first definition of a constant holds, so these overrule wp-config.php.
-    function pin(array $constants): void
-    {
-        foreach ($constants as $name => $value) {
-            define($name, $value);
-        }
-        set_error_handler(
-            fn ($level, $text) => preg_match('/^Constant (\w+) already defined/', $text, $match)
-                && array_key_exists($match[1], $constants)
-        );
-    }
+require __DIR__ . '/sandbox.php';
 
-    // The addresses that the database has for the site, by option, once WordPress has read them.
-    function stored_urls(): \ArrayObject
-    {
-        $urls = new \ArrayObject();
-        foreach (['home', 'siteurl'] as $name) {
-            hook("option_$name", function ($url) use ($urls, $name) {
-                if (is_string($url) && $url !== '') {
-                    $urls[$name] = rtrim($url, '/');
-                }
-                return $url;
-            }, FIRST);
-        }
-        return $urls;
-    }
-
-    function keep_redirects_here(string $origin, \ArrayObject $urls): void
-    {
-        header_register_callback(function () use ($urls, $origin) {
-            $bare = fn ($url) => preg_quote(preg_replace('~^https?://(www\.)?~i', '', $url), '~');
-            $homes = implode('|', array_map($bare, (array) $urls));
-            foreach ($homes ? preg_grep('/^location:/i', headers_list()) : [] as $line) {
-                $pattern = "~^location:\\s*(https?:)?//(www\\.)?($homes)(?=[/?#]|$)~i";
-                header(preg_replace($pattern, "Location: $origin", $line), true, http_response_code());
-            }
-        });
-    }
-
-    // Like strtr, but puts right the byte counts of serialized data, however deep it nests.
-    function replace_in(string $text, array $pairs): string
-    {
-        [$done, $at] = ['', 0];
-        $counted = '/\b(s:|C:\d+:"[^"]+":)(\d{1,10})(:["{])/';
-        while (preg_match($counted, $text, $match, PREG_OFFSET_CAPTURE, $at)) {
-            [[$head, $start], [$kind], [$length], [$opening]] = $match;
-            $inside = $start + strlen($head);
-            $done .= strtr(substr($text, $at, $start - $at), $pairs);
-            if (in_array(substr($text, $inside + $length, 1), ['"', '}'], true)) {
-                $string = replace_in(substr($text, $inside, $length), $pairs);
-                [$done, $at] = [$done . $kind . strlen($string) . $opening . $string, $inside + $length];
-            } else {
-                [$done, $at] = [$done . $head, $inside];
-            }
-        }
-        // Counts inside JSON are of bytes that are escaped here.
-        $rest = substr($text, $at);
-        return $done . (preg_match('/\bs:\d+:\\\\+"/', $rest) ? $rest : strtr($rest, $pairs));
-    }
-
-    // A merge maps a branch's address to main's. What is written to main itself meets no merge.
-    function store_mains_address(string $origin, \ArrayObject $urls): void
-    {
-        hook('query', function ($sql) use ($origin, $urls) {
-            $host = parse_url($origin, PHP_URL_HOST);
-            if (strpos($sql, $host) === false || !preg_match('/^\s*(INSERT|UPDATE|REPLACE)\b/i', $sql)) {
-                return $sql;
-            }
-            $pairs = [];
-            $in_json = fn ($url) => str_replace('/', '\/', $url);
-            foreach (['strval', 'urlencode', $in_json] as $spell) {
-                $pairs[$spell($origin)] = $spell($urls['home'] ?? $origin);
-            }
-            $rewrite = function ($match) use ($pairs) {
-                $escapes = ["''" => "'", "\\'" => "'", '\"' => '"', '\\\\' => '\\', '\0' => "\0", '\n' => "\n", '\r' => "\r", '\Z' => "\x1a"];
-                $value = strtr($match[1] ?? '', $escapes);
-                $new = replace_in($value, $pairs);
-                return $new === $value ? $match[0] : "'" . addslashes($new) . "'";
-            };
-            $literal = '/\'((?:[^\'\\\\]++|\\\\.|\'\')*+)\'|"(?:[^"\\\\]++|\\\\.)*+"/s';
-            return preg_replace_callback($literal, $rewrite, $sql) ?? $sql;
-        });
-    }
-
-    function prepare(string $origin, string $root, string $database): void
-    {
-        $content = is_dir("$root/wp-content")
-            ? ['WP_CONTENT_DIR' => "$root/wp-content", 'WP_CONTENT_URL' => "$origin/wp-content"]
-            : [];
-        pin($content + [
-            'WP_HOME' => $origin,
-            'WP_SITEURL' => $origin,
-            'COOKIE_DOMAIN' => '',
-            'FORCE_SSL_ADMIN' => isset($_SERVER['HTTPS']),
-            // A wp-config.php that names main's database must not lead a branch there.
-            'FQDBDIR' => dirname($database) . '/',
-            'FQDB' => $database,
-            'DISABLE_WP_CRON' => true,
-            'ALTERNATE_WP_CRON' => false,
-            'AUTOMATIC_UPDATER_DISABLED' => true,
-            'WP_CACHE' => false,
-        ]);
-        $urls = stored_urls();
-        keep_redirects_here($origin, $urls);
-        if ($_SERVER['FORKPRESS_BRANCH'] === 'main') {
-            store_mains_address($origin, $urls);
-        }
-        hook('enable_loading_object_cache_dropin', fn () => false);
-        hook('pre_get_ready_cron_jobs', fn () => []);
-        hook('action_scheduler_allow_async_request_runner', fn () => false);
-        hook('got_url_rewrite', fn () => true);
-        hook('flush_rewrite_rules_hard', fn () => false);
-        // A network finds its sites by host name, and would send the visitor to the live one.
-        foreach (['ms_network_not_found', 'ms_site_not_found'] as $name) {
-            hook($name, function () {
-                http_response_code(501);
-                exit("forkpress cannot preview a multisite network.\n");
-            }, FIRST);
-        }
-    }
-}
-
-namespace {
-    // WordPress and its mail plugins define this only if no one has.
-    function wp_mail()
-    {
-        return true;
-    }
-
+/** @param array<string, mixed> $preview What the server says about this request. */
+function prepare(array $preview): void
+{
     if (!extension_loaded('pdo_sqlite')) {
-        http_response_code(503);
-        exit("Previews need PHP's SQLite extension (Debian: `apt install php-sqlite3`).\n");
+        refuse("previews need PHP's SQLite extension (Debian: `apt install php-sqlite3`).");
     }
-    Forkpress\prepare($_SERVER['FORKPRESS_ORIGIN'], $_SERVER['DOCUMENT_ROOT'], $_SERVER['FORKPRESS_DATABASE']);
-    $_SERVER['SCRIPT_FILENAME'] = $_SERVER['FORKPRESS_SCRIPT'];
-    $_SERVER['PATH_INFO'] = $_SERVER['FORKPRESS_PATH_INFO'];
+    if ($preview['has_owner'] && function_exists('posix_geteuid') && posix_geteuid() === 0) {
+        refuse("this pool runs as root, and would make files that the site cannot write. Run it as the site's user.");
+    }
+    // They could be passwords, and would be logged.
+    ini_set('zend.exception_ignore_args', '1');
+    revalidate_code();
+    // The redirect to https would be translated back to this same address.
+    pin(['FORCE_SSL_ADMIN' => false]);
+    hook('got_url_rewrite', fn (): bool => true);
+    hook('flush_rewrite_rules_hard', fn (): bool => false);
+    if ($preview['sandbox'] === null) {
+        stop_background_work();
+        keep_mail($preview['must_use']);
+        report_unseen_changes($preview['has_private_cache']);
+    } else {
+        $branch = new Branch($preview['sandbox']);
+        $branch->previews = $preview['origins'] ?? [];
+        isolate($branch);
+    }
+    if ($preview['origins'] === null) {
+        hook('enable_maintenance_mode', fn (): bool => false);
+        hook('enable_loading_advanced_cache_dropin', fn (): bool => false);
+        // The first moment with a database.
+        hook('enable_loading_object_cache_dropin', function (): void {
+            exit("\n" . json_encode(addresses($GLOBALS['wpdb'])) . "\n");
+        }, FIRST);
+    }
+    $_SERVER['SCRIPT_FILENAME'] = $preview['script'];
+    $_SERVER['PATH_INFO'] = $preview['path_info'];
     $_SERVER['PHP_SELF'] = $_SERVER['SCRIPT_NAME'] . $_SERVER['PATH_INFO'];
-    chdir(dirname($_SERVER['SCRIPT_FILENAME']));
-    require $_SERVER['SCRIPT_FILENAME'];
+    chdir(dirname($preview['script']));
 }
+
+/** APCu and OPcache belong to the web server's PHP, so the server must flush them for this one. */
+function report_unseen_changes(bool $has_private_cache): void
+{
+    $report = fn (string $script): bool => error_log('forkpress-changed:' . bin2hex($script) . ';', 4);
+    hook('wp_opcache_invalidate_file', function ($answer, $script) use ($report) {
+        $report((string) $script);
+        return $answer;
+    }, LAST, 2);
+    if ($has_private_cache) {
+        hook('enable_loading_object_cache_dropin', fn (): bool => false);
+        hook('query', function ($sql) use ($report) {
+            $is_bookkeeping = preg_match("/'(_site)?_transient_|'_edit_lock'/", substr((string) $sql, 0, 300));
+            if (!$is_bookkeeping && preg_match('/^\s*(INSERT|UPDATE|REPLACE|DELETE)\b/i', (string) $sql)) {
+                $report('');
+            }
+            return $sql;
+        });
+    }
+}
+
+/** @return array<string, mixed> */
+function addresses(\wpdb $database): array
+{
+    $database->suppress_errors();
+    $names = "'home', 'siteurl', 'upload_path', 'upload_url_path'";
+    $rows = $database->get_results("SELECT option_name, option_value FROM {$database->base_prefix}options WHERE option_name IN ($names)");
+    $stored = array_filter(array_column((array) $rows, 'option_value', 'option_name'));
+    $stored += ['home' => $stored['siteurl'] ?? '', 'siteurl' => '', 'upload_path' => '/'];
+    $stored_origin = preg_replace('~^(\w+://[^/]+).*~s', '$1', $stored['home']);
+    // A config may build its URLs from the request, whose host is only a guess.
+    $guessed = '~^(\w+:)?//' . preg_quote($_SERVER['HTTP_HOST'], '~') . '(?=/|$)|^(?=/(?!/))~';
+    $is_guess = $_SERVER['HTTP_HOST'] === 'unknown.invalid';
+    $url = function (string $constant, string $default) use ($guessed, $is_guess, $stored_origin): string {
+        $url = defined($constant) && constant($constant) ? (string) constant($constant) : $default;
+        return rtrim($is_guess || strpos($url, '/') === 0 ? preg_replace($guessed, $stored_origin, $url) : $url, '/');
+    };
+    $folders = ['wordpress' => $url('WP_SITEURL', $stored['siteurl'])];
+    $folders['content'] = $url('WP_CONTENT_URL', "$folders[wordpress]/wp-content");
+    $folders['plugins'] = $url('WP_PLUGIN_URL', "$folders[content]/plugins");
+    $folders['must_use'] = $url('WPMU_PLUGIN_URL', "$folders[content]/mu-plugins");
+    $relative = defined('UPLOADS') ? UPLOADS : $stored['upload_path'];
+    $is_usual = $relative[0] === '/' && !defined('UPLOADS') || $relative === 'wp-content/uploads';
+    $uploads = $is_usual ? "$folders[content]/uploads" : "$folders[wordpress]/" . trim($relative, '/');
+    $folders['uploads'] = without_dots($url('', defined('UPLOADS') ? $uploads : $stored['upload_url_path'] ?? $uploads));
+    return [
+        'home' => $url('WP_HOME', $stored['home']),
+        'folders' => $folders,
+        'aliases' => [$stored['home']],
+        'domains' => is_multisite() ? $database->get_col("SELECT DISTINCT domain FROM {$database->base_prefix}blogs") : [],
+    ];
+}
+
+prepare(json_decode($_SERVER['FORKPRESS_PREVIEW'], true));
+require $_SERVER['SCRIPT_FILENAME'];

@@ -47,7 +47,7 @@ fn git_and_the_review_page_need_the_token_and_a_known_host() {
             "other.example",
             "localhost.example",
             "xwp.localhost",
-            "a.b.wp.localhost",
+            "a..wp.localhost",
             "a@localhost",
         ] {
             assert_eq!(server.send(host, &[line, &bearer], "").status, 403, "{host} {line}");

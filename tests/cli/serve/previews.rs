@@ -78,3 +78,29 @@ fn without_php_a_preview_says_what_to_install_and_the_rest_works() {
     server.checkout();
     server.page("/_forkpress/");
 }
+
+#[test]
+fn what_an_htaccess_denies_is_refused() {
+    let project = Project::branched(WORDPRESS);
+    let rules = "Deny from all\n<Files *.png>\nAllow from all\n</Files>";
+    project.write("work/wp-content/uploads/paid/.htaccess", rules);
+    let server = Server::start(&project);
+    for (path, status) in [("paid/2026/a.zip", 403), ("paid/2026/a.png", 200), ("free/a.zip", 200)]
+    {
+        project.write(&format!("work/wp-content/uploads/{path}"), "bytes");
+        let line = format!("GET /wp-content/uploads/{path}");
+        assert_eq!(server.send("work.wp.localhost", &[&line], "").status, status, "{path}");
+    }
+}
+
+#[test]
+fn a_style_sheet_stays_on_the_preview_and_a_download_stays_as_it_is() {
+    let project = Project::branched(WORDPRESS);
+    let text = "url(http://other.wp.localhost:1/a.png)";
+    let server = Server::start(&project);
+    let here = format!("url(http://work.wp.localhost:{}/a.png)", server.port);
+    for (name, expected) in [("a.css", here.as_str()), ("a.txt", text)] {
+        project.write(&format!("work/{name}"), text);
+        assert_eq!(server.send("work.wp.localhost", &[&format!("GET /{name}")], "").body, expected);
+    }
+}
