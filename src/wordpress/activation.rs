@@ -129,7 +129,8 @@ pub fn review(
                 } else {
                     folders.plugins.as_str().into()
                 };
-                let Some(deleter) = paths.deleter(&path::join(home.as_bytes(), &name)) else {
+                let Some(deleter) = paths.deleter(attempt, &path::join(home.as_bytes(), &name))
+                else {
                     continue;
                 };
                 if versions
@@ -182,9 +183,11 @@ pub fn review(
 }
 
 impl Paths {
-    /// The one side that deleted a path that the result lacks.
-    fn deleter(&self, path: &BString) -> Option<Side> {
-        let versions = self.0.get(path).filter(|versions| versions.result.is_none())?;
+    /// The one side that deleted a path that the result lacks, or that is still in dispute.
+    fn deleter(&self, attempt: &Attempt<'_>, path: &BString) -> Option<Side> {
+        let versions = self.0.get(path).filter(|it| {
+            it.result.is_none() || it.base.is_some() && ruling(attempt, path).is_none()
+        })?;
         let lacks =
             |side: &Side| versions.side(*side).is_none() && versions.side(side.other()).is_some();
         Side::BOTH.into_iter().find(lacks)

@@ -12,8 +12,9 @@ use crate::merge::Mode;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::versions::Versions;
 use crate::plan::{Alias, Conflict, ConflictKind, Place, Side, Sides};
-use crate::sqlite::sql::quote;
-use crate::sqlite::{Row, Value};
+use crate::sqlite::diff::Reader;
+use crate::sqlite::sql::{match_all, quote};
+use crate::sqlite::{Database, Row, Value};
 
 /// These have no address, or are found by theme as well.
 const WITHOUT_ROUTE: [&[u8]; 7] = [
@@ -75,6 +76,21 @@ impl TableRules<'_> {
             _ => Vec::new(),
         };
         claims.into_iter().flatten().collect()
+    }
+
+    /// The rows to which `aliases` give another slug. One that a choice brings back may be unchanged.
+    pub fn slug_rows(&self, database: &Database, aliases: &[Alias]) -> Result<Vec<Row>> {
+        let mut rows = BTreeMap::new();
+        for alias in aliases {
+            if let (Alias::Slug { table, id, .. }, [key]) = (alias, &self.layout.key[..])
+                && *table == self.name
+            {
+                let by_key = match_all([&self.layout.columns[*key].name]);
+                let reader = Reader::new(database, table, &self.layout)?;
+                rows.insert(id, reader.matching(&by_key, &[Value::Integer(*id)])?);
+            }
+        }
+        Ok(rows.into_values().flatten().collect())
     }
 
     /// Gives a row the name that an alias has for it.

@@ -209,7 +209,7 @@ impl Rules for TableRules<'_> {
     }
 
     fn rows_to_rename(&self, database: &Database, aliases: &[Alias]) -> Result<Vec<Row>> {
-        self.widget_rows(database, aliases)
+        Ok([self.widget_rows(database, aliases)?, self.slug_rows(database, aliases)?].concat())
     }
 
     fn rename(&self, row: &mut Row, alias: &Alias) {

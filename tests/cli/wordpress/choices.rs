@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{NEWEST_POST, diverged, meta, php, set};
-use crate::support::Project;
+use crate::support::{Project, WORDPRESS};
 
 const MERGE: &str = "merge work --into main";
 const DELETE_PAGE: &str = "DELETE FROM wp_posts WHERE ID = 2;";
@@ -76,6 +76,15 @@ fn bringing_back_a_page_asks_anew_about_the_one_that_took_its_slug() {
         project.merge();
         assert_eq!(project.titles(), titles);
     }
+}
+
+#[test]
+fn a_page_that_comes_back_unedited_can_take_another_slug() {
+    let new = "INSERT INTO wp_posts (post_name, post_type) VALUES ('about', 'page');";
+    let project = diverged("", &comment("2", "Ann"), &format!("{DELETE_PAGE}{new}"));
+    project.ok(&format!("{MERGE} --on-conflict source"));
+    let slugs = project.select("main", "SELECT post_name FROM wp_posts ORDER BY ID");
+    assert_eq!(slugs, ["hello", "about-2", "about"]);
 }
 
 #[test]
@@ -179,6 +188,20 @@ fn a_blanket_choice_never_removes_what_only_the_target_made() {
     let project = diverged("", DELETE_PAGE, &format!("{EDIT_PAGE}{}", meta(2, "subtitle", "Us")));
     project.ok(&format!("{MERGE} --on-conflict source"));
     assert_eq!(project.titles(), ["Hello"]);
+}
+
+#[test]
+fn deleting_a_plugin_that_the_target_edited_lists_its_activation_too() {
+    let project = Project::site(WORDPRESS);
+    project.write("main/wp-content/plugins/cart/cart.php", "old");
+    let project = project.init_and_branch();
+    std::fs::remove_dir_all(project.path("work/wp-content/plugins/cart")).unwrap();
+    project.write("main/wp-content/plugins/cart/cart.php", "new");
+    project.sql("main", &set("active_plugins", &php(&json!(["cart/cart.php"]))));
+    let listed = ["file wp-content/plugins/cart/cart.php", "the activation of cart/cart.php"];
+    assert_eq!(losses(&project.only_conflict("")), listed.map(|it| format!("remove changed {it}")));
+    project.merge_choosing("source");
+    assert_eq!(project.option("main", "active_plugins"), "a:0:{}");
 }
 
 #[test]

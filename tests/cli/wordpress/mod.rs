@@ -5,6 +5,7 @@ mod choices;
 mod convergence;
 mod hooks;
 mod identity;
+mod losses;
 mod meaning;
 mod review;
 mod undo;
