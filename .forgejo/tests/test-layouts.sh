@@ -250,6 +250,10 @@ boot_check() {
   touch promo/wp-content/plugins/extra.js
   fp merge promo --into main | expect "a plugin may need its scripts to start" '.status == "completed" and .warnings == []'
   test ! -e main/started
+  echo "<?php require '$site/wp-content/plugins/other.php';" >main/wp-content/object-cache.php
+  rm promo/wp-content/plugins/other.php
+  same "deleting what a cache's drop-in loads" \
+    "fatal-error: WordPress would stop with: main's object-cache.php loads the plugin other.php, which would be deleted" "$(stops)"
 }
 
 # unusable WHAT CODE WORDS
@@ -281,6 +285,7 @@ bad_configs() {
   unusable "no PHP" PHP_MISSING "only PHP can tell"
 
   settings "$(printf '[site.variables]\nSHOP_DATA = "%s"' "$here/data")"
+  chmod -R a+rX "$here/data"
   chown www-data .
   chown -R www-data .forkpress
   unusable "another user's site" WRONG_OWNER "may not write"

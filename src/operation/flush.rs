@@ -71,10 +71,8 @@ pub fn flush(project: &Project, branch: &str, scripts: BTreeSet<String>) -> Resu
     let (path, site) = (debt_path(project, branch), project.site(branch));
     let mut debt: Debt = read_json(&path)?.unwrap_or_default();
     debt.scripts.extend(scripts);
-    let failures = match &project.sites.doubt {
-        Some(doubt) if branch == MAIN && site.runtime().is_none() => {
-            vec![(Cache::Objects, doubt.message.clone())]
-        }
+    let failures = match project.refuse_lost() {
+        Err(lost) if branch == MAIN => vec![(Cache::Objects, lost.message)],
         _ => caches(project, &site, branch).flush(&debt.scripts),
     };
     let due = |(cache, reason)| DueFlush { branch: branch.into(), cache, reason };

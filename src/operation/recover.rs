@@ -156,6 +156,7 @@ struct Mover<'a> {
 impl<'a> Mover<'a> {
     fn new(project: &'a Project, journal: Journal, recovery: &'a Recovery) -> Result<Self> {
         let run = &journal.record.run;
+        project.refuse_lost()?;
         // Only then is the witness's answer final.
         let bury = || project.live_database(&run.target)?.bury_unfinished_commit();
         match run.operation {

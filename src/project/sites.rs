@@ -48,6 +48,11 @@ impl Project {
         self.sites.doubt.clone().map_or(Ok(()), Err)
     }
 
+    /// Fails if not even the last that was known of main can be had.
+    pub fn refuse_lost(&self) -> Result<()> {
+        if self.sites.main.runtime().is_some() { Ok(()) } else { self.refuse_doubt() }
+    }
+
     /// The branches whose sandbox is missing, or is not what this release and the config would make.
     pub fn outdated_sandboxes<'a>(&'a self, names: &'a [String]) -> Vec<sandbox::Copy<'a>> {
         let (original, policy) = (&self.sites.main, &self.config.sandbox);

@@ -35,7 +35,7 @@ impl Finder<'_> {
     /// Recovery and audits go on with that; nothing else may.
     pub fn find_or_recall(&self, folder: &Path) -> (Site, Option<Error>) {
         self.find(folder).map(|site| (site, None)).unwrap_or_else(|error| {
-            let recalled = self.survey(folder, true);
+            let recalled = Self { lock_timeout: Duration::ZERO, ..*self }.survey(folder, true);
             (recalled.unwrap_or_else(|_| Site::plain(folder.into(), self.database)), Some(error))
         })
     }
@@ -68,6 +68,7 @@ impl Finder<'_> {
                 let why = format!("only PHP can tell where {} puts things", config.display());
                 return Err(missing.about(why));
             }
+            _ if !is_conventional => return Err(Error::internal("nothing is known of the site")),
             _ => Facts::default(),
         };
         let mut survey = Survey { real, facts, owner: Owner::of(&config), mounts: Vec::new() };
@@ -77,7 +78,7 @@ impl Finder<'_> {
         let [upload_path, home, site_url, plugins] =
             match self.options(&database, &survey.facts.prefix) {
                 // What is wrong with the database is for the command to report, or to repair.
-                Err(error) if from_memory || error.code != Code::Locked => Default::default(),
+                Err(error) if error.code != Code::Locked => Default::default(),
                 options => options?,
             };
         survey.owner = Owner::of(&database).or(survey.owner);
@@ -117,10 +118,15 @@ impl Finder<'_> {
         let tables = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name LIKE '%options' \
                       ORDER BY name != ?1 || 'options', length(name) LIMIT 1";
         let table: String = live.connection().query_row(tables, [prefix], |row| row.get(0))?;
-        let select = format!("SELECT option_value FROM {} WHERE option_name = ?", quote(&table));
+        let table = quote(&table);
+        let select =
+            format!("SELECT CAST(option_value AS BLOB) FROM {table} WHERE option_name = ?");
         let read = |name| -> Result<_> {
-            let value = live.connection().query_row(&select, [name], |row| row.get::<_, String>(0));
-            Ok(value.optional()?.map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()))
+            let value = live.connection().query_row(&select, [name], |row| row.get(0));
+            let value: Option<Vec<u8>> = value.optional()?.flatten();
+            Ok(value
+                .map(|it| String::from_utf8_lossy(it.trim_ascii()).into_owned())
+                .filter(|it| !it.is_empty()))
         };
         Ok([read("upload_path")?, read("home")?, read("siteurl")?, read("active_plugins")?])
     }

@@ -127,6 +127,23 @@ impl Site {
         let text = std::fs::read(self.path_of(self.plan.folders.in_content(name))).ok()?;
         (!text.trim_ascii().is_empty()).then_some(text)
     }
+
+    /// The caches' drop-ins that WordPress loads, and whose code names the folder of `plugin`.
+    pub fn cache_drop_ins_that_load(&self, plugin: &bstr::BStr) -> Vec<&'static str> {
+        let Some(runtime) = self.runtime() else { return Vec::new() };
+        let names =
+            [Some("object-cache.php"), runtime.loads_page_cache.then_some("advanced-cache.php")];
+        let names_it = |text: Vec<u8>| {
+            ["/", "'", "\""]
+                .iter()
+                .any(|end| config_text::mentions(&text, &format!("/{plugin}{end}").to_lowercase()))
+        };
+        names
+            .into_iter()
+            .flatten()
+            .filter(|name| self.drop_in(name).is_some_and(names_it))
+            .collect()
+    }
 }
 
 /// Whether `folder` is one that WordPress runs from.

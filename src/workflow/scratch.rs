@@ -11,7 +11,7 @@ use crate::project::Project;
 use crate::site::{Owner, Site, sandbox};
 use crate::sqlite::Database;
 use crate::tree::{Entry, FileChange, Keeping, Links, Portion, Root, StatCache, Trees, Walk, path};
-use crate::{Result, random_id};
+use crate::{Result, random_id, wordpress};
 
 /// What only a browser reads. WordPress starts without it.
 const FOR_BROWSERS: [&str; 19] = [
@@ -102,7 +102,10 @@ impl<'a> ScratchSite<'a> {
 }
 
 fn portion(trees: &Trees, is_lean: bool, path: &[u8]) -> Portion {
-    let is_left_out = trees.scope.is_hash_only(path::split(path).0)
+    let (folder, name) = path::split(path);
+    // Some plugins keep code among the uploads.
+    let is_media = is_lean || name.contains(&b'.') && !wordpress::is_text_upload(name);
+    let is_left_out = path::is_within(folder, trees.scope.folders.uploads.as_bytes()) && is_media
         || is_lean && FOR_BROWSERS.iter().any(|ending| path.ends_with_str(ending));
     if is_left_out { Portion::Nothing } else { Portion::Whole }
 }

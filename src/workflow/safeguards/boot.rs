@@ -1,5 +1,7 @@
 //! Starts WordPress in a copy of a merge's result, when the code that main runs would change.
 
+use bstr::ByteSlice;
+
 use super::super::planning::{Planning, needs_unlocking};
 use super::super::scratch::ScratchSite;
 use crate::merge::{Outcome, State};
@@ -8,7 +10,7 @@ use crate::project::{MAIN, Project};
 use crate::site::caches::is_script;
 use crate::site::{Site, boot};
 use crate::sqlite::Database;
-use crate::tree::FileChange;
+use crate::tree::{FileChange, path};
 use crate::{Code, Error, Result, wordpress};
 
 /// Of a network's sites that get other code, this many are started.
@@ -42,7 +44,9 @@ impl BootCheck {
         planning: &Planning<'_>,
     ) -> Result<()> {
         let scope = &project.trees.scope;
-        let is_code = |it: &&FileChange| is_script(&it.path) && !scope.is_hash_only(&it.path);
+        let is_code = |it: &&FileChange| {
+            is_script(&it.path) && !path::is_within(&it.path, scope.folders.uploads.as_bytes())
+        };
         let program = Program {
             scripts: outcome.plan.files.iter().filter(is_code).cloned().collect(),
             sites: wordpress::active_by_site(&scope.folders, &outcome.result.database)?,
@@ -103,6 +107,10 @@ struct Trial<'a> {
 impl Trial<'_> {
     #[tracing::instrument(level = "debug", name = "boot_check", skip_all)]
     fn run(&self, target: &State, outcome: &Outcome) -> Result<Verdict> {
+        let orphans = self.orphaned_drop_ins(&outcome.plan.files);
+        if !orphans.is_empty() {
+            return Ok(Verdict::Breaks(orphans));
+        }
         if let Err(missing) = self.project.config.php().locate() {
             return Ok(Verdict::Unknown(missing.message));
         }
@@ -126,6 +134,22 @@ impl Trial<'_> {
             )),
             false => Verdict::Breaks(errors),
         })
+    }
+
+    /// A sandbox loads no cache, so starting one cannot show that a cache's code is gone.
+    fn orphaned_drop_ins(&self, files: &[FileChange]) -> Vec<String> {
+        let folders = &self.site.plan.folders;
+        let gone = files.iter().filter(|change| change.after.is_none()).filter_map(|change| {
+            let plugin = folders.extension(&change.path) == Some(("plugin", &change.path));
+            plugin.then(|| path::split(&change.path).1.as_bstr())
+        });
+        let orphans = gone.flat_map(|plugin| {
+            let loaders = self.site.cache_drop_ins_that_load(plugin);
+            loaders.into_iter().map(move |name| {
+                format!("main's {name} loads the plugin {plugin}, which would be deleted")
+            })
+        });
+        orphans.collect()
     }
 
     fn errors(
