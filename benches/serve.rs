@@ -1,32 +1,19 @@
 //! `cargo bench --bench serve`: Git with 1 branch and with 20, and a preview beside plain PHP.
 //! It needs `git`, `php`, `php-cgi` and what `tests/wordpress/make-site.sh` needs.
-//!
-//! The two sides of each comparison take turns, so that a busy machine slows both alike.
 #![allow(clippy::disallowed_methods)]
+
+#[path = "support/turns.rs"]
+mod turns;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-const FORKPRESS: &str = env!("CARGO_BIN_EXE_forkpress");
-const WARM_UP: usize = 5;
+use turns::{FORKPRESS, medians, run, timed};
+
 const FILE: &str = "wp-content/themes/note.txt";
-
-/// The arguments are split at spaces.
-fn run(folder: &Path, program: &str, arguments: &str) {
-    let mut command = Command::new(program);
-    command.current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null").args(arguments.split(' '));
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
-}
-
-fn timed(work: impl FnOnce()) -> Duration {
-    let start = Instant::now();
-    work();
-    start.elapsed()
-}
 
 struct Process(Child);
 
@@ -92,24 +79,13 @@ fn page(host: &str, port: u16) -> Duration {
 
 /// Prints a row with each side's median. `measure` gets the side and the round.
 fn compare(label: &str, rounds: usize, measure: impl Fn(usize, usize) -> Duration) {
-    let mut times = [Vec::new(), Vec::new()];
-    for round in 0..WARM_UP + rounds {
-        for side in [round % 2, 1 - round % 2] {
-            times[side].push(measure(side, round).as_secs_f64() * 1000.0);
-        }
-    }
-    let [first, second] = times.map(|mut times| {
-        times[WARM_UP..].sort_by(f64::total_cmp);
-        times[WARM_UP + rounds / 2]
-    });
+    let [first, second] = medians(rounds, measure);
     println!("| {label} | {first:.1} ms | {second:.1} ms | {:.2} |", second / first);
 }
 
 fn main() {
     let scratch = tempfile::tempdir().unwrap();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/wordpress/make-site.sh");
-    let made = Command::new("bash").arg(script).arg(scratch.path().join("site")).output().unwrap();
-    assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+    turns::make_site(&scratch.path().join("site"));
     let served = [1, 20].map(|branches| Served::new(scratch.path(), branches));
 
     println!("| Git | 1 branch | 20 branches | Ratio |\n|---|---|---|---|");

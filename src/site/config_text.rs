@@ -49,7 +49,7 @@ fn tokens(source: &[u8]) -> impl Iterator<Item = (Token, Range<usize>)> {
 }
 
 fn unquoted(text: &[u8]) -> &[u8] {
-    text.get(1..text.len() - 1).unwrap_or_default()
+    text.get(1..text.len().saturating_sub(1)).unwrap_or_default()
 }
 
 fn is_loading(word: &[u8]) -> bool {
@@ -97,6 +97,20 @@ pub fn start_of_code(source: &[u8]) -> Option<usize> {
         start = tokens.find(|mark| matches!(&code[mark.clone()], b";" | b"{"))?.end;
     }
     Some(tag_end + start)
+}
+
+/// The path that a file in `folder` returns, if all that it does is `return __DIR__ . '/PATH';` or
+/// `return '/PATH';`.
+pub fn returned_path(source: &[u8], folder: &Path) -> Option<PathBuf> {
+    let code = &source[start_of_code(source)?..];
+    let words: Vec<_> = tokens(code).map(|(_, range)| &code[range]).collect();
+    let (start, text) = match words[..] {
+        [b"return", b"__DIR__", b".", text, b";", ..] => (folder, text),
+        [b"return", text, b";", ..] => (Path::new("/"), text),
+        _ => return None,
+    };
+    let rest = unquoted(text).to_str().ok()?.strip_prefix('/')?;
+    (!rest.contains(['$', '\\'])).then(|| start.join(rest))
 }
 
 pub fn literal(text: &[u8]) -> Vec<u8> {
@@ -186,6 +200,14 @@ mod tests {
         assert_eq!(rest("\u{feff}<?php\r\n$a;"), Some("\r\n$a;"));
         assert_eq!(rest("<?php /* ; */ declare(strict_types=1); namespace A; $a;"), Some(" $a;"));
         assert_eq!(rest("<html><?php $a;"), None);
+    }
+
+    #[test]
+    fn a_returned_path_is_read_only_if_it_is_plain() {
+        let read = |code: &str| returned_path(format!("<?php {code}").as_bytes(), "/a".as_ref());
+        assert_eq!(read("/* return '/x'; */ return __DIR__ . '/b';"), Some("/a/b".into()));
+        assert_eq!(read("return \"/b\"; ?>"), Some("/b".into()));
+        assert_eq!(read("return dirname(__DIR__) . '/b';"), None);
     }
 
     #[test]

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::{join, parent};
-use crate::durable;
+use super::{config_text, join, parent};
+use crate::{Code, Error, Result, durable};
 
 pub const USUAL_DATABASE: &str = "wp-content/database/.ht.sqlite";
 pub(super) const USUAL_NAME: &str = ".ht.sqlite";
@@ -30,14 +30,10 @@ pub(super) fn own_folder(database: &str) -> &str {
     if name.starts_with(".ht.") { parent(folder) } else { folder }
 }
 
-/// Where `db-path.php` in `folder` leads. It holds `return __DIR__ . '/PATH';`.
+/// Where `db-path.php` in `folder` leads, if it can be read and returns a plain path.
 fn pointed_at(folder: &Path) -> Option<PathBuf> {
-    let text = std::fs::read_to_string(folder.join(POINTER)).ok()?;
-    let (_, expression) = text.rsplit_once("return")?;
-    let (before, quoted) = expression.split_once(['\'', '"'])?;
-    let (path, _) = quoted.split_once(['\'', '"'])?;
-    let is_relative = before.contains("__DIR__");
-    Some(if is_relative { folder.join(path.trim_start_matches('/')) } else { path.into() })
+    let source = std::fs::read(folder.join(POINTER)).ok()?;
+    config_text::returned_path(&source, folder)
 }
 
 /// `database`, a path in `root`, or where the plugin has moved it within its folder.
@@ -57,7 +53,7 @@ pub(super) fn declared(
     content: &Path,
     plugins: &Path,
     fallback: Option<PathBuf>,
-) -> PathBuf {
+) -> Result<PathBuf> {
     let constant = |name: &str| constants.get(name).filter(|value| !value.is_empty());
     let has_new_driver = || has_new_driver(&[plugins, &content.join("mu-plugins")]);
     let explicit = match (constant("DB_PATH"), constant("FQDB")) {
@@ -66,20 +62,28 @@ pub(super) fn declared(
         _ => None,
     };
     if let Some(path) = explicit {
-        return path.into();
+        return Ok(path.into());
     }
     let folder = constant("FQDBDIR").or(constant("DB_DIR")).map(PathBuf::from);
     let name = constant("DB_FILE");
     let file = match (&folder, name, fallback) {
-        (None, None, Some(fallback)) => return fallback,
+        (None, None, Some(fallback)) => return Ok(fallback),
         _ => (folder.unwrap_or_else(|| content.join("database")))
             .join(name.map_or(USUAL_NAME, String::as_str)),
     };
     // An older driver ignores `DB_PATH` and `db-path.php`, but only one with a database can run.
-    let is_newer = || !file.exists() || has_new_driver();
-    let moved = || pointed_at(file.parent()?).filter(|_| name.is_none());
-    let newer = constant("DB_PATH").map(PathBuf::from).or_else(moved);
-    newer.filter(|_| is_newer()).unwrap_or(file)
+    let pointer = file.with_file_name(POINTER);
+    let has_newer = constant("DB_PATH").is_some() || name.is_none() && pointer.exists();
+    if !has_newer || file.exists() && !has_new_driver() {
+        return Ok(file);
+    }
+    constant("DB_PATH").map(PathBuf::from).or_else(|| pointed_at(file.parent()?)).ok_or_else(|| {
+        let message =
+            format!("{} cannot be read, or does more than return a path", pointer.display());
+        Error::failed(Code::SiteConfig, message).hint(
+            "run forkpress as its owner, or give the database's path as `DB_PATH` in wp-config.php",
+        )
+    })
 }
 
 /// Whether the site finds `file` only through `db-path.php`.

@@ -74,7 +74,7 @@ impl Finder<'_> {
         let mut survey = Survey { real, facts, owner: Owner::of(&config), mounts: Vec::new() };
         let mut plan = FloorPlan::usual(&wordpress, String::new());
         survey.place_code(&mut plan)?;
-        let database = survey.place_database(&mut plan, self.database);
+        let database = survey.place_database(&mut plan, self.database)?;
         let [upload_path, home, site_url, plugins] =
             match self.options(&database, &survey.facts.prefix) {
                 // What is wrong with the database is for the command to report, or to repair.
@@ -276,16 +276,16 @@ impl Survey {
     }
 
     /// Returns the file that the site opens. A copy has it in the same place, if that is inside.
-    fn place_database(&self, plan: &mut FloorPlan, configured: &str) -> PathBuf {
+    fn place_database(&self, plan: &mut FloorPlan, configured: &str) -> Result<PathBuf> {
         let folders = &plan.folders;
         let fallback = (configured != USUAL_DATABASE)
             .then(|| self.real.join(database::after_move(&self.real, configured)));
         let [content, plugins] = [&folders.content, &folders.plugins].map(|it| self.path_of(it));
-        let file = database::declared(&self.facts.constants, &content, &plugins, fallback);
+        let file = database::declared(&self.facts.constants, &content, &plugins, fallback)?;
         let file = tidied(&self.real.join(&folders.wordpress).join(file));
         let usual = || join(&folders.content, &join("database", database::USUAL_NAME));
         plan.database = self.inside(&file).unwrap_or_else(usual);
-        file
+        Ok(file)
     }
 
     fn place_uploads(&mut self, plan: &mut FloorPlan, option: Option<String>) -> Result<()> {

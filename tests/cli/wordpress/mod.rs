@@ -3,6 +3,7 @@
 mod activation;
 mod choices;
 mod convergence;
+mod copies;
 mod hooks;
 mod identity;
 mod losses;
