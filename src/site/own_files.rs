@@ -9,7 +9,7 @@ pub const USUAL_UPLOADS: &str = "wp-content/uploads";
 pub const USUAL_ENVIRONMENT: [&str; 3] = ["wp-config.php", ".maintenance", "wp-content/debug.log"];
 
 /// In the content folder: WordPress's drop-ins, then the settings that page caches write for theirs.
-const OF_THIS_COPY: [&str; 15] = [
+const OF_THIS_COPY: [&str; 16] = [
     "advanced-cache.php",
     "blog-deleted.php",
     "blog-inactive.php",
@@ -21,6 +21,7 @@ const OF_THIS_COPY: [&str; 15] = [
     "maintenance.php",
     "object-cache.php",
     "php-error.php",
+    "settings/cache-enabler",
     "sunrise.php",
     "w3tc-config",
     "wp-cache-config.php",
