@@ -239,8 +239,11 @@ boot_check() {
   in_wordpress promo 'activate_plugin("extra.php");'
   same "a fatal error that neither side has" \
     "fatal-error: WordPress would stop with: Uncaught Error: Call to undefined function base() in wp-content/plugins/extra.php:1" "$(stops)"
-  plugin promo/wp-content/plugins extra 'add_action("admin_init", fn () => wp_die("No licence."));'
-  same "an error page in the dashboard" "fatal-error: WordPress would stop with: No licence." "$(stops)"
+  plugin promo/wp-content/plugins extra 'add_action("admin_init", fn () => menu());'
+  same "one that only the dashboard meets" \
+    "fatal-error: WordPress would stop with: Uncaught Error: Call to undefined function menu() in wp-content/plugins/extra.php:1" "$(stops)"
+  plugin promo/wp-content/plugins extra 'add_action("template_redirect", fn () => wp_die("No licence."));'
+  same "an error page" "fatal-error: WordPress would stop with: No licence." "$(stops)"
   same "the live site still runs" "Test Site" "$(name_in main)"
   fp branch merge-resolve conflict "$(fp branch conflicts | jq '.data.conflicts[0].id')" --choice accept --apply >/dev/null
   test -e main/wp-content/plugins/extra.php

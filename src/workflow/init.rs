@@ -1,19 +1,20 @@
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access as AccessMode, access};
+use rustix::io::Errno;
 
 use super::Done;
 use super::capture::{Recorder, database_link, save_cache};
 use super::create::{export_database, refuse_taken_folder};
 use super::scratch::isolate;
-use crate::durable::{self, Folder, Lock};
-use crate::error::IoContext;
+use crate::durable::{self, Lock};
 use crate::merge::State;
 use crate::operation::{self, Preparation};
 use crate::project::{
     Access, Branch, BranchChange, Config, Layout, MAIN, Operation, Project, Record, beside,
 };
-use crate::site::{Site, sandbox};
+use crate::site::{Site, real_path, sandbox};
 use crate::sqlite::Live;
 use crate::tree::{Links, Walk};
 use crate::verify::{self, Depth};
@@ -143,25 +144,24 @@ fn check_site(layout: &Layout, config: &Config, options: &InitOptions) -> Result
         refuse_taken_folder(&main)?;
     }
     let site = config.finder(None).find(site)?;
-    let live = Live::open(&site.root.database, config.lock_timeout).map_err(|error| match error.code {
-        Code::DatabaseMissing => error.hint(
-            "if it is elsewhere in the site, pass `--database PATH`. A site on MySQL must move to the SQLite Database Integration plugin first",
-        ),
-        _ => error,
-    })?;
-    let is_writable = !live.connection().is_readonly("main")?
-        && Folder::open(live.path().parent().unwrap_or(live.path()))?.is_writable();
-    if options.from.is_none() && !is_writable {
-        let owner = live.path().metadata().at("inspect", live.path())?.uid();
-        let message = format!(
-            "{} belongs to user {owner}, and this user may not write to it and its folder",
-            live.path().display()
-        );
-        return Err(
-            Error::failed(Code::WrongOwner, message).hint("run forkpress as that user, or as root")
-        );
+    if options.from.is_none() {
+        refuse_foreign(&site.root.database)?;
     }
-    Ok(site)
+    match Live::open(&site.root.database, config.lock_timeout) {
+        Err(error) if error.code == Code::DatabaseMissing => Err(error.hint(
+            "if it is elsewhere in the site, pass `--database PATH`. A site on MySQL must move to the SQLite Database Integration plugin first",
+        )),
+        opened => opened.map(|_| site),
+    }
+}
+
+/// SQLite writes a database's log beside it, so merges need its folder too.
+fn refuse_foreign(database: &Path) -> Result<()> {
+    let real = real_path(database);
+    let is_denied = |path: &&Path| access(*path, AccessMode::WRITE_OK) == Err(Errno::ACCESS);
+    let Some(path) = real.ancestors().take(2).find(is_denied) else { return Ok(()) };
+    Err(Error::failed(Code::WrongOwner, format!("this user may not write to {}", path.display()))
+        .hint("run forkpress as the site's owner, or as root in a folder that belongs to root or to that owner"))
 }
 
 /// Marks the project as unfinished, and clears all that an earlier `init` may have made.
