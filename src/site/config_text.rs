@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::{database, facts};
+/// The constants that place WordPress's folders, and those that place the database.
+pub const FOLDERS: [&str; 4] = ["WP_CONTENT_DIR", "WP_PLUGIN_DIR", "WPMU_PLUGIN_DIR", "UPLOADS"];
+pub const DATABASE: [&str; 5] = ["DB_PATH", "FQDB", "FQDBDIR", "DB_DIR", "DB_FILE"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Token {
@@ -65,7 +67,7 @@ pub fn mentions(source: &[u8], word: &str) -> bool {
 /// Whether a config leaves every folder and the database where they usually are: it names none
 /// of their constants, and loads no file but WordPress itself.
 pub fn is_conventional(source: &[u8]) -> bool {
-    let places = facts::FOLDERS.iter().chain(&database::CONSTANTS).chain(&["DB_ENGINE"]);
+    let places = FOLDERS.iter().chain(&DATABASE).chain(&["DB_ENGINE"]);
     let mut loads = 0;
     let names_a_place = tokens(source).any(|(token, range)| {
         let text = if token == Token::Text { unquoted(&source[range]) } else { &source[range] };

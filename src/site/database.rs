@@ -15,9 +15,6 @@ pub const USUAL_DATABASE: &str = "wp-content/database/.ht.sqlite";
 pub(super) const USUAL_NAME: &str = ".ht.sqlite";
 const POINTER: &str = "db-path.php";
 
-/// The constants that place the database.
-pub(super) const CONSTANTS: [&str; 5] = ["DB_PATH", "FQDB", "FQDBDIR", "DB_DIR", "DB_FILE"];
-
 /// Whether this piece of the plugin's source knows of `db-path.php`.
 pub fn follows_moves(source: &[u8]) -> bool {
     source.contains_str(POINTER)

@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::config_text::{self, DATABASE, FOLDERS};
 use super::php::{Owner, Php};
-use super::{config_text, database};
 use crate::durable::{self, Format};
 use crate::{Code, Error, Result};
 
@@ -21,8 +21,6 @@ const TICK: Duration = Duration::from_millis(11);
 /// Stands for a value that only a web server would give. A path that has it depends on that value.
 const UNKNOWN: &str = "forkpress-unknown";
 
-pub(super) const FOLDERS: [&str; 4] =
-    ["WP_CONTENT_DIR", "WP_PLUGIN_DIR", "WPMU_PLUGIN_DIR", "UPLOADS"];
 const OTHERS: [&str; 7] = [
     "DB_ENGINE",
     "DATABASE_TYPE",
@@ -121,7 +119,7 @@ impl Question {
 
     /// `pretend` names the variables to fill with a value that can be recognised afterwards.
     fn ask(&self, php: &Php<'_>, owner: Option<Owner>, pretend: &[String]) -> Result<Facts> {
-        let constants = [&FOLDERS[..], &database::CONSTANTS, &OTHERS].concat();
+        let constants = [&FOLDERS[..], &DATABASE, &OTHERS].concat();
         let pretend: BTreeMap<_, _> =
             pretend.iter().map(|name| (name, format!("/{UNKNOWN}/{name}/"))).collect();
         let mut input = serde_json::to_value(self).map_err(|error| self.not_understood(error))?;
@@ -148,7 +146,7 @@ impl Question {
         // A variable that the web server sets, and that is not set here, may be what places things.
         let pretended = (!facts.unset.is_empty()).then(|| self.ask(php, owner, &facts.unset).ok());
         for found in [Some(&facts), pretended.flatten().as_ref()].into_iter().flatten() {
-            let places = FOLDERS.iter().chain(&database::CONSTANTS);
+            let places = FOLDERS.iter().chain(&DATABASE);
             for (name, value) in places.filter_map(|name| found.constants.get_key_value(*name)) {
                 let Some((_, rest)) = value.split_once(UNKNOWN) else { continue };
                 let variable = facts.unset.iter().find(|it| rest.starts_with(&format!("/{it}/")));

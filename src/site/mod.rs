@@ -12,6 +12,7 @@ mod find;
 mod openers;
 mod own_files;
 mod php;
+mod places;
 pub mod sandbox;
 
 use std::collections::BTreeMap;

@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::facts::Question;
-use super::{FloorPlan, Kind, Owner, Php, Site, config_text, database, find, parent};
+use super::{FloorPlan, Kind, Owner, Php, Site, config_text, database, parent, places};
 use crate::durable::{self, Folder};
 use crate::error::IoContext;
 use crate::tree::Root;
@@ -194,7 +194,7 @@ impl<'a> Copy<'a> {
     fn relocate(&self, source: &[u8], file: &str) -> Vec<u8> {
         let Root { folder, mounts, .. } = &self.original.root;
         let real = folder.canonicalize().unwrap_or_else(|_| folder.clone());
-        config_text::relocate(source, file, |path| find::inside(&real, mounts, path))
+        config_text::relocate(source, file, |path| places::inside(&real, mounts, path))
     }
 
     fn config_source(&self) -> Result<Vec<u8>> {
