@@ -47,6 +47,12 @@ pub fn parse(content: &[u8]) -> Option<Vec<Block<'_>>> {
     open.is_empty().then_some(top)
 }
 
+/// Whether `text` starts with a block, as a template or a widget does. A PHP file does not.
+pub(super) fn is_markup(text: &[u8]) -> bool {
+    let text = text.trim_ascii_start();
+    text.starts_with(b"<!--") && delimiters(text).next().is_some_and(|first| first.range.start == 0)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Opener,

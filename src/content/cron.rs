@@ -4,10 +4,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::dispute::{OnDispute, SOURCE, TARGET, pick};
 use super::order::interleave;
-use super::sequence::{SOURCE, TARGET};
+use super::php;
 use super::tree::{Entry, Key, Node, Shape};
-use super::{php, pick, pick_bytes};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Job<'a> {
@@ -28,11 +28,22 @@ struct Event<'a> {
 ///
 /// One-off events of both sides are kept, unless one side ran or cancelled them. A recurring
 /// event is taken from one side only: the one that rescheduled or cancelled it, else the target.
-/// `None` if the sides gave it different schedules, or if a version is not a cron array.
-pub fn merge_cron(base: Option<&[u8]>, source: &[u8], target: &[u8]) -> Option<Vec<u8>> {
-    if let Some(whole) = pick_bytes(base, source, target) {
-        return Some(whole);
-    }
+/// Two different schedules for it are a dispute.
+pub fn merge_cron(
+    base: Option<&[u8]>,
+    source: &[u8],
+    target: &[u8],
+    on_dispute: OnDispute,
+) -> Option<Vec<u8>> {
+    on_dispute.merge(base, source, target, || merge_jobs(base, source, target, on_dispute))
+}
+
+fn merge_jobs(
+    base: Option<&[u8]>,
+    source: &[u8],
+    target: &[u8],
+    on_dispute: OnDispute,
+) -> Option<Vec<u8>> {
     let base = base.filter(|base| !base.is_empty()).unwrap_or(b"a:0:{}");
     let versions = [php::parse(base)?, php::parse(source)?, php::parse(target)?];
     let [base, source, target] = versions.each_ref().map(events);
@@ -42,8 +53,10 @@ pub fn merge_cron(base: Option<&[u8]>, source: &[u8], target: &[u8]) -> Option<V
     for (version, events) in events.iter().enumerate() {
         events.iter().for_each(|event| jobs.entry(event.job).or_default()[version].push(*event));
     }
-    let winners: HashMap<Job, usize> =
-        jobs.iter().map(|(job, runs)| Some((*job, winner(runs)?))).collect::<Option<_>>()?;
+    let winners: HashMap<Job, usize> = jobs
+        .iter()
+        .map(|(job, runs)| Some((*job, winner(runs).or(on_dispute.winner())?)))
+        .collect::<Option<_>>()?;
     let mut kept = Vec::new();
     for side in [TARGET, SOURCE] {
         kept.extend(events[side].iter().filter(|event| winners[&event.job] == side));
@@ -51,7 +64,7 @@ pub fn merge_cron(base: Option<&[u8]>, source: &[u8], target: &[u8]) -> Option<V
 
     let mut merged = php::array();
     merged.entries = timetable(kept)?;
-    merged.entries.extend(settings(&versions)?);
+    merged.entries.extend(settings(&versions, on_dispute)?);
     Some(Node::from(merged).to_bytes())
 }
 
@@ -118,7 +131,7 @@ fn timetable<'a>(mut events: Vec<&Event<'a>>) -> Option<Vec<Entry<'a>>> {
 }
 
 /// The entries that are not times, such as `version`.
-fn settings<'a>(versions: &[Node<'a>; 3]) -> Option<Vec<Entry<'a>>> {
+fn settings<'a>(versions: &[Node<'a>; 3], on_dispute: OnDispute) -> Option<Vec<Entry<'a>>> {
     let named = versions
         .each_ref()
         .map(|cron| cron.entries().filter(|(key, _)| key.as_int().is_none()).collect::<Vec<_>>());
@@ -127,7 +140,9 @@ fn settings<'a>(versions: &[Node<'a>; 3]) -> Option<Vec<Entry<'a>>> {
     let mut entries = Vec::new();
     for key in interleave(&keys(TARGET), &keys(SOURCE)) {
         let [base, source, target] = values.each_ref().map(|values| values.get(key).copied());
-        entries.extend(pick(base, source, target)?.map(|v| Entry::new(key.clone(), v.clone())));
+        entries.extend(
+            on_dispute.pick(base, source, target)?.map(|v| Entry::new(key.clone(), v.clone())),
+        );
     }
     Some(entries)
 }

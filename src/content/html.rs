@@ -109,7 +109,7 @@ fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_:".contains(&byte)
 }
 
-fn is_one_of(name: &[u8], names: &[&str]) -> bool {
+pub fn is_one_of(name: &[u8], names: &[&str]) -> bool {
     names.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
 }
 

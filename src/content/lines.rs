@@ -1,25 +1,46 @@
-//! Merging text by line, as Git does.
+//! Merging files, and text by line as Git does.
 
 use bstr::ByteSlice;
-use git2::MergeFileInput;
+use git2::{FileFavor, MergeFileInput, MergeFileOptions};
 
-use super::{MAX_ITEMS, pick_bytes};
+use super::dispute::OnDispute;
+use super::{MAX_ITEMS, blocks, json, structured};
 
-/// Merges a file or plain text by line. The result never holds conflict markers of this merge.
-/// Binary data, meaning any with a NUL, conflicts when both sides changed it.
-pub fn merge_lines(base: &[u8], source: &[u8], target: &[u8]) -> Option<Vec<u8>> {
-    if let Some(whole) = pick_bytes(Some(base), source, target) {
-        return Some(whole);
+/// Merges a file: JSON and block templates as the same text in a cell, anything else by line.
+/// The result never holds conflict markers of this merge. Binary data, meaning any with a NUL, is
+/// only taken whole.
+pub fn merge_file(
+    base: &[u8],
+    source: &[u8],
+    target: &[u8],
+    on_dispute: OnDispute,
+) -> Option<Vec<u8>> {
+    let texts = [base, source, target];
+    let is_json = |text: &[u8]| json::looks_like_json(text) && json::parse(text).is_some();
+    if texts.into_iter().all(is_json) || texts.into_iter().all(blocks::is_markup) {
+        return structured::merge(Some(base), source, target, on_dispute);
     }
+    on_dispute.merge(Some(base), source, target, || merge_in_parts(texts, on_dispute))
+}
+
+pub(super) fn merge_in_parts(texts: [&[u8]; 3], on_dispute: OnDispute) -> Option<Vec<u8>> {
     let is_text = |bytes: &[u8]| !bytes.contains(&0) && bytes.lines().nth(MAX_ITEMS).is_none();
-    if ![base, source, target].into_iter().all(is_text) {
+    if !texts.into_iter().all(is_text) {
         return None;
     }
-    let [base, source, target] = [base, source, target].map(|bytes| {
+    let [base, source, target] = texts.map(|bytes| {
         let mut input = MergeFileInput::new();
         input.content(bytes);
         input
     });
-    let merged = git2::merge_file(&base, &target, &source, None).ok()?;
-    merged.is_automergeable().then(|| merged.content().to_vec())
+    let mut options = MergeFileOptions::new();
+    options
+        .favor(on_dispute.settle(FileFavor::Theirs, FileFavor::Ours).unwrap_or(FileFavor::Normal));
+    // Git's default joins disputes that are a few lines apart, with the changes between them.
+    options.style_diff3(on_dispute != OnDispute::Conflict);
+    let merged = git2::merge_file(&base, &target, &source, Some(&mut options)).ok()?;
+    let is_balanced = |text: &[u8]| blocks::parse(text).is_some();
+    let keeps_blocks =
+        is_balanced(merged.content()) || !texts[1..].iter().copied().all(is_balanced);
+    (merged.is_automergeable() && keeps_blocks).then(|| merged.content().to_vec())
 }

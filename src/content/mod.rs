@@ -1,14 +1,17 @@
 //! Byte-exact codecs and three-way merges for what is inside one cell or one file.
 //!
 //! Values are bytes: they may hold NULs and invalid UTF-8, and whatever an edit or a merge does
-//! not touch comes back unchanged. Every merge returns `None` for a conflict, which is also its
-//! answer whenever the result would be a guess.
+//! not touch comes back unchanged. A part that the sides changed differently, or whose merge would
+//! be a guess, is a *dispute*. [`OnDispute`] says whether a side then wins that part, or the merge
+//! returns `None` for a conflict.
 //!
 //! A value is *opaque* when it has bad syntax, duplicate keys or PHP references, or is past a
-//! limit below. It is never merged in part: a change on one side wins, changes on both conflict.
+//! limit below. It is never merged in part: a change on one side wins, changes on both are a dispute.
 
 pub mod blocks;
 mod cron;
+mod dispute;
+mod entries;
 mod html;
 pub mod json;
 mod lines;
@@ -19,21 +22,22 @@ mod post;
 mod redact;
 mod references;
 mod rewrite;
-mod sequence;
 mod set;
 mod splice;
 mod structured;
 mod tree;
 
 pub use cron::merge_cron;
-pub use lines::merge_lines;
+pub use dispute::OnDispute;
+pub use lines::merge_file;
+pub use order::merge_order;
 pub use outline::outline;
-pub use post::merge_post_content;
+pub use post::{merge_post_content, sort_footnotes};
 pub use redact::{REDACTED, SecretColumns, is_labelled, is_secret_name, redact, redact_message};
 pub use references::{Reference, ReferenceKind, references, rewrite_references};
 pub use rewrite::{replace_url, rewrite_strings};
 pub use set::{SetOrder, merge_set};
-pub use structured::merge;
+pub use structured::{Fields, indexed_family, is_indexed_list, merge, merge_indexed_list};
 pub use tree::{Collection, Key, Node};
 
 /// Deepest nesting of arrays, objects or blocks in a tree. Trees are walked by recursion.
@@ -46,19 +50,3 @@ pub const MAX_SEQUENCE: usize = 200_000;
 pub const MAX_LAYERS: usize = 8;
 /// Longest post content that is merged in parts.
 pub const MAX_POST_BYTES: usize = 16 << 20;
-
-/// The merge of a value taken whole: `None` when the two sides changed it differently.
-fn pick<T: PartialEq>(base: T, source: T, target: T) -> Option<T> {
-    if source == base || source == target {
-        Some(target)
-    } else if target == base {
-        Some(source)
-    } else {
-        None
-    }
-}
-
-/// [`pick`] for a value that may be new on both sides.
-fn pick_bytes(base: Option<&[u8]>, source: &[u8], target: &[u8]) -> Option<Vec<u8>> {
-    pick(base, Some(source), Some(target)).flatten().map(<[u8]>::to_vec)
-}

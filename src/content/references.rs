@@ -1,4 +1,4 @@
-//! The IDs of posts, terms and users that post content refers to.
+//! The IDs of posts, terms, users and comments that post content refers to.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use super::html::{self, Kind, Token};
 use super::splice::{Splice, number, range_of};
 use super::tree::Node;
 use super::{blocks, json};
-use ReferenceKind::{Post, Term, User};
+use ReferenceKind::{Comment, Post, Term, User};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ReferenceKind {
@@ -18,6 +18,8 @@ pub enum ReferenceKind {
     /// A `term_id`.
     Term,
     User,
+    /// A note on a block is a comment.
+    Comment,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +32,8 @@ pub struct Reference {
 
 /// Core block attributes that hold IDs: block, path, kind. A `*` is any block or any key.
 const ATTRIBUTES: &[(&str, &str, ReferenceKind)] = &[
+    ("*", "metadata.noteId", Comment),
+    ("*", "metadata.noteId.*", Comment),
     ("*", "style.background.backgroundImage.id", Post),
     ("audio", "id", Post),
     ("avatar", "userId", User),

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::order::{interleave, merge_order};
+use super::dispute::{OnDispute, pick};
+use super::order::merge_order;
 use super::structured::parse;
 use super::tree::{Entry, Key, Node, Shape};
-use super::{pick, pick_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SetOrder {
@@ -31,9 +31,15 @@ pub fn merge_set(
     target: &[u8],
     order: SetOrder,
 ) -> Option<Vec<u8>> {
-    if let Some(whole) = pick_bytes(base, source, target) {
-        return Some(whole);
-    }
+    OnDispute::Conflict.merge(base, source, target, || merge_members(base, source, target, order))
+}
+
+fn merge_members(
+    base: Option<&[u8]>,
+    source: &[u8],
+    target: &[u8],
+    order: SetOrder,
+) -> Option<Vec<u8>> {
     let (source, target) = (parse(source)?, parse(target)?);
     let list = target.as_collection()?;
     let base = match base {
@@ -53,8 +59,7 @@ pub fn merge_set(
         }
     }
     let [base, source, target] = &orders;
-    let mut members =
-        merge_order(base, source, target).unwrap_or_else(|| interleave(target, source));
+    let mut members = merge_order(base, source, target, OnDispute::Target)?;
     if order == SetOrder::Sorted {
         members.sort();
     }

@@ -49,6 +49,13 @@ impl From<String> for Key<'_> {
 }
 
 impl Key<'_> {
+    pub fn into_owned(self) -> Key<'static> {
+        match self {
+            Self::Int(int) => Key::Int(int),
+            Self::Name(name) => Key::Name(name.into_owned().into()),
+        }
+    }
+
     pub fn as_int(&self) -> Option<i64> {
         match self {
             Self::Int(int) => Some(*int),
@@ -224,12 +231,23 @@ impl<'a> Collection<'a> {
         Self { shape, entries: Vec::new(), original: None, brackets: [b""; 2] }
     }
 
+    /// A list or a map without entries.
+    pub(super) fn empty(format: Format, is_list: bool) -> Self {
+        match (format, is_list) {
+            (Format::Php, _) => Self::new(Shape::PhpArray),
+            (Format::Json, true) => Self { brackets: [b"[", b"]"], ..Self::new(Shape::JsonArray) },
+            (Format::Json, false) => {
+                Self { brackets: [b"{", b"}"], ..Self::new(Shape::JsonObject) }
+            }
+        }
+    }
+
     /// A collection of the same kind and layout with other entries.
     pub(super) fn with_entries(&self, entries: Vec<Entry<'a>>) -> Self {
         Self { shape: self.shape, entries, original: None, brackets: self.brackets }
     }
 
-    fn format(&self) -> Format {
+    pub(super) fn format(&self) -> Format {
         match self.shape {
             Shape::PhpArray | Shape::PhpObject { .. } => Format::Php,
             Shape::JsonArray | Shape::JsonObject => Format::Json,

@@ -141,7 +141,11 @@ fn has_new_values(attempt: &Attempt<'_>, side: Side, table: &str, column: &str) 
     let entry = |row: &Row| (layout.key_of(&row.cells), row.cells[position].clone());
     let (old, default): (HashSet<_>, _) =
         (diff.removed.iter().map(entry).collect(), &layout.defaults()?[position]);
-    Ok(diff.added.iter().map(entry).any(|entry| entry.1 != *default && !old.contains(&entry)))
+    let updated: HashSet<_> = old.iter().filter_map(|(key, _)| key.as_ref()).collect();
+    let is_lost = |(key, value): &(Option<_>, _)| {
+        value != default || key.as_ref().is_some_and(|key| updated.contains(key))
+    };
+    Ok(diff.added.iter().map(entry).any(|entry| is_lost(&entry) && !old.contains(&entry)))
 }
 
 /// As sets. Constraints have no reliable names, so if both sides replaced the same one, whatever

@@ -7,6 +7,7 @@ use super::attempt::{Attempt, Findings};
 use super::paths::{PathVersions, Paths, ruling};
 use super::rulings::Likeness;
 use super::{database_files, renames};
+use crate::content::OnDispute;
 use crate::plan::{Choice, Conflict, ConflictKind, Decision, Place, Side};
 use crate::tree::{Content, Entry, path};
 use crate::{Result, content};
@@ -45,7 +46,16 @@ fn merge_path(
     versions: &PathVersions,
     findings: &mut Findings,
 ) -> Result<Option<Option<Entry>>> {
+    let (place, mut on_dispute) = (Place::Path(path.into()), OnDispute::Conflict);
+    let are_files = versions.all().iter().all(|entry| matches!(entry, Some(Entry::File { .. })));
     match (ruling(attempt, path), &versions.target) {
+        (Some(choice), _)
+            if are_files
+                && attempt.rulings.settles_parts(&place)
+                && attempt.rulings.choice(&place) == Some(choice) =>
+        {
+            on_dispute = attempt.rulings.on_dispute(&place);
+        }
         (Some(Choice::Side(side)), _) => return Ok(Some(versions.side(*side).clone())),
         (Some(Choice::Value(bytes)), Some(Entry::File { mode, .. })) => {
             return Ok(Some(Some(Entry::file(*mode, attempt.trees.put_content(bytes)?))));
@@ -56,7 +66,7 @@ fn merge_path(
         path::prefixes(path).any(|prefix| attempt.rulings.is_disputed(&Place::Path(prefix.into())));
     let likeness = Likeness::of(versions.all());
     if is_disputed && !likeness.sides {
-        return Ok(None);
+        return Ok(on_dispute.settle(&versions.source, &versions.target).cloned());
     }
     if let Some(side) = likeness.winner() {
         return Ok(Some(versions.side(side).clone()));
@@ -72,6 +82,7 @@ fn merge_path(
         (_, [base, Some(source), Some(target)]) => {
             let modes = [base.map(|file| file.0), Some(source.0), Some(target.0)];
             let mode = Likeness::of(modes).winner().map(|side| side.pick(source.0, target.0));
+            let mode = mode.or(on_dispute.settle(source.0, target.0));
             let content =
                 match Likeness::of([base.map(|file| file.1), Some(source.1), Some(target.1)])
                     .winner()
@@ -81,8 +92,10 @@ fn merge_path(
                         attempt,
                         path,
                         [base.map(|file| file.1), Some(source.1), Some(target.1)],
+                        on_dispute,
                         findings,
-                    )?,
+                    )?
+                    .or(on_dispute.settle(source.1, target.1)),
                 };
             mode.zip(content).map(|(mode, content)| Some(Entry::file(mode, content)))
         }
@@ -94,6 +107,7 @@ fn merge_text(
     attempt: &Attempt<'_>,
     path: &BStr,
     versions: [Option<Content>; 3],
+    on_dispute: OnDispute,
     findings: &mut Findings,
 ) -> Result<Option<Content>> {
     let [base, source, target] =
@@ -101,12 +115,13 @@ fn merge_text(
     let (Some(base), Some(source), Some(target)) = (base?, source?, target?) else {
         return Ok(None);
     };
-    let Some(merged) = content::merge_lines(&base, &source, &target) else { return Ok(None) };
-    findings.decisions.push(Decision::new(
-        "merged-lines",
-        format!("file {path}"),
-        "the sides changed different lines",
-    ));
+    let Some(merged) = content::merge_file(&base, &source, &target, on_dispute) else {
+        return Ok(None);
+    };
+    if on_dispute == OnDispute::Conflict {
+        let why = "the sides changed different lines";
+        findings.decisions.push(Decision::new("merged-lines", format!("file {path}"), why));
+    }
     attempt.trees.put_content(&merged).map(Some)
 }
 

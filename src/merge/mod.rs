@@ -127,8 +127,11 @@ impl<'a> Request<'a> {
         let mut disputed = self.disputed.to_vec();
         let mut ids = Ids::new(self.bands.clone());
         let mut decisions = Vec::new();
-        let mut steps =
-            schema_renames::align([&mut base, &mut source, &mut target], &mut decisions)?;
+        let mut steps = schema_renames::align(
+            [&mut base, &mut source, &mut target],
+            &mut disputed,
+            &mut decisions,
+        )?;
         let yielder = self.yielder.pick(&mut source, &mut target);
         let (made, step, lost) =
             earlier::catch_up(&self, &mut ids, &mut disputed, [&mut base, yielder])?;

@@ -137,7 +137,9 @@ impl RowMerger<'_> {
                     [changed, &raw.target[0]],
                 )])
             }
-            [[], [source], [changed]] if raw.twins || rules.merges_without_base() => {
+            [[], [source], [changed]]
+                if raw.twins || rules.merges_without_base(source, changed) =>
+            {
                 let base = raw
                     .twins
                     .then(|| rules.base_of_twins(self.attempt.yielder.pick(source, changed)));
@@ -281,11 +283,19 @@ impl RowMerger<'_> {
                     Some(side)
                 }),
             };
+            let inside =
+                || rules.merge_inside(position, old, source, target, rulings.on_dispute(&place));
             let value = match (rulings.choice(&place), side) {
                 (Some(Choice::Value(bytes)), _) => Some(like(&target.cells[position], bytes)),
+                _ if rulings.settles_parts(&place)
+                    && Likeness::of(cells).winner().is_none()
+                    && let Some(value) = inside() =>
+                {
+                    Some(value)
+                }
                 (_, Some(side)) => Some(side.pick(source, stored).cells[position].clone()),
                 _ if rulings.is_disputed(&place) => None,
-                _ => rules.merge_inside(position, old, source, target).inspect(|_| {
+                _ => inside().inspect(|_| {
                     self.decide(
                         "merged-inside",
                         stored,

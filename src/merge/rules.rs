@@ -5,6 +5,7 @@ use std::ops::DerefMut;
 use bstr::BString;
 
 use crate::Result;
+use crate::content::OnDispute;
 use crate::plan::{Alias, Conflict, Place, Side, Sides};
 use crate::sqlite::diff::RowDiff;
 use crate::sqlite::sql::quote;
@@ -131,7 +132,7 @@ pub trait Rules: DerefMut<Target = Columns> {
     fn is_from_mysql(&self) -> bool;
 
     /// Whether two rows that the sides added under one name are about the same thing.
-    fn merges_without_base(&self) -> bool;
+    fn merges_without_base(&self, source: &Row, target: &Row) -> bool;
 
     /// Whether rows that the sides added under this name were added to a list.
     fn has_several_values(&self, base: &Database, identity: &[Value]) -> Result<bool>;
@@ -161,6 +162,7 @@ pub trait Rules: DerefMut<Target = Columns> {
         base: Option<&Value>,
         source: &Row,
         target: &Row,
+        on_dispute: OnDispute,
     ) -> Option<Value>;
 
     /// The parts of the schema that a bookkeeping row describes, from the widest to the narrowest.

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::plan::{Alias, Choice, Conflict, Place, Settlement, Side};
+use crate::content::OnDispute;
+use crate::plan::{Alias, Choice, Conflict, ConflictKind, Place, Settlement, Side};
 
 struct Case {
     conflict: Conflict,
@@ -34,6 +35,8 @@ pub struct Rulings<'a> {
     cases: BTreeMap<Place, Vec<Case>>,
     /// With the number of the try after which each was ruled on.
     forced: HashMap<Place, (Choice, usize)>,
+    /// The forced cells and files in which the side wins only the disputed parts.
+    in_parts: HashSet<Place>,
     tries: usize,
     /// The places that a rule settled, and no person.
     by_rule: Vec<Place>,
@@ -75,6 +78,7 @@ impl<'a> Rulings<'a> {
             choose,
             cases: BTreeMap::new(),
             forced: HashMap::new(),
+            in_parts: HashSet::new(),
             tries: 0,
             by_rule: Vec::new(),
             disputed: disputed.iter().cloned().collect(),
@@ -96,6 +100,16 @@ impl<'a> Rulings<'a> {
 
     pub fn side(&self, place: &Place) -> Option<Side> {
         if let Choice::Side(side) = self.choice(place)? { Some(*side) } else { None }
+    }
+
+    /// What becomes of the parts of a cell or a file that the sides changed differently.
+    pub fn on_dispute(&self, place: &Place) -> OnDispute {
+        self.side(place).map_or(OnDispute::Conflict, |it| it.pick(OnDispute::Source, OnDispute::Target))
+    }
+
+    /// Whether a side was chosen here, and yet both sides' other changes are to merge.
+    pub fn settles_parts(&self, place: &Place) -> bool {
+        self.in_parts.contains(place) && self.side(place).is_some() && !self.is_disputed(place)
     }
 
     pub fn is_disputed(&self, place: &Place) -> bool {
@@ -129,6 +143,23 @@ impl<'a> Rulings<'a> {
                 self.split_rows.extend(row_of_cell(place));
                 is_changed = true;
             }
+        }
+        is_changed
+    }
+
+    /// Forces the places of `choice`. It settles a disputed cell or file in parts, but takes whole
+    /// any cell in which it has to take back a use.
+    fn carry_out(&mut self, conflict: &Conflict, choice: &Choice, overrules: bool) -> bool {
+        let side = if let Choice::Side(side) = choice { *side } else { Side::Source };
+        let has_parts = |place: &&Place| match conflict.kind {
+            ConflictKind::FileConflict => true,
+            kind => kind != ConflictKind::TrashConflict && matches!(place, Place::Cell(..)),
+        };
+        let new = conflict.places.iter().filter(|place| !self.forced.contains_key(place));
+        self.in_parts.extend(new.filter(has_parts).cloned());
+        let mut is_changed = self.force(conflict.places_of(side), choice, overrules);
+        for place in &conflict.along[side] {
+            is_changed |= self.choice(place) == Some(choice) && self.in_parts.remove(place);
         }
         is_changed
     }
@@ -184,10 +215,10 @@ impl<'a> Rulings<'a> {
             }
             None | Some(Choice::Side(Side::Target)) => {
                 let choice = Choice::Side(Side::Target);
-                self.force(conflict.places_of(Side::Target), &choice, overrules)
+                self.carry_out(&conflict, &choice, overrules)
                     || self.force(&conflict.last_resort, &choice, false)
             }
-            Some(choice) => self.force(conflict.places_of(Side::Source), &choice, overrules),
+            Some(choice) => self.carry_out(&conflict, &choice, overrules),
         };
         case.stuck = !progressed;
         self.cases.insert(conflict.about, cases);

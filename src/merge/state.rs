@@ -23,3 +23,10 @@ pub enum Mode {
     /// Puts back exactly what an operation changed. Nothing is merged inside a value.
     Restore,
 }
+
+impl Mode {
+    /// Whether both sides' changes to a list that spans several rows are to be combined.
+    pub fn merges_lists(self) -> bool {
+        matches!(self, Self::Merge | Self::Undo | Self::Ancestors)
+    }
+}

@@ -45,7 +45,7 @@ pub struct Step {
     pub user_version: Option<i32>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rename {
     pub table: String,
     /// `None` if the table itself is renamed.

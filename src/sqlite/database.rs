@@ -110,6 +110,7 @@ impl Scratch {
 pub(super) fn configure(connection: &Connection) -> Result<()> {
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
+    super::add_driver_functions(connection)?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection.execute_batch("PRAGMA cell_size_check = ON; PRAGMA cache_size = -8000")?)
 }

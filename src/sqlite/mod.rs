@@ -3,10 +3,12 @@
 mod database;
 pub mod diff;
 mod ffi;
+mod functions;
 mod live;
 pub mod pages;
 mod schema;
 pub mod sql;
+mod stamps;
 mod table;
 mod value;
 mod wal;
@@ -14,6 +16,7 @@ pub mod witness;
 
 pub use database::{Database, Scratch, use_wal};
 pub use ffi::kept_log;
+pub use functions::add_driver_functions;
 pub use live::Live;
 pub use schema::{ForeignKey, Index, Object, ObjectKind, Schema, counter};
 pub use table::{Clause, Column, Layout, Table};

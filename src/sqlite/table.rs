@@ -127,6 +127,7 @@ impl Table {
         let sql =
             format!("CREATE TABLE {} (\n  {}\n) {}", quote(name), parts.join(",\n  "), options.sql);
         let connection = Connection::open_in_memory()?;
+        super::add_driver_functions(&connection)?;
         connection.execute(&sql, [])?;
         Self::read(&connection, name, sql.trim_end(), 0)
     }
@@ -350,6 +351,7 @@ impl Layout {
         };
         let columns: Vec<_> = self.columns.iter().map(define).collect();
         let connection = Connection::open_in_memory()?;
+        super::add_driver_functions(&connection)?;
         connection.execute(&format!("CREATE TABLE t ({})", columns.join(", ")), [])?;
         Ok(connection)
     }

@@ -4,7 +4,7 @@ use super::references::rewrite_serialized;
 use super::site::Kind;
 use super::treatment::first_value;
 use super::{Mode, Role, TableRules, companions, widgets};
-use crate::content::{self, SetOrder, php};
+use crate::content::{self, OnDispute, SetOrder, php};
 use crate::merge::rulings::Likeness;
 use crate::plan::{Side, Sides};
 use crate::sqlite::{Row, Value};
@@ -25,7 +25,7 @@ impl TableRules<'_> {
             || names.contains(self.value_name(row)) && self.value_position() == Some(position)
     }
 
-    fn is_user_meta(&self, row: &Row, key_without_prefix: &[u8]) -> bool {
+    pub(super) fn is_user_meta(&self, row: &Row, key_without_prefix: &[u8]) -> bool {
         let (key, users) =
             (self.value_name(row), self.known.filter(|it| it.kind == Kind::UserMeta));
         users.zip(key.strip_suffix(key_without_prefix)).is_some_and(|(users, prefix)| {
@@ -167,6 +167,7 @@ impl TableRules<'_> {
         base: Option<&Value>,
         source: &Row,
         target: &Row,
+        on_dispute: OnDispute,
     ) -> Option<Value> {
         let (theirs, ours) = (source.cells[position].as_text()?, target.cells[position].as_text()?);
         let is_option =
@@ -178,7 +179,7 @@ impl TableRules<'_> {
             .or_else(|| first_value(option));
         let sets = &self.wordpress.setting.config.rules.set_options;
         let merged = match (option, base) {
-            (b"cron", _) => content::merge_cron(base, theirs, ours),
+            (b"cron", _) => content::merge_cron(base, theirs, ours, on_dispute),
             _ if self.wordpress.mode == Mode::Restore => None,
             (b"active_plugins", _) => content::merge_set(base, theirs, ours, SetOrder::Sorted),
             (
@@ -188,10 +189,10 @@ impl TableRules<'_> {
             _ if is_option && sets.contains(option) => {
                 content::merge_set(base, theirs, ours, SetOrder::Kept)
             }
-            (b"sidebars_widgets", _) => widgets::merge_sidebars(base, theirs, ours),
+            (b"sidebars_widgets", _) => widgets::merge_sidebars(base, theirs, ours, on_dispute),
             _ if option.starts_with(b"theme_mods_") => {
                 let theirs = with_switch_time_of(ours, theirs).unwrap_or_else(|| theirs.into());
-                content::merge(base, &theirs, ours)
+                content::merge(base, &theirs, ours, on_dispute)
             }
             (_, Some(base))
                 if self.is_user_meta(target, companions::ROLES)
@@ -199,13 +200,12 @@ impl TableRules<'_> {
             {
                 None
             }
-            (_, Some(base))
-                if self.kind() == Some(Kind::Posts)
-                    && self.layout.position("post_content") == Some(position) =>
+            _ if self.kind() == Some(Kind::Posts)
+                && self.layout.position("post_content") == Some(position) =>
             {
-                content::merge_post_content(base, theirs, ours)
+                content::merge_post_content(base.unwrap_or_default(), theirs, ours, on_dispute)
             }
-            _ => content::merge(base, theirs, ours),
+            _ => content::merge(base, theirs, ours, on_dispute),
         };
         merged.map(Value::text)
     }

@@ -57,7 +57,10 @@ impl WordPress<'_> {
             self.known.iter().filter(|(name, _)| merged.schema.tables.contains_key(*name))
         {
             match site.kind {
-                Kind::Posts => deriver.count_comments(site)?,
+                Kind::Posts => {
+                    deriver.count_comments(site)?;
+                    deriver.follow_positions(site)?;
+                }
                 Kind::TermTaxonomy => deriver.count_terms(site)?,
                 Kind::Options | Kind::SiteMeta => {
                     deriver.count_users(name, site)?;
@@ -161,6 +164,20 @@ impl Deriver<'_> {
                     .entry(name.into())
                     .or_default()
                     .push(RowChange { before: Some(before), after });
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_positions(&mut self, site: &Known) -> Result<()> {
+        let posts = self.tables.get(site.table(Kind::Posts));
+        let Some(posts) = posts.filter(|_| self.attempt.mode.merges_lists()) else { return Ok(()) };
+        let items =
+            self.wordpress.number_menus(self.attempt, site, posts, self.merged, self.findings)?;
+        let notes = super::footnotes::sort(site, self.tables, self.merged, self.findings)?;
+        for (kind, rows) in [(Kind::Posts, items), (Kind::PostMeta, notes)] {
+            if !rows.is_empty() {
+                self.changes.entry(site.table(kind).into()).or_default().extend(rows);
             }
         }
         Ok(())

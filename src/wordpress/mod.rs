@@ -8,13 +8,16 @@ mod derived;
 mod describe;
 mod driver;
 mod duplicates;
+mod footnotes;
 mod id_types;
 mod identity;
 mod loops;
+mod menus;
 mod network;
 mod plug;
 mod references;
 mod releases;
+mod repeaters;
 mod rules;
 mod site;
 mod spellings;
@@ -132,6 +135,12 @@ impl<'a> WordPress<'a> {
             for table in self.tables_of(Kind::Options).filter_map(|(name, _)| tables.get(name)) {
                 widgets::renumber(attempt.yielder, table, findings);
             }
+        }
+        if self.mode.merges_lists() {
+            for (_, site) in self.tables_of(Kind::Posts) {
+                self.set_menus_aside(attempt, site, tables, findings)?;
+            }
+            tables.values_mut().try_for_each(|table| repeaters::merge(attempt, table, findings))?;
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use bstr::BString;
 
 use super::{TableRules, Tables, WordPress, driver, site};
 use crate::Result;
+use crate::content::OnDispute;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::paths::Paths;
 use crate::merge::rules::{Rules, Treatment};
@@ -135,8 +136,8 @@ impl Rules for TableRules<'_> {
         self.is_from_mysql()
     }
 
-    fn merges_without_base(&self) -> bool {
-        self.merges_without_base()
+    fn merges_without_base(&self, source: &Row, target: &Row) -> bool {
+        self.merges_without_base(source, target)
     }
 
     fn has_several_values(&self, base: &Database, identity: &[Value]) -> Result<bool> {
@@ -172,8 +173,9 @@ impl Rules for TableRules<'_> {
         base: Option<&Value>,
         source: &Row,
         target: &Row,
+        on_dispute: OnDispute,
     ) -> Option<Value> {
-        self.merge_inside(position, base, source, target)
+        self.merge_inside(position, base, source, target, on_dispute)
     }
 
     fn schema_places(&self, row: &Row) -> Vec<Place> {

@@ -57,8 +57,11 @@ const VALUES: &[(Kind, &str, &str, Kind, Bond)] = &[
     (Kind::Options, "sticky_posts", "*", Kind::Posts, Needs),
     (Kind::Options, "default_category", "", Kind::Terms, Needs),
     (Kind::Options, "default_email_category", "", Kind::Terms, Needs),
+    (Kind::Options, "default_link_category", "", Kind::Terms, Needs),
+    (Kind::Options, "default_term_*", "", Kind::Terms, Needs),
     (Kind::Options, "nav_menu_options", "auto_add.*", Kind::Terms, Needs),
     (Kind::Options, "theme_mods_*", "custom_logo", Kind::Posts, Needs),
+    (Kind::Options, "theme_mods_*", "header_image_data.attachment_id", Kind::Posts, Needs),
     (Kind::Options, "theme_mods_*", "custom_css_post_id", Kind::Posts, Weak),
     (Kind::Options, "theme_mods_*", "nav_menu_locations.*", Kind::Terms, Needs),
     (Kind::Options, "widget_media_*", "*.attachment_id", Kind::Posts, Needs),
@@ -214,6 +217,7 @@ fn table_kind(kind: ReferenceKind) -> Kind {
         ReferenceKind::Post => Kind::Posts,
         ReferenceKind::Term => Kind::Terms,
         ReferenceKind::User => Kind::Users,
+        ReferenceKind::Comment => Kind::Comments,
     }
 }
 

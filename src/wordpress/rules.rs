@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use super::WordPress;
 use super::site::{Kind, Known};
 use crate::Result;
+use crate::content::{json, php};
 use crate::merge::rules::{Columns, Role};
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, ObjectKind, Row, Table, Value};
@@ -41,20 +42,14 @@ impl<'a> WordPress<'a> {
         let kind = known.map(|known| known.kind);
         let naming = kind.and_then(Kind::named_values).map_or(&[][..], |(names, _)| names);
         let naming: Vec<_> = naming.iter().filter_map(|name| layout.position(name)).collect();
-        let triggers: Vec<_> = self
+        let stamped: Vec<_> = self
             .databases()
             .flat_map(|database| {
                 database.schema.objects.range((ObjectKind::Trigger, String::new())..)
             })
             .filter(|(_, trigger)| trigger.table == name)
-            .map(|((_, trigger), _)| trigger)
+            .flat_map(|(_, trigger)| trigger.stamped_columns())
             .collect();
-        let is_set_on_update = |column: &str| {
-            triggers.iter().any(|&trigger| {
-                *trigger == format!("_wp_sqlite_{name}_{column}_on_update")
-                    || *trigger == format!("__{name}_{column}_on_update__")
-            })
-        };
         let role = |(position, column): (usize, &str)| match (
             kind,
             column.to_ascii_lowercase().as_str(),
@@ -74,7 +69,7 @@ impl<'a> WordPress<'a> {
             }
             (Some(Kind::Posts), "post_modified" | "post_modified_gmt")
             | (Some(Kind::Blogs), "last_updated") => Role::Modified,
-            (_, column) if is_set_on_update(column) => Role::Modified,
+            (_, column) if stamped.iter().any(|it| it == column) => Role::Modified,
             _ => Role::Data,
         };
         let roles = layout.names().enumerate().map(role).collect();
@@ -136,8 +131,20 @@ impl TableRules<'_> {
     }
 
     /// Two rows that both sides added under one name are about the same thing.
-    pub fn merges_without_base(&self) -> bool {
+    /// Meta may have several rows under one name, but hardly if each is a collection.
+    pub fn merges_without_base(&self, source: &Row, target: &Row) -> bool {
+        let is_collection = |row| {
+            let value = self.value(row);
+            let node = php::parse(value).or_else(|| json::parse(value));
+            node.is_some_and(|node| node.as_collection().is_some())
+        };
         self.kind().is_some_and(|kind| kind.holds_options() || kind == Kind::Driver)
+            || is_collection(source)
+                && is_collection(target)
+                && !self.is_user_meta(target, super::companions::ROLES)
+                && self
+                    .has_several_values(&self.wordpress.base, &self.identity(target))
+                    .is_ok_and(|it| !it)
     }
 
     /// Whether the base already has a value under this meta key, so that the sides added to a list.

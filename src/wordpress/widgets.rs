@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::references::rewrite_serialized;
 use super::{TableMerge, TableRules, site};
 use crate::Result;
-use crate::content::{self, Node, SetOrder, php};
+use crate::content::{self, Node, OnDispute, SetOrder, php};
 use crate::merge::attempt::Findings;
 use crate::plan::{Alias, Side};
 use crate::sqlite::diff::Reader;
@@ -97,7 +97,12 @@ pub fn rename(rules: &TableRules<'_>, row: &mut Row, option: &[u8], from: i64, t
 }
 
 /// Each sidebar is a set. A widget that would end up in two of them is a conflict.
-pub fn merge_sidebars(base: Option<&[u8]>, source: &[u8], target: &[u8]) -> Option<Vec<u8>> {
+pub fn merge_sidebars(
+    base: Option<&[u8]>,
+    source: &[u8],
+    target: &[u8],
+    on_dispute: OnDispute,
+) -> Option<Vec<u8>> {
     let (old, mut theirs, mut ours) =
         (base.and_then(php::parse), php::parse(source)?, php::parse(target)?);
     let mut lists = Vec::new();
@@ -119,7 +124,7 @@ pub fn merge_sidebars(base: Option<&[u8]>, source: &[u8], target: &[u8]) -> Opti
         *theirs.get_mut(sidebar.clone())? = php::parse(list)?;
         *ours.get_mut(sidebar.clone())? = php::parse(list)?;
     }
-    let merged = content::merge(base, &theirs.to_bytes(), &ours.to_bytes())?;
+    let merged = content::merge(base, &theirs.to_bytes(), &ours.to_bytes(), on_dispute)?;
     let (root, mut seen) = (php::parse(&merged)?, HashSet::new());
     let is_sound = root
         .entries()

@@ -1,4 +1,4 @@
-use forkpress::content::{SetOrder, merge_cron, merge_set};
+use forkpress::content::{OnDispute, SetOrder, merge_cron, merge_set};
 
 use crate::support::{serialized, text};
 
@@ -39,7 +39,12 @@ fn cron(events: Events) -> String {
 #[track_caller]
 fn check(base: Events, source: Events, target: Events, expected: Option<Events>) {
     let [base, source, target] = [base, source, target].map(cron);
-    let merged = merge_cron(Some(base.as_bytes()), source.as_bytes(), target.as_bytes());
+    let merged = merge_cron(
+        Some(base.as_bytes()),
+        source.as_bytes(),
+        target.as_bytes(),
+        OnDispute::Conflict,
+    );
     assert_eq!(merged.map(text), expected.map(cron));
 }
 
@@ -72,5 +77,8 @@ fn one_off_events_of_both_sides_are_kept_in_time_order() {
 #[test]
 fn a_cron_option_of_another_shape_conflicts() {
     let odd = serialized(r#"{"10":{"hook":1}}"#);
-    assert_eq!(merge_cron(None, odd.as_bytes(), cron(&[(1, "a", "")]).as_bytes()), None);
+    assert_eq!(
+        merge_cron(None, odd.as_bytes(), cron(&[(1, "a", "")]).as_bytes(), OnDispute::Conflict),
+        None
+    );
 }

@@ -1,6 +1,8 @@
 //! The codecs and merges for what is inside a cell.
 
+mod choices;
 mod codecs;
+mod identity;
 mod lists;
 mod post_content;
 mod properties;

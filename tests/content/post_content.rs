@@ -1,6 +1,6 @@
-use forkpress::content::MAX_DEPTH;
+use forkpress::content::{MAX_DEPTH, sort_footnotes};
 
-use crate::support::{merge_post, paragraph, paragraphs};
+use crate::support::{group, merge_post, paragraph, paragraphs};
 
 #[track_caller]
 fn check(base: &str, one: &str, other: &str, expected: Option<&str>) {
@@ -20,10 +20,6 @@ fn check_words(base: &str, one: &str, other: &str, expected: Option<&str>) {
     check(&paragraph(base), &paragraph(one), &paragraph(other), expected.map(paragraph).as_deref());
 }
 
-fn group(inner: &str) -> String {
-    format!("<!-- wp:group -->\n<div class=\"wp-block-group\">{inner}</div>\n<!-- /wp:group -->")
-}
-
 #[test]
 fn neighbouring_blocks_are_independent() {
     check_blocks(&["a", "b"], &["A", "b"], &["a", "B"], Some(&["A", "B"]));
@@ -41,7 +37,7 @@ fn blocks_added_at_one_place_are_all_kept_with_the_targets_first() {
         assert_eq!(merge_post(&base, &source, &target), Some(both));
     }
     assert_eq!(merge_post("", &paragraph("s"), &paragraph("t")), Some(paragraphs(&["t", "s"])));
-    check_blocks(&["a"], &["a", "x", "s"], &["a", "x", "t"], None);
+    check_blocks(&["a"], &["a", "x", "s"], &["a", "x"], Some(&["a", "x", "s"]));
     check("", "one text", "another", None);
 }
 
@@ -87,7 +83,9 @@ fn attributes_merge_by_key() {
     let centred = |words: &str| {
         paragraph(words).replacen("-->\n<p>", "{\"align\":\"center\"} -->\n<p class=\"c\">", 1)
     };
-    check(&paragraph("Hello"), &centred("Hello"), &paragraph("Bye"), Some(&centred("Bye")));
+    check(&paragraph("Hi"), &centred("Hi"), &paragraph("Hi you"), Some(&centred("Hi you")));
+    // This may be another paragraph in the old one's place.
+    check(&paragraph("Hello"), &centred("Hello"), &paragraph("Bye"), None);
 }
 
 #[test]
@@ -138,13 +136,16 @@ fn markup_is_never_blended() {
 fn unbalanced_content_conflicts() {
     let broken = |a: &str, b: &str| format!("<!-- wp:group -->{}", paragraphs(&[a, b]));
     check(&broken("a", "b"), &broken("A", "b"), &broken("a", "B"), None);
-    // One side empties a block while the other fills it.
+}
+
+#[test]
+fn a_block_that_one_side_empties_takes_the_others_new_child() {
     let menu = |inner: &str| format!("<!-- wp:navigation -->{inner}<!-- /wp:navigation -->");
     check(
         &menu("<!-- wp:a /-->"),
         "<!-- wp:navigation /-->",
         &menu("<!-- wp:a /--><!-- wp:b /-->"),
-        None,
+        Some(&menu("<!-- wp:b /-->")),
     );
 }
 
@@ -158,4 +159,54 @@ fn the_deepest_readable_blocks_merge() {
     let nest = |texts: [&str; 2]| (1..MAX_DEPTH).fold(paragraphs(&texts), |inner, _| group(&inner));
     let merged = merge_post(&nest(["a", "b"]), &nest(["A", "b"]), &nest(["a", "B"]));
     assert_eq!(merged, Some(nest(["A", "B"])));
+}
+
+#[test]
+fn both_sides_fill_an_empty_group() {
+    let [source, target, both] = [&["s"][..], &["t"], &["t", "s"]].map(|it| group(&paragraphs(it)));
+    assert_eq!(merge_post(&group(""), &source, &target), Some(both));
+}
+
+#[test]
+fn an_edit_does_not_land_on_a_replacement() {
+    let image = |id: u32, class: &str| {
+        format!(
+            r#"<!-- wp:image {{"id":{id}}} --><figure{class}><img src="{id}"></figure><!-- /wp:image -->"#
+        )
+    };
+    check(&image(1, ""), &image(2, ""), &image(1, " class=round"), None);
+}
+
+/// Rows are written with `/` between them, and cells with `|`.
+#[track_caller]
+fn check_table(versions: [&str; 3], expected: Option<&str>) {
+    let table = |rows: &str| {
+        let rows = rows.replace('|', "</td><td>").replace(" / ", "</td></tr><tr><td>");
+        format!("<table><tbody><tr><td>{rows}</td></tr></tbody></table>")
+    };
+    let [base, one, other] = versions.map(table);
+    check(&base, &one, &other, expected.map(table).as_deref());
+}
+
+#[test]
+fn a_cell_stays_in_its_row_and_column() {
+    check_table(["a|1 / b|1", "b|1 / a|1", "a|2 / b|1"], Some("b|1 / a|2"));
+    check_table(["a|1 / b|2", "1|a / 2|b", "a|1 x / b|2"], Some("1 x|a / 2|b"));
+    check_table(["a|y|y|y", "a|n|y|y", "a|y|y|n"], Some("a|n|y|n"));
+    check_table(["a|1 / b|2", "a|1|x / b|2|y", "a|1 / b|2 / c|3"], None);
+    check_table(["a|5|7", "a|7|9", "a|5|8"], None);
+}
+
+#[test]
+fn a_new_line_needs_its_neighbours() {
+    check("a {\nx\n}\nb", "b", "a {\nx\ny\n}\nb", None);
+    check("one\ntwo\nthree", "two\nthree\none", "one 1\ntwo\nthree", Some("two\nthree\none 1"));
+}
+
+#[test]
+fn notes_are_sorted_by_their_markers() {
+    let content = br#"<sup data-fn="b"><a>1</a></sup> <sup data-fn="a"><a>2</a></sup>"#;
+    let sorted = br#"[{"id":"b"},{"id":"a"},{"id":"c"}]"#;
+    assert_eq!(sort_footnotes(br#"[{"id":"c"},{"id":"a"},{"id":"b"}]"#, content).unwrap(), sorted);
+    assert_eq!(sort_footnotes(sorted, content), None);
 }

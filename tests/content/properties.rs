@@ -1,7 +1,7 @@
 //! Seeded, so a failure repeats.
 
 use fastrand::Rng;
-use forkpress::content::{self, Node, SetOrder, blocks, json, php};
+use forkpress::content::{self, Node, OnDispute::Conflict, SetOrder, blocks, json, php};
 
 use crate::support::{merge, merge_post, paragraphs, serialized, text};
 
@@ -167,11 +167,11 @@ type Merge = fn(&[u8], &[u8], &[u8]) -> Option<Vec<u8>>;
 #[test]
 fn damaged_values_obey_the_merge_laws_and_never_panic() {
     let merges: [Merge; 5] = [
-        |base, source, target| content::merge(Some(base), source, target),
+        |base, source, target| content::merge(Some(base), source, target, Conflict),
         |base, source, target| content::merge_set(Some(base), source, target, SetOrder::Kept),
-        |base, source, target| content::merge_cron(Some(base), source, target),
-        content::merge_lines,
-        content::merge_post_content,
+        |base, source, target| content::merge_cron(Some(base), source, target, Conflict),
+        |base, source, target| content::merge_file(base, source, target, Conflict),
+        |base, source, target| content::merge_post_content(base, source, target, Conflict),
     ];
     let post = format!(
         "<!-- wp:group {{\"a\":\"\\u003c\"}} --><div>{}</div><!-- /wp:group -->\n[gallery ids=\"1,2\"]",

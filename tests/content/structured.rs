@@ -1,4 +1,4 @@
-use forkpress::content::{self, MAX_DEPTH, merge_lines, php};
+use forkpress::content::{self, MAX_DEPTH, OnDispute::Conflict, php};
 
 use crate::support::{merge, serialized, text};
 
@@ -10,6 +10,10 @@ fn check(base: &str, one: &str, other: &str, expected: Option<&str>) {
         assert_eq!(merge(&base, &one, &other), expected.map(encode));
         assert_eq!(merge(&base, &other, &one), expected.map(encode));
     }
+}
+
+fn merge_lines(base: &[u8], source: &[u8], target: &[u8]) -> Option<Vec<u8>> {
+    content::merge_file(base, source, target, Conflict)
 }
 
 #[test]
@@ -36,12 +40,13 @@ fn the_order_of_keys_is_merged_too() {
 fn a_value_that_both_sides_created_is_the_union_of_its_keys() {
     for base in [None, Some(&b""[..]), Some(b"[]")] {
         assert_eq!(
-            text(content::merge(base, br#"{"s":1}"#, br#"{"t":1}"#).unwrap()),
+            text(content::merge(base, br#"{"s":1}"#, br#"{"t":1}"#, Conflict).unwrap()),
             r#"{"t":1,"s":1}"#
         );
-        assert_eq!(content::merge(base, b"[1]", b"[2]"), None);
+        assert_eq!(content::merge(base, b"[1]", b"[2]", Conflict).unwrap(), b"[2,1]");
+        assert_eq!(content::merge(base, b"[1,2]", b"[3,4]", Conflict), None);
     }
-    assert_eq!(content::merge(None, b"a\nb\n", b"a\nc\n"), None);
+    assert_eq!(content::merge(None, b"a\nb\n", b"a\nc\n", Conflict), None);
 }
 
 #[test]
@@ -54,7 +59,7 @@ fn lists_merge_as_sequences() {
     check("[1,2,3]", "[0,1,2,3]", "[1,2,9]", Some("[0,1,2,9]"));
     check("[1,2,3]", "[2,3]", "[1,2]", Some("[2]"));
     check("[1,2,3]", "[1]", "[1,2]", Some("[1]"));
-    check("[1,2]", "[1,2,3]", "[1,2,4]", None);
+    assert_eq!(merge("[1,2]", "[1,2,3]", "[1,2,4]").unwrap(), "[1,2,4,3]");
     check("[1,2,3]", "[1,3]", "[1,9,3]", None);
     check("[1,2,3]", "[9,1,2,3]", "[1,2,3,9]", None);
     check("[0,0,0]", "[1,0,0]", "[0,0]", None);
@@ -137,4 +142,59 @@ fn lines_merge_unless_they_clash_or_are_binary() {
     assert_eq!(merge_lines(b"a\n", b"b\n", b"c\n"), None);
     assert_eq!(merge_lines(b"a\n\0\nc\n", b"A\n\0\nc\n", b"a\n\0\nC\n"), None);
     assert_eq!(merge("[tag]\nb\nc", "[tag x]\nb\nc", "[tag]\nb\nC").unwrap(), "[tag x]\nb\nC");
+}
+
+#[test]
+fn an_edit_does_not_land_on_a_record_in_anothers_place() {
+    let row = |name: &str, phone: &str| {
+        format!(r#"[{{"name":"{name}","job":"cook","city":"Rome","phone":"{phone}"}}]"#)
+    };
+    check(&row("Ann", ""), &row("Dan", ""), &row("Ann", "555"), None);
+}
+
+#[test]
+fn numbered_keys_are_a_list_only_if_they_count_or_shift() {
+    check(
+        r#"{"h_1":"a","h_2":"b"}"#,
+        r#"{"h_1":"x","h_2":"b"}"#,
+        r#"{"h_1":"a","h_2":"y"}"#,
+        Some(r#"{"h_1":"x","h_2":"y"}"#),
+    );
+    let rows = |[a, b, c, d]: [&str; 4], first: u32| {
+        let second = first + 1;
+        format!(
+            r#"{{"r_{first}_a":"{a}","r_{first}_b":"{b}","r_{second}_a":"{c}","r_{second}_b":"{d}"}}"#
+        )
+    };
+    for (first, expected) in [(0, Some(["y", "", "x", "1"])), (1, None)] {
+        let [base, one, other] =
+            [["x", "", "y", ""], ["y", "", "x", ""], ["x", "1", "y", ""]].map(|it| rows(it, first));
+        check(&base, &one, &other, expected.map(|it| rows(it, first)).as_deref());
+    }
+}
+
+#[test]
+fn layouts_and_inner_repeaters_follow_their_rows() {
+    check(
+        r#"{"p_0_name":"a","p_1_name":"b","p_1_q_0_t":"x","p_1_q":1,"p":["hero","faq"]}"#,
+        r#"{"p_0_name":"b","p_0_q_0_t":"x","p_0_q":1,"p_1_name":"a","p":["faq","hero"]}"#,
+        r#"{"p_0_name":"a","p_1_name":"b","p_1_q_0_t":"x","p_1_q_1_t":"y","p_1_q":2,"p":["hero","faq"]}"#,
+        Some(
+            r#"{"p":["faq","hero"],"p_0_name":"b","p_0_q":2,"p_0_q_0_t":"x","p_0_q_1_t":"y","p_1_name":"a"}"#,
+        ),
+    );
+}
+
+#[test]
+fn a_json_file_is_not_merged_by_line() {
+    let file = |rows: [(&str, u32); 2]| {
+        let rows = rows.map(|(slug, size)| {
+            format!("{{\n\"slug\": \"{slug}\",\n\"x\": 0,\n\"size\": {size}\n}}")
+        });
+        format!("[{}]\n", rows.join(", ")).into_bytes()
+    };
+    let [base, sorted, edited, both] =
+        [[("b", 1), ("a", 1)], [("a", 1), ("b", 1)], [("b", 2), ("a", 1)], [("a", 1), ("b", 2)]]
+            .map(file);
+    assert_eq!(merge_lines(&base, &sorted, &edited), Some(both));
 }

@@ -1,4 +1,4 @@
-use forkpress::content::{self, Key, Node, json, php};
+use forkpress::content::{self, Key, Node, OnDispute, json, php};
 
 pub fn text(bytes: impl AsRef<[u8]>) -> String {
     String::from_utf8(bytes.as_ref().to_vec()).unwrap()
@@ -22,11 +22,18 @@ pub fn serialized(json: &str) -> String {
 }
 
 pub fn merge(base: &str, source: &str, target: &str) -> Option<String> {
-    content::merge(Some(base.as_bytes()), source.as_bytes(), target.as_bytes()).map(text)
+    content::merge(Some(base.as_bytes()), source.as_bytes(), target.as_bytes(), OnDispute::Conflict)
+        .map(text)
 }
 
 pub fn merge_post(base: &str, source: &str, target: &str) -> Option<String> {
-    content::merge_post_content(base.as_bytes(), source.as_bytes(), target.as_bytes()).map(text)
+    content::merge_post_content(
+        base.as_bytes(),
+        source.as_bytes(),
+        target.as_bytes(),
+        OnDispute::Conflict,
+    )
+    .map(text)
 }
 
 pub fn paragraph(words: &str) -> String {
@@ -35,4 +42,8 @@ pub fn paragraph(words: &str) -> String {
 
 pub fn paragraphs<S: AsRef<str>>(texts: &[S]) -> String {
     texts.iter().map(|words| paragraph(words.as_ref())).collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn group(inner: &str) -> String {
+    format!("<!-- wp:group -->\n<div class=\"wp-block-group\">{inner}</div>\n<!-- /wp:group -->")
 }

@@ -1,198 +1,238 @@
-//! Merging post content: by block, inside a block by line, and inside a line by word.
+//! Merging post content: by block, inside a block by row, item and line, and inside a line by word.
 
-mod pieces;
+mod footnotes;
+mod tree;
+mod words;
 
-use std::collections::HashSet;
-use std::ops::Range;
+use std::cell::Cell;
 
-use super::blocks::{self, Block};
-use super::sequence::{self, BASE, Closeness, SOURCE, Slot, TARGET};
-use super::structured::{self, looks_structured};
-use super::{MAX_POST_BYTES, html, json, pick, pick_bytes};
-use pieces::{Form, Piece, Pieces};
+use super::dispute::{BASE, OnDispute, SOURCE, TARGET, other_side, pick};
+use super::entries::{Arrangement, Document, ROOT};
+use super::structured::{self, Descent, looks_structured};
+use super::{MAX_POST_BYTES, blocks, html, json};
+pub use footnotes::sort_footnotes;
+use tree::{Form, Markup};
 
-/// What the block editor writes between two blocks.
-const BLOCK_GAP: &[u8] = b"\n\n";
+/// What the block editor writes between two blocks, and the classic one between two paragraphs.
+const BLANK_LINE: &[u8] = b"\n\n";
 
 /// Merges `post_content`.
 ///
-/// Blocks that both sides added at one place are all kept, the target's first. Attributes merge
-/// by key. Edits to one tag, one shortcode or neighbouring words conflict, and so does content
-/// whose block delimiters are not balanced. Content that is JSON or serialized, as global styles
-/// are, goes to [`merge`](super::merge).
-pub fn merge_post_content(base: &[u8], source: &[u8], target: &[u8]) -> Option<Vec<u8>> {
-    if let Some(whole) = pick_bytes(Some(base), source, target) {
-        return Some(whole);
-    }
+/// An edit follows a block that the other side moved or wrapped. Blocks that both sides added at
+/// one place are all kept, the target's first. Attributes merge by key. Edits to one tag, one
+/// shortcode or neighbouring words are disputes, and so is all of a content whose block delimiters
+/// are not balanced. Content that is JSON or serialized, as global styles are, goes to
+/// [`merge`](super::merge).
+pub fn merge_post_content(
+    base: &[u8],
+    source: &[u8],
+    target: &[u8],
+    on_dispute: OnDispute,
+) -> Option<Vec<u8>> {
     let texts = [base, source, target];
     if texts.into_iter().any(looks_structured) {
-        return structured::merge(Some(base), source, target);
+        return structured::merge(Some(base), source, target, on_dispute);
     }
+    on_dispute.merge(Some(base), source, target, || merge_markup(texts, Descent::new(on_dispute)))
+}
+
+/// `None` for a conflict, or if only the whole can be settled.
+pub(super) fn merge_markup(texts: [&[u8]; 3], descent: Descent) -> Option<Vec<u8>> {
     if texts.iter().any(|text| text.len() > MAX_POST_BYTES) {
         return None;
     }
-    let trees = [blocks::parse(base)?, blocks::parse(source)?, blocks::parse(target)?];
-    let versions = [BASE, SOURCE, TARGET].map(|at| Pieces::blocks(texts[at], 0, &trees[at]));
-    let merged = merge_pieces(&versions, Level::Blocks)?;
-
-    // A block can move between parents, which no single level sees.
-    let [base, source, target] = [BASE, SOURCE, TARGET].map(|at| leaves(texts[at], &trees[at]));
-    let result = leaves(&merged, &blocks::parse(&merged)?);
-    sequence::keeps_counts([&base, &source, &target], &result).then_some(merged)
+    let texts = texts.map(footnotes::unnumbered);
+    let [base, source, target] = texts.each_ref().map(|text| tree::read(text));
+    let (base, source, target) = (base?, source?, target?);
+    let documents = [base.0, source.0, target.0];
+    let writer = Writer {
+        arrangement: Arrangement::new(&documents, descent.on_dispute)?,
+        documents: &documents,
+        markup: [base.1, source.1, target.1],
+        has_disputed_tag: Cell::new(false),
+    };
+    let merged = writer.in_parts(ROOT, descent)?;
+    blocks::parse(&merged)?;
+    Some(footnotes::numbered(&merged).into_owned())
 }
 
-/// The text of every block that has no children.
-fn leaves<'a>(content: &'a [u8], blocks: &[Block]) -> Vec<&'a [u8]> {
-    let of_block = |block: &Block| match &block.children[..] {
-        [] => vec![&content[block.range.clone()]],
-        children => leaves(content, children),
-    };
-    blocks.iter().flat_map(of_block).collect()
+struct Writer<'a> {
+    arrangement: Arrangement<'a>,
+    documents: &'a [Document<'a>; 3],
+    markup: [Vec<Markup<'a>>; 3],
+    /// Whether a tag of the block that is being written came from the side that wins disputes.
+    has_disputed_tag: Cell<bool>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Level {
-    /// Blocks stand alone, and the space between them means nothing.
-    Blocks,
-    /// Lines and words depend on their neighbours, and their spacing is content.
-    Prose,
-}
-
-fn merge_pieces(versions: &[Pieces; 3], level: Level) -> Option<Vec<u8>> {
-    let texts = versions.each_ref().map(|v| v.pieces.iter().map(|piece| piece.text).collect());
-    let is_block = |version: usize, index: usize| versions[version].pieces[index].block().is_some();
-    let closeness = match level {
-        Level::Blocks => Closeness::SharingAPlace(&is_block),
-        Level::Prose => Closeness::Apart,
-    };
-    let find_revisions = |side: usize, removed: Range<usize>, added: Range<usize>| {
-        pieces::find_revisions(&versions[BASE].pieces[removed], &versions[side].pieces[added])
-    };
-    let slots = sequence::align(texts.each_ref().map(Vec::as_slice), closeness, &find_revisions)?;
-    if revives_a_piece(versions, &slots) {
-        return None;
+impl<'a> Writer<'a> {
+    fn markups(&self, identity: usize) -> [Option<Markup<'a>>; 3] {
+        let versions = self.arrangement.versions(identity);
+        [BASE, SOURCE, TARGET].map(|at| Some(self.markup[at][versions[at]?]))
     }
 
-    let mut merged = Vec::new();
-    let mut after_previous: Slot = [Some(0); 3];
-    for slot in slots {
-        merged.extend_from_slice(merge_gap(versions, after_previous, slot, level)?);
-        match [BASE, SOURCE, TARGET].map(|at| slot[at].map(|index| versions[at].pieces[index])) {
-            [Some(base), Some(source), Some(target)] => {
-                merged.extend(merge_piece([base, source, target])?);
+    fn form(&self, identity: usize) -> Option<Form<'a>> {
+        self.markups(identity).into_iter().flatten().next_back().map(|markup| markup.form)
+    }
+
+    fn entry(&self, identity: usize, descent: Descent) -> Option<Vec<u8>> {
+        let versions = self.arrangement.versions(identity);
+        let texts =
+            [BASE, SOURCE, TARGET].map(|at| Some(self.documents[at].entry(versions[at]?).text));
+        let in_parts = || self.in_parts(identity, descent.deeper()?);
+        if !texts.iter().flatten().all(|text| self.arrangement.is_self_contained(text)) {
+            return in_parts();
+        }
+        let (base, source, target) = as_three(texts)?;
+        descent.on_dispute.merge(base, source, target, in_parts)
+    }
+
+    fn in_parts(&self, identity: usize, descent: Descent) -> Option<Vec<u8>> {
+        let (base, source, target) = as_three(self.markups(identity))?;
+        let on_dispute = descent.on_dispute;
+        // Each side may have marked up a range of its own, and the two ranges may cross.
+        let keeps_markup_whole = |merged: &Vec<u8>| {
+            html::is_well_nested(merged)
+                || !html::is_well_nested(source.inner)
+                || !html::is_well_nested(target.inner)
+        };
+        if target.form == Form::Line {
+            let lines = [base?.inner, source.inner, target.inner];
+            return words::merge(lines, on_dispute).filter(keeps_markup_whole);
+        }
+        let children = self.arrangement.list(identity, 0)?;
+        if self.mixes_up_columns(identity, &children) {
+            return None;
+        }
+        let is_block = matches!(target.form, Form::Block { .. });
+        let outer_dispute = is_block.then(|| self.has_disputed_tag.take());
+        let inner = self.inner(identity, &children, descent);
+        let has_disputed_tag = self.has_disputed_tag.get();
+        self.has_disputed_tag.set(outer_dispute.unwrap_or(has_disputed_tag));
+        let has_lines = children.iter().any(|&child| self.form(child) == Some(Form::Line));
+        let inner = inner.filter(|inner| !has_lines || keeps_markup_whole(inner))?;
+        if is_block {
+            return write_block((base, source, target), &inner, has_disputed_tag, descent);
+        }
+        let tags = |markup: Markup<'a>| (markup.opener, markup.closer);
+        let [old, theirs, ours] = [base, Some(source), Some(target)].map(|it| it.map(tags));
+        self.has_disputed_tag.set(has_disputed_tag || pick(old, theirs, ours).is_none());
+        let (opener, closer) = on_dispute.pick(old, theirs, ours)??;
+        Some([opener, &inner, closer].concat())
+    }
+
+    fn inner(&self, identity: usize, children: &[usize], descent: Descent) -> Option<Vec<u8>> {
+        let inners = self.markups(identity).map(|markup| markup.map(|markup| markup.inner));
+        let (base, source, target) = as_three(inners)?;
+        if children.is_empty() {
+            let blank = [target, source].into_iter().find(|it| it.trim_ascii().is_empty());
+            return Some(blank.unwrap_or_default().into());
+        }
+        let margin = |of: fn(&[u8]) -> &[u8]| {
+            let margins = [base, Some(source), Some(target)]
+                .map(|inner| inner.filter(|it| !it.trim_ascii().is_empty()).map(of));
+            merge_space(margins, OnDispute::Target).flatten().unwrap_or_default()
+        };
+        let mut merged = margin(|it| &it[..it.len() - it.trim_ascii_start().len()]).to_vec();
+        for (position, &child) in children.iter().enumerate() {
+            if position > 0 {
+                merged.extend_from_slice(self.gap(children[position - 1], child, descent)?);
             }
-            [_, source, target] => merged.extend_from_slice(target.or(source)?.text),
+            merged.extend(self.entry(child, descent)?);
         }
-        after_previous = slot.map(|index| index.map(|index| index + 1));
+        merged.extend_from_slice(margin(|it| &it[it.trim_ascii_end().len()..]));
+        Some(merged)
     }
-    let end = versions.each_ref().map(|version| Some(version.pieces.len()));
-    merged.extend_from_slice(merge_gap(versions, after_previous, end, level)?);
 
-    // Each side may have marked up a range of its own, and the two ranges may cross.
-    let broke_markup = !html::is_well_nested(&merged)
-        && [SOURCE, TARGET].iter().all(|&side| html::is_well_nested(versions[side].text));
-    (!broke_markup).then_some(merged)
+    /// White space belongs to the entry after it. Only before a line does it mean something.
+    fn gap(&self, previous: usize, next: usize, descent: Descent) -> Option<&'a [u8]> {
+        let gaps = self.markups(next).map(|markup| markup?.gap);
+        let forms = (self.form(previous)?, self.form(next)?);
+        let on_dispute = if forms.1 == Form::Line { descent.on_dispute } else { OnDispute::Target };
+        Some(match (forms, merge_space(gaps, on_dispute)?) {
+            ((Form::Line, Form::Line), Some(gap)) if !gap.contains(&b'\n') => b"\n",
+            (_, Some(gap)) => gap,
+            ((_, Form::Element("li" | "tr" | "td")), None) => {
+                self.markups(previous).into_iter().find_map(|it| it?.gap).unwrap_or_default()
+            }
+            (_, None) => BLANK_LINE,
+        })
+    }
+
+    /// A cell belongs to its column too, which no single row shows.
+    fn mixes_up_columns(&self, identity: usize, children: &[usize]) -> bool {
+        let cells = |version, row| self.arrangement.list_in(version, row, 0);
+        let is_in = |version: usize, it: usize| self.arrangement.versions(it)[version].is_some();
+        let rearranges = |side, row| is_in(BASE, row) && cells(side, row) != cells(BASE, row);
+        let mut rows = children.to_vec();
+        match self.form(identity) {
+            // Cells that seem to have shifted may just have been given their neighbours' values.
+            Some(Form::Element("tr")) => {
+                return [SOURCE, TARGET].into_iter().any(|side| {
+                    let (old, new) = (cells(BASE, identity), cells(side, identity));
+                    old.len() == new.len()
+                        && new.iter().any(|&cell| !is_in(BASE, cell) && !old.contains(&cell))
+                });
+            }
+            Some(Form::Element("table")) => {
+                let sections = children.iter().filter_map(|&it| self.arrangement.list(it, 0));
+                rows.extend(sections.flatten());
+            }
+            _ => return false,
+        }
+        rows.retain(|&row| self.form(row) == Some(Form::Element("tr")));
+        [SOURCE, TARGET].into_iter().any(|side| {
+            rows.iter().any(|&row| rearranges(side, row))
+                && rows.iter().any(|&row| is_in(other_side(side), row) && !is_in(side, row))
+        })
+    }
 }
 
-/// Whether a piece that both sides seem to have removed was in fact moved and edited by one.
-fn revives_a_piece(versions: &[Pieces; 3], slots: &[Slot]) -> bool {
-    let kept: HashSet<_> = slots.iter().filter_map(|slot| slot[BASE]).collect();
-    let in_a_side: HashSet<_> =
-        [SOURCE, TARGET].iter().flat_map(|&side| &versions[side].pieces).map(|p| p.text).collect();
-    let removed = (versions[BASE].pieces.iter().enumerate())
-        .filter(|(index, piece)| !kept.contains(index) && !in_a_side.contains(piece.text))
-        .map(|(_, piece)| *piece);
-    let added = slots.iter().filter_map(|slot| match *slot {
-        [None, Some(index), None] => Some(versions[SOURCE].pieces[index]),
-        [None, None, Some(index)] => Some(versions[TARGET].pieces[index]),
+/// An entry that only one side has merges as if both had added it.
+fn as_three<T: Copy>([base, source, target]: [Option<T>; 3]) -> Option<(Option<T>, T, T)> {
+    Some((base, source.or(target)?, target.or(source)?))
+}
+
+/// A version without this white space has no opinion on it.
+fn merge_space(spaces: [Option<&[u8]>; 3], on_dispute: OnDispute) -> Option<Option<&[u8]>> {
+    let [base, source, target] = spaces;
+    on_dispute.pick(base, source.or(base).or(target), target.or(base).or(source))
+}
+
+fn write_block(
+    (base, source, target): (Option<Markup>, Markup, Markup),
+    inner: &[u8],
+    has_disputed_tag: bool,
+    descent: Descent,
+) -> Option<Vec<u8>> {
+    let Form::Block { name, .. } = target.form else { return None };
+    let versions = [base, Some(source), Some(target)];
+    let [old, theirs, ours] = versions.map(|it| it.map(|it| (it.opener, it.closer)));
+    // The editor rejects a block whose attributes do not match its tags.
+    let delimiters = if has_disputed_tag {
+        descent.on_dispute.settle(theirs, ours)
+    } else {
+        pick(old, theirs, ours)
+    };
+    if let Some(Some((opener, closer))) = delimiters
+        && (!closer.is_empty() || inner.is_empty())
+    {
+        return Some([opener, inner, closer].concat());
+    }
+    let [old, theirs, ours] = versions.map(|markup| match markup?.form {
+        Form::Block { attributes, .. } => Some(attributes.unwrap_or(b"{}")),
         _ => None,
     });
-    pieces::may_have_copy(&removed.collect::<Vec<_>>(), &added.collect::<Vec<_>>())
-}
-
-/// The white space between two pieces of the result. `left` and `right` index, in each version,
-/// the gap after the first piece and the gap before the second.
-fn merge_gap<'a>(
-    versions: &[Pieces<'a>; 3],
-    left: Slot,
-    right: Slot,
-    level: Level,
-) -> Option<&'a [u8]> {
-    let gap = |slot: Slot, version: usize| slot[version].map(|index| versions[version].gap(index));
-    // Only a version in which the two are neighbours has this very gap.
-    let [base, source, target] =
-        [BASE, SOURCE, TARGET].map(|at| gap(left, at).filter(|_| left[at] == right[at]));
-    if level == Level::Blocks {
-        let at_edge = left == [Some(0); 3]
-            || right[TARGET].is_some_and(|index| index == versions[TARGET].pieces.len());
-        let fallback = if at_edge { &[] } else { BLOCK_GAP };
-        return Some(
-            pick(base, source, target).flatten().or(target).or(source).unwrap_or(fallback),
-        );
-    }
-    let respaced = |side: usize| {
-        [left, right]
-            .into_iter()
-            .any(|slot| slot[BASE].is_some() && gap(slot, side) != gap(slot, BASE))
-    };
-    match (source, target) {
-        (Some(_), Some(_)) => pick(base, source, target)?,
-        (Some(_), None) => source.filter(|_| !respaced(TARGET)),
-        (None, Some(_)) => target.filter(|_| !respaced(SOURCE)),
-        (None, None) => None,
-    }
-}
-
-fn merge_piece(pieces: [Piece; 3]) -> Option<Vec<u8>> {
-    let texts = pieces.map(|piece| piece.text);
-    if let Some(whole) = pick_bytes(Some(texts[BASE]), texts[SOURCE], texts[TARGET]) {
-        return Some(whole);
-    }
-    match pieces.map(|piece| piece.form) {
-        [Form::Block(base), Form::Block(source), Form::Block(target)] => {
-            merge_block(texts, [base, source, target])
-        }
-        [Form::Html, ..] => merge_pieces(&texts.map(Pieces::lines), Level::Prose),
-        [Form::Line, ..] => merge_pieces(&texts.map(Pieces::words), Level::Prose),
-        _ => None,
-    }
-}
-
-/// Merges three versions of one block; `texts` holds the bytes of each.
-fn merge_block(texts: [&[u8]; 3], blocks: [&Block; 3]) -> Option<Vec<u8>> {
-    let parts = [BASE, SOURCE, TARGET].map(|at| {
-        let (opener, rest) = texts[at].split_at(blocks[at].inner.start - blocks[at].range.start);
-        let (inner, closer) = rest.split_at(blocks[at].inner.len());
-        (opener, inner, closer)
-    });
-    let [base, source, target] = parts;
-    let inner = match pick_bytes(Some(base.1), source.1, target.1) {
-        Some(whole) => whole,
-        None => {
-            let children = |at: usize| {
-                Pieces::blocks(parts[at].1, blocks[at].inner.start, &blocks[at].children)
-            };
-            merge_pieces(&[BASE, SOURCE, TARGET].map(children), Level::Blocks)?
-        }
-    };
-    let closer = pick(base.2, source.2, target.2)?;
-    let is_void = closer.is_empty();
-    if is_void && !inner.is_empty() {
-        return None;
-    }
-    let opener = pick_bytes(Some(base.0), source.0, target.0);
-    Some([&opener.or_else(|| merge_opener(blocks, is_void))?, &inner, closer].concat())
-}
-
-fn merge_opener(blocks: [&Block; 3], is_void: bool) -> Option<Vec<u8>> {
-    let [base, source, target] = blocks.map(|block| block.attributes.unwrap_or(b"{}"));
-    let attributes = structured::merge(Some(base), source, target)?;
+    let attributes = structured::merge_value(old, theirs?, ours?, descent)?;
     json::parse(&attributes)?;
-    let mut opener = format!("<!-- wp:{} ", blocks[TARGET].name).into_bytes();
+    let mut block = format!("<!-- wp:{name} ").into_bytes();
     if attributes != b"{}" {
-        opener.extend(attributes);
-        opener.push(b' ');
+        block.extend(attributes);
+        block.push(b' ');
     }
-    opener.extend_from_slice(if is_void { b"/-->" } else { b"-->" });
-    Some(opener)
+    if inner.is_empty() && (source.closer.is_empty() || target.closer.is_empty()) {
+        block.extend_from_slice(b"/-->");
+    } else {
+        block.extend([b"-->", inner, format!("<!-- /wp:{name} -->").as_bytes()].concat());
+    }
+    Some(block)
 }

@@ -80,6 +80,7 @@ fn list(items: Vec<String>) -> String {
 /// Writes the new database at `path`.
 pub fn run(damaged: &Database, snapshot: Option<&Database>, path: &Path) -> Result<Vec<Loss>> {
     let fresh = Connection::open(path)?;
+    crate::sqlite::add_driver_functions(&fresh)?;
     fresh.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
     fresh.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
     for setting in ["page_size", "auto_vacuum", "user_version", "application_id"] {

@@ -8,6 +8,7 @@ mod laws;
 mod links;
 mod live;
 mod past;
+mod renames;
 mod restores;
 mod reused_ids;
 mod rows;

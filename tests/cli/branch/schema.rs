@@ -309,3 +309,41 @@ fn user_version_is_merged_undone_and_recovered() {
     assert_eq!(version(&project), "2");
     assert_eq!(project.ok("integrity check --full")["findings"], serde_json::json!([]));
 }
+
+#[test]
+fn a_column_that_a_trigger_stamps_is_no_conflict() {
+    let base = format!(
+        "{T} ALTER TABLE t ADD COLUMN at; ALTER TABLE t ADD COLUMN copy;
+         CREATE TRIGGER stamp AFTER UPDATE OF a, b ON t BEGIN
+             UPDATE t SET at = strftime('%s', 'now'), copy = datetime(new.a) WHERE id = new.id; END;"
+    );
+    let edit = |column: &str, other: &str, value: u32| {
+        format!(
+            "UPDATE t SET {column} = 'x'; UPDATE t SET at = NULL; UPDATE t SET {other} = {value}"
+        )
+    };
+    let project = diverged(&base, &edit("a", "at", 2), &edit("b", "at", 1));
+    project.merges_to("", "SELECT a, b, at FROM t", &["x|x|2"]);
+    let project = diverged(&base, &edit("a", "copy", 2), &edit("b", "copy", 1));
+    assert_eq!(project.conflicts(), ["cell-conflict"]);
+}
+
+#[test]
+fn checks_and_defaults_may_call_the_drivers_functions() {
+    let project = diverged(T, "", "");
+    let run = |branch: &str, sql: &str| {
+        let connection = project.connect(branch);
+        forkpress::sqlite::add_driver_functions(&connection).unwrap();
+        connection.execute_batch(sql).unwrap();
+    };
+    run(
+        "work",
+        &rebuild(
+            "id INTEGER PRIMARY KEY AUTOINCREMENT, a TEXT, b TEXT CHECK (b REGEXP '^[a-z]+$'), c DEFAULT (md5(''))",
+        ),
+    );
+    run("main", "INSERT INTO t (b) VALUES ('no good')");
+    assert_eq!(project.conflicts(), ["constraint-violation"]);
+    run("main", "UPDATE t SET b = 'good' WHERE id > 1");
+    project.merges_to("", "SELECT b, substr(c, 1, 4) FROM t", &["b|d41d", "good|d41d"]);
+}

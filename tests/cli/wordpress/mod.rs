@@ -6,6 +6,7 @@ mod convergence;
 mod copies;
 mod hooks;
 mod identity;
+mod lists;
 mod losses;
 mod meaning;
 mod review;

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{diverged, meta, php, set};
+use crate::support::{Project, WORDPRESS};
 
 #[test]
 fn options_merge_by_what_they_mean() {
@@ -234,5 +235,53 @@ fn generated_files_get_mains_address_merge_after_merge() {
         assert_eq!(project.read(&ours), style("https://site.example", "d"));
         project.ok("gc");
         assert_eq!(project.ok("integrity check --full")["findings"], json!([]));
+    }
+}
+
+#[test]
+fn a_choice_settles_only_the_disputed_parts_of_a_cell_and_a_file() {
+    let text = |first: &str, last: &str| format!("{first}\n\nsame\n\n{last}\n\nend\n");
+    let write = |text| format!("UPDATE wp_posts SET post_content = '{text}' WHERE ID = 1;");
+    for (choice, first) in [("source", "ten"), ("target", "eight")] {
+        let project = Project::site(WORDPRESS);
+        let save = |branch: &str, text: String| {
+            project.write(&format!("{branch}/notes.txt"), &text);
+            project.sql(branch, &write(text));
+        };
+        save("main", text("nine", "free"));
+        project.ok("init");
+        project.ok("branch create work");
+        save("work", text("ten", "free") + "\nsame too\n");
+        save("main", text("eight", "paid"));
+        project.ok(&format!("merge work --into main --on-conflict {choice}"));
+        let content = project.select("main", "SELECT post_content FROM wp_posts WHERE ID = 1");
+        let expected = text(first, "paid") + "\nsame too\n";
+        assert_eq!(content, [expected.replace("\n", r"\n")]);
+        assert_eq!(project.read("main/notes.txt"), expected);
+    }
+}
+
+#[test]
+fn to_keep_a_deleted_thing_keeps_both_sides_edits_of_what_uses_it() {
+    let mods = |value| set("theme_mods_t", &php(&value));
+    let project = diverged(
+        &mods(json!({"a": 1})),
+        &mods(json!({"a": 1, "header_image_data": {"attachment_id": 2}})),
+        &(mods(json!({"a": 2})) + "DELETE FROM wp_posts WHERE ID = 2;"),
+    );
+    project.settle("deleted-reference", "source");
+    let both = json!({"a": 2, "header_image_data": {"attachment_id": 2}});
+    assert_eq!(project.option("main", "theme_mods_t"), php(&both));
+}
+
+#[test]
+fn a_blocks_note_and_a_default_term_are_references() {
+    let note = r#"UPDATE wp_posts SET post_content = '<!-- wp:a {"metadata":{"noteId":1}} /-->';"#;
+    let term =
+        "DELETE FROM wp_terms; DELETE FROM wp_term_taxonomy; DELETE FROM wp_term_relationships";
+    for (work, main) in [(note, "DELETE FROM wp_comments"), (&set("default_term_genre", "1"), term)]
+    {
+        let project = diverged("INSERT INTO wp_comments (comment_post_ID) VALUES (1);", work, main);
+        assert_eq!(project.conflicts(), ["deleted-reference"]);
     }
 }

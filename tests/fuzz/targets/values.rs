@@ -1,15 +1,15 @@
 //! What is inside a cell. An input is a base, a source and a target.
 
-use forkpress::content::{self, Node, SetOrder};
+use forkpress::content::{self, Node, OnDispute::Conflict, SetOrder};
 
 use super::{joined, parts};
 
 type Merge = fn(&[u8], &[u8], &[u8]) -> Option<Vec<u8>>;
 
 const STRUCTURED: [Merge; 3] = [
-    |base, source, target| content::merge(Some(base), source, target),
+    |base, source, target| content::merge(Some(base), source, target, Conflict),
     |base, source, target| content::merge_set(Some(base), source, target, SetOrder::Kept),
-    |base, source, target| content::merge_cron(Some(base), source, target),
+    |base, source, target| content::merge_cron(Some(base), source, target, Conflict),
 ];
 
 /// Makes the writer rebuild every collection instead of copying it.
@@ -56,10 +56,14 @@ pub fn json(input: &[u8]) -> bool {
 
 pub fn blocks(input: &[u8]) -> bool {
     let [base, source, target] = parts(input);
-    content::merge_lines(base, source, target);
+    content::merge_file(base, source, target, Conflict);
     content::rewrite_references(base, |_, id| id.checked_add(1000));
     let is_valid = |value: &[u8]| content::blocks::parse(value).is_some();
-    obeys_the_laws(input, &[content::merge_post_content], is_valid)
+    obeys_the_laws(
+        input,
+        &[|base, source, target| content::merge_post_content(base, source, target, Conflict)],
+        is_valid,
+    )
 }
 
 pub fn php_samples() -> Vec<Vec<u8>> {

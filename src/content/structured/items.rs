@@ -1,0 +1,129 @@
+//! Reading the items of all the lists in serialized data or JSON as entries.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use bstr::ByteSlice;
+
+use super::indexed;
+use crate::content::entries::{Document, Entry, Mark, NAMING_KEYS, ROOT, Role, mark};
+use crate::content::tree::{self, Collection, Key, Node};
+
+/// Keys whose value an item keeps for life.
+const ID_KEYS: [&str; 7] = ["id", "_id", "ID", "uid", "uuid", "clientId", "slug"];
+
+/// Where a value is.
+#[derive(Clone, Copy, Default)]
+pub struct Path {
+    /// The keys that lead to it from the nearest item of a list, or from the top.
+    pub in_item: Mark,
+    /// The same from the top, with all the items of a list alike.
+    shape: Mark,
+}
+
+impl Path {
+    pub fn key(self, key: &Key) -> Self {
+        Self { in_item: mark((self.in_item, key)), shape: mark((self.shape, key)) }
+    }
+
+    pub fn item(self) -> Self {
+        Self { in_item: 0, shape: mark(self.shape) }
+    }
+}
+
+/// The places where some version has an array with holes or named keys. A list there may be
+/// merged by key, so its items are no entries.
+#[derive(Default)]
+pub struct Irregular(HashSet<Mark>);
+
+impl Irregular {
+    pub fn find(&mut self, node: &Node, path: Path) {
+        let Some(collection) = node.as_collection() else { return };
+        let is_list = collection.is_list();
+        for (key, value) in node.entries() {
+            if !is_list && key.as_int().is_some() {
+                self.0.insert(path.shape);
+            }
+            self.find(value, if is_list { path.item() } else { path.key(key) });
+        }
+    }
+
+    pub fn has_entries(&self, collection: &Collection, path: Path) -> bool {
+        collection.is_list() && !self.0.contains(&path.shape)
+    }
+}
+
+/// The entries of one version, and for each but the root the item that it is.
+pub fn read<'n, 'a>(
+    root: Option<&'n Node<'a>>,
+    irregular: &Irregular,
+) -> (Document<'n>, Vec<Option<&'n tree::Entry<'a>>>) {
+    let entries = vec![Entry { text: root.map(text).unwrap_or_default(), ..Entry::default() }];
+    let mut reader = Reader { irregular, entries, items: vec![None] };
+    root.into_iter().for_each(|root| reader.value(root, ROOT, Path::default(), true));
+    (Document::new(reader.entries), reader.items)
+}
+
+/// The bytes that a node was read from.
+pub fn text<'n>(node: &'n Node) -> &'n [u8] {
+    match node.encoded() {
+        Cow::Borrowed(text) => text,
+        Cow::Owned(_) => unreachable!("only parsed values are merged"),
+    }
+}
+
+struct Reader<'i, 'n, 'a> {
+    irregular: &'i Irregular,
+    entries: Vec<Entry<'n>>,
+    items: Vec<Option<&'n tree::Entry<'a>>>,
+}
+
+impl<'n, 'a> Reader<'_, 'n, 'a> {
+    /// Below a key that may be renumbered, `is_stable` is false and nothing is an entry.
+    fn value(&mut self, node: &'n Node<'a>, owner: usize, path: Path, is_stable: bool) {
+        match node.as_collection() {
+            Some(list) if is_stable && self.irregular.has_entries(list, path) => {
+                list.entries.iter().for_each(|item| self.item(item, owner, path));
+            }
+            Some(map) => {
+                for tree::Entry { key, value, .. } in &map.entries {
+                    self.value(value, owner, path.key(key), is_stable && !indexed::has_index(key));
+                }
+            }
+            None if owner == ROOT || super::holds_nothing(node) => {}
+            None => {
+                let value = node.as_bytes().unwrap_or_else(|| node.encoded());
+                let words = value.fields().map(|word| mark((path.in_item, word)));
+                self.entries[owner].words.extend(words);
+            }
+        }
+    }
+
+    fn item(&mut self, item: &'n tree::Entry<'a>, parent: usize, path: Path) {
+        let value = &item.value;
+        let field = |key: &&str| {
+            let value = value.get(*key).filter(|value| !super::holds_nothing(value))?;
+            Some(mark((key, value.as_bytes().unwrap_or_else(|| value.encoded()))))
+        };
+        let (role, kind) = match value.as_collection() {
+            None => (Role::Member, 0),
+            Some(_) if parent == ROOT => (Role::Free, mark(path.in_item)),
+            // Page builders nest one kind of thing, under a key that the outermost list lacks.
+            Some(_) => (Role::Free, self.entries[parent].kind),
+        };
+        self.items.push(Some(item));
+        self.entries.push(Entry {
+            text: text(value),
+            parent,
+            list: path.in_item,
+            role,
+            kind,
+            id: ID_KEYS.iter().find_map(field),
+            names: NAMING_KEYS.iter().filter_map(field).collect(),
+            words: Vec::from_iter((role == Role::Member).then(|| mark(text(value)))),
+        });
+        if role == Role::Free {
+            self.value(value, self.entries.len() - 1, path.item(), true);
+        }
+    }
+}

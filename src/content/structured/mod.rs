@@ -1,0 +1,325 @@
+//! Merging PHP-serialized data and JSON: maps by key, and lists by what their items are.
+
+mod indexed;
+mod items;
+
+use std::collections::{HashMap, HashSet};
+
+use super::dispute::{BASE, OnDispute, SOURCE, TARGET, pick};
+use super::entries::{Arrangement, ROOT};
+use super::order::merge_order;
+use super::tree::{Collection, Entry, Format, Node};
+use super::{MAX_DEPTH, MAX_LAYERS, blocks, json, lines, php, post};
+pub use indexed::{Fields, indexed_family, is_indexed_list, merge_indexed_list};
+use items::{Irregular, Path, text};
+
+/// Merges any value: serialized data and JSON by key, blocks as in a post, other text by line.
+/// `base` is `None` when both sides created the value.
+pub fn merge(
+    base: Option<&[u8]>,
+    source: &[u8],
+    target: &[u8],
+    on_dispute: OnDispute,
+) -> Option<Vec<u8>> {
+    merge_value(base, source, target, Descent::new(on_dispute))
+}
+
+/// Whether a value is meant as serialized data or JSON, and so must never be merged as text.
+pub(super) fn looks_structured(bytes: &[u8]) -> bool {
+    php::looks_serialized(bytes) || json::looks_like_json(bytes)
+}
+
+pub(super) fn parse(bytes: &[u8]) -> Option<Node<'_>> {
+    if json::looks_like_json(bytes) { json::parse(bytes) } else { php::parse(bytes) }
+}
+
+/// How far a merge has descended. The depth carries across layers, since they share one stack.
+#[derive(Clone, Copy)]
+pub(super) struct Descent {
+    pub on_dispute: OnDispute,
+    depth: usize,
+    layers: usize,
+}
+
+impl Descent {
+    pub fn new(on_dispute: OnDispute) -> Self {
+        Self { on_dispute, depth: 0, layers: 0 }
+    }
+
+    /// A block and its element are a level each.
+    pub fn deeper(self) -> Option<Self> {
+        (self.depth <= 2 * MAX_DEPTH).then_some(Self { depth: self.depth + 1, ..self })
+    }
+}
+
+pub(super) fn merge_value(
+    base: Option<&[u8]>,
+    source: &[u8],
+    target: &[u8],
+    descent: Descent,
+) -> Option<Vec<u8>> {
+    descent.on_dispute.merge(base, source, target, || {
+        let descent = (descent.layers < MAX_LAYERS)
+            .then_some(Descent { layers: descent.layers + 1, ..descent })?;
+        let texts = [base.unwrap_or_default(), source, target];
+        if texts.into_iter().any(looks_structured) {
+            // WordPress stores an unset option as an empty string.
+            let base = if texts[BASE].is_empty() { None } else { Some(parse(texts[BASE])?) };
+            let (source, target) = (parse(source)?, parse(target)?);
+            let merged = merge_document(base.as_ref(), &source, &target, descent)?.to_bytes();
+            // Two moves can nest deeper than either did.
+            return (target.as_collection().is_none() || parse(&merged).is_some())
+                .then_some(merged);
+        }
+        if blocks::is_markup(source) && blocks::is_markup(target) {
+            return post::merge_markup(texts, descent);
+        }
+        lines::merge_in_parts([base?, source, target], descent.on_dispute)
+    })
+}
+
+fn merge_document<'a>(
+    base: Option<&Node<'a>>,
+    source: &Node<'a>,
+    target: &Node<'a>,
+    descent: Descent,
+) -> Option<Node<'a>> {
+    let roots = [base, Some(source), Some(target)];
+    let mut irregular = Irregular::default();
+    roots.iter().flatten().for_each(|root| irregular.find(root, Path::default()));
+    let [old, theirs, ours] = roots.map(|root| items::read(root, &irregular));
+    let documents = [old.0, theirs.0, ours.0];
+    let merger = Merger {
+        arrangement: Arrangement::new(&documents, descent.on_dispute)?,
+        items: [old.1, theirs.1, ours.1],
+        irregular,
+    };
+    let place = Place { owner: Some(ROOT), path: Path::default() };
+    merger.in_parts(base, source, target, place, descent)
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    /// The identity of the nearest item of a list. `None` where items were not read as entries.
+    owner: Option<usize>,
+    path: Path,
+}
+
+struct Merger<'n, 'a> {
+    arrangement: Arrangement<'n>,
+    items: [Vec<Option<&'n Entry<'a>>>; 3],
+    irregular: Irregular,
+}
+
+impl<'a> Merger<'_, 'a> {
+    /// A value that only one side has merges as if both had added it.
+    fn node(
+        &self,
+        nodes @ [base, source, target]: [Option<&Node<'a>>; 3],
+        place: Place,
+        descent: Descent,
+    ) -> Option<Node<'a>> {
+        let base = base.filter(|_| source.is_some() && target.is_some());
+        let (source, target) = (source.or(target)?, target.or(source)?);
+        let is_whole =
+            nodes.iter().flatten().all(|it| self.arrangement.is_self_contained(text(it)));
+        match pick(base, Some(source), Some(target)).filter(|_| is_whole) {
+            Some(whole) => whole.cloned(),
+            None => self.in_parts(base, source, target, place, descent).or_else(|| {
+                descent.on_dispute.settle(source, target).filter(|_| is_whole).cloned()
+            }),
+        }
+    }
+
+    fn in_parts(
+        &self,
+        base: Option<&Node<'a>>,
+        source: &Node<'a>,
+        target: &Node<'a>,
+        place: Place,
+        descent: Descent,
+    ) -> Option<Node<'a>> {
+        let descent = descent.deeper()?;
+        if base.into_iter().chain([source]).any(|node| node.format() != target.format()) {
+            return None;
+        }
+        let (Some(from), Some(into)) = (source.as_collection(), target.as_collection()) else {
+            return merge_strings(base, source, target, descent);
+        };
+        let empty = into.with_entries(Vec::new());
+        let old = match base {
+            Some(base) if !holds_nothing(base) => base.as_collection()?,
+            _ => &empty,
+        };
+        if from.shape != into.shape || old.shape != into.shape {
+            return None;
+        }
+        let versions = [old, from, into];
+        let entries = match place.owner {
+            _ if !versions.iter().all(|it| it.is_list()) => self.map(versions, place, descent)?,
+            Some(owner) if self.irregular.has_entries(into, place.path) => {
+                self.list(versions, owner, place.path, descent)?
+            }
+            _ => return merge_document(base, source, target, descent),
+        };
+        // An empty collection shows nothing of the layout that its entries would have.
+        let [old, theirs, ours] = versions.map(|it| (!it.is_empty()).then_some(it.brackets));
+        let brackets = OnDispute::Target.pick(old, theirs.or(old), ours.or(old)).flatten();
+        let brackets = brackets.unwrap_or(into.brackets);
+        Some(Collection { brackets, ..into.with_entries(entries) }.into())
+    }
+
+    fn list(
+        &self,
+        versions: [&Collection<'a>; 3],
+        owner: usize,
+        path: Path,
+        descent: Descent,
+    ) -> Option<Vec<Entry<'a>>> {
+        if are_rival_tuples(versions) {
+            return None;
+        }
+        let commas = versions.map(|list| list.entries.get(1).map(|entry| entry.comma));
+        let comma = OnDispute::Target.pick(commas[BASE], commas[SOURCE], commas[TARGET]).flatten();
+        let mut merged = versions[TARGET].with_entries(Vec::new());
+        for identity in self.arrangement.list(owner, path.in_item)? {
+            let found = self.arrangement.versions(identity);
+            let items = [BASE, SOURCE, TARGET].map(|at| self.items[at][found[at]?]);
+            let place = Place { owner: Some(identity), path: path.item() };
+            let value = self.node(items.map(|item| Some(&item?.value)), place, descent)?;
+            let item = items[TARGET].or(items[SOURCE])?;
+            merged
+                .entries
+                .push(Entry { comma: comma.unwrap_or(item.comma), ..item.with_value(value) });
+        }
+        // Both sides added one item, each at a place of its own.
+        let repeats = |list: &Collection| {
+            let mut seen = HashSet::new();
+            !list.entries.iter().all(|entry| seen.insert(entry.value.encoded()))
+        };
+        if repeats(&merged) && !repeats(versions[SOURCE]) && !repeats(versions[TARGET]) {
+            descent.on_dispute.winner()?;
+            let mut seen = HashSet::new();
+            merged.entries.retain(|entry| seen.insert(entry.value.to_bytes()));
+        }
+        merged.reindex();
+        Some(merged.entries)
+    }
+
+    fn map(
+        &self,
+        versions: [&Collection<'a>; 3],
+        place: Place,
+        descent: Descent,
+    ) -> Option<Vec<Entry<'a>>> {
+        if !integer_keys_are_stable(versions) {
+            return None;
+        }
+        let families = indexed::families(versions);
+        let mut family_of_prefix = HashMap::new();
+        let mut family_of_summary = HashMap::new();
+        for (at, family) in families.iter().enumerate() {
+            family_of_prefix.insert(family.prefix(), at);
+            family_of_summary.extend(family.summary_key().map(|key| (key, at)));
+        }
+        let mut unwritten: Vec<_> = families.iter().map(Some).collect();
+        let keys = versions.map(|map| map.entries.iter().map(|it| &it.key).collect::<Vec<_>>());
+        let by_key = versions
+            .map(|map| map.entries.iter().map(|it| (&it.key, it)).collect::<HashMap<_, _>>());
+        let on_dispute = descent.on_dispute;
+        let mut entries = Vec::new();
+        for key in merge_order(&keys[BASE], &keys[SOURCE], &keys[TARGET], on_dispute)? {
+            let found = by_key.each_ref().map(|map| map.get(key).copied());
+            let [old, theirs, ours] = found.map(|it| it.map(|it| (it.label, it.comma)));
+            let (label, comma) =
+                OnDispute::Target.pick(old, theirs.or(ours), ours.or(theirs))??;
+            let family = indexed::prefix_of(key).and_then(|prefix| family_of_prefix.get(prefix));
+            if let Some(&at) = family.or(family_of_summary.get(key)) {
+                if let Some(family) = unwritten[at].take() {
+                    let members = family.merge(versions[TARGET].format(), descent)?;
+                    entries.extend(members.into_iter().map(|entry| Entry { comma, ..entry }));
+                }
+                continue;
+            }
+            let mut nodes @ [base, source, target] = found.map(|entry| Some(&entry?.value));
+            // Two new values under one number are two things that each took the next free one.
+            let is_atomic =
+                source.is_none() || target.is_none() || base.is_none() && key.as_int().is_some();
+            if is_atomic {
+                let Some(kept) = on_dispute.pick(base, source, target)? else { continue };
+                nodes = [None, None, Some(kept)];
+            }
+            let owner = place.owner.filter(|_| !indexed::has_index(key));
+            let value = self.node(nodes, Place { owner, path: place.path.key(key) }, descent)?;
+            entries.push(Entry { key: key.clone(), label, comma, value });
+        }
+        Some(entries)
+    }
+}
+
+/// What stands in for a collection before its first entry. PHP writes an empty map as `[]`.
+fn holds_nothing(node: &Node) -> bool {
+    match node.as_collection() {
+        Some(collection) => collection.is_empty(),
+        None => matches!(
+            &*node.encoded(),
+            b"N;" | b"b:0;" | b"s:0:\"\";" | b"null" | b"false" | b"\"\""
+        ),
+    }
+}
+
+/// Two new lists of equally many numbers may be two sizes or two colours, which do not add up.
+fn are_rival_tuples([base, source, target]: [&Collection; 3]) -> bool {
+    let is_number = |entry: &Entry| {
+        matches!(*entry.value.encoded(), [b'-' | b'0'..=b'9', ..] | [b'i' | b'd', b':', ..])
+    };
+    base.is_empty()
+        && source.len() == target.len()
+        && source.len() > 1
+        && source.entries.iter().chain(&target.entries).all(is_number)
+}
+
+fn merge_strings<'a>(
+    base: Option<&Node<'a>>,
+    source: &Node<'a>,
+    target: &Node<'a>,
+    descent: Descent,
+) -> Option<Node<'a>> {
+    let base = match base {
+        Some(base) => Some(base.as_bytes()?),
+        None => None,
+    };
+    let merged = merge_value(base.as_deref(), &source.as_bytes()?, &target.as_bytes()?, descent)?;
+    if let Some(side) =
+        [target, source].into_iter().find(|it| it.as_bytes().as_deref() == Some(&merged))
+    {
+        return Some(side.clone());
+    }
+    Some(match target.format() {
+        Format::Php => php::string(&merged),
+        Format::Json => {
+            let models = [&*source.encoded(), &*target.encoded()];
+            Node::leaf(Format::Json, json::encode_string(str::from_utf8(&merged).ok()?, &models))
+        }
+    })
+}
+
+/// Whether an integer key means the same item in all versions. A list with holes or a few named
+/// keys is not a list to [`Collection::is_list`], yet a side that counts from 0 without a gap may
+/// have been renumbered. Such a side is trusted only if it left every item under its old key.
+fn integer_keys_are_stable(versions: [&Collection; 3]) -> bool {
+    let [base, source, target] = versions.map(|map| {
+        let numbered = map.entries.iter().filter_map(|e| Some((e.key.as_int()?, &e.value)));
+        numbered.collect::<Vec<_>>()
+    });
+    if pick(&base, &source, &target).is_some() {
+        return true;
+    }
+    let old: HashMap<_, _> = base.iter().copied().collect();
+    let highest = old.keys().max();
+    [source, target].iter().all(|side| {
+        let counts_from_zero = side.iter().zip(0..).all(|((key, _), index)| *key == index);
+        !counts_from_zero
+            || side.iter().all(|(key, value)| old.get(key) == Some(value) || Some(key) > highest)
+    })
+}

@@ -1,0 +1,329 @@
+//! Each side moves, wraps, inserts, deletes and edits entries that carry a number of their own.
+//! An edit repeats that number, so one that lands on another entry shows.
+//!
+//! The seed is fixed. Set `PROPTEST_RNG_SEED` and `PROPTEST_CASES` to search further.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use forkpress::content::{self, OnDispute};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::support::{paragraph, serialized, text};
+
+const SIDES: [&str; 2] = ["source", "target"];
+
+#[derive(Clone, Default)]
+struct Entry {
+    number: usize,
+    is_edited_by: [bool; 2],
+    is_wrapper: bool,
+    children: Vec<Entry>,
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.list_items())
+    }
+}
+
+/// Entries and places are counted in the order of the text, and wrap around.
+#[derive(Clone, Copy, Debug)]
+enum Change {
+    Move { entry: usize, to: usize },
+    Wrap(usize),
+    Insert { at: usize },
+    Delete(usize),
+    Edit(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Shape {
+    Blocks,
+    Footnotes,
+    ListItems,
+    TableRows,
+    JsonWithIds,
+    Json,
+    Php,
+    IndexedKeys,
+    IndexedAttributes,
+}
+
+impl Entry {
+    fn all(&self) -> Vec<&Self> {
+        self.children.iter().flat_map(|child| [vec![child], child.all()].concat()).collect()
+    }
+
+    /// The path to each entry, or to each place where one can be put.
+    fn paths(&self, to_gaps: bool) -> Vec<Vec<usize>> {
+        let mut paths = Vec::new();
+        for (at, child) in self.children.iter().enumerate() {
+            paths.push(vec![at]);
+            if child.is_wrapper {
+                paths
+                    .extend(child.paths(to_gaps).into_iter().map(|rest| [vec![at], rest].concat()));
+            }
+        }
+        paths.extend(to_gaps.then(|| vec![self.children.len()]));
+        paths
+    }
+
+    fn locate(&mut self, nth: usize, to_gaps: bool) -> Option<(&mut Vec<Self>, usize)> {
+        let paths = self.paths(to_gaps);
+        let (last, parents) = paths.get(nth.checked_rem(paths.len())?)?.split_last()?;
+        Some((&mut parents.iter().fold(self, |it, &at| &mut it.children[at]).children, *last))
+    }
+
+    fn apply(&mut self, change: Change, side: usize, number: usize, can_nest: bool) -> Option<()> {
+        let new = Self { number, ..Self::default() };
+        match change {
+            Change::Move { entry, to } => {
+                let entry = self.locate(entry, false).map(|(list, at)| list.remove(at))?;
+                self.locate(to, true).map(|(list, at)| list.insert(at, entry))
+            }
+            Change::Wrap(entry) => {
+                self.locate(entry, false).filter(|_| can_nest).map(|(list, at)| {
+                    list[at] = Self { is_wrapper: true, children: vec![list[at].clone()], ..new };
+                })
+            }
+            Change::Insert { at } => self.locate(at, true).map(|(list, at)| list.insert(at, new)),
+            Change::Delete(entry) => {
+                self.locate(entry, false).map(|(list, at)| drop(list.remove(at)))
+            }
+            Change::Edit(entry) => {
+                self.locate(entry, false).map(|(list, at)| list[at].is_edited_by[side] = true)
+            }
+        }
+    }
+
+    fn after(&self, changes: &[Change], side: usize, first_number: usize, shape: Shape) -> Self {
+        let mut changed = self.clone();
+        let can_nest =
+            !matches!(shape, Shape::TableRows | Shape::IndexedKeys | Shape::IndexedAttributes);
+        for (&change, number) in changes.iter().zip(first_number..) {
+            changed.apply(change, side, number, can_nest);
+        }
+        changed
+    }
+
+    fn take_edits(&mut self, from: &[&Self], side: usize) {
+        for child in &mut self.children {
+            let is_edited = |it: &&Self| it.number == child.number && it.is_edited_by[side];
+            child.is_edited_by[side] |= from.iter().any(is_edited);
+            child.take_edits(from, side);
+        }
+    }
+
+    fn fields(&self) -> [String; 3] {
+        let edit = |side: usize| match self.is_edited_by[side] {
+            true => format!("{}{}", SIDES[side], self.number),
+            false => "plain".into(),
+        };
+        [format!("entry{}", self.number), edit(0), edit(1)]
+    }
+
+    fn join(&self, separator: &str, write: impl Fn(usize, &Self) -> String) -> String {
+        let texts = self.children.iter().enumerate().map(|(at, child)| write(at, child));
+        texts.collect::<Vec<_>>().join(separator)
+    }
+
+    fn blocks(&self, marker: &str) -> String {
+        self.join("\n\n", |_, entry| {
+            let ([name, one, two], number) = (entry.fields(), entry.number);
+            if !entry.is_wrapper {
+                let marker = marker.replace("ID", &format!("note-{number}"));
+                return paragraph(&format!("{name} of{number} is {one} and {two} {marker}"));
+            }
+            format!(
+                "<!-- wp:group {{\"anchor\":\"{name}\",\"x\":\"{one}\",\"y\":\"{two}\"}} -->\n\
+                 <div>{}</div>\n<!-- /wp:group -->",
+                entry.blocks(marker)
+            )
+        })
+    }
+
+    fn list_items(&self) -> String {
+        let items = self.join("", |_, entry| {
+            let [name, one, two] = entry.fields();
+            let inner = if entry.is_wrapper { entry.list_items() } else { String::new() };
+            format!("<li>{name} of{} is {one} and {two}{inner}</li>", entry.number)
+        });
+        format!("<ul>{items}</ul>")
+    }
+
+    fn json(&self, key: &str) -> String {
+        let items = self.join(",", |_, entry| {
+            let [name, one, two] = entry.fields();
+            format!(r#"{{"{key}":"{name}","x":"{one}","y":"{two}","inner":{}}}"#, entry.json(key))
+        });
+        format!("[{items}]")
+    }
+
+    fn indexed_keys(&self) -> String {
+        let row = |at, entry: &Self| {
+            let [name, one, two] = entry.fields();
+            format!(
+                r#","_team_{at}_name":"field","team_{at}_name":"{name}","team_{at}_x":"{one}","team_{at}_y":"{two}""#
+            )
+        };
+        format!(r#"{{"team":{}{}}}"#, self.children.len(), self.join("", row))
+    }
+
+    fn write(&self, shape: Shape) -> String {
+        match shape {
+            Shape::Blocks => self.blocks(""),
+            Shape::Footnotes => {
+                let content = self.blocks(r##"<sup data-fn="ID"><a href="#ID">NUMBER</a></sup>"##);
+                (1..=self.all().len())
+                    .fold(content, |it, n| it.replacen("NUMBER", &n.to_string(), 1))
+            }
+            Shape::ListItems => {
+                format!("<!-- wp:list -->\n{}\n<!-- /wp:list -->", self.list_items())
+            }
+            Shape::TableRows => {
+                let rows = self.join("", |_, entry| {
+                    let [name, one, two] = entry.fields();
+                    let number = entry.number;
+                    format!(
+                        "<tr><td>{name}</td><td>of{number}</td><td>{one}</td><td>{two}</td></tr>"
+                    )
+                });
+                format!(
+                    "<!-- wp:table -->\n<table><tbody>{rows}</tbody></table>\n<!-- /wp:table -->"
+                )
+            }
+            Shape::JsonWithIds => self.json("id"),
+            Shape::Json => self.json("name"),
+            Shape::Php => serialized(&self.json("name")),
+            Shape::IndexedKeys => serialized(&self.indexed_keys()),
+            Shape::IndexedAttributes => {
+                format!(r#"<!-- wp:acf/team {{"data":{}}} /-->"#, self.indexed_keys())
+            }
+        }
+    }
+}
+
+/// The entries of a text in order, and its edits. Fails if an edit is on another entry.
+fn read(value: &str) -> (Vec<usize>, BTreeSet<(usize, usize)>) {
+    let (mut entries, mut edits) = (Vec::new(), BTreeSet::new());
+    for word in value.split(|c: char| !c.is_alphanumeric()) {
+        let number =
+            |prefix| word.strip_prefix(prefix).map(|it: &str| it.parse::<usize>().unwrap());
+        entries.extend(number("entry"));
+        for (side, number) in [0, 1].into_iter().filter_map(|at| Some((at, number(SIDES[at])?))) {
+            assert_eq!(entries.last(), Some(&number), "{word} is on another entry in {value}");
+            edits.insert((side, number));
+        }
+    }
+    (entries, edits)
+}
+
+fn merge(shape: Shape, versions: [&Entry; 3], on_dispute: OnDispute) -> Option<String> {
+    let [base, source, target] = versions.map(|version| version.write(shape).into_bytes());
+    content::merge_post_content(&base, &source, &target, on_dispute).map(text)
+}
+
+fn rearrangement() -> impl Strategy<Value = Change> {
+    prop_oneof![
+        (0..12usize, 0..12usize).prop_map(|(entry, to)| Change::Move { entry, to }),
+        (0..12usize).prop_map(Change::Wrap),
+    ]
+}
+
+fn edit() -> impl Strategy<Value = Change> {
+    (0..12usize).prop_map(Change::Edit)
+}
+
+fn changes() -> impl Strategy<Value = Vec<Change>> {
+    let insertion = (0..12usize).prop_map(|at| Change::Insert { at });
+    let deletion = (0..12usize).prop_map(Change::Delete);
+    let change = prop_oneof![2 => rearrangement(), 2 => edit(), 1 => insertion, 1 => deletion];
+    prop::collection::vec(change, 0..5)
+}
+
+fn base() -> impl Strategy<Value = (Shape, Entry)> {
+    use Shape::*;
+    let shapes = [
+        Blocks,
+        Footnotes,
+        ListItems,
+        TableRows,
+        JsonWithIds,
+        Json,
+        Php,
+        IndexedKeys,
+        IndexedAttributes,
+    ];
+    let nesting = prop::collection::vec(rearrangement(), 0..4);
+    (prop::sample::select(shapes.to_vec()), 2..7usize, nesting).prop_map(
+        |(shape, count, nesting)| {
+            let children = (0..count).map(|number| Entry { number, ..Entry::default() }).collect();
+            (shape, Entry { children, ..Entry::default() }.after(&nesting, 0, 10, shape))
+        },
+    )
+}
+
+fn config() -> ProptestConfig {
+    let config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
+    match config.rng_seed {
+        RngSeed::Random => ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..config },
+        RngSeed::Fixed(_) => config,
+    }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn edits_follow_moves_and_wraps(
+        (shape, base) in base(),
+        moves in prop::collection::vec(rearrangement(), 1..4),
+        edits in prop::collection::vec(edit(), 1..4),
+        mover in 0..2usize,
+    ) {
+        let moved = base.after(&moves, mover, 100, shape);
+        let edited = base.after(&edits, 1 - mover, 200, shape);
+        let mut both = moved.clone();
+        both.take_edits(&edited.all(), 1 - mover);
+        let versions = [[&base, &moved, &edited], [&base, &edited, &moved]][mover];
+        prop_assert_eq!(merge(shape, versions, OnDispute::Conflict), Some(both.write(shape)));
+    }
+
+    #[test]
+    fn every_edit_ends_on_its_own_entry_or_there_is_a_conflict(
+        (shape, base) in base(), source in changes(), target in changes(),
+    ) {
+        let versions = [&base, &base.after(&source, 0, 100, shape), &base.after(&target, 1, 200, shape)];
+        if let Some(merged) = merge(shape, versions, OnDispute::Conflict) {
+            let [(old, _), (theirs, source_edits), (ours, target_edits)] =
+                versions.map(|version| read(&version.write(shape)));
+            let is_kept = |it: &usize| !old.contains(it) || theirs.contains(it) && ours.contains(it);
+            let expected: BTreeSet<_> = theirs.iter().chain(&ours).copied().filter(is_kept).collect();
+            let (mut entries, edits) = read(&merged);
+            entries.sort_unstable();
+            prop_assert_eq!(entries, Vec::from_iter(expected));
+            prop_assert_eq!(edits, &source_edits | &target_edits);
+            for side in [OnDispute::Source, OnDispute::Target] {
+                prop_assert_eq!(merge(shape, versions, side), Some(merged.clone()));
+            }
+        }
+    }
+
+    #[test]
+    fn a_choice_keeps_the_winners_work_and_doubles_nothing(
+        (shape, base) in base(), source in changes(), target in changes(), winner in 0..2usize,
+    ) {
+        let versions = [&base, &base.after(&source, 0, 100, shape), &base.after(&target, 1, 200, shape)];
+        let merged = merge(shape, versions, [OnDispute::Source, OnDispute::Target][winner]).unwrap();
+        let [(old, _), (won, won_edits), (lost, _)] =
+            [0, 1 + winner, 2 - winner].map(|at| read(&versions[at].write(shape)));
+        let (entries, edits) = read(&merged);
+        let distinct: BTreeSet<_> = entries.iter().copied().collect();
+        prop_assert_eq!(distinct.len(), entries.len(), "{}", merged);
+        prop_assert_eq!(&won_edits - &edits, BTreeSet::new(), "{}", merged);
+        let wanted = won.into_iter().filter(|it| lost.contains(it) || !old.contains(it));
+        prop_assert_eq!(&wanted.collect() - &distinct, BTreeSet::new(), "{}", merged);
+    }
+}
