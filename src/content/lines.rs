@@ -1,27 +1,10 @@
-//! Merging files, and text by line as Git does.
+//! Merging text by line, as Git does.
 
 use bstr::ByteSlice;
 use git2::{FileFavor, MergeFileInput, MergeFileOptions};
 
 use super::dispute::OnDispute;
-use super::{MAX_ITEMS, blocks, json, structured};
-
-/// Merges a file: JSON and block templates as the same text in a cell, anything else by line.
-/// The result never holds conflict markers of this merge. Binary data, meaning any with a NUL, is
-/// only taken whole.
-pub fn merge_file(
-    base: &[u8],
-    source: &[u8],
-    target: &[u8],
-    on_dispute: OnDispute,
-) -> Option<Vec<u8>> {
-    let texts = [base, source, target];
-    let is_json = |text: &[u8]| json::looks_like_json(text) && json::parse(text).is_some();
-    if texts.into_iter().all(is_json) || texts.into_iter().all(blocks::is_markup) {
-        return structured::merge(Some(base), source, target, on_dispute);
-    }
-    on_dispute.merge(Some(base), source, target, || merge_in_parts(texts, on_dispute))
-}
+use super::{MAX_ITEMS, blocks};
 
 pub(super) fn merge_in_parts(texts: [&[u8]; 3], on_dispute: OnDispute) -> Option<Vec<u8>> {
     let is_text = |bytes: &[u8]| !bytes.contains(&0) && bytes.lines().nth(MAX_ITEMS).is_none();

@@ -13,32 +13,30 @@ mod cron;
 mod dispute;
 mod entries;
 mod html;
-pub mod json;
 mod lines;
 mod order;
 mod outline;
-pub mod php;
-mod post;
 mod redact;
 mod references;
 mod rewrite;
 mod set;
 mod splice;
-mod structured;
 mod tree;
+mod value;
 
 pub use cron::merge_cron;
 pub use dispute::OnDispute;
-pub use lines::merge_file;
 pub use order::merge_order;
 pub use outline::outline;
-pub use post::{merge_post_content, sort_footnotes};
 pub use redact::{REDACTED, SecretColumns, is_labelled, is_secret_name, redact, redact_message};
 pub use references::{Reference, ReferenceKind, references, rewrite_references};
 pub use rewrite::{replace_url, rewrite_strings};
 pub use set::{SetOrder, merge_set};
-pub use structured::{Fields, indexed_family, is_indexed_list, merge, merge_indexed_list};
-pub use tree::{Collection, Key, Node};
+pub use tree::{Collection, Key, Node, json, php};
+pub use value::{
+    Fields, indexed_family, is_indexed_list, merge, merge_file, merge_indexed_list,
+    merge_post_content, sort_footnotes,
+};
 
 /// Deepest nesting of arrays, objects or blocks in a tree. Trees are walked by recursion.
 pub const MAX_DEPTH: usize = 128;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use super::dispute::{OnDispute, pick};
 use super::order::merge_order;
-use super::structured::parse;
 use super::tree::{Entry, Key, Node, Shape};
+use super::value::parse;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SetOrder {

@@ -104,7 +104,8 @@ impl<'a> Rulings<'a> {
 
     /// What becomes of the parts of a cell or a file that the sides changed differently.
     pub fn on_dispute(&self, place: &Place) -> OnDispute {
-        self.side(place).map_or(OnDispute::Conflict, |it| it.pick(OnDispute::Source, OnDispute::Target))
+        self.side(place)
+            .map_or(OnDispute::Conflict, |it| it.pick(OnDispute::Source, OnDispute::Target))
     }
 
     /// Whether a side was chosen here, and yet both sides' other changes are to merge.

@@ -158,7 +158,11 @@ impl WordPress<'_> {
                 (BTreeSet::from_iter(items(merged, site, menu.id)?), changes.len());
             for (id, number) in order.into_iter().filter(|id| present.contains(id)).zip(1..) {
                 for before in reader.matching("ID = ?", &[Value::Integer(id)])? {
-                    let cell = Place::Cell(posts.rules.name.clone(), vec![Value::Integer(id)], ORDER.into());
+                    let cell = Place::Cell(
+                        posts.rules.name.clone(),
+                        vec![Value::Integer(id)],
+                        ORDER.into(),
+                    );
                     findings.waive("reordered", cell);
                     let mut after = before.clone();
                     after.cells[position] = before.cells[position].with_integer(number);

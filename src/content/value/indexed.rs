@@ -197,7 +197,7 @@ impl<'n, 'a> Family<'n, 'a> {
     }
 
     /// The family's entries after the merge. `None` for a conflict.
-    pub fn merge(&self, format: Format, descent: Descent) -> Option<Vec<Entry<'a>>> {
+    pub(super) fn merge(&self, format: Format, descent: Descent) -> Option<Vec<Entry<'a>>> {
         // Keys that count from 1 may be names, such as the levels of headings.
         let in_parts = || self.merge_rows(format, descent).filter(|_| self.all_count_from(0));
         in_parts().or_else(|| {

@@ -1,84 +1,15 @@
 //! Merging PHP-serialized data and JSON: maps by key, and lists by what their items are.
 
-mod indexed;
-mod items;
-
 use std::collections::{HashMap, HashSet};
 
-use super::dispute::{BASE, OnDispute, SOURCE, TARGET, pick};
-use super::entries::{Arrangement, ROOT};
-use super::order::merge_order;
-use super::tree::{Collection, Entry, Format, Node};
-use super::{MAX_DEPTH, MAX_LAYERS, blocks, json, lines, php, post};
-pub use indexed::{Fields, indexed_family, is_indexed_list, merge_indexed_list};
-use items::{Irregular, Path, text};
+use super::items::{self, Irregular, Path, text};
+use super::{Descent, holds_nothing, indexed, merge_value};
+use crate::content::dispute::{BASE, OnDispute, SOURCE, TARGET, pick};
+use crate::content::entries::{Arrangement, ROOT};
+use crate::content::order::merge_order;
+use crate::content::tree::{Collection, Entry, Format, Node, json, php};
 
-/// Merges any value: serialized data and JSON by key, blocks as in a post, other text by line.
-/// `base` is `None` when both sides created the value.
-pub fn merge(
-    base: Option<&[u8]>,
-    source: &[u8],
-    target: &[u8],
-    on_dispute: OnDispute,
-) -> Option<Vec<u8>> {
-    merge_value(base, source, target, Descent::new(on_dispute))
-}
-
-/// Whether a value is meant as serialized data or JSON, and so must never be merged as text.
-pub(super) fn looks_structured(bytes: &[u8]) -> bool {
-    php::looks_serialized(bytes) || json::looks_like_json(bytes)
-}
-
-pub(super) fn parse(bytes: &[u8]) -> Option<Node<'_>> {
-    if json::looks_like_json(bytes) { json::parse(bytes) } else { php::parse(bytes) }
-}
-
-/// How far a merge has descended. The depth carries across layers, since they share one stack.
-#[derive(Clone, Copy)]
-pub(super) struct Descent {
-    pub on_dispute: OnDispute,
-    depth: usize,
-    layers: usize,
-}
-
-impl Descent {
-    pub fn new(on_dispute: OnDispute) -> Self {
-        Self { on_dispute, depth: 0, layers: 0 }
-    }
-
-    /// A block and its element are a level each.
-    pub fn deeper(self) -> Option<Self> {
-        (self.depth <= 2 * MAX_DEPTH).then_some(Self { depth: self.depth + 1, ..self })
-    }
-}
-
-pub(super) fn merge_value(
-    base: Option<&[u8]>,
-    source: &[u8],
-    target: &[u8],
-    descent: Descent,
-) -> Option<Vec<u8>> {
-    descent.on_dispute.merge(base, source, target, || {
-        let descent = (descent.layers < MAX_LAYERS)
-            .then_some(Descent { layers: descent.layers + 1, ..descent })?;
-        let texts = [base.unwrap_or_default(), source, target];
-        if texts.into_iter().any(looks_structured) {
-            // WordPress stores an unset option as an empty string.
-            let base = if texts[BASE].is_empty() { None } else { Some(parse(texts[BASE])?) };
-            let (source, target) = (parse(source)?, parse(target)?);
-            let merged = merge_document(base.as_ref(), &source, &target, descent)?.to_bytes();
-            // Two moves can nest deeper than either did.
-            return (target.as_collection().is_none() || parse(&merged).is_some())
-                .then_some(merged);
-        }
-        if blocks::is_markup(source) && blocks::is_markup(target) {
-            return post::merge_markup(texts, descent);
-        }
-        lines::merge_in_parts([base?, source, target], descent.on_dispute)
-    })
-}
-
-fn merge_document<'a>(
+pub(super) fn merge<'a>(
     base: Option<&Node<'a>>,
     source: &Node<'a>,
     target: &Node<'a>,
@@ -160,7 +91,7 @@ impl<'a> Merger<'_, 'a> {
             Some(owner) if self.irregular.has_entries(into, place.path) => {
                 self.list(versions, owner, place.path, descent)?
             }
-            _ => return merge_document(base, source, target, descent),
+            _ => return merge(base, source, target, descent),
         };
         // An empty collection shows nothing of the layout that its entries would have.
         let [old, theirs, ours] = versions.map(|it| (!it.is_empty()).then_some(it.brackets));
@@ -254,17 +185,6 @@ impl<'a> Merger<'_, 'a> {
             entries.push(Entry { key: key.clone(), label, comma, value });
         }
         Some(entries)
-    }
-}
-
-/// What stands in for a collection before its first entry. PHP writes an empty map as `[]`.
-fn holds_nothing(node: &Node) -> bool {
-    match node.as_collection() {
-        Some(collection) => collection.is_empty(),
-        None => matches!(
-            &*node.encoded(),
-            b"N;" | b"b:0;" | b"s:0:\"\";" | b"null" | b"false" | b"\"\""
-        ),
     }
 }
 

@@ -2,11 +2,13 @@
 //!
 //! Every node remembers how it was written, so writing a tree back changes only what was edited.
 
+pub mod json;
+pub mod php;
+
 use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::splice::number;
-use super::{json, php};
 
 /// The key of an entry. As in PHP, a string that spells an integer is that integer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -6,10 +6,10 @@ mod words;
 
 use std::cell::Cell;
 
-use super::dispute::{BASE, OnDispute, SOURCE, TARGET, other_side, pick};
-use super::entries::{Arrangement, Document, ROOT};
-use super::structured::{self, Descent, looks_structured};
-use super::{MAX_POST_BYTES, blocks, html, json};
+use super::{Descent, looks_structured};
+use crate::content::dispute::{BASE, OnDispute, SOURCE, TARGET, other_side, pick};
+use crate::content::entries::{Arrangement, Document, ROOT};
+use crate::content::{MAX_POST_BYTES, blocks, html, json};
 pub use footnotes::sort_footnotes;
 use tree::{Form, Markup};
 
@@ -31,7 +31,7 @@ pub fn merge_post_content(
 ) -> Option<Vec<u8>> {
     let texts = [base, source, target];
     if texts.into_iter().any(looks_structured) {
-        return structured::merge(Some(base), source, target, on_dispute);
+        return super::merge(Some(base), source, target, on_dispute);
     }
     on_dispute.merge(Some(base), source, target, || merge_markup(texts, Descent::new(on_dispute)))
 }
@@ -222,7 +222,7 @@ fn write_block(
         Form::Block { attributes, .. } => Some(attributes.unwrap_or(b"{}")),
         _ => None,
     });
-    let attributes = structured::merge_value(old, theirs?, ours?, descent)?;
+    let attributes = super::merge_value(old, theirs?, ours?, descent)?;
     json::parse(&attributes)?;
     let mut block = format!("<!-- wp:{name} ").into_bytes();
     if attributes != b"{}" {

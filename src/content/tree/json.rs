@@ -7,9 +7,9 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use serde::de::IgnoredAny;
 
-use super::splice::split_while;
-use super::tree::{Collection, Entry, Format, Key, Node, Shape};
-use super::{MAX_DEPTH, MAX_ITEMS};
+use super::{Collection, Entry, Format, Key, Node, Shape};
+use crate::content::splice::split_while;
+use crate::content::{MAX_DEPTH, MAX_ITEMS};
 
 /// Reads one JSON text; `None` if it is opaque.
 pub fn parse(bytes: &[u8]) -> Option<Node<'_>> {
@@ -22,7 +22,7 @@ pub fn parse(bytes: &[u8]) -> Option<Node<'_>> {
     Reader { bytes, at: 0, budget: MAX_ITEMS }.collection(1)
 }
 
-pub(super) fn is_valid(bytes: &[u8]) -> bool {
+pub(in crate::content) fn is_valid(bytes: &[u8]) -> bool {
     str::from_utf8(bytes).is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok())
 }
 
@@ -135,7 +135,7 @@ fn string_length(bytes: &[u8]) -> Option<usize> {
 }
 
 /// Where the strings of a valid text lie, keys included.
-pub(super) fn string_ranges(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+pub(in crate::content) fn string_ranges(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut end = 0;
     std::iter::from_fn(move || {
         let start = end + bytes[end..].find_byte(b'"')?;
@@ -144,7 +144,7 @@ pub(super) fn string_ranges(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> 
     })
 }
 
-pub(super) fn decode_string(raw: &[u8]) -> Option<Cow<'_, [u8]>> {
+pub(in crate::content) fn decode_string(raw: &[u8]) -> Option<Cow<'_, [u8]>> {
     let content = raw.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
     if !content.contains(&b'\\') {
         return Some(Cow::Borrowed(content));
@@ -154,7 +154,7 @@ pub(super) fn decode_string(raw: &[u8]) -> Option<Cow<'_, [u8]>> {
 
 /// Encodes a string with the escapes that the encoded strings in `models` use. PHP, the block
 /// editor and JavaScript each escape different characters, and an edit must not switch style.
-pub(super) fn encode_string(content: &str, models: &[&[u8]]) -> Vec<u8> {
+pub(in crate::content) fn encode_string(content: &str, models: &[&[u8]]) -> Vec<u8> {
     let spellings: HashMap<char, &[u8]> = models.iter().flat_map(|raw| escapes(raw)).collect();
     // Inside a block's attributes, this would end the comment that holds them.
     let may_end_comment = models.iter().any(|raw| raw.contains_str("-->"));
@@ -194,7 +194,7 @@ fn escapes(mut raw: &[u8]) -> impl Iterator<Item = (char, &[u8])> {
     })
 }
 
-pub(super) fn write_collection(collection: &Collection, output: &mut Vec<u8>) {
+pub(in crate::content) fn write_collection(collection: &Collection, output: &mut Vec<u8>) {
     output.extend_from_slice(collection.brackets[0]);
     for (index, entry) in collection.entries.iter().enumerate() {
         if index > 0 {

@@ -1,12 +1,12 @@
 //! PHP-serialized data.
 
-pub(super) mod scan;
+pub(in crate::content) mod scan;
 
 use bstr::ByteSlice;
 
-use super::splice::{number, split_while};
-use super::tree::{Collection, Entry, Format, Key, Node, Shape};
-use super::{MAX_DEPTH, MAX_ITEMS};
+use super::{Collection, Entry, Format, Key, Node, Shape};
+use crate::content::splice::{number, split_while};
+use crate::content::{MAX_DEPTH, MAX_ITEMS};
 use scan::Token;
 
 /// Reads one serialized value; `None` if it is opaque.
@@ -100,18 +100,18 @@ pub fn array<'a>() -> Collection<'a> {
     Collection::new(Shape::PhpArray)
 }
 
-pub(super) fn decode_string(raw: &[u8]) -> Option<&[u8]> {
+pub(in crate::content) fn decode_string(raw: &[u8]) -> Option<&[u8]> {
     match scan::first_token(raw)? {
         Token::String(content) => Some(content),
         _ => None,
     }
 }
 
-pub(super) fn encode_string(content: &[u8]) -> Vec<u8> {
+pub(in crate::content) fn encode_string(content: &[u8]) -> Vec<u8> {
     [format!("s:{}:\"", content.len()).as_bytes(), content, b"\";"].concat()
 }
 
-pub(super) fn encode_custom(class: &[u8], payload: &[u8]) -> Vec<u8> {
+pub(in crate::content) fn encode_custom(class: &[u8], payload: &[u8]) -> Vec<u8> {
     [&class_header('C', class, payload.len()), payload, b"}"].concat()
 }
 
@@ -120,7 +120,7 @@ fn class_header(tag: char, class: &[u8], size: usize) -> Vec<u8> {
         .concat()
 }
 
-pub(super) fn write_collection(collection: &Collection, output: &mut Vec<u8>) {
+pub(in crate::content) fn write_collection(collection: &Collection, output: &mut Vec<u8>) {
     match collection.shape {
         Shape::PhpObject { class } => output.extend(class_header('O', class, collection.len())),
         _ => output.extend(format!("a:{}:{{", collection.len()).bytes()),
