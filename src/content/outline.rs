@@ -4,11 +4,11 @@ use std::fmt::Write;
 
 use bstr::ByteSlice;
 
-use super::{Key, Node, structured};
+use super::{Key, Node, value};
 
 /// One line for each value, after the keys that lead to it. `None` for anything but a collection.
 pub fn outline(value: &[u8]) -> Option<String> {
-    let (root, mut text) = (structured::parse(value)?, String::new());
+    let (root, mut text) = (value::parse(value)?, String::new());
     root.as_collection().filter(|collection| !collection.is_empty())?;
     write(&root, "", &mut text);
     Some(text)

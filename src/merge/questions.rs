@@ -126,6 +126,7 @@ impl Lister<'_> {
             for place in &places {
                 found.extend(self.differences(place, conflict.kind)?);
             }
+            found.extend(self.of_spread_value(conflict));
             for place in conflict
                 .last_resort
                 .iter()
@@ -241,6 +242,16 @@ impl Lister<'_> {
         let subject = if what == VALUE { row } else { format!("{what} of {row}") };
         let place = Place::Cell(table.into(), identity.into(), column.into());
         Difference::of(place, subject, [base, source, target])
+    }
+
+    /// A menu's order or a repeater is spread over many rows, so only its conflict has its versions.
+    fn of_spread_value(&self, conflict: &Conflict) -> Option<Difference> {
+        let Place::Cell(table, identity, column) = &conflict.about else { return None };
+        let own =
+            conflict.details.first().filter(|_| self.cell(table, identity, column).is_none())?;
+        let subject = format!("{} of {}", own.what, conflict.subject);
+        let versions = [&own.base, &own.source, &own.target].map(Option::as_ref);
+        Difference::of(conflict.about.clone(), subject, versions)
     }
 
     fn of_paths(&self, folder: &BString) -> Result<Vec<Difference>> {
