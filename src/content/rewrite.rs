@@ -53,7 +53,9 @@ impl Url {
     fn new(url: &[u8]) -> Self {
         let port = url.rsplit_once_str(":").map_or(&[][..], |(_, port)| port);
         Self {
-            starts_with_host: !url.starts_with(b"/") && !url.contains_str("://"),
+            starts_with_host: !url.starts_with(b"/")
+                && !url.starts_with(b"%")
+                && !url.contains_str("://"),
             ends_with_port: !port.is_empty() && port.iter().all(u8::is_ascii_digit),
             ends_with_slash: url.ends_with(b"/"),
         }

@@ -146,10 +146,12 @@ pub fn apply(
     counters::follow_rows(&mut step, database, database)?;
 
     let trees = setting.trees;
+    let relinked = super::linking_files::follow(&*app, trees, state, others, &sequence)?;
+    let tree = trees.edit(state.tree, &relinked)?;
     let (mut moves, mut arrivals) = (Vec::new(), Vec::new());
     for alias in aliases {
         if let Alias::Upload { from, to, .. } = alias
-            && let Some(entry) = trees.entry(state.tree, from)?
+            && let Some(entry) = trees.entry(tree, from)?
         {
             if let Some((folder, content)) = state.folder.as_ref().zip(entry.content()) {
                 trees.note_location(content, folder.path_of(from));
@@ -159,7 +161,7 @@ pub fn apply(
         }
     }
     moves.append(&mut arrivals);
-    let (database, tree) = (rehearse_exactly(database, &step)?, trees.edit(state.tree, &moves)?);
+    let (database, tree) = (rehearse_exactly(database, &step)?, trees.edit(tree, &moves)?);
     Ok((State { database, tree, folder: state.folder.clone() }, step))
 }
 

@@ -10,7 +10,7 @@ use super::rules::Rules;
 use super::state::{Mode, State};
 use super::table::Tables;
 use crate::Result;
-use crate::plan::{Side, Step};
+use crate::plan::{Alias, Side, Step};
 use crate::project::Config;
 use crate::sqlite::{Database, Row, Table};
 use crate::tree::Trees;
@@ -76,6 +76,12 @@ pub trait Installation {
 
     /// If the sides only spell a column differently, the side whose spelling to keep.
     fn same_column(&self, attempt: &Attempt<'_>, table: &str, column: &str) -> Option<Side>;
+
+    /// Whether a file is of a type that can hold an upload's address.
+    fn may_name_uploads(&self, file: &[u8]) -> bool;
+
+    /// Carries out an alias in the text of such a file.
+    fn rename_in_file(&self, file: &[u8], text: &mut BString, alias: &Alias);
 
     fn addresses(
         &self,

@@ -1,5 +1,9 @@
 //! What every stage of one try reads, and what it reports.
 
+use std::collections::BTreeSet;
+
+use bstr::BString;
+
 use super::Request;
 use super::rulings::Rulings;
 use super::state::{Mode, State};
@@ -34,6 +38,8 @@ pub struct Findings {
     pub decisions: Vec<Decision>,
     /// Where a rule gives up work of the target's on purpose. See [`Self::waive`].
     pub waived: Vec<Place>,
+    /// The paths at which each side has a new file, which only shares its name with the base's.
+    pub renewed_files: Sides<BTreeSet<BString>>,
     /// For each conflict that has a choice, the disputed values as this try leaves them.
     pub results: Vec<Vec<Settlement>>,
 }

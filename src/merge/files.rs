@@ -18,6 +18,16 @@ pub fn merge(
     findings: &mut Findings,
 ) -> Result<Paths> {
     let mut paths = Paths::changed(attempt)?;
+    for side in Side::BOTH {
+        for file in findings.renewed_files[side].clone() {
+            if let Some(own) = paths.0.get_mut(&file).filter(|it| it.side(side.other()).is_none()) {
+                own.base = None;
+                if side == Side::Source {
+                    findings.waive("freed-name", Place::Path(file));
+                }
+            }
+        }
+    }
     renames::follow(attempt, &mut paths, findings)?;
 
     let mut troubled = Vec::new();

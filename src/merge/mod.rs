@@ -18,6 +18,7 @@ mod earlier;
 mod files;
 mod foreign_keys;
 mod keyless;
+mod linking_files;
 mod objects;
 pub mod paths;
 mod questions;

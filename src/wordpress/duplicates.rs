@@ -110,7 +110,7 @@ impl TableRules<'_> {
             Alias::Widget { table, option, from, to } if *table == self.name => {
                 super::widgets::rename(self, row, option, *from, *to)
             }
-            Alias::Upload { from, to } => super::uploads::rename(self, row, from, to),
+            Alias::Upload { from, to } => super::upload_links::rename(self, row, from, to),
             _ => {}
         }
     }

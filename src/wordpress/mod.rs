@@ -24,6 +24,8 @@ mod spellings;
 mod things;
 mod trash;
 mod treatment;
+mod upload_links;
+mod upload_names;
 mod uploads;
 mod urls;
 mod widgets;
@@ -49,6 +51,7 @@ use crate::merge::{Mode, Setting, State};
 use crate::plan::Sides;
 use crate::project::config::Names;
 use crate::sqlite::{Database, Value};
+use upload_names::Uploads;
 
 type TableMerge<'a> = Merging<TableRules<'a>>;
 type Tables<'a> = BTreeMap<String, TableMerge<'a>>;
@@ -136,6 +139,9 @@ impl<'a> WordPress<'a> {
                 widgets::renumber(attempt.yielder, table, findings);
             }
         }
+        if self.mode == Mode::Merge {
+            findings.renewed_files = Uploads::find(tables).reused();
+        }
         if self.mode.merges_lists() {
             for (_, site) in self.tables_of(Kind::Posts) {
                 self.set_menus_aside(attempt, site, tables, findings)?;
@@ -154,9 +160,6 @@ impl<'a> WordPress<'a> {
         paths: &Paths,
         findings: &mut Findings,
     ) -> Result<()> {
-        if self.mode == Mode::Merge {
-            uploads::rename_namesakes(attempt, tables, paths, findings)?;
-        }
         if self.mode != Mode::Reset {
             duplicates::find(attempt, tables, findings)?;
             releases::find(attempt, tables, paths, findings)?;
@@ -165,6 +168,9 @@ impl<'a> WordPress<'a> {
             companions::join(attempt, tables, findings);
             findings.conflicts.extend(trash::new_uses(attempt, tables));
             things::review(self, attempt, tables, findings);
+        }
+        if self.mode == Mode::Merge {
+            Uploads::find(tables).rename_namesakes(attempt, paths, findings)?;
         }
         Ok(())
     }

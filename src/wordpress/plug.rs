@@ -69,6 +69,14 @@ impl Installation for WordPress<'_> {
         driver::legacy_twin(attempt, table, column)
     }
 
+    fn may_name_uploads(&self, file: &[u8]) -> bool {
+        Self::may_name_uploads(file)
+    }
+
+    fn rename_in_file(&self, file: &[u8], text: &mut BString, alias: &Alias) {
+        self.rename_in_file(file, text, alias)
+    }
+
     fn addresses(
         &self,
         attempt: &Attempt<'_>,
@@ -211,7 +219,9 @@ impl Rules for TableRules<'_> {
     }
 
     fn rows_to_rename(&self, database: &Database, aliases: &[Alias]) -> Result<Vec<Row>> {
-        Ok([self.widget_rows(database, aliases)?, self.slug_rows(database, aliases)?].concat())
+        let rows = [Self::widget_rows, Self::slug_rows, Self::attachment_rows];
+        let rows = rows.into_iter().map(|find| find(self, database, aliases));
+        Ok(rows.collect::<Result<Vec<_>>>()?.concat())
     }
 
     fn rename(&self, row: &mut Row, alias: &Alias) {

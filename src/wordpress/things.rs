@@ -45,7 +45,8 @@ pub fn review(
     if broken.is_empty() && findings.conflicts.is_empty() {
         return;
     }
-    let (things, mut explained) = (Things::new(wordpress, attempt, tables), BTreeSet::new());
+    let (things, mut explained) =
+        (Things::new(wordpress, attempt, tables, findings), BTreeSet::new());
     let found =
         std::mem::take(&mut findings.conflicts).into_iter().map(|conflict| things.widen(conflict));
     let mut followed = HashSet::new();
@@ -181,7 +182,14 @@ fn new_uses(tables: &Tables<'_>, side: Side) -> HashMap<Place, Vec<Place>> {
 }
 
 impl<'t, 'a> Things<'t, 'a> {
-    fn new(wordpress: &'t WordPress<'t>, attempt: &'t Attempt<'t>, tables: &'t Tables<'a>) -> Self {
+    fn new(
+        wordpress: &'t WordPress<'t>,
+        attempt: &'t Attempt<'t>,
+        tables: &'t Tables<'a>,
+        findings: &Findings,
+    ) -> Self {
+        // Such a file is the new attachment's alone.
+        let is_renewed = |file: &_| findings.renewed_files.iter().any(|files| files.contains(file));
         let mut edges = BTreeSet::new();
         for merge in tables.values() {
             for (identity, row) in merge
@@ -197,6 +205,9 @@ impl<'t, 'a> Things<'t, 'a> {
                     [post] => edges.extend(
                         uploads::files(&merge.rules, row)
                             .into_iter()
+                            .filter(|file| {
+                                !is_renewed(file) || merge.rows[identity].base.is_empty()
+                            })
                             .map(|file| (Place::Path(file), post.clone())),
                     ),
                     [menu, item] if is_menu_item(tables, item) => {

@@ -1,19 +1,11 @@
-//! An attachment is a post, two meta rows and several files. When both sides upload a file of one
-//! name, the yielding side's gets another, as WordPress would have given it.
-
-use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+//! An attachment is a post, two meta rows and several files.
 
 use bstr::{BString, ByteSlice};
 
 use super::site::{Kind, Known};
-use super::{TableRules, Tables, WordPress};
-use crate::Result;
-use crate::content::{self, Node, php};
-use crate::merge::attempt::{Attempt, Findings};
-use crate::merge::paths::Paths;
-use crate::plan::{Alias, Side};
-use crate::sqlite::{Row, Value};
+use super::{TableRules, WordPress};
+use crate::content::{Node, php};
+use crate::sqlite::Row;
 use crate::tree::path;
 
 pub(super) fn folder(wordpress: &WordPress<'_>, known: &Known) -> BString {
@@ -83,94 +75,4 @@ pub fn numbered(file: &BString, number: i64) -> BString {
         stem = head;
     }
     path::join(folder, &[stem, format!("-{number}").as_bytes(), &name[stem.len()..]].concat())
-}
-
-pub fn rename_namesakes(
-    attempt: &Attempt<'_>,
-    tables: &Tables<'_>,
-    paths: &Paths,
-    findings: &mut Findings,
-) -> Result<()> {
-    let is_contested = |file: &BString| {
-        paths
-            .0
-            .get(file)
-            .is_some_and(|v| v.base.is_none() && v.source.is_some() && v.target.is_some())
-    };
-    let mut chosen = BTreeSet::new();
-    for meta in tables.values().filter(|merge| merge.rules.kind() == Some(Kind::PostMeta)) {
-        let mut attachments = BTreeMap::<i64, BTreeSet<BString>>::new();
-        for versions in
-            meta.rows.values().filter(|versions| versions.side(attempt.yielder.other()).is_empty())
-        {
-            if let Some((row, post)) = versions
-                .added_by(attempt.yielder)
-                .and_then(|row| Some((row, meta.rules.layout.integer(row, "post_id")?)))
-            {
-                attachments.entry(post).or_default().extend(files(&meta.rules, row));
-            }
-        }
-        for files in attachments.into_values().filter(|files| files.iter().any(is_contested)) {
-            'numbers: for number in 1.. {
-                for new in files.iter().map(|file| numbered(file, number)) {
-                    let exists = |side| attempt.trees.entry(attempt.state(side).tree, &new);
-                    if chosen.contains(&new)
-                        || exists(Side::Source)?.is_some()
-                        || exists(Side::Target)?.is_some()
-                    {
-                        continue 'numbers;
-                    }
-                }
-                for from in
-                    files.iter().filter(|file| paths.0.get(*file).is_some_and(|v| v.base.is_none()))
-                {
-                    chosen.insert(numbered(from, number));
-                    findings
-                        .aliases
-                        .push(Alias::Upload { from: from.clone(), to: numbered(from, number) });
-                }
-                break;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Rewrites the file's URL anywhere, and its bare name in the attachment's own meta.
-pub fn rename(rules: &TableRules<'_>, row: &mut Row, from: &[u8], to: &[u8]) {
-    // Encoders may escape any other character, and two hyphens.
-    let name = path::split(from).1;
-    let is_plain = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte))
-        && !name.contains_str("--");
-    if is_plain && !row.cells.iter().filter_map(Value::as_text).any(|text| text.contains_str(name))
-    {
-        return;
-    }
-    let own = rules.known.filter(|_| files(rules, row).iter().any(|file| file == from));
-    let own = own.map(|known| folder(rules.wordpress, known).len() + 1);
-    // From the uploads folder's own name on, an address is as the path is.
-    let above = path::split(rules.wordpress.setting.trees.scope.folders.uploads.as_bytes()).0;
-    let url = |file: &[u8]| {
-        [b"/", file.get(above.len()..).unwrap_or(file).trim_start_with(|it| it == '/')].concat()
-    };
-    for cell in row.cells.iter_mut() {
-        let Value::Text(text) = cell else { continue };
-        if let Cow::Owned(new) = content::replace_url(text, &url(from), &url(to)) {
-            *text = new.into();
-        }
-        let Some(skip) = own else { continue };
-        let names = [
-            (from.get(skip..), to.get(skip..)),
-            (Some(path::split(from).1), Some(path::split(to).1)),
-        ];
-        let replace = |string: &[u8]| {
-            names
-                .iter()
-                .find(|(old, _)| *old == Some(string))
-                .and_then(|(_, new)| new.map(<[u8]>::to_vec))
-        };
-        if let Cow::Owned(new) = content::rewrite_strings(text, replace) {
-            *text = new.into();
-        }
-    }
 }

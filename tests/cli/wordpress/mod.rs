@@ -11,6 +11,7 @@ mod losses;
 mod meaning;
 mod review;
 mod undo;
+mod uploads;
 mod values;
 
 use serde_json::Value;
