@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use bstr::BString;
 
 use super::site::{Kind, Known};
+use super::things::thing;
 use super::{TableMerge, Tables, WordPress};
 use crate::Result;
 use crate::content::{self, OnDispute};
@@ -119,6 +120,9 @@ impl WordPress<'_> {
                         .iter()
                         .flatten()
                         .for_each(|&at| row.cells[at] = model.cells[at].clone());
+                }
+                if versions.source.is_empty() && versions.base == versions.target {
+                    findings.waive("deleted", thing(site.table(Kind::Posts), *id));
                 }
             }
             if menu.order(attempt.rulings.on_dispute(&menu.place(site))).is_none() {
