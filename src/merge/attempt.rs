@@ -69,8 +69,11 @@ impl<'a> Attempt<'a> {
             trees: request.setting.trees,
             rulings,
             names: request.names,
-            differs: Sides { source, target }
-                .map(|side| Differ::new(&base.database, &side.database)),
+            // The last check looks at the target's changes again.
+            differs: Sides {
+                source: Differ::new(&base.database, &source.database),
+                target: Differ { is_reused: true, ..Differ::new(&base.database, &target.database) },
+            },
         }
     }
 

@@ -165,16 +165,18 @@ pub struct Differ<'a> {
     pub old: &'a Database,
     pub new: &'a Database,
     pub pages: Option<Comparison<'a>>,
+    /// Whether the changed rows will be asked for again, and so stay in memory.
+    pub is_reused: bool,
 }
 
 impl<'a> Differ<'a> {
     pub fn new(old: &'a Database, new: &'a Database) -> Self {
-        Self { old, new, pages: Comparison::new(&old.image, &new.image) }
+        Self { old, new, pages: Comparison::new(&old.image, &new.image), is_reused: false }
     }
 
     /// Compares by SQL alone: slow, and independent of the page code.
     pub fn scanning(old: &'a Database, new: &'a Database) -> Self {
-        Self { old, new, pages: None }
+        Self { old, new, pages: None, is_reused: false }
     }
 
     /// The table's two states, if equal bytes in them mean equal rows.
@@ -221,7 +223,10 @@ impl<'a> Differ<'a> {
                 if old.rowid.is_none() {
                     return scan(&before, &after);
                 }
-                let changed = pages.take_changed_rows([old, new])?;
+                let changed = match self.is_reused {
+                    true => pages.changed_rows([old, new])?,
+                    false => pages.take_changed_rows([old, new])?,
+                };
                 Ok(RowDiff::cancelled(
                     before.changed(old, &changed, 0)?,
                     after.changed(new, &changed, 1)?,

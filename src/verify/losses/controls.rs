@@ -1,5 +1,7 @@
 //! Negative controls: results that a faulty planner might make, which the check must refuse.
 
+use std::collections::BTreeMap;
+
 use rusqlite::Connection;
 
 use super::{Losses, Naming, words};
@@ -29,7 +31,9 @@ fn check(source: &str, target: &str, plan: &str, allowed: &[Place]) -> Result<()
     };
     let losses = Losses { allowed: allowed.iter().collect(), naming: &naming };
     let mut steps = [Step::default()];
-    for (name, table) in target.schema.tables.iter().chain(&result.schema.tables) {
+    for (name, table) in
+        BTreeMap::from_iter(target.schema.tables.iter().chain(&result.schema.tables))
+    {
         let rows = Differ::new(&target, &result).rows(name, &table.layout())?.into();
         let change = TableChange::edit(result.schema.table(name).unwrap_or(table), rows);
         let is_edit = target.schema.table(name) == result.schema.table(name);

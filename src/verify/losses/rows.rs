@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Losses, Naming, unasked, words};
 use crate::Result;
-use crate::plan::{Action, Place, RowChange, TableChange};
+use crate::plan::{Action, Place, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
 use crate::sqlite::sql::match_all;
 use crate::sqlite::{Database, Layout, Row, Table, Value};
@@ -43,15 +43,22 @@ pub fn check(
     };
     let identities: HashSet<_> =
         wrote.removed.iter().chain(&wrote.added).map(|row| rows.identity(row)).collect();
-    let meets = |change: &&TableChange| {
-        let mut planned = change.rows.iter().flat_map(RowChange::rows);
-        change.action == Action::Replace
-            || planned.any(|row| identities.contains(&rows.identity(row)))
+    // The steps have been reconciled with the result, so they need not be read from it again.
+    let planned = if changes.iter().all(|change| matches!(change.action, Action::Edit(_))) {
+        let all = changes.iter().flat_map(|change| &change.rows);
+        let met: Vec<_> = all
+            .filter(|change| change.rows().any(|row| identities.contains(&rows.identity(row))))
+            .collect();
+        RowDiff::cancelled(
+            met.iter().filter_map(|it| it.before.clone()),
+            met.iter().filter_map(|it| it.after.clone()),
+        )
+    } else {
+        Differ::new(written.new, result).rows(name, &layout)?
     };
-    if !changes.iter().any(meets) {
+    if planned.is_empty() {
         return Ok(());
     }
-    let planned = Differ::new(written.new, result).rows(name, &layout)?;
     rows.check(&wrote, &planned, table.autoincrement)
 }
 
