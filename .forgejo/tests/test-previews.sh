@@ -32,10 +32,10 @@ begin() {
   cp -a ../pristine/. "main/${2:-}"
 }
 
-# Makes the branch `promo`, and sets $promo and $main to the origins of the previews.
+# branch_and_serve [CACHES-SETTINGS]: makes the branch `promo`, and sets $promo and $main to the origins of the previews.
 branch_and_serve() {
   fp init >/dev/null
-  printf '[caches]\nopcache = false\n' >.forkpress/config.toml
+  printf '[caches]\n%s\n' "${1:-opcache = false}" >.forkpress/config.toml
   fp branch create promo >/dev/null
   serve
   promo=$(url promo preview) main=$(url main preview)
@@ -139,6 +139,28 @@ rm cookies
 check_page "$main/sample-page/"
 same "$name: a visitor sees what was saved in the preview" 2 "$(visit /hello-world/ | grep -c "<title>Saved\|href='https://live.invalid/saved'")"
 same "$name: nothing of the preview is stored" "" "$(grep -rl 'wp\.localhost\|LIVE: main' main/wp-content/{cache,database} || true)"
+
+begin "caches in the web server's PHP"
+echo '<?php // The real one calls apcu_fetch().' >main/wp-content/object-cache.php
+echo '<?php echo "old";' >main/word.php
+cat >main/edit.php <<'PHP'
+<?php
+require 'wp-load.php';
+require 'wp-admin/includes/file.php';
+isset($_GET['row']) && update_option('blogname', 'Saved');
+isset($_GET['file']) && file_put_contents('word.php', '<?php echo "new";') && wp_opcache_invalidate(ABSPATH . 'word.php', true);
+PHP
+php_server 127.0.0.1 -d opcache.validate_timestamps=0 -d opcache.file_update_protection=0 -t main
+branch_and_serve "$(printf 'url = "http://%s"\ncommand = ["touch", "%s/flushed"]' "$address" "$PWD")"
+# The first request stores some defaults.
+get --fail "$main/edit.php"
+rm -f flushed
+get --fail "$main/edit.php" "$promo/edit.php?row"
+same "$name: reading main or saving in a branch flushes nothing" "" "$(find . -maxdepth 1 -name flushed)"
+get --fail "$main/edit.php?row"
+same "$name: saving in main does" ./flushed "$(find . -maxdepth 1 -name flushed)"
+same "$name: the live site runs the file that main's preview changed" oldnew \
+  "$(get "http://$address/word.php" "$main/edit.php?file" "http://$address/word.php")"
 
 begin "a site of www-data"
 [[ $EUID == 0 ]] || { echo "FAIL: this needs root" >&2 && exit 1; }

@@ -54,7 +54,7 @@ namespace Forkpress {
             $headers[$name] = $is_list ? "$headers[$name], $value" : $value;
         }
         $body = (string) ($mail['message'] ?? '');
-        $files = array_filter($lines($mail['attachments'] ?? []), fn ($file): bool => is_file($file) && is_readable($file));
+        $files = array_filter($lines($mail['attachments'] ?? []), fn ($file): bool => is_string($file) && is_file($file) && is_readable($file));
         if ($files !== []) {
             $parts = [mime_part(['Content-Type' => $headers['Content-Type']], $body)];
             foreach ($files as $name => $file) {

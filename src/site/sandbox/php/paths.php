@@ -119,13 +119,13 @@ function relocate_uploads(Branch $branch): void
 {
     $relocation = new Relocation($branch);
     $confine = function (array $uploads) use ($branch, $relocation): array {
-        $old = $uploads['basedir'];
+        [$old, $path] = [(string) $uploads['basedir'], (string) $uploads['path']];
         $new = $relocation->text(without_dots($old));
         if (strpos("$new/", "$branch->root/") !== 0) {
             $site = is_multisite() && preg_match('~(/sites)?/' . get_current_blog_id() . '$~', $old, $match) ? $match[0] : '';
             $new = $branch->path('uploads') . $site;
         }
-        $below = strpos($uploads['path'], $old) === 0 ? substr($uploads['path'], strlen($old)) : $uploads['subdir'];
+        $below = $old !== '' && strpos($path, $old) === 0 ? substr($path, strlen($old)) : $uploads['subdir'];
         return ['basedir' => $new, 'path' => $new . $below] + $uploads;
     };
     // Plugins build on what they are given, and may also put a folder of their own in its place.
