@@ -25,8 +25,7 @@ namespace Forkpress\Flush {
 
     function forget_scripts(array $files): void
     {
-        $settings = array_map('ini_get', PHP_SAPI === 'cli-server' ? ['opcache.enable', 'opcache.enable_cli'] : ['opcache.enable']);
-        if (!in_array(false, array_map('boolval', $settings), true)) {
+        if (ini_get('opcache.enable')) {
             // It answers false for a file that is gone, so this script stands in for the others.
             if (!function_exists('opcache_invalidate') || !opcache_invalidate(__FILE__, true)) {
                 Frame\fail('PHP does not let scripts use opcache_invalidate; see opcache.restrict_api');
