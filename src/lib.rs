@@ -10,6 +10,7 @@ pub mod content;
 pub mod durable;
 pub mod error;
 pub mod git_program;
+pub mod history;
 pub mod ledger;
 pub mod mcp;
 pub mod merge;

@@ -56,6 +56,47 @@ pub fn history() {
     }
 }
 
+/// A year of a busy main: 1,000 merges with 1,000 rows rewritten before each, and every 50 merges an
+/// undo and a `gc`.
+pub fn year() {
+    const MERGES: usize = 1000;
+    const SAMPLED: usize = 20;
+    let folder = folder();
+    let root = folder.path();
+    let rows = "CREATE TABLE orders (id INTEGER PRIMARY KEY AUTOINCREMENT, total); CREATE TABLE pages (id TEXT PRIMARY KEY);
+        INSERT INTO orders WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000) SELECT i, 0 FROM n";
+    shell(root, &format!("mkdir -p main/wp-content/database; sqlite3 main/{DATABASE} '{rows}'"));
+    forkpress(root, "init");
+    forkpress(root, "branch create work");
+    shell(root, "echo \"retention = '0s'\" > .forkpress/config.toml");
+    let [mut first, mut last, mut others]: [Samples; 3] = Default::default();
+    for merge in 0..MERGES {
+        let sales =
+            format!("UPDATE orders SET total = total + 1 WHERE (id - 1) / 1000 = {}", merge % 20);
+        run_sql(&root.join("main").join(DATABASE), &sales);
+        run_sql(
+            &root.join("work").join(DATABASE),
+            &format!("INSERT INTO pages VALUES ('{merge}')"),
+        );
+        let samples = match merge {
+            ..SAMPLED => &mut first,
+            _ if merge + SAMPLED >= MERGES => &mut last,
+            _ => &mut others,
+        };
+        assert_eq!(samples.forkpress(root, MERGE)["changes"]["rows"], 1);
+        if merge % 50 == 25 {
+            for arguments in ["branch undo", MERGE, "gc"] {
+                forkpress(root, arguments);
+            }
+        }
+        if merge % 10 == 9 {
+            forkpress(root, "branch merge main --into work");
+        }
+    }
+    first.report("merge into a busy main, the first 20", &[]);
+    last.report("the last 20 of 1,000", &[]);
+}
+
 /// What `.forkpress` holds, and how often a merge syncs.
 pub fn space() {
     const BRANCHES: usize = 10;

@@ -15,7 +15,7 @@ mod rows;
 use rows::Twist;
 
 /// These take long, or much disk, and so run only by name.
-const BY_NAME: [&str; 2] = ["rows-10m", "files-500k"];
+const BY_NAME: [&str; 3] = ["year", "rows-10m", "files-500k"];
 
 fn main() {
     let cases: &[(&str, fn())] = &[
@@ -31,6 +31,7 @@ fn main() {
         ("commands", commands::run),
         ("space", growth::space),
         ("history", growth::history),
+        ("year", growth::year),
         ("rows-10m", growth::rows),
         ("files-500k", || files::merge(500_000)),
     ];

@@ -71,7 +71,8 @@ pub fn compose(first: &[Alias], second: &[Alias]) -> Vec<Alias> {
     let onward = |(from, to)| (from, names.get(&to).cloned().unwrap_or(to));
     let followed: Vec<_> = first.iter().filter_map(Alias::names).map(onward).collect();
     names.extend(followed);
-    Alias::all(names)
+    let slugs = first.iter().chain(second).filter(|alias| alias.names().is_none());
+    Alias::all(names).into_iter().chain(slugs.cloned()).collect()
 }
 
 /// The same as `aliases`, when they are carried out one by one.
@@ -218,7 +219,7 @@ pub fn mentioned(app: &dyn Installation, base: &State, state: &State) -> Result<
 }
 
 /// `row`, with what `replace` gives for each ID in it and that ID's table.
-fn with_ids(
+pub fn with_ids(
     rules: &dyn Rules,
     id_columns: &[(String, String)],
     row: &Row,
@@ -267,7 +268,7 @@ fn is_pinned(database: &Database, table: &Table) -> Result<bool> {
 }
 
 /// The columns that the schema declares to hold IDs, each with the table whose IDs they are.
-fn id_columns(database: &Database, table: &Table) -> Result<Vec<(String, String)>> {
+pub fn id_columns(database: &Database, table: &Table) -> Result<Vec<(String, String)>> {
     let own = table.keyed_by_rowid.then(|| (table.key[0].clone(), table.name.to_ascii_lowercase()));
     let mut columns = Vec::from_iter(own);
     for key in Schema::foreign_keys(&database.connection, table)? {

@@ -23,6 +23,8 @@ pub struct Attempt<'a> {
     pub target: &'a State,
     pub trees: &'a Trees,
     pub rulings: &'a Rulings<'a>,
+    /// The slugs that earlier merges have changed on each side.
+    pub slugs: Sides<&'a [Alias]>,
     names: Sides<&'a str>,
     differs: Sides<Differ<'a>>,
 }
@@ -68,6 +70,7 @@ impl<'a> Attempt<'a> {
             target,
             trees: request.setting.trees,
             rulings,
+            slugs: request.slugs,
             names: request.names,
             // The last check looks at the target's changes again.
             differs: Sides {

@@ -5,38 +5,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::counters::Ids;
-use super::reuse::Lost;
 use super::{Request, State, aliases};
+use crate::history::Renamed;
 use crate::plan::{Alias, Name, Place, Side, Step};
 use crate::tree::Trees;
 use crate::{Result, wordpress};
 
-/// A thing of the base that a side has under another name, or whose ID a side has vacated.
-pub struct Renamed {
-    pub base: Name,
-    pub sides: [Fate; 2],
-}
-
-/// What has become of a thing in the source, or in the target.
-pub enum Fate {
-    /// It had this name last, which may now be another's.
-    Gone(Name),
-    Called(Name),
-}
-
-impl Renamed {
-    pub fn fate(&self, side: Side) -> &Fate {
-        &self.sides[side.index()]
-    }
-
-    /// What `side` calls it, unless it is gone from there.
-    pub fn on(&self, side: Side) -> Option<&Name> {
-        match self.fate(side) {
-            Fate::Called(name) => Some(name),
-            Fate::Gone(_) => None,
-        }
-    }
-}
+/// By table and ID in the base: whether the source and the target have vacated that ID.
+pub type Lost = BTreeMap<String, BTreeMap<i64, [bool; 2]>>;
 
 pub fn has_thing(trees: &Trees, state: &State, name: &Name) -> Result<bool> {
     let database = &state.database;

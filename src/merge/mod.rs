@@ -21,15 +21,18 @@ mod keyless;
 mod linking_files;
 mod objects;
 pub mod paths;
+pub mod places;
 mod questions;
 mod rehearsal;
 mod renames;
+mod replaced;
 mod reuse;
 mod rows;
 pub mod rules;
 pub mod rulings;
 mod schema_renames;
 mod scratch;
+mod slugs;
 mod state;
 pub mod table;
 mod tables;
@@ -40,13 +43,14 @@ mod virtual_tables;
 pub use aliases::apply as rename;
 pub use application::{Addresses, Application, Destination, Installation, Setting};
 pub use counters::{follow_rows, fresh_bands};
-pub use earlier::{Fate, Renamed, has_thing};
+pub use earlier::has_thing;
 pub use scratch::rehearse_exactly;
 pub use state::{Mode, State};
 pub use vacating::between as vacated_between;
 
+use crate::history::{Base, Renamed, Vacated};
 use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Side, Sides, Step};
-use crate::project::{Bands, Vacated};
+use crate::project::{Bands, MAIN};
 use crate::{Error, Result};
 use aliases::Origin;
 use attempt::Attempt;
@@ -75,6 +79,8 @@ pub struct Request<'a> {
     pub skipped: &'a [Place],
     /// The things of the base that earlier merges have renamed on a side.
     pub earlier: &'a [Renamed],
+    /// The slugs that earlier merges have changed on each side.
+    pub slugs: Sides<&'a [Alias]>,
     /// The target is known not to have the source's changes, so equal new rows are two rows.
     pub independent: bool,
     /// The source counts as having work, even if it is as the base is.
@@ -114,10 +120,29 @@ impl<'a> Request<'a> {
             disputed: &[],
             skipped: &[],
             earlier: &[],
+            slugs: Sides::default(),
             independent: false,
             has_work: false,
             bands: Bands { size: setting.config.band_size, ..Bands::default() },
             choose: &|_| None,
+        }
+    }
+
+    /// A request with all that history knows about its base.
+    pub fn on(
+        setting: Setting<'a>,
+        mode: Mode,
+        base: &'a Base<State>,
+        sides: Sides<&'a State>,
+    ) -> Self {
+        let Base { state, disputed, skipped, earlier, slugs, .. } = base;
+        let slugs = Sides::from_fn(|side| &slugs[side][..]);
+        Self {
+            disputed,
+            skipped,
+            earlier,
+            slugs,
+            ..Self::new(setting, mode, [state, sides.source, sides.target])
         }
     }
 
@@ -147,6 +172,16 @@ impl<'a> Request<'a> {
         )?;
         steps.extend((self.yielder == Side::Target).then_some(step));
         let mut made = aliases::compose(&made, &reuse.aliases());
+        let authority = (self.yielder, self.names[self.yielder.other()] == MAIN);
+        let sides = Sides { source: &source, target: &target };
+        made.extend(slugs::catch_up(self.setting, self.slugs, authority, &mut base, sides)?);
+        let replaced = match self.mode {
+            Mode::Merge | Mode::Undo => {
+                replaced::in_doubt(self.setting, [&base, &source, &target])?
+            }
+            _ => Vec::new(),
+        };
+        disputed.extend(replaced.iter().cloned());
         let mut rulings = Rulings::new(&[&disputed, self.skipped].concat(), self.choose);
         let (is_renamed, mut renamings) = (steps.iter().any(|step| !step.renames.is_empty()), 0);
         while renamings < MAX_RENAMINGS {
@@ -207,6 +242,9 @@ impl<'a> Request<'a> {
                 }
                 decisions.extend(findings.decisions);
                 reuse.explain(&mut conflicts);
+                for conflict in conflicts.iter_mut().filter(|it| replaced.contains(&it.about)) {
+                    conflict.reason += "; one of them may be a new row that has taken its ID";
+                }
                 reuse.add_replacements(&mut gains);
                 return Ok(Outcome {
                     conflicts,

@@ -4,10 +4,11 @@
 //! two get an ID each, so that the edits of the one, and the rows that refer to it, never pass to
 //! the other.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::aliases::Origin;
 use super::counters::Ids;
+use super::earlier::Lost;
 use super::vacating::AllGains;
 use super::{Request, State, aliases, has_thing};
 use crate::Result;
@@ -15,9 +16,6 @@ use crate::plan::{Alias, Conflict, Decision, Name, Place, Side, Step};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::match_all;
 use crate::sqlite::{Row, Value};
-
-/// By table and ID in the base: whether the source and the target have vacated that ID.
-pub type Lost = BTreeMap<String, BTreeMap<i64, [bool; 2]>>;
 
 #[derive(Default)]
 pub struct Reuse {

@@ -14,7 +14,7 @@ pub struct State {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
     Merge,
-    /// Takes a merge back. Like a merge, but nothing is renamed to make room.
+    /// Takes a merge back. Like a merge, but nothing gets another ID or file name to make room.
     Undo,
     /// Makes one base out of two ancestors.
     Ancestors,

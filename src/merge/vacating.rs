@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::draft::Draft;
-use super::{Fate, Mode, Request};
+use super::{Mode, Request};
+use crate::history::{Fate, Gains, Vacated};
 use crate::plan::{Alias, Name, Side};
-use crate::project::{Gains, Vacated};
 use crate::sqlite::{Database, Value};
 use crate::{Result, wordpress};
 
@@ -21,7 +21,9 @@ pub fn between(parent: &Database, child: &Database, gains: &AllGains) -> Result<
         tables.retain(|(name, table)| table.shadow_of.is_none() && !is_plugins(name));
     }
     for (name, table) in tables {
-        vacated.add([parent, child], table, gains.get(name).unwrap_or(&none))?;
+        let old = parent.schema.table(name).filter(|old| old.reuses_ids());
+        let was = old.map_or(Ok(None), |old| parent.last_id(old))?;
+        vacated.add(name, was, child.last_id(table)?, gains.get(name).unwrap_or(&none));
     }
     Ok(vacated)
 }
@@ -80,9 +82,11 @@ fn of_side(
     }
     for (table, Gains { new, restored }) in &mut all {
         // Where an undo replaces a row, it is with the one that had the ID before.
-        if request.mode == Mode::Undo {
-            restored.extend(new.iter().map(|id| (*id, *id)));
-        }
+        // Undone work that comes again is new to the base, but it is what the side once had.
+        let is_back = |id: &&i64| {
+            request.mode == Mode::Undo || was_gone.contains(&Name::Id(table.clone(), **id))
+        };
+        restored.extend(new.iter().filter(is_back).map(|id| (*id, *id)));
         for id in std::mem::take(restored).into_keys() {
             let name = Name::Id(table.clone(), id);
             restored

@@ -13,7 +13,7 @@ use crate::sqlite::witness::Witness;
 use crate::tree::FileChange;
 use crate::{Code, Error, Result, durable};
 
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

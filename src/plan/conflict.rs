@@ -62,18 +62,34 @@ impl Place {
         }
     }
 
+    /// The row of a cell, or the table of a column or a definition.
+    #[must_use]
+    pub fn whole(&self) -> Self {
+        match self {
+            Self::Cell(table, key, _) => Self::Row(table.clone(), key.clone()),
+            Self::Column(table, _) | Self::Definition(table) => Self::Table(table.clone()),
+            _ => self.clone(),
+        }
+    }
+
+    /// The same place, where things have these new names.
+    #[must_use]
+    pub fn under(&self, names: &BTreeMap<Name, Name>) -> Self {
+        let mut place = self.clone();
+        match (self.thing().and_then(|thing| names.get(&thing)), &mut place) {
+            (Some(Name::Id(_, id)), Self::Row(_, key) | Self::Cell(_, key, _)) => {
+                *key = vec![Value::Integer(*id)];
+            }
+            (Some(Name::Upload(new)), Self::Path(path)) => path.clone_from(new),
+            _ => {}
+        }
+        place
+    }
+
     /// Makes `places` follow their things through `aliases`.
     pub fn follow(places: &mut [Self], aliases: &[Alias]) {
         let names = Alias::by_name(aliases);
-        for place in places {
-            match (place.thing().and_then(|thing| names.get(&thing)), place) {
-                (Some(Name::Id(_, id)), Self::Row(_, key) | Self::Cell(_, key, _)) => {
-                    *key = vec![Value::Integer(*id)];
-                }
-                (Some(Name::Upload(new)), Self::Path(path)) => path.clone_from(new),
-                _ => {}
-            }
-        }
+        places.iter_mut().for_each(|place| *place = place.under(&names));
     }
 }
 

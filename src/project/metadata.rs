@@ -8,12 +8,14 @@ use rusqlite::{Connection, OpenFlags, Params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Ancestry, Branch, Operation, Record, RollbackFailure, Run, Snapshot, Status, Vacancy};
-use crate::plan::{Alias, Decision};
+use super::{Branch, Operation, Record, RollbackFailure, Run, Snapshot, Status};
+use crate::durable::failpoint;
+use crate::plan::Decision;
 use crate::{Code, Error, ErrorKind, Result, clock};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
+/// Format 1. A new project starts with it too, so that the two cannot drift apart.
 const SCHEMA: &str = "
     CREATE TABLE branches (name TEXT PRIMARY KEY COLLATE NOCASE, body TEXT NOT NULL) STRICT;
     -- gc clears the body of a snapshot whose data it drops. Its place in the graph stays.
@@ -35,13 +37,23 @@ const SCHEMA: &str = "
     CREATE TABLE rollback_failures (body TEXT NOT NULL) STRICT;
 ";
 
-/// Made by the first write, so that older metadata needs no migration to be read. It outlasts `gc`.
-const VACANCIES: &str = "CREATE TABLE IF NOT EXISTS vacancies (
-    child INTEGER, parent INTEGER, body TEXT NOT NULL, PRIMARY KEY (child, parent)
-) STRICT";
-
-/// A merge that renamed something: its snapshot, that one's parents, and how.
-type Renaming = (i64, Vec<i64>, Vec<Alias>);
+/// From format 1 to 2. In format 1, an undo deleted its merge's edge and renamings.
+const UPGRADE: &str = "
+    CREATE TABLE IF NOT EXISTS vacancies (
+        child INTEGER, parent INTEGER, body TEXT NOT NULL, PRIMARY KEY (child, parent)
+    ) STRICT;
+    -- What is adopted was worked out for an undo of format 1, and is in no journal.
+    CREATE TABLE claims (snapshot INTEGER PRIMARY KEY, body TEXT NOT NULL, adopted INTEGER NOT NULL) STRICT;
+    CREATE TABLE undos (snapshot INTEGER PRIMARY KEY, body TEXT NOT NULL, adopted INTEGER NOT NULL) STRICT;
+    INSERT OR IGNORE INTO edges SELECT body ->> 'after', body ->> 'merged' FROM runs
+        WHERE body ->> 'operation' = 'merge' AND body ->> 'status' = 'completed';
+    ALTER TABLE edges ADD COLUMN position INTEGER NOT NULL DEFAULT 0;
+    UPDATE edges SET position = 1
+        WHERE parent < (SELECT max(parent) FROM edges AS other WHERE other.child = edges.child);
+    UPDATE snapshots SET aliases = json_array(
+        id, json_array(body ->> iif(body ->> 'yielder' = 'target', '$.parents[0]', '$.parents[#-1]')), body -> 'aliases'
+    ) WHERE aliases IS NULL AND json_array_length(body, '$.aliases') > 0;
+";
 
 pub struct Metadata {
     pub(super) connection: Connection,
@@ -51,7 +63,7 @@ pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(Error::internal)
 }
 
-fn damaged(detail: impl std::fmt::Display) -> Error {
+pub(super) fn damaged(detail: impl std::fmt::Display) -> Error {
     Error::new(
         ErrorKind::Damaged,
         Code::CorruptStore,
@@ -74,7 +86,7 @@ fn own(error: impl Into<Error>) -> Error {
 
 impl Metadata {
     pub fn create(path: &Path) -> Result<()> {
-        let script = format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;");
+        let script = format!("BEGIN; {SCHEMA} {UPGRADE} PRAGMA user_version = {FORMAT}; COMMIT;");
         let connection = Connection::open(path).map_err(own)?;
         crate::sqlite::use_wal(&connection)
             .and_then(|()| connection.execute_batch(&script))
@@ -83,7 +95,7 @@ impl Metadata {
 
     pub(super) fn in_memory() -> Result<Self> {
         let connection = Connection::open_in_memory()?;
-        connection.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {FORMAT};"))?;
+        connection.execute_batch(&format!("{SCHEMA} {UPGRADE} PRAGMA user_version = {FORMAT};"))?;
         Ok(Self { connection })
     }
 
@@ -104,9 +116,23 @@ impl Metadata {
         };
         match connect().map_err(own)? {
             (connection, FORMAT) => Ok(Self { connection }),
+            (connection, 1) => Self { connection }.upgraded(),
             (_, 0) => Err(damaged("it is empty")),
             (_, format) => Err(Error::newer_format(path.display(), format.into(), FORMAT.into())),
         }
+    }
+
+    fn upgraded(self) -> Result<Self> {
+        self.transaction(|| {
+            // Another process may have been first.
+            if self.select::<u32>("SELECT user_version || '' FROM pragma_user_version", [])? == [1]
+            {
+                let script = format!("{UPGRADE} PRAGMA user_version = {FORMAT}");
+                self.connection.execute_batch(&script).map_err(own)?;
+            }
+            failpoint::before("metadata-commit")
+        })?;
+        Ok(self)
     }
 
     /// The JSON in the first column of each row.
@@ -161,24 +187,6 @@ impl Metadata {
     /// Those whose data is kept.
     pub fn snapshots(&self) -> Result<Vec<Snapshot>> {
         self.select("SELECT body FROM snapshots WHERE body IS NOT NULL ORDER BY id", [])
-    }
-
-    pub fn ancestry(&self) -> Result<Ancestry> {
-        let edges: Vec<Vec<(i64, i64)>> =
-            self.select("SELECT json_group_array(json_array(child, parent)) FROM edges", [])?;
-        Ok(Ancestry::new(edges.concat()))
-    }
-
-    /// Oldest first.
-    pub fn aliases(&self) -> Result<Vec<Renaming>> {
-        self.select("SELECT aliases FROM snapshots WHERE aliases IS NOT NULL ORDER BY id", [])
-    }
-
-    pub fn vacancies(&self) -> Result<Vec<Vacancy>> {
-        if !self.connection.table_exists(None, "vacancies").map_err(own)? {
-            return Ok(Vec::new());
-        }
-        self.select("SELECT json_array(child, parent, json(body)) FROM vacancies", [])
     }
 
     pub fn band_tops(&self) -> Result<BTreeMap<String, i64>> {
@@ -238,15 +246,6 @@ impl Metadata {
         self.select("SELECT body FROM runs WHERE id > ? ORDER BY id", [id])
     }
 
-    /// Each completed undo, with the merge that it took back.
-    pub fn undone(&self) -> Result<Vec<(Run, Run)>> {
-        self.select(
-            "SELECT json_array(json(undo.body), json(merge.body)) FROM runs AS undo JOIN runs AS merge ON merge.id = undo.undoes \
-             WHERE undo.undoes IS NOT NULL AND undo.body ->> 'status' = 'completed' ORDER BY undo.id",
-            [],
-        )
-    }
-
     pub fn decisions(&self, run: i64) -> Result<Vec<Decision>> {
         Ok(self
             .select("SELECT body FROM decisions WHERE run = ?", [run])?
@@ -273,21 +272,14 @@ impl Metadata {
     }
 
     pub fn settle_all(&self, records: &[Record]) -> Result<()> {
-        self.transaction(|| {
-            self.execute(VACANCIES, [])?;
-            records.iter().try_for_each(|record| self.put_record(record))
-        })
+        self.transaction(|| records.iter().try_for_each(|record| self.put_record(record)))
     }
 
     fn put_record(&self, record: &Record) -> Result<()> {
         let (run, completed) = (&record.run, record.run.status == Status::Completed);
         // A new branch is recorded before it is shown, and showing it can fail.
         if !completed && self.run(run.id)?.is_some_and(|old| old.status == Status::Completed) {
-            for snapshot in &record.snapshots {
-                self.execute("DELETE FROM edges WHERE child = ?", [snapshot.id])?;
-                self.execute("DELETE FROM vacancies WHERE child = ?", [snapshot.id])?;
-                self.execute("DELETE FROM snapshots WHERE id = ?", [snapshot.id])?;
-            }
+            record.snapshots.iter().try_for_each(|snapshot| self.remove_snapshot(snapshot.id))?;
         }
         self.put_run(run)?;
         for (table, top) in &record.band_tops {
@@ -309,36 +301,9 @@ impl Metadata {
     }
 
     fn complete(&self, Record { run, snapshots, decisions, .. }: &Record) -> Result<()> {
-        for snapshot in snapshots {
-            let aliases = (!snapshot.aliases.is_empty()).then_some((
-                snapshot.id,
-                snapshot.keeper_first(),
-                &snapshot.aliases,
-            ));
-            let aliases = aliases.as_ref().map(to_json).transpose()?;
-            self.execute(
-                "REPLACE INTO snapshots VALUES (?, ?, ?)",
-                (snapshot.id, to_json(snapshot)?, aliases),
-            )?;
-            for parent in &snapshot.parents {
-                self.execute("REPLACE INTO edges VALUES (?, ?)", [snapshot.id, *parent])?;
-            }
-            for (child, parent, ids) in snapshot.vacancies() {
-                self.execute(
-                    "REPLACE INTO vacancies VALUES (?, ?, ?)",
-                    (child, parent, to_json(&ids)?),
-                )?;
-            }
-        }
+        snapshots.iter().try_for_each(|snapshot| self.put_snapshot(snapshot))?;
         if !decisions.is_empty() {
             self.execute("REPLACE INTO decisions VALUES (?, ?)", (run.id, to_json(decisions)?))?;
-        }
-        if let Some(undone) = run.undoes.map_or(Ok(None), |id| self.run(id))? {
-            self.execute(
-                "DELETE FROM edges WHERE child = ? AND parent = ?",
-                (undone.after, undone.merged),
-            )?;
-            self.execute("UPDATE snapshots SET aliases = NULL WHERE id = ?", [undone.after])?;
         }
         match run.operation {
             Operation::Merge | Operation::Undo => self.close_conflicts(run),
@@ -359,6 +324,7 @@ impl Metadata {
                 &format!("UPDATE snapshots SET body = NULL WHERE id {listed}"),
                 [&snapshots],
             )?;
+            self.forget_undos(&snapshots)?;
             self.execute(&format!("DELETE FROM decisions WHERE run {listed}"), [&runs])?;
             self.execute(
                 &format!("DELETE FROM conflicts WHERE NOT open AND last_run {listed}"),

@@ -1,12 +1,12 @@
-//! A project on disk: its layout, config, metadata, ancestry and ID bands.
+//! A project on disk: its layout, config, metadata and ID bands.
 
-mod ancestry;
 mod band;
 mod bands;
 pub mod config;
 mod database_file;
 mod dirty;
 mod growth;
+mod history;
 mod layout;
 mod metadata;
 mod records;
@@ -15,15 +15,12 @@ mod review;
 mod rules;
 mod serve;
 mod sites;
-mod undos;
-mod vacated;
 mod wreck;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use ancestry::Ancestry;
 pub use band::{Band, Span, limits as band_limits};
 pub use bands::{Bands, Claim};
 pub use config::Config;
@@ -36,8 +33,6 @@ pub use records::*;
 pub use restores::Restore;
 pub use review::{Resolution, Settled, StoredConflict};
 pub use sites::Sites;
-pub use undos::{Undos, Withdrawal};
-pub use vacated::{Gains, Vacancy, Vacated};
 pub use wreck::beside;
 
 use crate::durable::{self, Lock};

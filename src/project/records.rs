@@ -6,7 +6,8 @@ use bstr::BString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Band, DatabaseFile, Growth, Vacancy, Vacated};
+use super::{Band, DatabaseFile, Growth};
+use crate::history::{Claims, Line, Undo, Vacated};
 use crate::plan::{Alias, Decision, Place, Side, Totals};
 use crate::sqlite::pages::ImageId;
 use crate::tree::{ObjectId, TreeId};
@@ -16,7 +17,7 @@ use crate::tree::{ObjectId, TreeId};
 pub struct Snapshot {
     /// Higher than the ids of all its ancestors.
     pub id: i64,
-    /// For a merge, the target's snapshot and then the source's.
+    /// First the one on its own line, which for a merge is the target's.
     pub parents: Vec<i64>,
     pub image: ImageId,
     pub tree: TreeId,
@@ -32,6 +33,14 @@ pub struct Snapshot {
     /// What it has let go of since each of its parents, in their order.
     #[serde(default, skip_serializing_if = "is_nothing")]
     pub vacated: Vec<Vacated>,
+    /// Where the merge that made it settled conflicts by taking a side or a value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settled: Vec<Place>,
+    /// `None` if they are those of its first parent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claims: Option<Claims>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<Undo>,
 }
 
 fn is_nothing(vacated: &[Vacated]) -> bool {
@@ -39,11 +48,6 @@ fn is_nothing(vacated: &[Vacated]) -> bool {
 }
 
 impl Snapshot {
-    pub fn vacancies(&self) -> impl Iterator<Item = Vacancy> {
-        let edges = self.parents.iter().zip(&self.vacated).filter(|(_, ids)| !ids.is_empty());
-        edges.map(|(parent, ids)| (self.id, *parent, ids.clone()))
-    }
-
     /// Its parents: the one whose IDs and names stayed, then the one that yielded.
     pub fn keeper_first(&self) -> Vec<i64> {
         let mut parents = self.parents.clone();
@@ -74,6 +78,12 @@ pub struct Branch {
     /// Only for main.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub growth: Option<Growth>,
+}
+
+impl Branch {
+    pub fn line(&self) -> Line {
+        Line { name: self.name.clone(), born: self.created_at.as_microsecond() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,7 +140,7 @@ pub struct Run {
     pub before: Option<i64>,
     pub after: Option<i64>,
     pub merged: Option<i64>,
-    /// The merge that an undo takes back.
+    /// The merge or the undo that an undo takes back.
     pub undoes: Option<i64>,
     /// The run whose state a create brings back.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -253,7 +253,12 @@ impl Metadata {
         let preview = |conflict: &Conflict| {
             let known = self.conflict_id(run, conflict)?;
             last += i64::from(known.is_none());
-            Ok(StoredConflict { id: known.or(Some(last)), ..StoredConflict::new(conflict, run) })
+            let choice = known.map_or(Ok(None), |id| self.conflict(id))?.and_then(|it| it.choice);
+            Ok(StoredConflict {
+                id: known.or(Some(last)),
+                choice,
+                ..StoredConflict::new(conflict, run)
+            })
         };
         conflicts.iter().map(preview).collect()
     }
@@ -281,14 +286,24 @@ impl Metadata {
         self.select("SELECT body FROM resolutions ORDER BY id", [])
     }
 
-    /// The latest choice for each conflict between a run's branches.
+    /// The latest choice for each conflict between a run's branches. If a
+    /// merge that used it has been undone, it counts only once the conflict has been shown again.
     pub fn choices(&self, run: &Run) -> Result<Choices> {
-        let rows: Vec<(String, String, Resolution)> = self.select(
-            "SELECT json_array(key, fingerprint, json(resolutions.body)) FROM conflicts JOIN resolutions ON conflict = conflicts.id
+        let mut rows: Vec<(String, String, i64, Resolution)> = self.select(
+            "SELECT json_array(key, fingerprint, last_run, json(resolutions.body)) FROM conflicts JOIN resolutions ON conflict = conflicts.id
              WHERE origin = ? AND target = ? ORDER BY resolutions.id",
             (run.origin(), &run.target),
         )?;
-        let entry = |(key, fingerprint, resolution): (String, String, Resolution)| {
+        let undone =
+            if rows.is_empty() || run.undoes.is_some() { BTreeMap::new() } else { self.undone()? };
+        rows.retain(|(.., shown, resolution)| {
+            !undone.range(shown..).any(|(_, undo)| {
+                (&undo.source, &undo.target) == (&run.source, &run.target)
+                    && undo.id > *shown
+                    && undo.started_at > resolution.at
+            })
+        });
+        let entry = |(key, fingerprint, _, resolution): (String, String, i64, Resolution)| {
             let (values, losses) = Choices::split(&fingerprint);
             ((key, values), (losses, resolution.choice))
         };

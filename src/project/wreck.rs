@@ -101,14 +101,20 @@ impl Metadata {
             UNION ALL SELECT json_quote(format('bands of %s up to %d', name, top)) FROM band_tops
             UNION ALL SELECT json_quote(format('snapshot %d', id)) FROM snapshots
             UNION ALL SELECT json_quote(format('the renamings of snapshot %d', id)) FROM snapshots
-                WHERE aliases IS NOT NULL
+                WHERE aliases IS NOT NULL AND id NOT IN (
+                    -- Format 1 forgot these.
+                    SELECT merge.body ->> 'after' FROM runs AS undo JOIN runs AS merge ON merge.id = undo.undoes
+                    WHERE undo.body ->> 'after' NOT IN (SELECT snapshot FROM undos WHERE NOT adopted))
+            UNION ALL SELECT json_quote(format('the IDs that snapshot %d vacated since %d', child, parent))
+                FROM vacancies
+            UNION ALL SELECT json_quote(format('the claims of snapshot %d', snapshot)) FROM claims
+                WHERE NOT adopted
+            UNION ALL SELECT json_quote(format('the undo that made snapshot %d', snapshot)) FROM undos
+                WHERE NOT adopted
             UNION ALL SELECT json_quote(format('snapshot %d as a parent of %d', parent, child)) FROM edges
             UNION ALL SELECT json_quote(format('run %d as completed', id)) FROM runs
                 WHERE body ->> 'status' = 'completed'";
-        let vacancies = (self.vacancies()?.into_iter()).map(|(child, parent, _)| {
-            format!("the IDs that snapshot {child} vacated since {parent}")
-        });
-        Ok(self.select(facts, [])?.into_iter().chain(vacancies).collect())
+        Ok(self.select(facts, [])?.into_iter().collect())
     }
 
     /// Copies from `old`, as far as it can be read, what no journal has: conflicts, the choices made

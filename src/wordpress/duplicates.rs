@@ -96,13 +96,14 @@ impl TableRules<'_> {
     /// Gives a row the name that an alias has for it.
     pub fn rename(&self, row: &mut Row, alias: &Alias) {
         match alias {
-            Alias::Slug { table, id, to, .. }
+            Alias::Slug { table, id, from, to }
                 if *table == self.name
                     && self.layout.key_of(&row.cells) == Some(vec![Value::Integer(*id)]) =>
             {
                 if let Some(position) = ["post_name", "slug", "user_nicename"]
                     .iter()
                     .find_map(|it| self.layout.position(it))
+                    && row.cells[position].folded() == Value::text(from).folded()
                 {
                     row.cells[position] = Value::text(to);
                 }
@@ -155,15 +156,27 @@ fn report(
     let rules = &merge.rules;
     let Sides { source: theirs, target: ours } = holders.map(|(_, versions)| &versions.result[0]);
     let value = BString::from(rules.layout.text(theirs, column));
-    let mut both = Vec::new();
-    if let (ConflictKind::DuplicateSlug, Mode::Merge, Some(id)) =
+    // A base is never shown, and may well hold two slugs that its descendants have told apart.
+    if (*kind, attempt.mode) == (ConflictKind::DuplicateSlug, Mode::Ancestors) {
+        return Ok(());
+    }
+    let (mut both, mut is_aftermath) = (Vec::new(), false);
+    if let (ConflictKind::DuplicateSlug, Mode::Merge | Mode::Undo, Some(id)) =
         (kind, attempt.mode, holders[attempt.yielder].0[0].as_integer())
     {
-        let to = free_slug(attempt, &rules.name, column, &value)?;
+        // The slug that someone had chosen, if an earlier renaming is what led to this.
+        let chosen = attempt.slugs.iter().copied().flatten().find_map(|alias| {
+            let Alias::Slug { table, id: row, from, to } = alias else { return None };
+            let is_holder = holders.iter().any(|(key, _)| key[0].as_integer() == Some(*row));
+            (*table == rules.name && (is_holder && *from == value || *row == id && *to == value))
+                .then_some(from)
+        });
+        is_aftermath = chosen.is_some();
+        let to = free_slug(attempt, &rules.name, column, chosen.unwrap_or(&value))?;
         both.push(Alias::Slug { table: rules.name.clone(), id, from: value.clone(), to });
     }
     // Nobody chooses an attachment's slug, or links to it.
-    if rules.layout.text(theirs, "post_type") == b"attachment" {
+    if is_aftermath || rules.layout.text(theirs, "post_type") == b"attachment" {
         findings.aliases.extend(both);
         return Ok(());
     }

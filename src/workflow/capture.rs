@@ -262,6 +262,9 @@ impl<'a> Recorder<'a> {
             yielder: Side::Source,
             skipped: Vec::new(),
             vacated: Vec::new(),
+            settled: Vec::new(),
+            claims: None,
+            undo: None,
         };
         Ok(self.record.snapshots.push_mut(snapshot))
     }

@@ -7,9 +7,9 @@ use super::planning::Planning;
 use super::safeguards::Safeguards;
 use crate::merge::{Outcome, State};
 use crate::operation::{self, Preparation};
-use crate::plan::{Choice, Conflict, Decision, Side, Totals};
+use crate::plan::{Choice, Conflict, Decision, Place, Side, Totals};
 use crate::project::{
-    Branch, BranchChange, Operation, Project, Record, Run, Settled, StoredConflict,
+    Branch, BranchChange, Operation, Project, Record, Run, Settled, Snapshot, StoredConflict,
 };
 use crate::tree::{Entry, FileChange, path};
 use crate::{Code, Error, ErrorKind, Result};
@@ -89,7 +89,12 @@ pub struct Change<'a> {
     pub options: MergeOptions,
     /// The branch that the changes come from, which becomes an ancestor of the result.
     pub source: Option<&'a Capture>,
+    /// Adds to the result's snapshot what later merges must know about undos.
+    pub annotate: &'a Annotator<'a>,
 }
+
+/// It is given the target as it was.
+type Annotator<'a> = dyn Fn(&mut Snapshot, &Capture, &Outcome) -> Result<()> + 'a;
 
 /// A blanket choice is about disagreements. It never gives up one of two unrelated things, nor
 /// removes a thing that only the target made, nor overrules a validator.
@@ -284,7 +289,11 @@ impl Change<'_> {
             (result.aliases, result.yielder) = (outcome.aliases.clone(), outcome.yielder);
             let [source, target] = outcome.vacated.clone();
             result.vacated = vec![target, source];
+            let decided = outcome.settled.iter().filter(|(_, choice)| *choice != Choice::Both);
+            result.settled =
+                decided.flat_map(|(conflict, _)| &conflict.places).map(Place::whole).collect();
         }
+        (self.annotate)(result, target, outcome)?;
         let head = result.id;
 
         let record = &mut recorder.record;

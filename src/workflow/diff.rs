@@ -108,8 +108,10 @@ impl Comparison {
                 let parent =
                     new.branch.parent.as_ref().map_or(Ok(None), |name| metadata.branch(name))?;
                 let parent = parent.map_or_else(|| project.branch(MAIN), Ok)?;
-                let base =
-                    History::load(project, setting)?.base(&[new.branch.head], &[parent.head])?;
+                let theirs = (&parent, &stored_state(project, parent.head)?);
+                let base = History::load(project, setting)?
+                    .between((&new.branch, &new.state), theirs)?
+                    .base;
                 (base.state, format!("what it has in common with {}", parent.name))
             }
         };

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::base::History;
+use super::capture::setting;
 use crate::durable::{self, Lock, failpoint};
 use crate::error::IoContext;
-use crate::project::{Project, Run, Status, Undos};
+use crate::project::{Project, Run, Status};
 use crate::sqlite::pages::Garbage;
 use crate::tree::StatCache;
 use crate::{Result, clock, mirror, operation};
@@ -82,13 +84,10 @@ pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
 }
 
 fn needed_snapshots(project: &Project, recent: &[Run]) -> Result<BTreeSet<i64>> {
-    let (metadata, mut needed) = (project.metadata()?, BTreeSet::new());
-    let heads: Vec<_> = metadata.branches()?.iter().map(|branch| branch.head).collect();
-    needed.extend(&heads);
-    for run in recent.iter().filter(|run| run.status == Status::Completed) {
-        needed.extend([run.before, run.after, run.merged].into_iter().flatten());
-    }
-    Ok(Undos::load(metadata)?.with_bases(&metadata.ancestry()?, needed))
+    let heads = Vec::from_iter(project.metadata()?.branches()?.iter().map(|branch| branch.head));
+    let runs = recent.iter().filter(|run| run.status == Status::Completed);
+    let recent = Vec::from_iter(runs.flat_map(|run| [run.before, run.after, run.merged]).flatten());
+    History::load(project, setting(project, &Default::default()))?.needed(&heads, &recent)
 }
 
 fn size(path: &Path) -> Result<u64> {

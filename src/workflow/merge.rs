@@ -6,9 +6,9 @@ use super::capture::{Capture, destination, setting};
 use super::change::{Change, MergeOptions, MergeReport};
 use super::changeset;
 use super::hooks::Validation;
-use crate::merge::{Mode, Request, State};
+use crate::merge::{Mode, Outcome, Request, State};
 use crate::plan::{Action, Plan, Side, Sides};
-use crate::project::{MAIN, Operation, Project};
+use crate::project::{MAIN, Operation, Project, Snapshot};
 use crate::{Code, Error, ErrorKind, Result, operation};
 
 /// A source that lost more than this many files or rows, and over half, is probably broken.
@@ -30,7 +30,9 @@ pub fn merge(
     let home = destination(project, &target.branch.name, &[&source, &target])?;
     let setting = setting(project, &home);
     let history = History::load(project, setting)?;
-    let base = history.base(&[source.branch.head], &[target.branch.head])?;
+    let meeting =
+        history.between((&source.branch, &source.state), (&target.branch, &target.state))?;
+    let base = &meeting.base;
     let mut run = project.metadata()?.new_run(
         Operation::Merge,
         Some(&source.branch.name),
@@ -55,22 +57,26 @@ pub fn merge(
     let yielder = if is_upstream && target_name != MAIN { Side::Target } else { Side::Source };
     let target_branch = target.branch.clone();
     let validation = RefCell::new(Validation::new(project, setting, &run));
-    let mut report = Change { project, run, options, source: Some(&source) }.carry_out(
+    let new_claims = |outcome: &Outcome| history.new_claims(&meeting, outcome, target_branch.head);
+    let annotate = &|result: &mut Snapshot, _: &Capture, outcome: &Outcome| {
+        new_claims(outcome).map(|claims| result.claims = claims)
+    };
+    let mut report = Change { project, run, options, source: Some(&source), annotate }.carry_out(
         target,
         &|target, planning| {
             let request = |has_work| Request {
                 names: Sides { source: &source.branch.name, target: &target_name },
                 yielder,
-                disputed: &base.disputed,
-                skipped: &base.skipped,
-                earlier: &base.earlier,
                 has_work,
                 bands: planning.bands.clone(),
                 choose: planning.choose,
-                ..Request::new(setting, Mode::Merge, [&base.state, &source.state, target])
+                ..Request::on(setting, Mode::Merge, base, Sides { source: &source.state, target })
             };
             let mut outcome = request(false).run()?;
-            if !outcome.has_work && history.must_record(&base, &source.branch, &target_branch)? {
+            if !outcome.has_work
+                && (new_claims(&outcome)?.is_some()
+                    || history.must_record(base, &source.branch, &target_branch)?)
+            {
                 outcome = request(true).run()?;
             }
             if !options.force {

@@ -1,5 +1,6 @@
 //! What a user asks for, whole.
 
+mod adopt;
 mod base;
 mod capture;
 mod change;

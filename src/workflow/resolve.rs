@@ -54,7 +54,7 @@ pub fn resolve(
 pub fn retry(project: &Project, conflict: &StoredConflict) -> Result<MergeReport> {
     let stopped = conflict.run.map_or(Ok(None), |run| project.metadata()?.run(run))?;
     match stopped.and_then(|run| run.undoes) {
-        Some(merge) => undo(project, Some(merge), MergeOptions::default()),
+        Some(merge) => undo(project, None, Some(merge), MergeOptions::default()),
         None => merge(project, &conflict.source, &conflict.target, MergeOptions::default()),
     }
 }

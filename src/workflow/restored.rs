@@ -17,7 +17,13 @@ pub(super) fn accept(project: &Project, branches: &[&str]) -> Result<()> {
         }
         let home = destination(project, crate::project::MAIN, &[&capture])?;
         let run = project.metadata()?.new_run(Operation::Repair, None, &capture.branch.name)?;
-        let change = Change { project, run, options: MergeOptions::default(), source: None };
+        let change = Change {
+            project,
+            run,
+            options: MergeOptions::default(),
+            source: None,
+            annotate: &|_, _, _| Ok(()),
+        };
         change.carry_out(capture, &|now, planning| {
             let request = Request::new(setting(project, &home), Mode::Reset, [now, now, now]);
             Request { bands: planning.bands, ..request }.run()

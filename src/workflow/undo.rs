@@ -1,142 +1,162 @@
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+//! Takes a merge, or an undo, back out of its target.
 
-use super::base::History;
+use std::collections::BTreeSet;
+
+use super::base::{Base, History};
 use super::capture::{Capture, destination, setting, stored_state};
 use super::change::{Change, MergeOptions, MergeReport};
-use crate::merge::{self, Fate, Mode, Outcome, Renamed, Request, State};
-use crate::plan::{Alias, Name, Side, Sides};
-use crate::project::{Operation, Project, Run, Status};
+use crate::history::{Fate, Renamed, Reversal, Sites};
+use crate::merge::{self, Mode, Outcome, Request};
+use crate::plan::{Alias, Side, Sides};
+use crate::project::{MAIN, Operation, Project, Run, Snapshot, Status};
 use crate::tree::Entry;
 use crate::{Code, Error, Result, operation};
 
-/// Takes a completed merge, by default the latest, back out of its target. What was written since
-/// stays: this is a merge from the state after it to the state before it.
-pub fn undo(project: &Project, run: Option<i64>, options: MergeOptions) -> Result<MergeReport> {
+const SEE_HISTORY: &str = "see `forkpress branch history`";
+
+/// Without `run`, it is the latest merge into `branch`, or else into `main`. What was written since
+/// stays: this is a merge from the state after the run to the state before it.
+pub fn undo(
+    project: &Project,
+    branch: Option<&str>,
+    run: Option<i64>,
+    options: MergeOptions,
+) -> Result<MergeReport> {
     operation::make_way_for_merge(project, options.dry_run)?;
     let metadata = project.metadata()?;
-    let (merge, [before, after]) = find_merge(project, run)?;
-    project.refuse_dirty(&merge.target)?;
+    let (undone, (before, after)) = find(project, branch, run)?;
+    project.refuse_dirty(&undone.target)?;
     if options.force && !options.dry_run {
-        super::restored::accept(project, &[&merge.target])?;
+        super::restored::accept(project, &[&undone.target])?;
     }
-    let target = Capture::of(project, &merge.target)?;
+    let target = Capture::of(project, &undone.target)?;
     target.refuse_restored(project, options.force)?;
-    if !metadata.ancestry()?.ancestors(&[target.branch.head]).contains(&after) {
-        return Err(cannot_undo(
-            &merge,
-            &format!("{} has been reset or made anew since", merge.target),
-        ));
-    }
-    let home = destination(project, &target.branch.name, &[&target])?;
+    let home = destination(project, &undone.target, &[&target])?;
     let setting = setting(project, &home);
     let history = History::load(project, setting)?;
-    let mut earlier = history.renamed_since(after, target.branch.head)?;
-    let merged = metadata.snapshot(after)?;
-    let renamed = if merged.yielder == Side::Target { &merged.aliases[..] } else { &[] };
-    let (before, after) = (stored_state(project, before)?, stored_state(project, after)?);
-    if let Some(vacated) = merged.vacated.first() {
-        add_newcomers(&mut earlier, vacated.rows_in(&after.database)?);
+    if !history.ancestry.own_line(target.branch.head).any(|id| id == after.id) {
+        let why = format!("{} has been reset or made anew since", undone.target);
+        return Err(cannot_undo(&undone, &why));
     }
-    let earlier = &earlier;
-    for change in project.trees.diff(Some(after.tree), Some(before.tree))? {
+    let (mut base, _) =
+        history.common(Sides { source: &[after.id], target: &[target.branch.head] })?;
+    note_newcomers(&history, &mut base, &after)?;
+    // A renaming is made once, so what made room for the run's things stays where it is.
+    let old = stored_state(project, before)?;
+    let (old, _) = merge::rename(setting, &old, &[&base.state], &own_aliases(&after))?;
+    for change in project.trees.diff(Some(base.state.tree), Some(old.tree))? {
         if let Some(content) = change.after.as_ref().and_then(Entry::content) {
-            project.trees.note_location(
-                content,
-                project.layout.displaced().join(merge.id.to_string()).join(content.hex()),
-            );
+            let folder = project.layout.displaced().join(undone.id.to_string());
+            project.trees.note_location(content, folder.join(content.hex()));
         }
     }
-    let run = Run {
-        undoes: Some(merge.id),
-        ..metadata.new_run(Operation::Undo, merge.source.as_deref(), &merge.target)?
+
+    let (mains, branches) = (metadata.snapshots_of(MAIN)?, metadata.branches()?);
+    let others = branches.iter().filter(|other| other.name != undone.target);
+    let source = undone.merged.map(|id| metadata.source_of(&undone).map(|keeper| (keeper, id)));
+    let reversal = Reversal {
+        before,
+        after: after.id,
+        source: source.transpose()?,
+        settled: &after.settled,
+        others: &Vec::from_iter(others.map(|other| (other.line(), other.head))),
+        is_mains: &|id| mains.contains(&id),
+        main: &project.branch(MAIN)?.line(),
     };
-    Change { project, run, options, source: None }.carry_out(target, &|target, planning| {
-        let (deleted, back) = sort_renamed(project, renamed, earlier, [&after, target])?;
-        // What has been deleted since must not come back under the name that it had before.
-        let (before, _) = merge::rename(setting, &before, &[&after], &deleted)?;
-        let request = Request::new(setting, Mode::Undo, [&after, &before, target]);
-        let outcome = Request {
-            names: Sides { source: "the undo", target: &merge.target },
-            earlier,
-            bands: planning.bands,
-            choose: planning.choose,
-            ..request
-        }
-        .run()?;
-        // To later merges, a thing that has its old name again must be the same thing.
-        let (old_names, mut aliases) = (HashSet::<&Name>::from_iter(back.values()), Vec::new());
-        for (now, old) in &back {
-            if old_names.contains(now) || !merge::has_thing(&project.trees, &outcome.result, now)? {
-                aliases.push((now.clone(), old.clone()));
+    let annotate = &|result: &mut Snapshot, target: &Capture, outcome: &Outcome| {
+        let (now, ids) =
+            (history.tip_of(&target.branch, &target.state)?, [result.parents[0], result.id]);
+        let (undo, claims) = history.record_undo(&reversal, &now, &outcome.result, ids)?;
+        (result.undo, result.claims) = (Some(undo), Some(claims));
+        Ok(())
+    };
+    let run = Run {
+        undoes: Some(undone.id),
+        ..metadata.new_run(Operation::Undo, undone.source.as_deref(), &undone.target)?
+    };
+    Change { project, run, options, source: None, annotate }.carry_out(
+        target,
+        &|target, planning| {
+            let mut outcome = Request {
+                names: Sides { source: "the undo", target: &undone.target },
+                bands: planning.bands,
+                choose: planning.choose,
+                ..Request::on(setting, Mode::Undo, &base, Sides { source: &old, target })
             }
-        }
-        Ok(Outcome { aliases: Alias::all(aliases), yielder: Side::Target, ..outcome })
-    })
+            .run()?;
+            // The state before the run, whose things yielded, is no parent of the result.
+            outcome.aliases.retain(|alias| alias.names().is_none());
+            Ok(outcome)
+        },
+    )
 }
 
-/// Notes that the state before a merge lacks `rows`, whatever it has under their IDs.
-fn add_newcomers(earlier: &mut Vec<Renamed>, rows: Vec<Name>) {
-    let mut rows = BTreeSet::from_iter(rows);
-    for thing in earlier.iter_mut().filter(|thing| rows.remove(&thing.base)) {
+/// How the run that made a snapshot renamed the things of its target.
+fn own_aliases(snapshot: &Snapshot) -> Vec<Alias> {
+    let is_own = |alias: &&Alias| snapshot.yielder == Side::Target || alias.names().is_none();
+    snapshot.aliases.iter().filter(is_own).cloned().collect()
+}
+
+/// Notes which rows of `after` the state before it lacks, whatever that has under their IDs.
+fn note_newcomers(history: &History<'_>, base: &mut Base, after: &Snapshot) -> Result<()> {
+    let Some(vacated) = after.vacated.first() else { return Ok(()) };
+    let mut rows = BTreeSet::from_iter(history.sites.holders(&base.state, vacated)?);
+    Alias::by_name(&own_aliases(after)).values().for_each(|moved| _ = rows.remove(moved));
+    for thing in base.earlier.iter_mut().filter(|thing| rows.remove(&thing.base)) {
         thing.sides[0] = Fate::Gone(thing.base.clone());
     }
-    earlier.extend(rows.into_iter().map(|base| Renamed {
+    base.earlier.extend(rows.into_iter().map(|base| Renamed {
         sides: [Fate::Gone(base.clone()), Fate::Called(base.clone())],
         base,
     }));
-}
-
-/// Of a merge's `aliases`: those whose thing has been deleted since, and for each other thing,
-/// what the target calls it and what it was called before the merge.
-fn sort_renamed(
-    project: &Project,
-    aliases: &[Alias],
-    earlier: &[Renamed],
-    [after, target]: [&State; 2],
-) -> Result<(Vec<Alias>, BTreeMap<Name, Name>)> {
-    let later: HashMap<_, _> = earlier.iter().map(|it| (&it.base, it.on(Side::Target))).collect();
-    let has = |state, name: &Name| merge::has_thing(&project.trees, state, name);
-    let (mut deleted, mut back) = (Vec::new(), BTreeMap::new());
-    for (old, new) in Alias::by_name(aliases) {
-        match later.get(&new).copied().unwrap_or(Some(&new)) {
-            _ if !has(after, &new)? => {}
-            Some(now) if has(target, now)? => drop(back.insert(now.clone(), old)),
-            _ => deleted.push((old, new)),
-        }
-    }
-    Ok((Alias::all(deleted), back))
+    Ok(())
 }
 
 fn cannot_undo(run: &Run, why: &str) -> Error {
     Error::failed(Code::CannotUndo, format!("run {} cannot be undone: {why}", run.id))
-        .hint("see `forkpress branch history`")
+        .hint(SEE_HISTORY)
 }
 
-/// The merge, and its target's snapshots before and after it.
-fn find_merge(project: &Project, id: Option<i64>) -> Result<(Run, [i64; 2])> {
-    let metadata = project.metadata()?;
-    let undone: Vec<_> = metadata.undone()?.iter().map(|(_, merge)| merge.id).collect();
-    let is_merge = |run: &Run| run.operation == Operation::Merge && run.status == Status::Completed;
+/// The run, and its target's snapshots before and after it.
+fn find(
+    project: &Project,
+    branch: Option<&str>,
+    id: Option<i64>,
+) -> Result<(Run, (i64, Snapshot))> {
+    let (metadata, target) = (project.metadata()?, project.branch(branch.unwrap_or(MAIN))?.name);
+    let undone = metadata.undone()?;
+    let is_done =
+        |run: &Run, operation| run.operation == operation && run.status == Status::Completed;
+    let stands = |run: &Run| is_done(run, Operation::Merge) && !undone.contains_key(&run.id);
     let run = match id {
         Some(id) => metadata.run(id)?,
-        None => metadata.runs()?.into_iter().find(|run| is_merge(run) && !undone.contains(&run.id)),
+        None => metadata.runs()?.into_iter().find(|run| run.target == target && stands(run)),
     };
-    let missing =
-        id.map_or("there is no merge to undo".into(), |id| format!("there is no run {id}"));
-    let run = run.ok_or_else(|| {
-        Error::failed(Code::NotFound, missing).hint("see `forkpress branch history`")
-    })?;
-    let Some((before, after)) = run.before.zip(run.after).filter(|_| is_merge(&run)) else {
-        return Err(cannot_undo(&run, "it is not a completed merge"));
+    let missing = id.map_or(format!("there is no merge into {target} to undo"), |id| {
+        format!("there is no run {id}")
+    });
+    let run = run.ok_or_else(|| Error::failed(Code::NotFound, missing).hint(SEE_HISTORY))?;
+    let can_be = is_done(&run, Operation::Merge) || is_done(&run, Operation::Undo);
+    let Some((before, after)) = run.before.zip(run.after).filter(|_| can_be) else {
+        return Err(cannot_undo(&run, "it is not a completed merge or undo"));
     };
-    if undone.contains(&run.id) {
-        return Err(cannot_undo(&run, "it has been undone already"));
+    if branch.is_some() && run.target != target {
+        return Err(cannot_undo(&run, &format!("it changed {}, not {target}", run.target)));
     }
-    if metadata.find_snapshot(before)?.is_none() || metadata.find_snapshot(after)?.is_none() {
+    if let Some(undo) = undone.get(&run.id) {
+        let hint = format!("to bring it back, run `forkpress branch undo --run {}`", undo.id);
+        return Err(cannot_undo(&run, "it has been undone already").hint(hint));
+    }
+    let mut is_kept = true;
+    for id in run.merged.into_iter().chain([before, after]) {
+        is_kept &= metadata.find_snapshot(id)?.is_some();
+    }
+    if !is_kept {
         return Err(cannot_undo(
             &run,
             "it is older than `retention`, and `gc` has dropped its snapshots",
         ));
     }
-    Ok((run, [before, after]))
+    let after = metadata.snapshot(after)?;
+    Ok((run, (before, after)))
 }

@@ -3,8 +3,7 @@
 //! Only a branch that has a key's latest edit edits it again. So nothing may conflict but IDs, and
 //! each merge must give the union of the two sets, whatever way the edits came.
 //!
-//! An undo that others have built on *shakes* the keys that it takes back. Their authors must keep
-//! what they wrote, and hand it on. Anyone else may end up with either side's value, or a conflict.
+//! Commands are killed and recovered, and run side by side. Late undos are in `tests/history`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,31 +32,17 @@ const CRASHES: [&str; 8] = [
 struct Edit {
     key: usize,
     deletes: bool,
-    /// `None` once that branch has been reset or deleted.
-    author: Option<String>,
 }
 
 type Edits = BTreeSet<usize>;
 type Values = BTreeMap<usize, usize>;
 
-/// A merge that can still be undone.
-struct Merge {
-    run: i64,
-    target: String,
-    /// The target around it.
-    values: [Values; 2],
-    brought: Edits,
-}
-
 struct History {
     project: Project,
     random: Rng,
     has_bands: bool,
-    undoes_late: bool,
     edits: Vec<Edit>,
     branches: BTreeMap<String, Edits>,
-    merges: Vec<Merge>,
-    shaken: BTreeSet<usize>,
     log: Vec<String>,
 }
 
@@ -79,12 +64,6 @@ impl History {
         Ok(found)
     }
 
-    /// The value of a key's latest edit, if `branch` made it.
-    fn authored(&self, branch: &str, key: usize) -> Option<Option<usize>> {
-        let (at, edit) = self.edits.iter().enumerate().rfind(|(_, edit)| edit.key == key)?;
-        (edit.author.as_deref() == Some(branch)).then_some((!edit.deletes).then_some(at))
-    }
-
     fn any_branch(&mut self, except: &[&str]) -> Option<String> {
         let names = self.branches.keys().filter(|name| !except.contains(&name.as_str()));
         self.random.choice(names.cloned().collect::<Vec<_>>())
@@ -93,7 +72,6 @@ impl History {
     fn edit(&mut self, branch: &str, may_overlap: bool) -> usize {
         let mut keys = self.values(&self.branches[branch]);
         keys.retain(|key, at| self.edits[*at + 1..].iter().all(|later| later.key != *key));
-        keys.retain(|key, _| !self.shaken.contains(key) || self.authored(branch, *key).is_some());
         let old =
             self.random.choice(keys.into_keys()).filter(|_| may_overlap && self.random.bool());
         let at = self.edits.len();
@@ -109,7 +87,7 @@ impl History {
             (.., false) => self.project.write(&path, at.to_string()),
         }
         self.log.push(format!("{branch}[{key}] = {:?}", (!deletes).then_some(at)));
-        self.edits.push(Edit { key, deletes, author: Some(branch.into()) });
+        self.edits.push(Edit { key, deletes });
         self.branches.get_mut(branch).unwrap().insert(at);
         at
     }
@@ -153,88 +131,29 @@ impl History {
         Ok((has_completed, data.and_then(|data| data["run"].as_i64())))
     }
 
-    /// The command, unless the merge has conflicts that the model allows.
-    fn merge_command(&mut self, source: &str, target: &str) -> Verdict<Option<String>> {
-        let command = format!("merge {source} --into {target}");
-        if self.has_bands && self.shaken.is_empty() {
-            return Ok(Some(command));
-        }
-        let answer = self.project.run(&format!("{command} --dry-run"));
-        ensure!(matches!(answer.code, 0 | 3), "{command}: {}", answer.stdout);
-        let conflicts = answer.data(answer.code)["conflicts"].take();
-        let is_collision = |it: &Value| !self.has_bands && it["type"] == "id-collision";
-        if conflicts.as_array().unwrap().iter().all(is_collision) {
-            return Ok(Some(format!("{command} --on-conflict target")));
-        }
-        let (theirs, ours) = (self.found(source)?, self.found(target)?);
-        let may_conflict = self.shaken.iter().any(|key| theirs.get(key) != ours.get(key));
-        ensure!(may_conflict, "{command}: {conflicts}");
-        Ok(None)
-    }
-
     fn merge(&mut self, source: &str, target: &str) -> Verdict {
-        let Some(command) = self.merge_command(source, target)? else { return Ok(()) };
-        let (own, theirs) = (self.branches[target].clone(), self.branches[source].clone());
-        let (before, offered) = (self.found(target)?, self.found(source)?);
-        let (has_completed, run) = self.change(&command, target, &own | &theirs)?;
-        let after = self.found(target)?;
-        for &key in &self.shaken {
-            let [before, offered, after] = [&before, &offered, &after].map(|it| it.get(&key));
-            let is_right = match self.authored(source, key) {
-                _ if !has_completed => after == before,
-                Some(_) => after == offered,
-                None => after == offered || after == before,
-            };
-            ensure!(is_right, "{target}[{key}] went from {before:?} to {after:?}, not {offered:?}");
+        let mut command = format!("merge {source} --into {target}");
+        if !self.has_bands {
+            let answer = self.project.run(&format!("{command} --dry-run"));
+            ensure!(matches!(answer.code, 0 | 3), "{command}: {}", answer.stdout);
+            let conflicts = answer.data(answer.code)["conflicts"].take();
+            let is_collision = |it: &Value| it["type"] == "id-collision";
+            ensure!(
+                conflicts.as_array().unwrap().iter().all(is_collision),
+                "{command}: {conflicts}"
+            );
+            command += " --on-conflict target";
         }
-        let Some(run) = run else { return Ok(()) };
-        if self.random.u8(..4) == 0
-            && self.change(&format!("branch undo --run {run}"), target, own.clone())?.0
-        {
-            return Ok(());
+        let own = self.branches[target].clone();
+        let (_, run) = self.change(&command, target, &own | &self.branches[source])?;
+        if let Some(run) = run.filter(|_| self.random.u8(..4) == 0) {
+            self.change(&format!("branch undo --run {run}"), target, own.clone())?;
+            self.check(target)?;
+            // Left undone, the work would go from other branches too, which this model cannot say.
+            self.run(&command, &Fault::None)?;
+            self.branches.insert(target.into(), &own | &self.branches[source]);
         }
-        let brought = &theirs - &own;
-        self.merges.push(Merge { run, target: target.into(), values: [before, after], brought });
         Ok(())
-    }
-
-    fn undo_late(&mut self) -> Verdict {
-        let at = self.random.usize(..self.merges.len());
-        let Merge { run, target, values: [before, after], brought } = self.merges.remove(at);
-        let keys: BTreeSet<_> = brought.iter().map(|at| self.edits[*at].key).collect();
-        let (mut expected, mut overlaps) = (self.found(&target)?, false);
-        let changed: BTreeSet<_> = before.keys().chain(after.keys()).collect();
-        for key in changed.into_iter().filter(|key| before.get(key) != after.get(key)) {
-            overlaps |= ![&before, &after].iter().any(|it| it.get(key) == expected.get(key));
-            expected.remove(key);
-            expected.extend(before.get(key).map(|value| (*key, *value)));
-        }
-        let command = format!("branch undo --run {run}");
-        self.log.push(command.clone());
-        let answer = self.project.run(&command);
-        // To give a row its old ID back is to delete the new one, which may have been edited.
-        if answer.code == 3 && (overlaps || !self.has_bands) {
-            return Ok(());
-        }
-        ensure!(answer.code == 0 && !overlaps, "overlaps: {overlaps}; {}", answer.stdout);
-        // To take back a merge is also to take back the deletion of what it brought.
-        for &at in &self.branches[&target] {
-            let edit = &mut self.edits[at];
-            if edit.deletes && keys.contains(&edit.key) && !brought.contains(&at) {
-                edit.author = None;
-            }
-        }
-        self.shaken.extend(keys);
-        let found = self.found(&target)?;
-        ensure!(found == expected, "{target} has {found:?}, and not {expected:?}");
-        Ok(())
-    }
-
-    fn forget(&mut self, branch: &str) {
-        self.merges.retain(|merge| merge.target != branch);
-        for edit in &mut self.edits {
-            edit.author.take_if(|author| author == branch);
-        }
     }
 
     fn merge_at_once(&mut self, source: &str, target: &str) -> Verdict {
@@ -262,9 +181,7 @@ impl History {
             0..7 => (0..2).for_each(|_| _ = self.edit(&target, true)),
             14 => {
                 let reset = format!("branch reset {target} --from {source} --force");
-                if self.change(&reset, &target, theirs)?.0 {
-                    self.forget(&target);
-                }
+                self.change(&reset, &target, theirs)?;
             }
             15 | 16 if self.branches.len() < 4 => {
                 let name = format!("b{}", self.log.len());
@@ -274,35 +191,27 @@ impl History {
             15 if target != "main" => {
                 self.run(&format!("branch delete {target} --force"), &Fault::None)?;
                 self.branches.remove(&target);
-                self.forget(&target);
             }
             17 => {
                 let pass = format!("after-prune@{}", self.random.u8(1..20));
                 self.run("gc", &Fault::Failpoint(pass, "kill"))?;
-                self.merges.clear();
             }
-            18.. if self.undoes_late && !self.merges.is_empty() => self.undo_late()?,
-            18 | 19 if !self.undoes_late => self.merge_at_once(&source, &target)?,
+            18 | 19 => self.merge_at_once(&source, &target)?,
             _ => self.merge(&source, &target)?,
         }
         self.branches.keys().try_for_each(|branch| self.check(branch))
     }
 
     fn check(&self, branch: &str) -> Verdict {
-        let (found, mut expected) = (self.found(branch)?, self.values(&self.branches[branch]));
-        for &key in &self.shaken {
-            expected.remove(&key);
-            let value = self.authored(branch, key).unwrap_or(found.get(&key).copied());
-            expected.extend(value.map(|value| (key, value)));
-        }
+        let (found, expected) = (self.found(branch)?, self.values(&self.branches[branch]));
         ensure!(found == expected, "{branch} has {found:?}, and not {expected:?}");
         Ok(())
     }
 }
 
-/// The seed's three lowest bits choose the journal mode, the kind of table, and late undos.
+/// The seed's two lowest bits choose the journal mode and the kind of table.
 fn play(seed: u64) -> Verdict {
-    let [is_wal, has_bands, undoes_late] = [seed & 1 == 0, seed & 2 == 0, seed & 4 != 0];
+    let [is_wal, has_bands] = [seed & 1 == 0, seed & 2 == 0];
     let site = Project::site(&format!(
         "PRAGMA journal_mode = {}; CREATE TABLE facts (id INTEGER PRIMARY KEY {}, key, value)",
         if is_wal { "wal" } else { "delete" },
@@ -316,11 +225,8 @@ fn play(seed: u64) -> Verdict {
         project,
         random: Rng::with_seed(seed),
         has_bands,
-        undoes_late,
         edits: Vec::new(),
         branches: ["main", "work", "third"].map(|name| (name.into(), Edits::new())).into(),
-        merges: Vec::new(),
-        shaken: BTreeSet::new(),
         log: Vec::new(),
     };
     (0..STEPS)

@@ -45,10 +45,10 @@ fn play(seed: u64, log: &mut Vec<String>) -> Verdict {
             8 => sql(format!("REPLACE INTO notes SELECT name, id FROM {order}")),
             _ => {
                 let side = ["source", "target"][random.usize(..2)];
-                let command = format!("merge {other} --into {branch} --on-conflict {side}");
+                let command = format!("merge {other} --into {branch}");
                 let mut lost = [orders(branch), orders(other)].concat();
-                let answer = project.run(&command);
-                log.push(command);
+                let answer = project.run_choosing(&command, side);
+                log.push(format!("{command}, choosing {side}"));
                 ensure!(answer.code == 0, "{}", answer.stdout);
                 let now = orders(branch);
                 lost.retain(|name| !deleted.contains(name) && !now.contains(name));
@@ -63,6 +63,11 @@ fn play(seed: u64, log: &mut Vec<String>) -> Verdict {
         ensure!(mixed_up.is_empty(), "{branch} has mixed up {mixed_up:?}");
     }
     Ok(())
+}
+
+#[test]
+fn a_row_that_a_choice_keeps_is_not_the_one_that_took_its_id_meanwhile() {
+    assert_eq!(play(1227, &mut Vec::new()), Ok(()));
 }
 
 #[test]

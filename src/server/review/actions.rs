@@ -63,7 +63,7 @@ fn merge(project: &Project, form: &Form<'_>, next: &mut String) -> Result<Notice
 
 fn undo(project: &Project, form: &Form<'_>, _: &mut String) -> Result<Notice> {
     let run = form.number("run")?;
-    let report = workflow::undo(project, Some(run), MergeOptions::default())?;
+    let report = workflow::undo(project, None, Some(run), MergeOptions::default())?;
     Ok(describe(report, &format!("Undid run {run}")))
 }
 

@@ -18,7 +18,7 @@ pub fn history(project: &Project) -> Result<Markup> {
     let mut runs = metadata.runs()?;
     runs.retain(|run| run.status == Status::Completed);
     runs.truncate(SHOWN_RUNS);
-    let undone: Vec<_> = metadata.undone()?.iter().map(|(_, merge)| merge.id).collect();
+    let undone = metadata.undone()?;
     let mut lanes = vec![MAIN];
     for name in runs.iter().rev().flat_map(|run| linked(run).into_iter().chain([&*run.target])) {
         if !lanes.contains(&name) {
@@ -36,7 +36,7 @@ pub fn history(project: &Project) -> Result<Markup> {
                     div { (summary(run)) }
                     div.muted { "run " (run.id) " · " (ago(run.started_at)) (amounts(run)) }
                 }
-                @if undone.contains(&run.id) {
+                @if undone.contains_key(&run.id) {
                     span.badge { "undone" }
                 } @else if run.operation == Operation::Merge {
                     details.confirm {

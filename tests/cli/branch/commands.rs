@@ -205,7 +205,7 @@ fn a_restored_backup_or_a_gutted_source_needs_force() {
     project.ok("merge main --into work");
     project.write(&format!("work/{DATABASE}"), backup);
     project.run("merge work --into main").error(1, "DATABASE_BEHIND");
-    for command in ["branch create copy --from work", "branch undo"] {
+    for command in ["branch create copy --from work", "branch undo work"] {
         project.run(command).error(1, "DATABASE_BEHIND");
     }
     project.ok("branch reset work --from main --force");
@@ -266,7 +266,7 @@ fn a_newer_format_is_refused_by_name() {
     refused(&project, "metadata.sqlite");
 
     let project = Project::branched(WORDPRESS);
-    project.write(".forkpress/operations/9/journal.json", r#"{"format": 2}"#);
+    project.write(".forkpress/operations/9/journal.json", r#"{"format": 99}"#);
     refused(&project, "journal.json");
 
     let project = Project::branched(WORDPRESS);

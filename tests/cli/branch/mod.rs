@@ -13,4 +13,5 @@ mod restores;
 mod reused_ids;
 mod rows;
 mod schema;
+mod undo;
 mod volatile;

@@ -5,6 +5,8 @@ use crate::support::Project;
 const ORDERS: &str = "CREATE TABLE orders (id INTEGER PRIMARY KEY, name, state DEFAULT 'new');
     CREATE TABLE notes (k TEXT PRIMARY KEY, about REFERENCES orders);
     INSERT INTO orders (name) VALUES ('a'), ('b')";
+/// Something to know an order by when its name changes.
+const CODES: &str = "ALTER TABLE orders ADD code; UPDATE orders SET code = id";
 const PAY: &str = "UPDATE orders SET state = 'paid' WHERE name = 'b'";
 const NOTE: &str = "INSERT INTO notes VALUES ('on b', 2)";
 
@@ -113,7 +115,7 @@ fn a_row_that_comes_back_is_the_same_row() {
     project.merge();
     assert_eq!(project.orders("main"), "1|a|new 2|b|paid");
 
-    let project = Project::branched(ORDERS);
+    let project = Project::branched(&format!("{ORDERS}; {CODES}"));
     project.ok("branch create other");
     project.sql("other", "DELETE FROM orders WHERE name = 'b'");
     project.ok("merge other --into main");
@@ -143,7 +145,7 @@ fn a_renumbered_row_that_was_deleted_stays_so_in_an_undo() {
     project.sql("work", "INSERT INTO orders (name) VALUES ('d'), ('e')");
     project.ok("merge main --into work --on-conflict target");
     project.sql("work", "DELETE FROM orders WHERE name = 'd'");
-    project.ok("branch undo");
+    project.ok("branch undo work");
     assert_eq!(project.orders("work"), "1|a|new 2|b|new 4|e|new");
 }
 
@@ -174,15 +176,16 @@ fn a_row_that_a_choice_kept_is_the_same_row() {
 }
 
 #[test]
-fn an_undo_gives_a_row_that_the_merge_deleted_its_own_id_back() {
+fn an_undo_brings_a_deleted_row_back_under_the_id_that_it_was_given() {
     let project = Project::branched(ORDERS);
     project.sql("main", "INSERT INTO orders (name) VALUES ('c')");
     project.sql("work", "INSERT INTO orders (name) VALUES ('d')");
     project.ok("merge work --into main --on-conflict target");
+    let id = project.select("main", "SELECT id FROM orders WHERE name = 'd'").concat();
     project.sql("main", "DELETE FROM orders WHERE name = 'd'");
     project.ok("merge main --into work");
-    project.ok("branch undo");
-    assert_eq!(project.orders("work"), "1|a|new 2|b|new 3|d|new");
+    project.ok("branch undo work");
+    assert_eq!(project.orders("work"), format!("1|a|new 2|b|new {id}|d|new"));
 }
 
 #[test]
@@ -242,7 +245,7 @@ fn an_undo_does_not_pass_the_new_rows_edit_to_the_old_one() {
 
 #[test]
 fn a_row_that_an_undo_puts_into_vacated_ids_is_the_same_row() {
-    let project = Project::branched(&format!("{ORDERS}, ('c')"));
+    let project = Project::branched(&format!("{ORDERS}, ('c'); {CODES}"));
     project.ok("branch create other");
     project.sql("other", "DELETE FROM orders WHERE name = 'b'");
     project.ok("merge other --into main");
@@ -318,20 +321,21 @@ fn a_row_that_an_undo_puts_into_a_gap_is_the_same_row() {
     let project = Project::branched(ORDERS);
     project.sql("main", "DELETE FROM orders WHERE name = 'a'");
     project.ok("merge main --into work");
-    project.ok("branch undo");
+    project.ok("branch undo work");
     project.sql("work", "UPDATE orders SET state = 'paid' WHERE name = 'a'");
     assert_eq!(project.conflicts(), ["row-target-deleted"]);
 }
 
 #[test]
-fn a_row_that_an_undo_gives_its_old_id_is_the_same_row() {
+fn an_undo_leaves_a_renumbered_row_its_new_id() {
     let project = Project::branched(ORDERS);
     project.sql("main", "INSERT INTO orders (name) VALUES ('c')");
     project.sql("work", "INSERT INTO orders (name) VALUES ('d')");
     project.ok("merge main --into work --on-conflict target");
+    let id = project.select("work", "SELECT id FROM orders WHERE name = 'd'").concat();
     project.ok("branch create other --from work");
-    project.ok("branch undo");
+    project.ok("branch undo work");
     project.sql("other", "UPDATE orders SET state = 'paid' WHERE name = 'd'");
     project.ok("merge other --into work");
-    assert_eq!(project.orders("work"), "1|a|new 2|b|new 3|d|paid");
+    assert_eq!(project.orders("work"), format!("1|a|new 2|b|new {id}|d|paid"));
 }

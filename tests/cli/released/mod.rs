@@ -1,5 +1,7 @@
 //! What a release stored keeps opening whole. `make.sh` made the archive with that release.
 
+mod undone;
+
 use std::process::Command;
 
 use serde_json::json;
@@ -11,8 +13,12 @@ const TITLES: &str = "SELECT post_title FROM wp_posts WHERE ID > 2";
 /// It has a completed merge (run 5), a recorded choice, and a merge of an accepted ChangeSet that
 /// was killed between its rows and its files.
 fn released() -> Project {
+    unpacked("0.1.0")
+}
+
+fn unpacked(name: &str) -> Project {
     let project = Project::empty_in(&std::env::temp_dir());
-    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/released/0.1.0.tar.gz");
+    let archive = &format!("{}/tests/cli/released/{name}.tar.gz", env!("CARGO_MANIFEST_DIR"));
     let mut tar = Command::new("tar");
     tar.args(["--no-same-owner", "-xpzf", archive]).current_dir(&project.root);
     assert!(tar.status().unwrap().success());

@@ -120,6 +120,22 @@ impl Project {
         self.merge()
     }
 
+    /// Runs a merge or an undo with `--on-conflict`, and answers what that leaves open the same way.
+    #[allow(dead_code, reason = "only the random histories use it")]
+    pub fn run_choosing(&self, command: &str, side: &str) -> Answer {
+        let command = format!("{command} --on-conflict {side}");
+        for _ in 0..5 {
+            let answer = self.run(&command);
+            if answer.code != 3 {
+                return answer;
+            }
+            for id in answer.data(3)["conflicts"].as_array().unwrap().iter().map(|it| &it["id"]) {
+                self.ok(&format!("branch merge-resolve conflict {id} --choice {side}"));
+            }
+        }
+        self.run(&command)
+    }
+
     pub fn connect(&self, branch: &str) -> Connection {
         Connection::open(self.root.join(branch).join(DATABASE)).unwrap()
     }

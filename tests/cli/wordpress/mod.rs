@@ -10,6 +10,7 @@ mod lists;
 mod losses;
 mod meaning;
 mod review;
+mod slugs;
 mod undo;
 mod uploads;
 mod values;

@@ -2,7 +2,7 @@
 
 use forkpress::ledger::{CheckConflicts, Home, Ledger, PublishIntent, RegisterAgent};
 use forkpress::operation::Journal;
-use forkpress::project::{Config, Layout, Metadata, Status, Undos};
+use forkpress::project::{Config, Layout, Metadata, Status};
 use forkpress::{Code, Error, Result};
 use tempfile::TempDir;
 
@@ -27,11 +27,10 @@ pub fn journal(input: &[u8]) -> bool {
     let rebuild = || -> Result<()> {
         let metadata = Metadata::replay([&journal.record])?;
         let heads: Vec<_> = metadata.branches()?.iter().map(|branch| branch.head).collect();
-        let (ancestry, undos) = (metadata.ancestry()?, Undos::load(&metadata)?);
-        let sides = [&heads[..heads.len() / 2], &heads[heads.len() / 2..]];
-        let (seen, _) = undos.as_seen_by(&ancestry, &heads);
-        undos.withdrawals(&seen, &seen.nearest_common(sides[0], sides[1]), sides);
-        undos.with_bases(&ancestry, heads.iter().copied().collect());
+        let ancestry = metadata.ancestry()?.with_origins();
+        ancestry.nearest_common(&heads[..heads.len() / 2], &heads[heads.len() / 2..]);
+        ancestry.with_bases(heads.iter().copied().collect());
+        metadata.renamings()?.slugs(&ancestry, &[], &heads);
         metadata.facts().map(drop)
     };
     rebuild().is_ok()

@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+/// A snapshot.
+pub type Id = i64;
+
 #[derive(Clone)]
 pub struct Ancestry {
-    parents: BTreeMap<i64, Vec<i64>>,
+    parents: BTreeMap<Id, Vec<Id>>,
 }
 
 impl Ancestry {
-    pub fn new(edges: impl IntoIterator<Item = (i64, i64)>) -> Self {
+    /// From each child to each of its parents, the one on its own line first.
+    pub fn new(edges: impl IntoIterator<Item = (Id, Id)>) -> Self {
         let mut parents = BTreeMap::<_, Vec<_>>::new();
         edges
             .into_iter()
@@ -16,16 +20,12 @@ impl Ancestry {
         Self { parents }
     }
 
-    pub fn parents(&self, id: i64) -> &[i64] {
+    pub fn parents(&self, id: Id) -> &[Id] {
         self.parents.get(&id).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn set_parents(&mut self, id: i64, parents: Vec<i64>) {
-        self.parents.insert(id, parents);
-    }
-
     /// These snapshots and all that they descend from.
-    pub fn ancestors(&self, ids: &[i64]) -> BTreeSet<i64> {
+    pub fn ancestors(&self, ids: &[Id]) -> BTreeSet<Id> {
         let (mut found, mut waiting) = (BTreeSet::new(), ids.to_vec());
         while let Some(id) = waiting.pop() {
             if found.insert(id) {
@@ -36,7 +36,7 @@ impl Ancestry {
     }
 
     /// This snapshot and all that descend from it.
-    pub fn descendants(&self, id: i64) -> BTreeSet<i64> {
+    pub fn descendants(&self, id: Id) -> BTreeSet<Id> {
         let mut found = BTreeSet::from([id]);
         for (child, parents) in self.parents.range(id..) {
             if parents.iter().any(|parent| found.contains(parent)) {
@@ -47,31 +47,51 @@ impl Ancestry {
     }
 
     /// A snapshot and its first parents: the past of its own branch, and of those that it came from.
-    pub fn own_line(&self, id: i64) -> impl Iterator<Item = i64> {
-        // A merge takes the source's snapshot first, so the target's is the later of the two.
+    pub fn own_line(&self, id: Id) -> impl Iterator<Item = Id> {
         std::iter::successors(Some(id), |id| {
-            self.parents(*id).iter().copied().filter(|parent| parent < id).max()
+            self.parents(*id).first().copied().filter(|it| it < id)
         })
     }
 
-    /// The common ancestors that no other common ancestor descends from, oldest first.
-    pub fn nearest_common(&self, a: &[i64], b: &[i64]) -> Vec<i64> {
-        self.latest(&(&self.ancestors(a) & &self.ancestors(b)))
+    /// The same graph, in which the part that a merge shipped also descends from the whole. Only such
+    /// a part is later than the first parent of its child.
+    #[must_use]
+    pub fn with_origins(&self) -> Self {
+        let mut graph = self.clone();
+        for parents in self.parents.values() {
+            if let [whole, part] = parents[..]
+                && whole < part
+            {
+                graph.parents.entry(part).or_default().push(whole);
+            }
+        }
+        graph
     }
 
-    /// Those of `ids` that are no parent of another, oldest first.
-    pub(super) fn latest(&self, ids: &BTreeSet<i64>) -> Vec<i64> {
+    /// For each snapshot that is one of `ids` or descends from one, the latest of those.
+    pub fn latest_of(&self, ids: &BTreeSet<Id>) -> BTreeMap<Id, Id> {
+        let mut latest: BTreeMap<_, _> = ids.iter().map(|id| (*id, *id)).collect();
+        for (child, parents) in self.parents.iter().filter(|(child, _)| !ids.contains(child)) {
+            let found = parents.iter().filter_map(|parent| latest.get(parent)).max().copied();
+            latest.extend(found.map(|id| (*child, id)));
+        }
+        latest
+    }
+
+    /// The common ancestors that no other common ancestor descends from, oldest first.
+    pub fn nearest_common(&self, a: &[Id], b: &[Id]) -> Vec<Id> {
+        let ids = &self.ancestors(a) & &self.ancestors(b);
         let older: BTreeSet<_> = ids.iter().flat_map(|id| self.parents(*id)).copied().collect();
         ids.difference(&older).copied().collect()
     }
 
     /// `kept`, and every snapshot that a merge among their descendants could need as a base: those
     /// where lines of descent meet. Bases are merged with each other in turn, hence the loop.
-    pub fn with_bases(&self, mut kept: BTreeSet<i64>) -> BTreeSet<i64> {
+    pub fn with_bases(&self, mut kept: BTreeSet<Id>) -> BTreeSet<Id> {
         loop {
             let words = kept.len().div_ceil(64);
             // For each snapshot: which of `kept` descend from it, and the most that any child has.
-            let mut waiting = BTreeMap::<i64, (Vec<u64>, u32)>::new();
+            let mut waiting = BTreeMap::<Id, (Vec<u64>, u32)>::new();
             for (bit, id) in kept.iter().enumerate() {
                 waiting.entry(*id).or_insert((vec![0; words], 0)).0[bit / 64] |= 1 << (bit % 64);
             }

@@ -7,16 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::plan::Name;
-use crate::sqlite::{Database, Table};
 
 /// What happened to IDs between a parent and its child, by table name in lower case.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Vacated(BTreeMap<String, Turnover>);
-
-/// A snapshot, one of its parents, and what was vacated between the two.
-pub type Vacancy = (i64, i64, Vacated);
 
 /// The rows of one table that a child has, and its parent has not.
 #[derive(Clone, Default)]
@@ -56,16 +51,9 @@ impl Ranges {
 }
 
 impl Vacated {
-    /// Notes what happened in a table of `child`.
-    pub fn add(
-        &mut self,
-        [parent, child]: [&Database; 2],
-        table: &Table,
-        gains: &Gains,
-    ) -> Result<()> {
-        let (name, mut turnover) = (table.name.to_ascii_lowercase(), Turnover::default());
-        let old = parent.schema.table(&name).filter(|old| old.reuses_ids());
-        let (was, is) = (old.map_or(Ok(None), |old| parent.last_id(old))?, child.last_id(table)?);
+    /// Notes what happened in a table, whose last ID `was` one in the parent and `is` one now.
+    pub fn add(&mut self, table: &str, was: Option<i64>, is: Option<i64>, gains: &Gains) {
+        let mut turnover = Turnover::default();
         // The IDs above the parent's last were vacated when that fell, if they were ever used.
         for &id in gains.new.iter().filter(|id| Some(**id) <= is.min(was)) {
             turnover.vacated.push(id, id);
@@ -81,9 +69,8 @@ impl Vacated {
             }
         }
         if !turnover.vacated.0.is_empty() || !gains.restored.is_empty() {
-            self.0.insert(name, turnover);
+            self.0.insert(table.into(), turnover);
         }
-        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -103,18 +90,8 @@ impl Vacated {
         Some(Name::Id(table.clone(), *new))
     }
 
-    /// The rows of `database` that have one of the vacated IDs.
-    pub fn rows_in(&self, database: &Database) -> Result<Vec<Name>> {
-        let mut found = Vec::new();
-        for (name, turnover) in &self.0 {
-            let Some(table) = database.schema.table(name).filter(|table| table.reuses_ids()) else {
-                continue;
-            };
-            for (first, last) in &turnover.vacated.0 {
-                let ids = database.ids(table, *first..=*last)?;
-                found.extend(ids.into_iter().map(|id| Name::Id(name.clone(), id)));
-            }
-        }
-        Ok(found)
+    /// Each table, with the first and last of a run of vacated IDs.
+    pub fn ranges(&self) -> impl Iterator<Item = (&str, (i64, i64))> {
+        self.0.iter().flat_map(|(name, it)| it.vacated.0.iter().map(|ids| (name.as_str(), *ids)))
     }
 }

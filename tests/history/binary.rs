@@ -1,0 +1,195 @@
+//! The real binary, on a site where IDs, slugs and upload names collide whenever they can.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::model::{MAIN, Outcome, Values};
+use super::play::Player;
+use super::steps::{BRANCHES, Branch, Step, Thing, Winner};
+use super::support::{Project, WORDPRESS};
+
+const TABLES: &str = "CREATE TABLE orders (id INTEGER PRIMARY KEY, thing, value);
+    CREATE TABLE notes (thing TEXT PRIMARY KEY, about REFERENCES orders);
+    DELETE FROM wp_posts; DELETE FROM wp_term_relationships; UPDATE wp_term_taxonomy SET count = 0";
+/// Each thing, its value and its name. The value of an upload is in its file.
+const THINGS: &str = "SELECT thing, value, 'order ' || id FROM orders
+    UNION ALL SELECT post_title, post_excerpt, 'post ' || post_name FROM wp_posts WHERE post_type = 'post'
+    UNION ALL SELECT post_title, '', 'upload ' || meta_value FROM wp_posts JOIN wp_postmeta ON ID = post_id";
+const MIXED_UP: &str = "SELECT notes.thing FROM notes FULL JOIN orders ON id = about
+    WHERE notes.thing IS NOT CAST(orders.thing AS TEXT)";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Order,
+    Post,
+    Upload,
+    File,
+}
+
+pub struct Binary {
+    project: Project,
+    /// The first thing decides what kind they all are, so that they get in each other's way.
+    kind: Option<Kind>,
+    runs: BTreeMap<u32, Value>,
+    names: BTreeMap<Branch, BTreeMap<Thing, String>>,
+    /// Each name that a branch has ever had a thing under.
+    used: BTreeSet<(Branch, String)>,
+}
+
+impl Default for Binary {
+    fn default() -> Self {
+        let project = Project::site(&format!(
+            "PRAGMA synchronous = OFF; BEGIN; {WORDPRESS}; {TABLES}; COMMIT"
+        ));
+        project.write("main/wp-content/uploads/index.php", "");
+        project.ok("init");
+        Self {
+            project,
+            kind: None,
+            runs: BTreeMap::new(),
+            names: BTreeMap::new(),
+            used: BTreeSet::new(),
+        }
+    }
+}
+
+impl Binary {
+    fn write(&mut self, branch: Branch, thing: Thing, value: Option<u32>) -> Outcome {
+        let kind = *self
+            .kind
+            .get_or_insert([Kind::Order, Kind::Post, Kind::Upload, Kind::File][thing as usize % 4]);
+        let is_new = value == Some(thing);
+        let name = |number: u32| match (kind, number) {
+            (Kind::Order, _) => format!("order {number}"),
+            (Kind::Post, 1) => "post sale".into(),
+            (Kind::Post, _) => format!("post offer{number}"),
+            (Kind::Upload, _) => format!("upload photo{number}.jpg"),
+            (Kind::File, _) => format!("file {thing}"),
+        };
+        let name = match is_new {
+            true => {
+                (1..).map(name).find(|name| !self.used.contains(&(branch, name.clone()))).unwrap()
+            }
+            false => self.names[&branch][&thing].clone(),
+        };
+        let (name, branch) = (name.split_once(' ').unwrap().1, BRANCHES[branch]);
+        let post = format!("post_title = '{thing}'");
+        let sql = match (kind, value) {
+            (Kind::Order, _) if is_new => format!("INSERT INTO orders VALUES ({name}, {thing}, {thing}); INSERT INTO notes VALUES ({thing}, {name})"),
+            (Kind::Order, Some(value)) => format!("UPDATE orders SET value = {value} WHERE id = {name}"),
+            (Kind::Order, None) => format!("DELETE FROM notes WHERE about = {name}; DELETE FROM orders WHERE id = {name}"),
+            (Kind::Post, _) if is_new => format!("INSERT INTO wp_posts (post_title, post_excerpt, post_name) VALUES ('{thing}', '{thing}', '{name}')"),
+            (Kind::Post, Some(value)) => format!("UPDATE wp_posts SET post_excerpt = '{value}' WHERE {post}"),
+            (Kind::Upload, _) if is_new => format!(
+                "INSERT INTO wp_posts (post_title, post_type, post_status) VALUES ('{thing}', 'attachment', 'inherit');
+                 INSERT INTO wp_postmeta VALUES (NULL, last_insert_rowid(), '_wp_attached_file', '{name}')"
+            ),
+            (Kind::Post | Kind::Upload, None) => format!("DELETE FROM wp_postmeta WHERE post_id IN (SELECT ID FROM wp_posts WHERE {post}); DELETE FROM wp_posts WHERE {post}"),
+            (Kind::Upload | Kind::File, _) => String::new(),
+        };
+        self.project.sql(branch, &sql);
+        let path = match kind {
+            Kind::Upload => format!("{branch}/wp-content/uploads/{name}"),
+            Kind::File => format!("{branch}/{name}"),
+            _ => return Outcome::default(),
+        };
+        match value {
+            Some(value) => self.project.write(&path, value.to_string()),
+            None => std::fs::remove_file(self.project.path(&path)).unwrap(),
+        }
+        Outcome::default()
+    }
+
+    /// Runs a merge or an undo, and answers its questions. Collisions are no conflicts to the model.
+    fn change(&mut self, label: u32, command: &str, winner: Winner) -> Result<Outcome, String> {
+        let mut answer = self.project.run(command);
+        let asked = if answer.code == 3 { answer.data(3)["conflicts"].take() } else { Value::Null };
+        let is_collision = |it: &&Value| it["choices"].as_array().unwrap().contains(&"both".into());
+        let has_conflicts = asked.as_array().into_iter().flatten().any(|it| !is_collision(&it));
+        if answer.code == 3 {
+            let side = if winner == Winner::Source { "source" } else { "target" };
+            answer = self.project.run_choosing(command, side);
+        }
+        if answer.code != 0 {
+            return Err(format!("{command}: {}", answer.stdout));
+        }
+        let run = answer.data(0)["run"].take();
+        let is_recorded = !run.is_null();
+        self.runs.insert(label, run);
+        Ok(Outcome { has_conflicts, is_recorded })
+    }
+}
+
+impl Player for Binary {
+    const IS_BINARY: bool = true;
+
+    fn take(&mut self, step: Step, exists: &dyn Fn(Branch) -> bool) -> Result<Outcome, String> {
+        let command = match step {
+            Step::Add(branch, thing) => return Ok(self.write(branch, thing, Some(thing))),
+            Step::Edit(branch, thing, value) => return Ok(self.write(branch, thing, Some(value))),
+            Step::Delete(branch, thing) => return Ok(self.write(branch, thing, None)),
+            Step::Merge { label, source, target, winner, .. } => {
+                let command = format!("merge {} --into {}", BRANCHES[source], BRANCHES[target]);
+                return self.change(label, &command, winner);
+            }
+            Step::Undo { label, run, winner } => {
+                return self.change(
+                    label,
+                    &format!("branch undo --run {}", self.runs[&run]),
+                    winner,
+                );
+            }
+            Step::Fork(branch, from) => {
+                self.names.remove(&branch);
+                let verb = if exists(branch) { "reset --force" } else { "create" };
+                format!("branch {verb} {} --from {}", BRANCHES[branch], BRANCHES[from])
+            }
+            Step::Drop(branch) => format!("branch delete {} --force", BRANCHES[branch]),
+            Step::Gc(is_total) => {
+                self.project.configure(if is_total { "retention = '0s'" } else { "" });
+                "gc".into()
+            }
+        };
+        let answer = self.project.run(&command);
+        if answer.code == 0 { Ok(Outcome::default()) } else { Err(answer.stdout) }
+    }
+
+    fn values(&mut self, branch: Branch) -> Result<Values, String> {
+        let (project, at) = (&self.project, BRANCHES[branch]);
+        let mut rows = project.select(at, THINGS);
+        let files = std::fs::read_dir(project.path(at)).unwrap().map(|it| it.unwrap().file_name());
+        let files = files.filter_map(|name| name.to_str()?.parse::<Thing>().ok());
+        rows.extend(
+            files.map(|it| format!("{it}|{}|file {it}", project.read(&format!("{at}/{it}")))),
+        );
+        let (mut values, mut names) = (Values::new(), BTreeMap::new());
+        for row in &rows {
+            let [thing, value, name] = row.split('|').collect::<Vec<_>>()[..] else {
+                panic!("{row}")
+            };
+            let file = name
+                .strip_prefix("upload ")
+                .map(|it| project.path(&format!("{at}/wp-content/uploads/{it}")));
+            let value = file
+                .map_or(Ok(value.into()), std::fs::read_to_string)
+                .map_err(|_| format!("{at} lacks the file of {row}"))?;
+            let thing = thing.parse().unwrap();
+            values.insert(thing, value.parse().unwrap());
+            names.insert(thing, name.to_owned());
+            self.used.insert((branch, name.into()));
+        }
+        if BTreeSet::from_iter(names.values()).len() != rows.len()
+            || !project.select(at, MIXED_UP).is_empty()
+        {
+            return Err(format!("{at} has mixed things up: {rows:?}"));
+        }
+        let old = self.names.insert(branch, names.clone()).unwrap_or_default();
+        match old.iter().find(|(thing, name)| {
+            branch == MAIN && names.get(thing).is_some_and(|new| new != *name)
+        }) {
+            Some((thing, name)) => Err(format!("rule 4: {thing} is no longer main's {name}")),
+            None => Ok(values),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Plays random histories against a model that has one exact result for each step: many on the
+//! `history` module in memory, and fewer through the binary. See `docs/history.md`.
+#![allow(clippy::disallowed_methods)]
+
+mod binary;
+mod memory;
+mod model;
+mod play;
+mod steps;
+#[allow(dead_code)]
+#[path = "../cli/support/mod.rs"]
+mod support;
+
+#[test]
+fn histories_in_memory_agree_with_the_model() {
+    play::campaign::<memory::Memory>(200, 40);
+}
+
+#[test]
+fn histories_through_the_binary_agree_with_the_model() {
+    play::campaign::<binary::Binary>(12, 24);
+}
+
+/// Seed 1340 of an earlier generator: the row that main deleted came back.
+#[test]
+fn late_undos_in_both_directions_leave_a_deleted_row_deleted() {
+    use steps::Step::{Add, Delete, Edit, Fork, Merge, Undo};
+    let winner = steps::Winner::Target;
+    let merge = |label, source, target| Merge { label, source, target, only: None, winner };
+    let undo = |run| Undo { label: 100 + run, run, winner };
+    let steps = [
+        vec![Fork(1, 0), Fork(2, 0), Add(1, 8), merge(4, 1, 0), Add(0, 4), Edit(0, 4, 5)],
+        vec![merge(5, 0, 1), undo(4), Edit(1, 8, 9), merge(7, 1, 2), merge(0, 0, 1), Add(0, 12)],
+        vec![merge(8, 1, 0), undo(8), merge(12, 0, 1), Edit(0, 12, 20), undo(12), undo(5)],
+        vec![Edit(0, 4, 24), Delete(0, 4), merge(0, 2, 1), merge(0, 1, 0)],
+    ];
+    assert_eq!(play::play::<binary::Binary>(&steps.concat()), Ok(()));
+}
