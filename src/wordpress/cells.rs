@@ -200,6 +200,8 @@ impl TableRules<'_> {
             {
                 None
             }
+            // Each side began from the theme's file, so these are two versions and not two additions.
+            (_, None) if self.layout.text(target, "post_type").starts_with(b"wp_template") => None,
             _ if self.kind() == Some(Kind::Posts)
                 && self.layout.position("post_content") == Some(position) =>
             {

@@ -326,4 +326,27 @@ proptest! {
         let wanted = won.into_iter().filter(|it| lost.contains(it) || !old.contains(it));
         prop_assert_eq!(&wanted.collect() - &distinct, BTreeSet::new(), "{}", merged);
     }
+
+    /// A menu's items are rows, so only their order is merged here.
+    #[test]
+    fn a_menu_keeps_each_sides_order(count in 2..8usize, source in changes(), target in changes()) {
+        let children = (0..count).map(|number| Entry { number, ..Entry::default() }).collect();
+        let base = Entry { children, ..Entry::default() };
+        let flat = Shape::TableRows;
+        let versions = [&base, &base.after(&source, 0, 100, flat), &base.after(&target, 1, 200, flat)];
+        let [old, theirs, ours] = versions.map(|menu| read(&menu.write(flat)).0);
+        if let Some(merged) = content::merge_order(&old, &theirs, &ours, OnDispute::Conflict) {
+            let all: BTreeSet<_> = theirs.iter().chain(&ours).collect();
+            prop_assert_eq!((merged.len(), merged.iter().collect()), (all.len(), all));
+            let shared = |menu: &[usize]| -> Vec<_> {
+                menu.iter().copied().filter(|it| theirs.contains(it) && ours.contains(it)).collect()
+            };
+            for (side, other) in [(&theirs, &ours), (&ours, &theirs)] {
+                if shared(other) == shared(&old) {
+                    let own: Vec<_> = merged.iter().copied().filter(|it| side.contains(it)).collect();
+                    prop_assert_eq!(&own, side);
+                }
+            }
+        }
+    }
 }

@@ -69,6 +69,7 @@ impl<'d> Arrangement<'d> {
         }
         if let Some(winner) = on_dispute.winner() {
             contested.into_iter().for_each(|identity| this.overrule(identity, winner));
+            recalled.dedup_by_key(|identity| this.home_in(other_side(winner), *identity));
             recalled.into_iter().for_each(|identity| this.drop_empty_wrappers(identity, winner));
         }
         this.house_orphans()?;

@@ -157,3 +157,12 @@ fn both_sides_add_to_an_empty_page_and_a_new_setting() {
     let fonts = json!({"custom": [{"slug": "lato"}, {"slug": "inter"}]});
     assert_eq!(project.option("main", "fonts"), php(&fonts));
 }
+
+#[test]
+fn two_first_versions_of_a_template_are_not_added_up() {
+    let write = |name: &str| {
+        format!("UPDATE wp_posts SET post_content = '<!-- wp:{name} /-->' WHERE ID = 2")
+    };
+    let base = "UPDATE wp_posts SET post_type = 'wp_template_part' WHERE ID = 2;";
+    assert_eq!(diverged(base, &write("a"), &write("b")).conflicts(), ["cell-conflict"]);
+}
