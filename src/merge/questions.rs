@@ -199,8 +199,9 @@ impl Lister<'_> {
         let difference = |row, versions| {
             let mut found = Difference::of(place.clone(), rules.describe(row), versions)?;
             found.is_part = rules.is_minor(row);
-            if matches!((&own.base[..], &own.target[..]), ([old], [new]) if !rules.is_edit(old, new))
-            {
+            // Counts and bookkeeping change by themselves, and must not make a choice lapse.
+            let only_follows = matches!((&own.base[..], &own.target[..]), ([old], [new]) if !rules.is_edit(old, new));
+            if only_follows || !rules.is_work(&own.base, &own.target) {
                 found.by_target = None;
             }
             Some(found)

@@ -47,6 +47,7 @@ const SOFT_OPTIONS: &[&str] = &[
     "recently_edited",
     "recently_activated",
     "fresh_site",
+    "theme_switched",
     "db_upgraded",
     "using_application_passwords",
     "finished_updating_comment_type",

@@ -155,6 +155,17 @@ fn a_choice_lapses_when_it_would_take_more_than_was_listed() {
 }
 
 #[test]
+fn a_choice_outlasts_what_wordpress_writes_by_itself() {
+    let theme = |name| set("stylesheet", name);
+    let (work, main) = (theme("b") + DELETE_PAGE, theme("c") + EDIT_PAGE);
+    let project = diverged(&theme("a"), &work, &main);
+    assert_eq!(project.conflicts().len(), 2);
+    project.sql("main", &(set("theme_switched", "") + &meta(2, "_edit_last", "1")));
+    project.merge_choosing("source");
+    assert_eq!(project.option("main", "stylesheet"), "b");
+}
+
+#[test]
 fn a_blanket_choice_never_removes_what_only_the_target_made() {
     let table = "CREATE TABLE orders (id INTEGER PRIMARY KEY, total);";
     for (work, main, loss) in [
