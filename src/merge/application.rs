@@ -12,7 +12,7 @@ use super::table::Tables;
 use crate::Result;
 use crate::plan::{Alias, Side, Step};
 use crate::project::Config;
-use crate::sqlite::{Database, Row, Table};
+use crate::sqlite::{Database, Row, Schema, Table};
 use crate::tree::Trees;
 
 /// What all merges of a project have in common.
@@ -64,6 +64,20 @@ pub trait Application: Sync {
 
     /// The table that must draw its IDs from the same band as `table`.
     fn band_twin(&self, table: &str) -> Option<String>;
+
+    /// Tells the tables whose keys say what a row is about, because a plugin chose them.
+    fn plugin_tables(&self, schema: &Schema) -> Box<dyn Fn(&str) -> bool>;
+
+    fn has_widget(
+        &self,
+        database: &Database,
+        table: &str,
+        option: &[u8],
+        number: i64,
+    ) -> Result<bool>;
+
+    /// Another name for an upload, as the program would give it.
+    fn numbered_upload(&self, file: &BString, number: i64) -> BString;
 }
 
 /// The program as it is found in the three states of one merge. The stages of a try call these in

@@ -5,16 +5,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::counters::Ids;
-use super::{Request, State, aliases};
+use super::{Request, Setting, State, aliases};
+use crate::Result;
 use crate::history::Renamed;
 use crate::plan::{Alias, Name, Place, Side, Step};
-use crate::tree::Trees;
-use crate::{Result, wordpress};
 
 /// By table and ID in the base: whether the source and the target have vacated that ID.
 pub type Lost = BTreeMap<String, BTreeMap<i64, [bool; 2]>>;
 
-pub fn has_thing(trees: &Trees, state: &State, name: &Name) -> Result<bool> {
+pub fn has_thing(setting: Setting<'_>, state: &State, name: &Name) -> Result<bool> {
     let database = &state.database;
     match name {
         Name::Id(table, id) => match database.schema.table(table) {
@@ -22,9 +21,9 @@ pub fn has_thing(trees: &Trees, state: &State, name: &Name) -> Result<bool> {
             _ => Ok(false),
         },
         Name::Widget(table, option, number) => {
-            wordpress::has_widget(database, table, option, *number)
+            setting.application.has_widget(database, table, option, *number)
         }
-        Name::Upload(path) => Ok(trees.entry(state.tree, path)?.is_some()),
+        Name::Upload(path) => Ok(setting.trees.entry(state.tree, path)?.is_some()),
     }
 }
 
@@ -58,7 +57,7 @@ pub fn catch_up(
             continue;
         }
         if !taken.insert(name.clone()) {
-            let free = free_name(setting.trees, ids, &name, [base, yielder, keeper], &taken)?;
+            let free = free_name(setting, ids, &name, [base, yielder, keeper], &taken)?;
             name = free.unwrap_or(name);
         }
         if let Some(own) = thing.on(side).filter(|own| **own != name) {
@@ -69,16 +68,15 @@ pub fn catch_up(
 
     // Whatever else has come to hold one of the keeper's names makes room.
     for name in wanted.clone() {
-        let is_old = !in_base.contains_key(&name) && has_thing(setting.trees, base, &name)?;
+        let is_old = !in_base.contains_key(&name) && has_thing(setting, base, &name)?;
         // Two rows of the base that share an ID on one side were unified there.
         if in_yielder.contains_key(&name) && !is_old || is_old && matches!(name, Name::Id(..)) {
             continue;
         }
-        if !is_old && !has_thing(setting.trees, yielder, &name)? {
+        if !is_old && !has_thing(setting, yielder, &name)? {
             continue;
         }
-        let Some(free) = free_name(setting.trees, ids, &name, [base, yielder, keeper], &wanted)?
-        else {
+        let Some(free) = free_name(setting, ids, &name, [base, yielder, keeper], &wanted)? else {
             continue;
         };
         wanted.insert(free.clone());
@@ -110,7 +108,7 @@ fn lost_rows(things: &[Renamed], in_base: &BTreeMap<Name, Name>) -> Lost {
 }
 
 fn free_name(
-    trees: &Trees,
+    setting: Setting<'_>,
     ids: &mut Ids,
     name: &Name,
     states: [&State; 3],
@@ -125,11 +123,11 @@ fn free_name(
             Name::Widget(table, option, own) => {
                 Name::Widget(table.clone(), option.clone(), own.saturating_add(number))
             }
-            Name::Upload(path) => Name::Upload(wordpress::numbered_upload(path, number)),
+            Name::Upload(path) => Name::Upload(setting.application.numbered_upload(path, number)),
         };
         let mut is_taken = reserved.contains(&candidate);
         for state in states {
-            is_taken |= has_thing(trees, state, &candidate)?;
+            is_taken |= has_thing(setting, state, &candidate)?;
         }
         if !is_taken {
             return Ok(Some(candidate));

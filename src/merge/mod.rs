@@ -229,7 +229,7 @@ impl<'a> Request<'a> {
                 if let Some((merged, last_steps)) = rehearsed {
                     result = merged;
                     steps.extend(last_steps);
-                    steps.push(reuse.settle(&self, &mut result, &mut made, &mut decisions)?);
+                    steps.push(reuse.give_back(&self, &mut result, &mut made, &mut decisions)?);
                 }
                 steps.retain(|step: &Step| {
                     !step.is_empty()

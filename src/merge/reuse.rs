@@ -134,7 +134,7 @@ impl Reuse {
     }
 
     /// Gives a new row its ID back where the old row has gone after all. Returns the step that did it.
-    pub fn settle(
+    pub fn give_back(
         &mut self,
         request: &Request<'_>,
         result: &mut State,
@@ -149,8 +149,7 @@ impl Reuse {
             .chain(self.displaced.iter().map(|it| (it, true)))
         {
             let Alias::Id { table, from, to } = alias else { continue };
-            let has =
-                |id: &i64| has_thing(request.setting.trees, result, &Name::Id(table.clone(), *id));
+            let has = |id: &i64| has_thing(request.setting, result, &Name::Id(table.clone(), *id));
             if is_new && !has(from)? {
                 back.push(Alias::Id { table: table.clone(), from: *to, to: *from });
                 self.replaced.push((keeper, table.clone(), *from));

@@ -3,20 +3,25 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::draft::Draft;
-use super::{Mode, Request};
+use super::{Application, Mode, Request};
+use crate::Result;
 use crate::history::{Fate, Gains, Vacated};
 use crate::plan::{Alias, Name, Side};
 use crate::sqlite::{Database, Value};
-use crate::{Result, wordpress};
 
 /// By table name in lower case.
 pub type AllGains = BTreeMap<String, Gains>;
 
-pub fn between(parent: &Database, child: &Database, gains: &AllGains) -> Result<Vacated> {
+pub fn between(
+    application: &dyn Application,
+    parent: &Database,
+    child: &Database,
+    gains: &AllGains,
+) -> Result<Vacated> {
     let (mut vacated, none) = (Vacated::default(), Gains::default());
     let mut tables: Vec<_> = child.schema.tables.iter().filter(|it| it.1.reuses_ids()).collect();
     if !tables.is_empty() {
-        let is_plugins = wordpress::plugin_tables(&child.schema);
+        let is_plugins = application.plugin_tables(&child.schema);
         // A row that a plugin writes again under a key of its choosing is about the same thing.
         tables.retain(|(name, table)| table.shadow_of.is_none() && !is_plugins(name));
     }
@@ -100,5 +105,10 @@ fn of_side(
             all.entry(table.clone()).or_default().new.insert(*id);
         }
     }
-    between(&side.pick(request.source, request.target).database, result, &all)
+    between(
+        request.setting.application,
+        &side.pick(request.source, request.target).database,
+        result,
+        &all,
+    )
 }

@@ -15,15 +15,15 @@ use crate::sqlite::{Row, Value};
 const ONE_PER_THEME: [&[u8]; 4] =
     [b"wp_global_styles", b"wp_template", b"wp_template_part", b"custom_css"];
 
-type Name = Vec<Value>;
+type NaturalKey = Vec<Value>;
 
 /// The source's and the target's new rows that have the same name.
 fn namesakes<'t>(
     merge: &'t TableMerge<'_>,
-    mut name: impl FnMut(Side, &Row) -> Result<Option<Name>>,
+    mut name: impl FnMut(Side, &Row) -> Result<Option<NaturalKey>>,
 ) -> Result<Vec<Sides<&'t Row>>> {
     let is_new = |side| merge.rows.values().any(|versions| versions.added_by(side).is_some());
-    let mut named = BTreeMap::<Name, Sides<Vec<&Row>>>::new();
+    let mut named = BTreeMap::<NaturalKey, Sides<Vec<&Row>>>::new();
     for side in Side::BOTH.into_iter().filter(|side| is_new(side.other())) {
         for row in merge.rows.values().filter_map(|versions| versions.added_by(side)) {
             if let Some(name) = name(side, row)? {
@@ -136,7 +136,7 @@ pub fn unify_posts(
     let table = site.table(Kind::Posts);
     let Some(posts) = tables.get(table) else { return Ok(()) };
     let (rules, layout) = (&posts.rules, &posts.rules.layout);
-    let cells = |row: &Row, columns: &[&str]| -> Name {
+    let cells = |row: &Row, columns: &[&str]| -> NaturalKey {
         columns.iter().filter_map(|name| layout.cell(row, name)).cloned().collect()
     };
     let id = |row: &Row| layout.integer(row, "ID").unwrap_or_default();

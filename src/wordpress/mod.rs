@@ -37,10 +37,8 @@ pub use describe::{Part, Topic};
 pub use id_types::id_ceilings;
 pub use plug::Core;
 pub use rules::TableRules;
-pub use site::{Kind, Known, first_option, home_url, plugin_tables, recognize};
-pub(crate) use uploads::numbered as numbered_upload;
+pub use site::{Kind, Known, first_option, home_url, recognize};
 pub use urls::is_text_upload;
-pub(crate) use widgets::exists as has_widget;
 
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bstr::BString;
 
-use super::{TableRules, Tables, WordPress, driver, site};
+use super::{TableRules, Tables, WordPress, driver, site, uploads, widgets};
 use crate::Result;
 use crate::content::OnDispute;
 use crate::merge::attempt::{Attempt, Findings};
@@ -12,7 +12,7 @@ use crate::merge::paths::Paths;
 use crate::merge::rules::{Rules, Treatment};
 use crate::merge::{Addresses, Application, Installation, Mode, Setting, State, table};
 use crate::plan::{Alias, Conflict, Place, Side, Sides, Step};
-use crate::sqlite::{Database, Row, Table, Value};
+use crate::sqlite::{Database, Row, Schema, Table, Value};
 
 /// WordPress itself, as an [`Application`].
 pub struct Core;
@@ -29,6 +29,24 @@ impl Application for Core {
 
     fn band_twin(&self, table: &str) -> Option<String> {
         site::band_twin(table)
+    }
+
+    fn plugin_tables(&self, schema: &Schema) -> Box<dyn Fn(&str) -> bool> {
+        Box::new(site::plugin_tables(schema))
+    }
+
+    fn has_widget(
+        &self,
+        database: &Database,
+        table: &str,
+        option: &[u8],
+        number: i64,
+    ) -> Result<bool> {
+        widgets::exists(database, table, option, number)
+    }
+
+    fn numbered_upload(&self, file: &BString, number: i64) -> BString {
+        uploads::numbered(file, number)
     }
 }
 

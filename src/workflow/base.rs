@@ -37,7 +37,7 @@ impl Sites for Stored<'_> {
     }
 
     fn has(&self, state: &State, name: &Name) -> Result<bool> {
-        merge::has_thing(self.setting.trees, state, name)
+        merge::has_thing(self.setting, state, name)
     }
 
     fn holders(&self, State { database, .. }: &State, vacated: &Vacated) -> Result<Vec<Name>> {

@@ -273,8 +273,12 @@ impl<'a> Recorder<'a> {
     pub fn advance(&mut self, capture: &Capture, followed: &BTreeSet<BString>) -> Result<Branch> {
         let (file, growth) =
             (DatabaseFile::at(&self.project.layout, capture.live.path()), capture.growth()?);
-        let vacated =
-            merge::vacated_between(&capture.recorded, &capture.state.database, &BTreeMap::new())?;
+        let vacated = merge::vacated_between(
+            &Core,
+            &capture.recorded,
+            &capture.state.database,
+            &BTreeMap::new(),
+        )?;
         let head =
             self.add(&capture.branch.name, &capture.state, vec![capture.head.id], followed)?;
         head.vacated = vec![vacated];
