@@ -49,6 +49,10 @@ pub struct Findings {
 impl Findings {
     /// Tells the last check that `rule` may remove or overwrite what the target wrote at `place`.
     pub fn waive(&mut self, rule: &str, place: Place) {
+        #[cfg(test)]
+        if crate::verify::controls::FORGETS_WAIVERS.get() {
+            return;
+        }
         tracing::trace!(rule, ?place, "the target's work may go");
         self.waived.push(place);
     }

@@ -5,7 +5,7 @@
 
 #![allow(clippy::disallowed_methods)]
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs;
 use std::path::PathBuf;
 
@@ -30,6 +30,8 @@ type Damage = Box<dyn FnOnce(&Connection)>;
 
 thread_local! {
     static ARMED: RefCell<Option<(Moment, Damage)>> = RefCell::default();
+    /// Makes the planner's rules take the target's work without saying so.
+    pub static FORGETS_WAIVERS: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn inject(moment: Moment, live: &Live) {
@@ -288,4 +290,18 @@ fn a_published_file_that_the_site_rewrites_at_once_is_no_damage() {
     let rewrite = move |_: &Connection| crate::durable::write(&file, b"rewritten", 0o644).unwrap();
     fixture.merge_with(Moment::AfterFiles, rewrite).unwrap();
     assert_eq!(fs::read(fixture.path("main/index.php")).unwrap(), b"rewritten");
+}
+
+#[test]
+fn a_plan_that_takes_work_unasked_is_not_written() {
+    let fixture = Fixture::new();
+    fs::rename(fixture.path("work/other.php"), fixture.path("work/moved.php")).unwrap();
+    fs::write(fixture.path("main/other.php"), "edited").unwrap();
+    let before = (fixture.site(), fixture.published());
+    FORGETS_WAIVERS.set(true);
+    assert_eq!(fixture.merge().unwrap_err().code, Code::UnaskedLoss);
+    assert_eq!((fixture.site(), fixture.published()), before);
+    FORGETS_WAIVERS.set(false);
+    fixture.merge().unwrap();
+    assert_eq!(fs::read(fixture.path("main/moved.php")).unwrap(), b"edited");
 }

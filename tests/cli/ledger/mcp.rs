@@ -176,3 +176,21 @@ fn answers_have_no_secrets_unless_the_operator_allows_them() {
         client.close();
     }
 }
+
+#[test]
+fn a_dry_run_hides_a_secret_that_a_choice_settles() {
+    let project = crate::support::Project::branched(crate::support::WORDPRESS);
+    for branch in ["main", "work"] {
+        let insert = "INSERT INTO wp_options (option_name, option_value) VALUES";
+        project.sql(branch, &format!("{insert} ('pay_secret', 'hush-{branch}')"));
+    }
+    project.conflicts();
+    project.ok("branch merge-resolve conflict 1 --choice target");
+    for (command, has_secrets) in [("mcp", false), ("mcp --show-secrets", true)] {
+        let client = Client::connect(project.command(command));
+        let answer = client.ok("dry_run_merge", json!({"source": "work"}));
+        let value = answer["settled"][0]["results"][0]["value"].as_str().unwrap();
+        assert_eq!(value.contains("hush"), has_secrets, "{answer}");
+        client.close();
+    }
+}

@@ -166,6 +166,20 @@ fn a_choice_outlasts_what_wordpress_writes_by_itself() {
 }
 
 #[test]
+fn a_choice_from_before_conflicts_had_lists_holds_unless_it_removes_a_new_thing() {
+    for (main, code) in [(EDIT_PAGE.into(), 0), (comment("2", "Ann"), 3)] {
+        let project = diverged("", DELETE_PAGE, &main);
+        project.choose(&project.only_conflict(""), "source");
+        let metadata = rusqlite::Connection::open(project.path(".forkpress/metadata.sqlite"));
+        let as_released = "UPDATE conflicts SET fingerprint = substr(fingerprint, 1, 32),
+            body = json_remove(body, '$.changes', '$.value_kind')";
+        metadata.unwrap().execute_batch(as_released).unwrap();
+        project.ok("branch conflicts");
+        assert_eq!(project.run(MERGE).code, code);
+    }
+}
+
+#[test]
 fn a_blanket_choice_never_removes_what_only_the_target_made() {
     let table = "CREATE TABLE orders (id INTEGER PRIMARY KEY, total);";
     for (work, main, loss) in [
