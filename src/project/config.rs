@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use super::rules::{Hooks, Names, Rules};
+pub use super::rules::{Hooks, Patterns, Rules};
 pub use super::serve::{PREVIEW_HOST, Serve};
 use crate::error::{IoContext, unless_missing};
 use crate::site::{self, Finder, Php, Site, caches, sandbox};
@@ -61,9 +61,9 @@ pub struct Files {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Environment {
-    pub options: Names,
-    pub meta: Names,
-    pub tables: Names,
+    pub options: Patterns,
+    pub meta: Patterns,
+    pub tables: Patterns,
     pub files: Vec<PathBuf>,
     /// Addresses at which branches are served, to be replaced by main's in what is merged.
     pub preview_urls: Vec<String>,
@@ -113,13 +113,13 @@ impl Default for Files {
 impl Default for Environment {
     fn default() -> Self {
         Self {
-            options: Names(
+            options: Patterns(
                 ["siteurl", "home", "blog_public", "upload_path", "upload_url_path"]
                     .map(String::from)
                     .into(),
             ),
-            meta: Names(vec!["session_tokens".into(), "_application_passwords".into()]),
-            tables: Names::default(),
+            meta: Patterns(vec!["session_tokens".into(), "_application_passwords".into()]),
+            tables: Patterns::default(),
             preview_urls: Vec::new(),
             files: site::USUAL_ENVIRONMENT.map(PathBuf::from).into(),
         }

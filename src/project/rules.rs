@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 /// Names that match in any case. A `*` at the start or the end stands for anything.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Names(pub Vec<String>);
+pub struct Patterns(pub Vec<String>);
 
-impl Names {
+impl Patterns {
     pub fn contains(&self, name: &[u8]) -> bool {
         self.0.iter().any(|pattern| Self::matches(pattern, name))
     }
@@ -29,15 +29,15 @@ impl Names {
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
     /// Caches and logs: a merge keeps the target's.
-    pub volatile_options: Names,
-    pub volatile_meta: Names,
-    pub volatile_tables: Names,
+    pub volatile_options: Patterns,
+    pub volatile_meta: Patterns,
+    pub volatile_tables: Patterns,
     /// Lists whose order does not matter.
-    pub set_options: Names,
+    pub set_options: Patterns,
     /// Numbers to which both sides' increases are added.
-    pub counter_options: Names,
-    pub counter_meta: Names,
-    pub counter_columns: Names,
+    pub counter_options: Patterns,
+    pub counter_meta: Patterns,
+    pub counter_columns: Patterns,
     pub references: References,
 }
 
@@ -87,11 +87,11 @@ impl Default for Hooks {
 
 #[cfg(test)]
 mod tests {
-    use super::Names;
+    use super::Patterns;
 
     #[test]
     fn stars_match_only_at_the_ends() {
-        let matches = |pattern, name: &str| Names::matches(pattern, name.as_bytes());
+        let matches = |pattern, name: &str| Patterns::matches(pattern, name.as_bytes());
         assert!(matches("home", "Home") && matches("_t_*", "_t_x") && matches("*_x", "wp_x"));
         assert!(matches("*b*", "abc") && matches("*", ""));
         assert!(!matches("home", "homes") && !matches("_t_*", "a_t_x") && !matches("*_x", "_xy"));

@@ -47,7 +47,7 @@ use crate::merge::rules::{Role, Treatment};
 use crate::merge::table::Merging;
 use crate::merge::{Mode, Setting, State};
 use crate::plan::Sides;
-use crate::project::config::Names;
+use crate::project::config::Patterns;
 use crate::sqlite::{Database, Value};
 use upload_names::Uploads;
 
@@ -98,7 +98,7 @@ impl<'a> WordPress<'a> {
         self.known.contains_key(table) || self.spellings(table).any(is_plain)
     }
 
-    fn lists_table(&self, names: &Names, table: &str) -> bool {
+    fn lists_table(&self, names: &Patterns, table: &str) -> bool {
         !names.0.is_empty() && self.spellings(table).any(|name| names.contains(name.as_bytes()))
     }
 

@@ -7,7 +7,7 @@ use md5::{Digest, Md5};
 use super::TableRules;
 use super::site::{Kind, Known};
 use crate::content::{self, Node, ReferenceKind, php};
-use crate::project::config::Names;
+use crate::project::config::Patterns;
 use crate::sqlite::{Row, Value};
 use Bond::{Needs, Owner, Weak};
 
@@ -118,7 +118,7 @@ impl TableRules<'_> {
             at(self.layout.position(kind.id_column()), "", known.table(object), Owner);
         }
         for (_, _, path, to, bond) in
-            VALUES.iter().filter(|rule| rule.0 == kind && Names::matches(rule.1, name))
+            VALUES.iter().filter(|rule| rule.0 == kind && Patterns::matches(rule.1, name))
         {
             at(value, path, known.table(*to), *bond);
         }
@@ -131,7 +131,7 @@ impl TableRules<'_> {
         for (pattern, to) in
             if kind.holds_options() { &configured.options } else { &configured.meta }
         {
-            if Names::matches(pattern, name) {
+            if Patterns::matches(pattern, name) {
                 ["", "*"].into_iter().for_each(|path| {
                     at(value, path, &self.wordpress.resolve(&self.name, to), Needs)
                 });

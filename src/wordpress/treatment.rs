@@ -8,7 +8,7 @@ use super::site::Kind;
 use super::{Mode, TableRules};
 use crate::content::{Key, json, php};
 use crate::merge::rules::Treatment;
-use crate::project::config::Names;
+use crate::project::config::Patterns;
 use crate::sqlite::{Row, Value};
 
 pub(super) const CACHE: Treatment = Treatment::Keep("cache");
@@ -108,7 +108,7 @@ pub(super) fn first_value(option: &[u8]) -> Option<&'static [u8]> {
 }
 
 fn is_in(patterns: &[&str], name: &[u8]) -> bool {
-    patterns.iter().any(|pattern| Names::matches(pattern, name))
+    patterns.iter().any(|pattern| Patterns::matches(pattern, name))
 }
 
 impl TableRules<'_> {
