@@ -53,18 +53,20 @@ impl Ancestry {
         })
     }
 
-    /// The same graph, in which the part that a merge shipped also descends from the whole. Only such
-    /// a part is later than the first parent of its child.
+    /// Each part that a merge shipped, with the snapshot that it was taken from. Only such a part
+    /// is later than the first parent of its child.
+    pub fn parts(&self) -> impl Iterator<Item = (Id, Id)> {
+        self.parents.values().filter_map(|parents| match parents[..] {
+            [whole, part] if whole < part => Some((part, whole)),
+            _ => None,
+        })
+    }
+
+    /// The same graph, in which each part also descends from its whole.
     #[must_use]
     pub fn with_origins(&self) -> Self {
         let mut graph = self.clone();
-        for parents in self.parents.values() {
-            if let [whole, part] = parents[..]
-                && whole < part
-            {
-                graph.parents.entry(part).or_default().push(whole);
-            }
-        }
+        self.parts().for_each(|(part, whole)| graph.parents.entry(part).or_default().push(whole));
         graph
     }
 

@@ -31,6 +31,7 @@ impl<State> Meeting<State> {
 impl<S: Sites> History<S> {
     pub fn meet(&self, sides: Sides<&Tip<S::State>>) -> Result<Meeting<S::State>> {
         let (mut base, common) = self.common(sides.map(|tip| &tip.heads[..]))?;
+        self.add_shipped(&mut base, sides.map(|tip| &tip.heads[..]))?;
         let (cases, undos) = self.cases(&base, &common, sides)?;
         let keepers = sides.map(|tip| {
             let keeps =

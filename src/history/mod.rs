@@ -7,6 +7,7 @@ mod base;
 mod claims;
 mod graph;
 mod meeting;
+mod parts;
 mod records;
 mod sites;
 mod trail;

@@ -27,6 +27,11 @@ impl Renamed {
         &self.sides[side.index()]
     }
 
+    /// Whether a side has or had it under another name.
+    pub(super) fn is_moved(&self) -> bool {
+        self.sides.iter().any(|(Fate::Called(name) | Fate::Gone(name))| *name != self.base)
+    }
+
     /// What `side` calls it, unless it is gone from there.
     pub fn on(&self, side: Side) -> Option<&Name> {
         match self.fate(side) {

@@ -153,6 +153,12 @@ impl<S: Sites> History<S> {
                 }
             }
             let count = kept.len();
+            for (part, whole) in self.ancestry.parts() {
+                let have = self.ancestry.descendants(part);
+                if !kept.is_disjoint(&have) && !kept.is_subset(&have) {
+                    kept.extend([part, whole]);
+                }
+            }
             for id in &disagreed - &undos {
                 kept.extend(self.sites.undo(id)?.iter().flat_map(Undo::snapshots));
                 undos.insert(id);

@@ -112,6 +112,8 @@ pub struct Model {
     snapshots: Vec<Snapshot>,
     lines: BTreeMap<Branch, Line>,
     runs: BTreeMap<u32, Run>,
+    /// Each part that was shipped, and the snapshot that it was taken from.
+    parts: Vec<(usize, usize)>,
 }
 
 /// The value that a three-way merge gives, or `None` for a conflict.
@@ -201,7 +203,7 @@ impl Cell {
 
 impl Model {
     pub fn new() -> Self {
-        let mut model = Self { snapshots: vec![], lines: BTreeMap::new(), runs: BTreeMap::new() };
+        let mut model = Self { snapshots: vec![], lines: BTreeMap::new(), runs: BTreeMap::new(), parts: vec![] };
         model.add(MAIN, Site::default(), vec![]);
         let line = Line { born: 0, head: 0, site: Site::default(), last_words: BTreeMap::new() };
         model.lines.insert(MAIN, line);
@@ -269,8 +271,8 @@ impl Model {
         line.is_some_and(|line| line.born == keeper.born || is_fork(line))
     }
 
-    /// The base of two sites, whose cells hold the claims that stay open in their merge.
-    fn base(&self, heads: [&[usize]; 2], sites: [&Site; 2], lines: [Option<&Line>; 2]) -> Site {
+    /// The nearest common ancestors, merged.
+    fn common(&self, heads: [&[usize]; 2]) -> Site {
         let nearest = self.nearest(heads[0], heads[1]);
         let mut base = self.snapshots[nearest[0]].site.clone();
         for count in 1..nearest.len() {
@@ -284,6 +286,21 @@ impl Model {
                 (cell.claims, cell.doubts, cell.disagreed) =
                     (common.claims, common.doubts, common.disagreed);
                 cell.review();
+            }
+        }
+        base
+    }
+
+    /// The base of two sites, whose cells hold the claims that stay open in their merge.
+    fn base(&self, heads: [&[usize]; 2], sites: [&Site; 2], lines: [Option<&Line>; 2]) -> Site {
+        let (mut base, pasts) = (self.common(heads), heads.map(|ids| self.past(ids)));
+        // What one side got in a part is common, if the other got it from the same origin.
+        for &(part, whole) in &self.parts {
+            let has = |side: &usize| pasts[*side].contains(&part) && !pasts[1 - side].contains(&part);
+            let Some(side) = (0..2).find(has) else { continue };
+            let wider = self.common([&[heads[side], &[whole]].concat(), heads[1 - side]]);
+            for thing in self.snapshots[part].site.values().into_keys() {
+                base.cell(thing).value = base.value(thing).or(wider.value(thing));
             }
         }
         let things = sites.into_iter().chain([&base]).flat_map(|site| site.0.keys().copied());
@@ -383,6 +400,7 @@ impl Model {
         let mut merged = whole;
         if only.is_some() {
             merged = self.add(source, offered, nearest);
+            self.parts.push((merged, whole));
             let seen = self.snapshots[whole].seen.clone();
             self.snapshots[merged].seen.extend(seen);
             let head = self.add(source, theirs.site.clone(), vec![whole, merged]);
