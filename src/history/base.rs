@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::graph::{Ancestry, Id};
-use super::records::{Claims, Keeper, Line};
+use super::records::{Claimant, Claims, Line};
 use super::sites::{Ancestor, Base, Sites};
 use super::trail::{Fate, Renamed, Renamings};
 use super::vacated::Vacated;
@@ -50,7 +50,7 @@ impl Folded {
 
 impl<S: Sites> History<S> {
     /// The snapshot whose claims this one has.
-    pub(super) fn claimant(&self, id: Id) -> Option<Id> {
+    pub(super) fn claims_at(&self, id: Id) -> Option<Id> {
         let first = self.claiming.first()?;
         self.ancestry
             .own_line(id)
@@ -59,7 +59,7 @@ impl<S: Sites> History<S> {
     }
 
     pub fn claims(&self, id: Id) -> Result<Claims> {
-        self.claimant(id).map_or(Ok(Claims::default()), |id| self.sites.claims(id))
+        self.claims_at(id).map_or(Ok(Claims::default()), |id| self.sites.claims(id))
     }
 
     /// A branch whose latest snapshot is `head`, and whose site is `state` now.
@@ -76,9 +76,9 @@ impl<S: Sites> History<S> {
         Ok(self.meet(Sides { source: &source, target: &target })?.base)
     }
 
-    pub fn keeps(&self, line: &Line, head: Id, keeper: &Keeper) -> bool {
+    pub fn keeps(&self, line: &Line, head: Id, claimant: &Claimant) -> bool {
         let is_fork = |at| self.ancestry.own_line(head).find(|id| *id <= at) == Some(at);
-        keeper.line.as_ref() == Some(line) || keeper.snapshot.is_some_and(is_fork)
+        claimant.line.as_ref() == Some(line) || claimant.snapshot.is_some_and(is_fork)
     }
 
     /// What the descendants of `to` call places of the snapshot `from`, and whether the thing that

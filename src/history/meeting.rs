@@ -33,14 +33,14 @@ impl<S: Sites> History<S> {
         let (mut base, common) = self.common(sides.map(|tip| &tip.heads[..]))?;
         self.add_shipped(&mut base, sides.map(|tip| &tip.heads[..]))?;
         let (cases, undos) = self.cases(&base, &common, sides)?;
-        let keepers = sides.map(|tip| {
+        let claimants = sides.map(|tip| {
             let keeps =
                 |it| tip.line.as_ref().is_some_and(|line| self.keeps(line, tip.heads[0], it));
             let each =
-                undos.iter().map(|(id, undo)| (*id, undo.keepers.iter().map(keeps).collect()));
+                undos.iter().map(|(id, undo)| (*id, undo.claimants.iter().map(keeps).collect()));
             each.collect::<BTreeMap<_, Vec<_>>>()
         });
-        let keeps = &|side, Claim(undo, _, keeper)| keepers[side][&undo][keeper];
+        let keeps = &|side, Claim(undo, _, claimant)| claimants[side][&undo][claimant];
         let evidence =
             Evidence { base: &common, sides: sides.map(|tip| &tip.claims), undos: &undos, keeps };
         let mut claims = sides.source.claims.clone();

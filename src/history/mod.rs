@@ -17,7 +17,7 @@ mod vacated;
 pub use base::{History, Tip};
 pub use graph::{Ancestry, Id};
 pub use meeting::Meeting;
-pub use records::{Claim, Claims, Keeper, Line, Undo, Undone};
+pub use records::{Claim, Claimant, Claims, Line, Undo, Undone};
 pub use sites::{Ancestor, Base, Digest, Joined, Sites, Spot};
 pub use trail::{Edge, Fate, Renamed, Renamings};
 pub use undo::Reversal;

@@ -18,7 +18,8 @@ impl<S: Sites> History<S> {
             return Ok(());
         };
         for (part, whole) in parts {
-            let has = |side: Side| seen[side].contains(&part) && !seen[side.other()].contains(&part);
+            let has =
+                |side: Side| seen[side].contains(&part) && !seen[side.other()].contains(&part);
             let Some(side) = Side::BOTH.into_iter().find(|side| has(*side)) else { continue };
             let more = [heads[side], &[whole]].concat();
             let wider = Sides::seen_from(side, &more[..], heads[side.other()]);
@@ -32,19 +33,35 @@ impl<S: Sites> History<S> {
             let shipped = self.sites.digests(&self.sites.stored(part)?.state, &places)?;
             let (names, mut spots) = (self.locate(part, heads[side], &places)?, Vec::new());
             for (nth, place) in places.into_iter().enumerate() {
-                let is_renamed = |it: &Renamed| place.thing().as_ref() == Some(&it.base) && it.is_moved();
+                let is_renamed =
+                    |it: &Renamed| place.thing().as_ref() == Some(&it.base) && it.is_moved();
                 let is_plain = names[nth].0 == *place && !wider.earlier.iter().any(is_renamed);
                 if known[nth].is_none() && shipped[nth].is_some() && is_plain {
-                    spots.push(Spot { base: place.clone(), from: place.clone(), to: place.clone() });
+                    spots.push(Spot {
+                        base: place.clone(),
+                        from: place.clone(),
+                        to: place.clone(),
+                    });
                     let Some(name) = Place::thing(place) else { continue };
                     let is_lost = |it: &Renamed| it.base == name && it.on(side.other()).is_none();
-                    let there = Sides::seen_from(side, names[nth].1, !wider.earlier.iter().any(is_lost));
-                    let fate = |side| if there[side] { Fate::Called(name.clone()) } else { Fate::Gone(name.clone()) };
+                    let there =
+                        Sides::seen_from(side, names[nth].1, !wider.earlier.iter().any(is_lost));
+                    let fate = |side| {
+                        if there[side] {
+                            Fate::Called(name.clone())
+                        } else {
+                            Fate::Gone(name.clone())
+                        }
+                    };
                     base.earlier.push(Renamed { sides: Side::BOTH.map(fate), base: name.clone() });
                 }
             }
             let old = base.state.clone();
-            base.disputed.extend(self.sites.replay(&mut base.state, [&old, &wider.state], &spots)?);
+            base.disputed.extend(self.sites.replay(
+                &mut base.state,
+                [&old, &wider.state],
+                &spots,
+            )?);
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ pub struct Line {
 
 /// A branch that an undo took work from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Keeper {
+pub struct Claimant {
     /// `None` if it had been deleted already.
     pub line: Option<Line>,
     /// Where it handed the work on. A branch that forks from it later keeps the work too, unless
@@ -28,8 +28,8 @@ pub struct Keeper {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Undone {
     pub place: Place,
-    /// Positions in [`Undo::keepers`].
-    pub keepers: BTreeSet<usize>,
+    /// Positions in [`Undo::claimants`].
+    pub claimants: BTreeSet<usize>,
     pub was_conflict: bool,
 }
 
@@ -40,11 +40,11 @@ pub struct Undo {
     pub without: Id,
     /// The source and the target of the undone merge. `None` for a redo.
     pub met: Option<[Id; 2]>,
-    pub keepers: Vec<Keeper>,
+    pub claimants: Vec<Claimant>,
     pub places: Vec<Undone>,
 }
 
-/// That one keeper's work is missing from one place because of one undo, not because someone
+/// That one claimant's work is missing from one place because of one undo, not because someone
 /// removed it. The undo is named by the snapshot that it made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Claim(pub Id, pub usize, pub usize);
@@ -66,6 +66,8 @@ impl Undo {
     /// `id` is the snapshot that it made.
     pub fn claims(&self, id: Id) -> impl Iterator<Item = Claim> {
         let places = self.places.iter().enumerate();
-        places.flat_map(move |(at, it)| it.keepers.iter().map(move |keeper| Claim(id, at, *keeper)))
+        places.flat_map(move |(at, it)| {
+            it.claimants.iter().map(move |claimant| Claim(id, at, *claimant))
+        })
     }
 }

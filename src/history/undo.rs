@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::base::{History, Tip};
 use super::graph::Id;
 use super::meeting::Meeting;
-use super::records::{Claim, Claims, Keeper, Line, Undo, Undone};
+use super::records::{Claim, Claimant, Claims, Line, Undo, Undone};
 use super::sites::Sites;
 use crate::Result;
 use crate::plan::{Place, Side, Sides};
@@ -16,7 +16,7 @@ pub struct Reversal<'a> {
     pub before: Id,
     pub after: Id,
     /// For a merge, its source and that one's snapshot.
-    pub source: Option<(Keeper, Id)>,
+    pub source: Option<(Claimant, Id)>,
     /// Where it settled conflicts.
     pub settled: &'a [Place],
     /// The head of each branch but the target.
@@ -52,15 +52,17 @@ impl<S: Sites> History<S> {
 
         let mut owned = Vec::new();
         owned.extend(
-            run.source.iter().map(|(keeper, _)| (keeper.clone(), places.keys().cloned().collect())),
+            run.source
+                .iter()
+                .map(|(claimant, _)| (claimant.clone(), places.keys().cloned().collect())),
         );
-        for (keeper, id) in self.contributors(run, &now.heads) {
+        for (claimant, id) in self.contributors(run, &now.heads) {
             let old = self.stored_base(id, run.before)?;
             let changed = self.sites.changes(&old.state, &self.sites.stored(id)?.state)?;
-            owned.push((keeper, locate(id, &Vec::from_iter(&changed))?));
+            owned.push((claimant, locate(id, &Vec::from_iter(&changed))?));
         }
 
-        // If the run had brought undone work back, that work's keepers lose it again.
+        // If the run had brought undone work back, that work's claimants lose it again.
         let (base, _) = self.common(Sides { source: &after.heads, target: &after.heads })?;
         let sides = Sides { source: &before, target: now };
         let (mut cases, undos) = self.cases(&base, &after.claims, sides)?;
@@ -69,7 +71,7 @@ impl<S: Sites> History<S> {
             let own = case.names.target.get_or_insert(place);
             for entry in &case.entries {
                 for claim in &entry.open_in(&before.claims) - &entry.open_in(&after.claims) {
-                    owned.push((undos[&entry.undo].keepers[claim.2].clone(), vec![own.clone()]));
+                    owned.push((undos[&entry.undo].claimants[claim.2].clone(), vec![own.clone()]));
                 }
             }
         }
@@ -79,23 +81,23 @@ impl<S: Sites> History<S> {
         meeting.cases.values_mut().for_each(|case| case.sides.target = Some([0; 16]));
         let mut claims = self.review(&meeting, result, (Side::Source, &BTreeMap::new()))?;
 
-        let (mut keepers, mut by_place) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
-        for (keeper, own) in owned {
-            let at = keepers.iter().position(|it| *it == keeper).unwrap_or(keepers.len());
-            keepers.extend((at == keepers.len()).then_some(keeper));
+        let (mut claimants, mut by_place) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
+        for (claimant, own) in owned {
+            let at = claimants.iter().position(|it| *it == claimant).unwrap_or(claimants.len());
+            claimants.extend((at == claimants.len()).then_some(claimant));
             own.into_iter().for_each(|place| _ = by_place.entry(place).or_default().insert(at));
         }
         let met = run.source.as_ref().map(|(_, id)| [*id, run.before]);
         let places = places.into_iter().filter_map(|(place, was_conflict)| {
-            Some(Undone { keepers: by_place.remove(&place)?, place, was_conflict })
+            Some(Undone { claimants: by_place.remove(&place)?, place, was_conflict })
         });
-        let undo = Undo { with: ids[0], without: ids[1], met, keepers, places: places.collect() };
+        let undo = Undo { with: ids[0], without: ids[1], met, claimants, places: places.collect() };
         claims.open.extend(undo.claims(ids[1]));
         Ok((undo, claims))
     }
 
     /// Each other branch, with the last snapshot that it handed on before it saw the run's result.
-    fn contributors(&self, run: &Reversal<'_>, heads: &[Id]) -> Vec<(Keeper, Id)> {
+    fn contributors(&self, run: &Reversal<'_>, heads: &[Id]) -> Vec<(Claimant, Id)> {
         let handed_on =
             &self.ancestry.with_origins().ancestors(heads) - &self.ancestry.descendants(run.after);
         let old = self.ancestry.ancestors(&[run.before]);
@@ -103,7 +105,7 @@ impl<S: Sites> History<S> {
             let last = self.ancestry.own_line(*head).find(|id| handed_on.contains(id))?;
             let snapshot = Some(last).filter(|id| !(run.is_mains)(*id));
             let has_work = !old.contains(&last) && (snapshot.is_some() || line == run.main);
-            has_work.then(|| (Keeper { line: Some(line.clone()), snapshot }, last))
+            has_work.then(|| (Claimant { line: Some(line.clone()), snapshot }, last))
         };
         run.others.iter().filter_map(contributor).collect()
     }
@@ -116,11 +118,11 @@ impl<S: Sites> History<S> {
             let (seen, theirs) = (self.ancestry.ancestors(&[*id]), self.claims(*id)?.open);
             open.retain(|claim| !seen.contains(&claim.0) || theirs.contains(claim));
         }
-        for (id, keeper) in BTreeSet::from_iter(open.iter().map(|claim| (claim.0, claim.2))) {
+        for (id, claimant) in BTreeSet::from_iter(open.iter().map(|claim| (claim.0, claim.2))) {
             if self
                 .sites
                 .undo(id)?
-                .is_some_and(|undo| self.keeps(line, head, &undo.keepers[keeper]))
+                .is_some_and(|undo| self.keeps(line, head, &undo.claimants[claimant]))
             {
                 return Ok(true);
             }
@@ -143,7 +145,7 @@ impl<S: Sites> History<S> {
             kept = self.ancestry.with_bases(kept);
             let mut disagreed = BTreeSet::new();
             for id in &kept {
-                if read.insert(self.claimant(*id)) {
+                if read.insert(self.claims_at(*id)) {
                     let claims = self.claims(*id)?;
                     disagreed.extend(
                         claims.open.symmetric_difference(&first.open).map(|Claim(undo, ..)| *undo),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::metadata::{damaged, to_json};
 use super::{MAIN, Metadata, Run, Snapshot};
 use crate::Result;
-use crate::history::{Ancestry, Claims, Id, Keeper, Renamings, Undo, Vacated};
+use crate::history::{Ancestry, Claimant, Claims, Id, Renamings, Undo, Vacated};
 use crate::plan::Alias;
 
 const UNDOS: &str = "SELECT json_array(json(undo.body), json(merge.body))
@@ -60,11 +60,11 @@ impl Metadata {
         Ok(undone)
     }
 
-    /// The source of a merge, as the keeper of its work.
-    pub fn source_of(&self, merge: &Run) -> Result<Keeper> {
+    /// The source of a merge, as the claimant of its work.
+    pub fn source_of(&self, merge: &Run) -> Result<Claimant> {
         let name = merge.source.as_deref().unwrap_or_default();
         let branch = self.branch(name)?.filter(|branch| branch.created_at <= merge.started_at);
-        Ok(Keeper {
+        Ok(Claimant {
             line: branch.map(|it| it.line()),
             snapshot: merge.merged.filter(|_| name != MAIN),
         })

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Result;
-use crate::history::{Claims, History, Keeper, Sites, Undo, Undone};
+use crate::history::{Claimant, Claims, History, Sites, Undo, Undone};
 use crate::project::{MAIN, Metadata, Operation, Run, Status};
 
 pub fn old_undos(history: &mut History<impl Sites>, metadata: &Metadata) -> Result<()> {
@@ -35,7 +35,7 @@ pub fn old_undos(history: &mut History<impl Sites>, metadata: &Metadata) -> Resu
                         || history
                             .ancestry
                             .own_line(*head)
-                            .any(|id| record.keepers.iter().any(|it| it.snapshot == Some(id)))
+                            .any(|id| record.claimants.iter().any(|it| it.snapshot == Some(id)))
                 };
                 let is_open = child == id
                     || parents
@@ -72,18 +72,21 @@ fn describe(
         return Ok(None);
     }
     let work = &history.ancestry.ancestors(&[merged]) - &history.ancestry.ancestors(&[without]);
-    let mut keepers = vec![metadata.source_of(merge)?];
+    let mut claimants = vec![metadata.source_of(merge)?];
     let mains = metadata.snapshots_of(MAIN)?;
     for branch in metadata.branches()?.iter().filter(|branch| branch.name != merge.target) {
         let last = history.ancestry.own_line(branch.head).find(|id| work.contains(id));
         let snapshot = last.filter(|id| !mains.contains(id));
         if snapshot.is_some() || last.is_some() && branch.name == MAIN {
-            keepers.push(Keeper { line: Some(branch.line()), snapshot });
+            claimants.push(Claimant { line: Some(branch.line()), snapshot });
         }
     }
-    let all = BTreeSet::from_iter(0..keepers.len());
+    let all = BTreeSet::from_iter(0..claimants.len());
     let places = sites.changes(&sites.stored(with)?.state, &sites.stored(without)?.state)?;
-    let places =
-        places.into_iter().map(|place| Undone { place, keepers: all.clone(), was_conflict: false });
-    Ok(Some(Undo { with, without, met: None, keepers, places: places.collect() }))
+    let places = places.into_iter().map(|place| Undone {
+        place,
+        claimants: all.clone(),
+        was_conflict: false,
+    });
+    Ok(Some(Undo { with, without, met: None, claimants, places: places.collect() }))
 }

@@ -53,7 +53,7 @@ pub fn undo(
 
     let (mains, branches) = (metadata.snapshots_of(MAIN)?, metadata.branches()?);
     let others = branches.iter().filter(|other| other.name != undone.target);
-    let source = undone.merged.map(|id| metadata.source_of(&undone).map(|keeper| (keeper, id)));
+    let source = undone.merged.map(|id| metadata.source_of(&undone).map(|claimant| (claimant, id)));
     let reversal = Reversal {
         before,
         after: after.id,

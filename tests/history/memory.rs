@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use forkpress::history::{
-    Ancestor, Ancestry, Base, Claims, Digest, History, Id, Joined, Keeper, Line, Renamings,
+    Ancestor, Ancestry, Base, Claimant, Claims, Digest, History, Id, Joined, Line, Renamings,
     Reversal, Sites, Spot, Tip, Undo, Vacated,
 };
 use forkpress::plan::{Name, Place, Side, Sides};
@@ -123,7 +123,7 @@ impl Sites for Store {
 struct Run {
     target: Branch,
     ids: [Id; 2],
-    source: Option<(Keeper, Id)>,
+    source: Option<(Claimant, Id)>,
     settled: Vec<Place>,
 }
 
@@ -185,7 +185,7 @@ impl Memory {
         &mut self,
         label: u32,
         target: Branch,
-        source: Option<(Keeper, Id)>,
+        source: Option<(Claimant, Id)>,
         (result, conflicts): (Values, BTreeSet<Thing>),
         claims: Claims,
     ) -> Outcome {
@@ -232,8 +232,9 @@ impl Memory {
             id = self.add(source, offered, &meeting.base.ancestors);
             self.advance(source, Some(id));
         }
-        let keeper = Keeper { line: theirs.line, snapshot: Some(id).filter(|_| source != MAIN) };
-        Ok(self.finish(label, target, Some((keeper, id)), merged, claims))
+        let claimant =
+            Claimant { line: theirs.line, snapshot: Some(id).filter(|_| source != MAIN) };
+        Ok(self.finish(label, target, Some((claimant, id)), merged, claims))
     }
 
     fn undo(&mut self, label: u32, run: Run, winner: Winner) -> Result<Outcome> {

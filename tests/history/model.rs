@@ -14,7 +14,7 @@ pub const MAIN: Branch = 0;
 type Past = BTreeSet<usize>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Keeper {
+struct Claimant {
     /// The first snapshot of its branch.
     born: usize,
     /// A branch that forks after this snapshot keeps the work too.
@@ -24,7 +24,7 @@ struct Keeper {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Claim {
     undo: usize,
-    keeper: Keeper,
+    claimant: Claimant,
     /// The value before the undo, and after it.
     work: Option<u32>,
     undone: Option<u32>,
@@ -97,7 +97,7 @@ struct Run {
     before: usize,
     after: usize,
     /// The source, if it is a merge.
-    source: Option<(Keeper, usize)>,
+    source: Option<(Claimant, usize)>,
     settled: BTreeSet<Thing>,
 }
 
@@ -134,7 +134,7 @@ fn replay(base: &mut Cell, [from, to]: [Option<u32>; 2]) -> bool {
 }
 
 /// Corrects the base of one thing, and gives it the claims that the merge leaves open.
-fn weigh(base: &mut Cell, sides: [&Cell; 2], keeps: [&dyn Fn(Keeper) -> bool; 2]) {
+fn weigh(base: &mut Cell, sides: [&Cell; 2], keeps: [&dyn Fn(Claimant) -> bool; 2]) {
     let has = |cell: &Cell, undo| cell.claims.iter().any(|claim| claim.undo == undo);
     for claim in base.claims.iter().rev() {
         let is_answered = !sides.iter().any(|side| has(side, claim.undo));
@@ -152,12 +152,12 @@ fn weigh(base: &mut Cell, sides: [&Cell; 2], keeps: [&dyn Fn(Keeper) -> bool; 2]
         let is_rewritten = is_equal && has_acted && !is_undone_too;
         let new = &(&own.claims - &other.claims) - &plain.claims;
         for claim in own.claims.difference(&other.claims) {
-            let is_kept = new.iter().any(|it| it.undo == claim.undo && keeps(it.keeper));
+            let is_kept = new.iter().any(|it| it.undo == claim.undo && keeps(it.claimant));
             let had_work = plain.value == claim.work;
             let is_closed = match () {
                 () if !new.contains(claim) => !is_undone_too,
                 () if is_equal => is_rewritten && had_work,
-                () => keeps(claim.keeper) || is_kept && had_work,
+                () => keeps(claim.claimant) || is_kept && had_work,
             };
             base.claims.retain(|it| it != claim || !is_closed);
             base.doubts.extend((is_rewritten && new.contains(claim)).then_some(claim.undo));
@@ -203,7 +203,12 @@ impl Cell {
 
 impl Model {
     pub fn new() -> Self {
-        let mut model = Self { snapshots: vec![], lines: BTreeMap::new(), runs: BTreeMap::new(), parts: vec![] };
+        let mut model = Self {
+            snapshots: vec![],
+            lines: BTreeMap::new(),
+            runs: BTreeMap::new(),
+            parts: vec![],
+        };
         model.add(MAIN, Site::default(), vec![]);
         let line = Line { born: 0, head: 0, site: Site::default(), last_words: BTreeMap::new() };
         model.lines.insert(MAIN, line);
@@ -266,9 +271,10 @@ impl Model {
         id
     }
 
-    fn keeps(&self, line: Option<&Line>, keeper: Keeper) -> bool {
-        let is_fork = |line: &Line| self.own_line(line.head).any(|id| Some(id) == keeper.snapshot);
-        line.is_some_and(|line| line.born == keeper.born || is_fork(line))
+    fn keeps(&self, line: Option<&Line>, claimant: Claimant) -> bool {
+        let is_fork =
+            |line: &Line| self.own_line(line.head).any(|id| Some(id) == claimant.snapshot);
+        line.is_some_and(|line| line.born == claimant.born || is_fork(line))
     }
 
     /// The nearest common ancestors, merged.
@@ -296,7 +302,8 @@ impl Model {
         let (mut base, pasts) = (self.common(heads), heads.map(|ids| self.past(ids)));
         // What one side got in a part is common, if the other got it from the same origin.
         for &(part, whole) in &self.parts {
-            let has = |side: &usize| pasts[*side].contains(&part) && !pasts[1 - side].contains(&part);
+            let has =
+                |side: &usize| pasts[*side].contains(&part) && !pasts[1 - side].contains(&part);
             let Some(side) = (0..2).find(has) else { continue };
             let wider = self.common([&[heads[side], &[whole]].concat(), heads[1 - side]]);
             for thing in self.snapshots[part].site.values().into_keys() {
@@ -306,7 +313,7 @@ impl Model {
         let things = sites.into_iter().chain([&base]).flat_map(|site| site.0.keys().copied());
         for thing in things.collect::<BTreeSet<_>>() {
             let [source, target] = sites.map(|site| site.get(thing));
-            let keeps = lines.map(|line| move |keeper| self.keeps(line, keeper));
+            let keeps = lines.map(|line| move |claimant| self.keeps(line, claimant));
             let cell = base.cell(thing);
             weigh(cell, [&source, &target], [&keeps[0], &keeps[1]]);
         }
@@ -421,7 +428,7 @@ impl Model {
             }
         }
         let snapshot = Some(merged).filter(|_| source != MAIN);
-        let source = Some((Keeper { born: theirs.born, snapshot }, merged));
+        let source = Some((Claimant { born: theirs.born, snapshot }, merged));
         let run = Run { target, before, after: 0, source, settled: conflicts.clone() };
         self.finish(label, run, site, vec![before, merged]);
         Ok(Some(Outcome { has_conflicts: !conflicts.is_empty(), is_recorded: true }))
@@ -444,7 +451,7 @@ impl Model {
                 let things =
                     Self::changed(&self.stored_base(last, run.before), &self.snapshots[last].site);
                 contributors.push((
-                    Keeper { born: line.born, snapshot: Some(last).filter(|_| !is_mains) },
+                    Claimant { born: line.born, snapshot: Some(last).filter(|_| !is_mains) },
                     things,
                 ));
             }
@@ -465,12 +472,13 @@ impl Model {
                 continue;
             }
             let moved = &before.get(thing).claims - &after.get(thing).claims;
-            let keepers = contributors.iter().filter(|(_, things)| things.contains(&thing));
-            let keepers = (keepers.map(|(keeper, _)| *keeper))
-                .chain(moved.iter().map(|claim| claim.keeper))
-                .chain(run.source.map(|(keeper, _)| keeper));
-            let claim = |keeper| Claim { undo: now + 1, keeper, work, undone, met, was_conflict };
-            cell.claims.extend(keepers.map(claim));
+            let claimants = contributors.iter().filter(|(_, things)| things.contains(&thing));
+            let claimants = (claimants.map(|(claimant, _)| *claimant))
+                .chain(moved.iter().map(|claim| claim.claimant))
+                .chain(run.source.map(|(claimant, _)| claimant));
+            let claim =
+                |claimant| Claim { undo: now + 1, claimant, work, undone, met, was_conflict };
+            cell.claims.extend(claimants.map(claim));
         }
         let run = Run { before: now, source: None, settled: conflicts.clone(), ..run.clone() };
         self.finish(label, run, site, vec![now]);
