@@ -15,6 +15,7 @@ use crate::tree::Trees;
 pub struct Attempt<'a> {
     pub mode: Mode,
     pub independent: bool,
+    pub is_partial: bool,
     pub yielder: Side,
     /// The target is the live site.
     pub is_for_main: bool,
@@ -67,6 +68,7 @@ impl<'a> Attempt<'a> {
         Self {
             mode: request.mode,
             independent: request.independent,
+            is_partial: request.is_partial,
             yielder: request.yielder,
             is_for_main: request.setting.destination.is_main,
             base,

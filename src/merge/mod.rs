@@ -83,6 +83,8 @@ pub struct Request<'a> {
     pub slugs: Sides<&'a [Alias]>,
     /// The target is known not to have the source's changes, so equal new rows are two rows.
     pub independent: bool,
+    /// The source is a part of a branch, so its counts may include rows that it lacks.
+    pub is_partial: bool,
     /// The source counts as having work, even if it is as the base is.
     pub has_work: bool,
     pub bands: Bands,
@@ -122,6 +124,7 @@ impl<'a> Request<'a> {
             earlier: &[],
             slugs: Sides::default(),
             independent: false,
+            is_partial: false,
             has_work: false,
             bands: Bands { size: setting.config.band_size, ..Bands::default() },
             choose: &|_| None,

@@ -227,6 +227,7 @@ impl Metadata {
             undoes: None,
             at: None,
             changeset: None,
+            selection: Default::default(),
             commit: None,
             error: None,
         })

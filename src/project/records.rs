@@ -147,9 +147,30 @@ pub struct Run {
     pub at: Option<i64>,
     /// The fingerprint of the source's ChangeSet, which completing the run commits.
     pub changeset: Option<String>,
+    #[serde(default, skip_serializing_if = "Selection::is_empty")]
+    pub selection: Selection,
     /// The commit that a Git client pushed.
     pub commit: Option<ObjectId>,
     pub error: Option<String>,
+}
+
+/// What a merge was asked to ship, beyond the name of its source.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub only: Vec<String>,
+    pub except: Vec<String>,
+    /// The fingerprint of the dry run that was reviewed.
+    pub expect: Option<String>,
+}
+
+impl Selection {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn is_partial(&self) -> bool {
+        !self.only.is_empty() || !self.except.is_empty()
+    }
 }
 
 impl Run {

@@ -15,7 +15,7 @@ use crate::sqlite::{Database, Row, Value};
 use crate::tree::{Folders, path};
 
 /// A site lists its plugins' main files as values, and a network as keys.
-fn plugins<'n>(list: &'n Node<'n>) -> impl Iterator<Item = (&'n Key<'n>, BString)> {
+pub(super) fn plugins<'n>(list: &'n Node<'n>) -> impl Iterator<Item = (&'n Key<'n>, BString)> {
     list.entries().filter_map(|(key, value)| match key {
         Key::Name(name) => Some((key, name.to_vec().into())),
         Key::Int(_) => Some((key, value.as_bytes()?.to_vec().into())),
@@ -80,7 +80,7 @@ pub fn newly_active(folders: &Folders, from: &Database, to: &Database) -> Result
 }
 
 /// The noun, and the paths below the folder of its kind, of what an option switches on.
-fn switched_on(rules: &TableRules<'_>, row: &Row) -> (&'static str, Vec<BString>) {
+pub(super) fn switched_on(rules: &TableRules<'_>, row: &Row) -> (&'static str, Vec<BString>) {
     match rules.value_name(row) {
         b"template" | b"stylesheet" => ("theme", vec![rules.value(row).into()]),
         b"active_plugins" | b"active_sitewide_plugins" => {

@@ -112,13 +112,14 @@ impl Deriver<'_> {
             .is_some_and(|table| table.column(column).is_some())
     }
 
-    /// What both sides touched. Once a conflict has held something back, what either touched.
+    /// What both sides touched. Once a conflict or a selection has held something back, what either touched.
     fn in_doubt(
         &self,
         mut touched_by: impl FnMut(Side) -> Result<BTreeSet<Value>>,
     ) -> Result<BTreeSet<Value>> {
         let (source, target) = (touched_by(Side::Source)?, touched_by(Side::Target)?);
-        Ok(if self.attempt.rulings.is_empty() { &source & &target } else { &source | &target })
+        let is_whole = self.attempt.rulings.is_empty() && !self.attempt.is_partial;
+        Ok(if is_whole { &source & &target } else { &source | &target })
     }
 
     /// Sets a column in the rows with these values, or with `None` deletes them.
@@ -275,7 +276,9 @@ impl Deriver<'_> {
                 };
                 counts[at] = number;
                 ways.retain(|way| {
-                    at == 0 || count(database, way, &id).is_ok_and(|count| count == number)
+                    at == 0
+                        || at == 1 && self.attempt.is_partial
+                        || count(database, way, &id).is_ok_and(|count| count == number)
                 });
             }
             let summed = counts[1].saturating_add(counts[2]).saturating_sub(counts[0]).max(0);

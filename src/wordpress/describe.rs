@@ -54,7 +54,7 @@ pub struct Part {
 
 impl WordPress<'_> {
     /// Describes the row with this ID, as the first state that has it has it.
-    pub(super) fn describe(&self, name: &str, id: i64) -> String {
+    pub fn describe(&self, name: &str, id: i64) -> String {
         let described = self.databases().find_map(|database| {
             let table = database.schema.table(name).filter(|table| table.keyed_by_rowid)?;
             let rules = self.rules(table, database);

@@ -2,6 +2,7 @@
 //! under any prefix and for each site of a network; other tables get only the config's rules.
 
 mod activation;
+mod belongings;
 mod cells;
 mod companions;
 mod derived;
@@ -33,6 +34,7 @@ mod widgets;
 use std::collections::BTreeMap;
 
 pub use activation::{Active, active_by_site, active_plugins, newly_active};
+pub use belongings::Link;
 pub use describe::{Part, Topic};
 pub use id_types::id_ceilings;
 pub use plug::Core;
@@ -86,7 +88,7 @@ impl<'a> WordPress<'a> {
     }
 
     /// A table's name, and that name without each site prefix that it has.
-    fn spellings<'n>(&self, table: &'n str) -> impl Iterator<Item = &'n str> {
+    pub fn spellings<'n>(&self, table: &'n str) -> impl Iterator<Item = &'n str> {
         let bare = self
             .tables_of(Kind::Options)
             .filter_map(|(_, known)| table.strip_prefix(&known.prefix));

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::capture::{Capture, Recorder, leads_outside};
+use super::part::{Additions, Part};
 use super::planning::Planning;
 use super::safeguards::Safeguards;
 use crate::merge::{Outcome, State};
@@ -54,9 +55,15 @@ pub struct MergeReport {
     pub settled: Vec<Settled>,
     /// The side of `--on-conflict`, if it was given.
     #[serde(skip)]
-    blanket: Option<Side>,
+    pub(super) blanket: Option<Side>,
     /// How many things were settled without a person. `merge-audit` lists them.
     pub decisions: usize,
+    /// In a dry run of a merge, for `--expect`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    /// For a merge of part of the source.
+    #[serde(flatten)]
+    pub additions: Option<Additions>,
     pub warnings: Vec<String>,
 }
 
@@ -89,6 +96,8 @@ pub struct Change<'a> {
     pub options: MergeOptions,
     /// The branch that the changes come from, which becomes an ancestor of the result.
     pub source: Option<&'a Capture>,
+    /// What is merged in place of all of the source.
+    pub part: Option<&'a Part>,
     /// Adds to the result's snapshot what later merges must know about undos.
     pub annotate: &'a Annotator<'a>,
 }
@@ -268,6 +277,8 @@ impl Change<'_> {
                 .map(Settled::new)
                 .collect(),
             blanket: self.options.on_conflict,
+            fingerprint: None,
+            additions: self.part.map(|part| part.additions.clone()),
             decisions: if has_plan { outcome.decisions.len() } else { 0 },
             warnings,
         }
@@ -276,13 +287,13 @@ impl Change<'_> {
     /// Stores the snapshots of both sides and of the result.
     fn record(&self, target: &Capture, outcome: &Outcome) -> Result<Record> {
         let mut recorder = Recorder::new(self.project, Record::of(self.run.clone()))?;
-        let source = self
-            .source
-            .map(|source| recorder.advance(source, &source.scan.followed))
-            .transpose()?;
+        let record_source = |source: &Capture| match self.part {
+            Some(part) => part.lineage.record(self.project, &mut recorder, &part.state, source),
+            None => recorder.advance(source, &source.scan.followed).map(|it| (it.head, it)),
+        };
+        let (merged, source) = self.source.map(record_source).transpose()?.unzip();
         let before = recorder.advance(target, &target.scan.followed)?;
-        let (merged, is_reset) =
-            (source.as_ref().map(|source| source.head), self.run.operation == Operation::Reset);
+        let is_reset = self.run.operation == Operation::Reset;
         let parents = (!is_reset).then_some(before.head).into_iter().chain(merged).collect();
         let result = recorder.add(&before.name, &outcome.result, parents, &target.scan.followed)?;
         if !is_reset {

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use super::capture::Capture;
 use super::diff::Comparison;
+use crate::Result;
 use crate::ledger::{self, Home, Ledger, Scope, ScopeKind};
 use crate::plan::Action;
 use crate::project::{Access, Project};
-use crate::tree::Entry;
 use crate::wordpress::Topic;
-use crate::{Error, Result};
 
 /// Lets a site's ledger read its branches.
 pub fn with_branches(home: Home) -> Home {
@@ -40,23 +39,14 @@ pub(super) fn check(project: &Project, source: &Capture) -> Result<Option<String
 fn describe(project: &Project, branch: &Capture) -> Result<ledger::Changes> {
     let comparison = Comparison::of(project, branch, None)?;
     let (step, wordpress) = (&comparison.changes.step, comparison.wordpress(project, branch));
-    let (mut touched, mut hasher) = (BTreeSet::new(), blake3::Hasher::new());
+    let mut touched = BTreeSet::new();
     let mut touch = |kind, key: String| touched.extend([Scope::new(kind, key)]);
-    let mut absorb = |bytes: postcard::Result<Vec<u8>>| {
-        hasher.update(&bytes.map_err(Error::internal)?);
-        Ok::<_, Error>(())
-    };
     for change in &step.tables {
         let rules = wordpress.rules(&change.table, &comparison.old.database);
         if change.action != Action::Edit(Vec::new()) {
             touch(ScopeKind::Table, rules.name.clone());
-            absorb(postcard::to_stdvec(&(&change.table.sql, change.action == Action::Drop)))?;
         }
         for row in &change.rows {
-            absorb(postcard::to_stdvec(&(
-                &rules.name,
-                [&row.before, &row.after].map(|row| row.as_ref().map(|row| &*row.cells)),
-            )))?;
             match rules.topic(row) {
                 Some(Topic::Post(id)) => touch(ScopeKind::Post, id.to_string()),
                 Some(Topic::Option(name)) => touch(ScopeKind::Option, name),
@@ -65,29 +55,19 @@ fn describe(project: &Project, branch: &Capture) -> Result<ledger::Changes> {
             }
         }
     }
-    for (objects, is_created) in [(&step.dropped_objects, false), (&step.created_objects, true)] {
-        for object in objects {
-            touch(ScopeKind::Table, object.table.clone());
-            absorb(postcard::to_stdvec(&(is_created, &object.definition.structure)))?;
-        }
+    for object in step.dropped_objects.iter().chain(&step.created_objects) {
+        touch(ScopeKind::Table, object.table.clone());
     }
-    if let Some(version) = step.user_version {
+    if step.user_version.is_some() {
         touch(ScopeKind::Table, "sqlite_schema".into());
-        absorb(postcard::to_stdvec(&version))?;
     }
     for change in &comparison.changes.files {
         if [&change.before, &change.after].into_iter().flatten().any(|entry| !entry.is_folder()) {
             touch(ScopeKind::File, change.path.to_string());
         }
-        let after = change.after.as_ref();
-        absorb(postcard::to_stdvec(&(
-            &change.path,
-            after.map(Entry::to_string),
-            after.and_then(Entry::content).map(|content| content.hash),
-        )))?;
     }
     Ok(ledger::Changes {
         touched: touched.into_iter().collect(),
-        fingerprint: hasher.finalize().to_hex().to_string(),
+        fingerprint: super::fingerprint::of(&comparison.changes)?,
     })
 }

@@ -4,11 +4,12 @@ use std::os::unix::fs::MetadataExt;
 use super::base::History;
 use super::capture::{Capture, destination, setting};
 use super::change::{Change, MergeOptions, MergeReport};
-use super::changeset;
 use super::hooks::Validation;
-use crate::merge::{Mode, Outcome, Request, State};
+use super::part::Things;
+use super::{changeset, fingerprint};
+use crate::merge::{self, Mode, Outcome, Request, State};
 use crate::plan::{Action, Plan, Side, Sides};
-use crate::project::{MAIN, Operation, Project, Snapshot};
+use crate::project::{Branch, MAIN, Operation, Project, Selection, Snapshot};
 use crate::{Code, Error, ErrorKind, Result, operation};
 
 /// A source that lost more than this many files or rows, and over half, is probably broken.
@@ -20,7 +21,20 @@ pub fn merge(
     target: &str,
     options: MergeOptions,
 ) -> Result<MergeReport> {
+    merge_selection(project, source, Some(target), Selection::default(), options)
+}
+
+/// The target is by default the source's parent.
+pub fn merge_selection(
+    project: &Project,
+    source: &str,
+    target: Option<&str>,
+    selection: Selection,
+    options: MergeOptions,
+) -> Result<MergeReport> {
+    let things = Things::of(&selection)?;
     operation::make_way_for_merge(project, options.dry_run)?;
+    let target = &*target.map_or_else(|| parent_of(project, source), |name| Ok(name.into()))?;
     if options.force && !options.dry_run {
         super::restored::accept(project, &[source, target])?;
     }
@@ -30,20 +44,32 @@ pub fn merge(
     let home = destination(project, &target.branch.name, &[&source, &target])?;
     let setting = setting(project, &home);
     let history = History::load(project, setting)?;
-    let meeting =
+    let mut meeting =
         history.between((&source.branch, &source.state), (&target.branch, &target.state))?;
-    let base = &meeting.base;
+    let name = &source.branch.name;
+    let found = (options.dry_run || selection.expect.is_some()).then(|| {
+        let changes = merge::changes(setting, &meeting.base.state, &source.state)?;
+        fingerprint::of_merge(&changes, things.as_ref().map(Things::digest))
+    });
+    let found = found.transpose()?;
+    if let Some((expected, found)) = selection.expect.as_ref().zip(found.as_ref()) {
+        fingerprint::check(expected, found, name)?;
+    }
+    let part = things.map(|things| things.part(setting, name, &mut meeting, &source.state));
+    let part = part.transpose()?;
+    let (base, shipped) = (&meeting.base, part.as_ref().map_or(&source.state, |part| &part.state));
     let mut run = project.metadata()?.new_run(
         Operation::Merge,
         Some(&source.branch.name),
         &target.branch.name,
     )?;
+    run.selection = selection;
     let mut warnings = Vec::new();
     match changeset::check(project, &source) {
         // Trying the work out in some other branch does not land it.
         Ok(fingerprint) => {
             let lands = run.target == MAIN || source.branch.parent.as_ref() == Some(&run.target);
-            run.changeset = fingerprint.filter(|_| lands);
+            run.changeset = fingerprint.filter(|_| lands && part.is_none());
         }
         // The ledger is advice among agents. Its damage must not keep a site from being merged.
         Err(error) if error.kind == ErrorKind::Damaged => {
@@ -61,32 +87,44 @@ pub fn merge(
     let annotate = &|result: &mut Snapshot, _: &Capture, outcome: &Outcome| {
         new_claims(outcome).map(|claims| result.claims = claims)
     };
-    let mut report = Change { project, run, options, source: Some(&source), annotate }.carry_out(
-        target,
-        &|target, planning| {
-            let request = |has_work| Request {
-                names: Sides { source: &source.branch.name, target: &target_name },
-                yielder,
-                has_work,
-                bands: planning.bands.clone(),
-                choose: planning.choose,
-                ..Request::on(setting, Mode::Merge, base, Sides { source: &source.state, target })
-            };
-            let mut outcome = request(false).run()?;
-            if !outcome.has_work
-                && (new_claims(&outcome)?.is_some()
-                    || history.must_record(base, &source.branch, &target_branch)?)
-            {
-                outcome = request(true).run()?;
-            }
-            if !options.force {
-                refuse_mass_loss(project, &outcome.plan, &base.state, &source)?;
-            }
-            validation.borrow_mut().judge(outcome, [&base.state, &source.state, target], &planning)
-        },
-    )?;
+    let mut report =
+        Change { project, run, options, source: Some(&source), part: part.as_ref(), annotate }
+            .carry_out(target, &|target, planning| {
+                let request = |has_work| Request {
+                    names: Sides { source: &source.branch.name, target: &target_name },
+                    yielder,
+                    has_work,
+                    is_partial: part.is_some(),
+                    bands: planning.bands.clone(),
+                    choose: planning.choose,
+                    ..Request::on(setting, Mode::Merge, base, Sides { source: shipped, target })
+                };
+                let mut outcome = request(false).run()?;
+                if !outcome.has_work
+                    && part.is_none()
+                    && (new_claims(&outcome)?.is_some()
+                        || history.must_record(base, &source.branch, &target_branch)?)
+                {
+                    outcome = request(true).run()?;
+                }
+                if !options.force {
+                    refuse_mass_loss(project, &outcome.plan, [&base.state, shipped], name)?;
+                }
+                validation.borrow_mut().judge(outcome, [&base.state, shipped, target], &planning)
+            })?;
     report.warnings.extend(warnings);
-    Ok(report)
+    Ok(MergeReport { fingerprint: found.filter(|_| options.dry_run), ..report })
+}
+
+/// If the parent is gone, main is no guess to make: it is the live site.
+fn parent_of(project: &Project, name: &str) -> Result<String> {
+    let Branch { name, parent, .. } = project.branch(name)?;
+    let message = match parent.filter(|_| name != MAIN) {
+        Some(parent) if project.metadata()?.branch(&parent)?.is_some() => return Ok(parent),
+        Some(parent) => format!("{name} came from {parent}, which has been deleted"),
+        None => format!("{name} has no parent to merge into"),
+    };
+    Err(Error::usage(message).hint("name the target with `--into`"))
 }
 
 /// The source and the target, which must be two sound branches.
@@ -111,7 +149,7 @@ pub(super) fn capture_both(project: &Project, names: [&str; 2]) -> Result<[Captu
     Ok([Capture::of(project, &source)?, Capture::of(project, &target)?])
 }
 
-fn refuse_mass_loss(project: &Project, plan: &Plan, base: &State, source: &Capture) -> Result<()> {
+fn refuse_mass_loss(project: &Project, plan: &Plan, states: [&State; 2], name: &str) -> Result<()> {
     let tables = || plan.steps.iter().flat_map(|step| &step.tables);
     let deleted_rows =
         tables().flat_map(|change| &change.rows).filter(|row| row.after.is_none()).count();
@@ -129,14 +167,13 @@ fn refuse_mass_loss(project: &Project, plan: &Plan, base: &State, source: &Captu
             .count())
     };
     let sizes = [
-        ("rows", rows_in_doubt.then(|| [base, &source.state].map(rows))),
-        ("files", files_in_doubt.then(|| [base, &source.state].map(files))),
+        ("rows", rows_in_doubt.then(|| states.map(rows))),
+        ("files", files_in_doubt.then(|| states.map(files))),
     ];
     for (noun, sizes) in sizes {
         let Some([had, has]) = sizes else { continue };
         let (had, has) = (had?, has?);
         if had.saturating_sub(has) > SUSPICIOUS_LOSS.max(had / 2) {
-            let name = &source.branch.name;
             return Err(Error::failed(
                 Code::MassDeletion,
                 format!("{name} has lost {} of its {had} {noun}", had - has),

@@ -1,6 +1,6 @@
 //! A choice is only recorded. It is an input to the next plan, so there is no second write path.
 
-use super::{MergeOptions, MergeReport, merge, undo};
+use super::{MergeOptions, MergeReport, merge_selection, undo};
 use crate::plan::Choice;
 use crate::project::{Project, Resolution, StoredConflict};
 use crate::{Code, Error, Result, clock};
@@ -53,8 +53,15 @@ pub fn resolve(
 /// Runs the merge or the undo that met a conflict again.
 pub fn retry(project: &Project, conflict: &StoredConflict) -> Result<MergeReport> {
     let stopped = conflict.run.map_or(Ok(None), |run| project.metadata()?.run(run))?;
-    match stopped.and_then(|run| run.undoes) {
+    let (undoes, selection) = stopped.map(|run| (run.undoes, run.selection)).unwrap_or_default();
+    match undoes {
         Some(merge) => undo(project, None, Some(merge), MergeOptions::default()),
-        None => merge(project, &conflict.source, &conflict.target, MergeOptions::default()),
+        None => merge_selection(
+            project,
+            &conflict.source,
+            Some(&conflict.target),
+            selection,
+            MergeOptions::default(),
+        ),
     }
 }

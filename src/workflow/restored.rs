@@ -22,6 +22,7 @@ pub(super) fn accept(project: &Project, branches: &[&str]) -> Result<()> {
             run,
             options: MergeOptions::default(),
             source: None,
+            part: None,
             annotate: &|_, _, _| Ok(()),
         };
         change.carry_out(capture, &|now, planning| {

@@ -74,7 +74,7 @@ pub fn undo(
         undoes: Some(undone.id),
         ..metadata.new_run(Operation::Undo, undone.source.as_deref(), &undone.target)?
     };
-    Change { project, run, options, source: None, annotate }.carry_out(
+    Change { project, run, options, source: None, part: None, annotate }.carry_out(
         target,
         &|target, planning| {
             let mut outcome = Request {

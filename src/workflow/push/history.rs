@@ -80,6 +80,13 @@ impl Replay<'_, '_> {
                 format!("Go back to run {at}")
             }
             Operation::Init => "Start the site".into(),
+            // In Git, a second parent would claim the rest of the source as merged too.
+            Operation::Merge if self.run.selection.is_partial() => {
+                self.edits(target, *before)?;
+                let message =
+                    format!("Merge part of {source} into {target}\n\nForkpress-Run: {id}");
+                return self.commit(target, *after, None, &message);
+            }
             Operation::Merge => format!("Merge {source} into {target}"),
             Operation::Reset => format!("Reset {target} from {source}"),
             Operation::Undo => format!("Undo the merge of {source} into {target}"),

@@ -120,7 +120,7 @@ fn usage_errors_exit_2_and_speak_json() {
     let project = Project::branched(WORDPRESS);
     for command in [
         "frobnicate",
-        "merge work",
+        "merge",
         "merge work --into main --on-conflict mine",
         "merge work --into WORK",
         "recover-crash --auto --finish",

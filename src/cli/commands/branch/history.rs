@@ -34,6 +34,9 @@ pub fn table(runs: &[Run]) -> Text {
     let row = |run: &Run| {
         let (source, target) = (run.source.as_deref().unwrap_or_default(), &run.target);
         let what = match run.operation {
+            Operation::Merge if run.selection.is_partial() => {
+                format!("merge part of {source} into {target}")
+            }
             Operation::Merge => format!("merge {source} into {target}"),
             Operation::Undo => format!("undo run {} in {target}", run.undoes.unwrap_or_default()),
             Operation::Create if let Some(at) = run.at => format!("create {target} at run {at}"),

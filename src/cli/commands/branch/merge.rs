@@ -1,18 +1,31 @@
 use clap::ValueEnum;
 use forkpress::Result;
 use forkpress::plan::Side;
+use forkpress::project::Selection;
 use forkpress::workflow::{self, MergeOptions, MergeReport, MergeStatus};
 
 use crate::cli::text::{DIM, GOOD, Text, count};
 use crate::cli::{Context, Report};
 
+/// Of what a selection came to, the text lists this many things.
+const SHOWN: usize = 30;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The branch whose work is brought in
     source: String,
-    /// The branch to change
+    /// The branch to change [default: the one that SOURCE came from]
     #[arg(long, value_name = "TARGET")]
-    into: String,
+    into: Option<String>,
+    /// Merge only this, with what it owns and needs: post:ID, option:NAME, table:NAME, file:GLOB, plugin:SLUG or theme:SLUG
+    #[arg(long, value_name = "THING")]
+    only: Vec<String>,
+    /// Leave this out, with what it owns and what needs it
+    #[arg(long, value_name = "THING")]
+    except: Vec<String>,
+    /// Stop if the source has changed since the dry run that gave this fingerprint
+    #[arg(long, value_name = "FINGERPRINT")]
+    expect: Option<String>,
     #[command(flatten)]
     planning: Planning,
 }
@@ -49,10 +62,11 @@ impl Planning {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
         let options = self.planning.options();
-        report(workflow::merge(
+        report(workflow::merge_selection(
             &context.project_to_change(options.dry_run)?,
             &self.source,
-            &self.into,
+            self.into.as_deref(),
+            Selection { only: self.only, except: self.except, expect: self.expect },
             options,
         )?)
     }
@@ -61,6 +75,10 @@ impl Args {
 pub fn report(merge: MergeReport) -> Result<Report> {
     let (source, target, changes) =
         (merge.source.as_deref().unwrap_or_default(), &merge.target, merge.changes);
+    let source = &match merge.additions {
+        Some(_) => format!("part of {source}"),
+        None => source.to_owned(),
+    };
     let (done, to_do) = match merge.undoes {
         Some(run) => (
             format!("Took run {run} back out of {target}"),
@@ -83,6 +101,9 @@ pub fn report(merge: MergeReport) -> Result<Report> {
             };
             text.table(["ID", "TYPE", "CONFLICT"], merge.conflicts.iter().map(row));
         }
+        (MergeStatus::UpToDate, _) if merge.additions.is_some() => {
+            text.line(format_args!("{target} already has that {source}."));
+        }
         (MergeStatus::UpToDate, _) => {
             text.line(format_args!("{target} already has all of {source}'s work."));
         }
@@ -101,6 +122,19 @@ pub fn report(merge: MergeReport) -> Result<Report> {
                 );
             }
         }
+    }
+    if let Some(additions) = &merge.additions {
+        for (label, all) in [("Added", &additions.added), ("Also left out", &additions.left_out)] {
+            for it in all.iter().take(SHOWN) {
+                text.line(format_args!("{label}: {}, which {}", it.subject, it.reason));
+            }
+            if let more @ 1.. = all.len().saturating_sub(SHOWN) {
+                text.line(format_args!("{label}: {more} more, which `--json` lists"));
+            }
+        }
+    }
+    if let (Some(fingerprint), MergeStatus::DryRun) = (&merge.fingerprint, merge.status) {
+        text.styled(DIM, format_args!("To merge exactly this: --expect {fingerprint}"));
     }
     let error = merge.error();
     Ok(Report::new(merge, text)?.with_error(error))
