@@ -30,7 +30,7 @@ pub use growth::Growth;
 pub use layout::Layout;
 pub use metadata::Metadata;
 pub use records::*;
-pub use restores::Restore;
+pub use restores::{Restore, reused_ids};
 pub use review::{Resolution, Settled, StoredConflict};
 pub use sites::Sites;
 pub use wreck::beside;

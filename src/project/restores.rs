@@ -3,6 +3,8 @@
 //! To a merge, all that such a database lacks would look deleted on purpose, and a row that took a
 //! lost row's ID would look like an edit of it.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{Branch, DatabaseFile, MAIN, Project, Run, Status, band_limits};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::quote;
@@ -156,6 +158,26 @@ impl Project {
             || run.is_some_and(|run| run.target == branch.name && run.status == Status::Failed);
         Ok((!was_abandoned).then_some(Restore::UnknownRun(found.run)))
     }
+}
+
+/// By table name in lower case: the IDs that a restored database has given to other rows than those
+/// that had them in `recorded`. They are its newest, down to the first row that both have.
+pub fn reused_ids(recorded: &Database, now: &Database) -> Result<BTreeMap<String, BTreeSet<i64>>> {
+    let mut reused = BTreeMap::<_, BTreeSet<_>>::new();
+    let tables =
+        now.schema.tables.iter().filter(|(name, it)| recorded.schema.table(name) == Some(it));
+    for (name, table) in tables.filter(|(_, table)| table.autoincrement) {
+        let mut ids = now.ids(table, 1..=recorded.last_id(table)?.unwrap_or(0))?;
+        ids.sort_unstable();
+        while let Some(id) = ids.pop() {
+            if is_replaced(table, id, recorded, now)? {
+                reused.entry(name.clone()).or_default().insert(id);
+            } else if !recorded.ids(table, id..=id)?.is_empty() {
+                break;
+            }
+        }
+    }
+    Ok(reused)
 }
 
 fn rows(database: &Database, table: &Table, condition: &str, id: i64) -> Result<Vec<Row>> {

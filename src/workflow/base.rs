@@ -43,7 +43,7 @@ impl Sites for Stored<'_> {
     fn holders(&self, State { database, .. }: &State, vacated: &Vacated) -> Result<Vec<Name>> {
         let mut found = Vec::new();
         for (name, (first, last)) in vacated.ranges() {
-            if let Some(table) = database.schema.table(name).filter(|table| table.reuses_ids()) {
+            if let Some(table) = database.schema.table(name).filter(|table| table.keyed_by_rowid) {
                 let ids = database.ids(table, first..=last)?;
                 found.extend(ids.into_iter().map(|id| Name::Id(name.into(), id)));
             }

@@ -21,7 +21,7 @@ pub struct Capture {
     pub branch: Branch,
     pub head: Snapshot,
     /// The database of `head`.
-    recorded: Database,
+    pub recorded: Database,
     pub state: State,
     pub scan: Scan,
     pub live: Live,

@@ -97,6 +97,12 @@ fn so_is_a_backup_that_has_given_a_lost_id_to_another_row() {
     post(&project, "main", "Afternoon");
     project.sql("work", "UPDATE wp_posts SET post_status = 'private' WHERE ID = 3");
     assert!(assert_refused(&project, "DATABASE_BEHIND").contains("another row"));
+
+    let conflicts = project.run("merge work --force").data(3)["conflicts"].take();
+    assert_eq!(conflicts[0]["type"], "row-target-deleted");
+    project.ok("branch merge-resolve conflict 1 --choice source --apply");
+    let posts = "SELECT post_title, post_status, ID = 3 FROM wp_posts WHERE ID > 2 ORDER BY ID";
+    assert_eq!(project.select("main", posts), ["Afternoon|publish|1", "Morning|private|0"]);
 }
 
 #[test]
