@@ -163,3 +163,22 @@ fn a_broken_branch_or_a_removed_mirror_does_not_stop_a_fetch() {
     fs::remove_dir_all(project.path(".forkpress/site.git")).unwrap();
     assert_eq!(server.checkout().git("show origin/pushed:wordpress/a.txt"), "a");
 }
+
+#[test]
+fn a_partial_merge_and_a_branch_that_a_push_deleted_show_as_they_are() {
+    let project = Project::branched(WORDPRESS);
+    let server = Server::start(&project);
+    let clone = server.checkout();
+    let pushed = clone.write("wordpress/a.css", "a").write("wordpress/b.css", "b").commit();
+    clone.git("push -q origin HEAD:theme");
+    project.ok("merge theme --only file:a.css");
+    clone.git("fetch -q");
+    assert_eq!(clone.git("rev-parse origin/theme"), pushed);
+    assert_eq!(clone.git("diff --name-only origin/main origin/theme"), "wordpress/b.css");
+    assert_eq!(clone.git("rev-list --merges origin/main"), "");
+
+    clone.git("push -q origin :theme");
+    project.ok(&format!("branch create back --at {}", project.ok("log")["runs"][0]["id"]));
+    clone.git("fetch -q");
+    assert_eq!(clone.git("diff --name-only origin/main origin/back"), "wordpress/b.css");
+}
