@@ -39,6 +39,8 @@ pub struct Neighbours {
     strays: Vec<Span>,
     /// Main's counter, and the end of its band.
     main: Option<(i64, i64)>,
+    /// By branch.
+    counters: BTreeMap<String, i64>,
 }
 
 /// The bands of one branch, and all that new ones depend on. Maps are by table name in lower case.
@@ -99,12 +101,24 @@ impl Bands {
         for (table, counter) in counters {
             let band = branch.bands.get(&table);
             let neighbours = neighbours.entry(table).or_default();
+            neighbours.counters.insert(branch.name.clone(), counter);
             if branch.name == MAIN {
                 neighbours.main = Some((counter, band.map_or(0, |band| band.end)));
             } else if !band.is_some_and(|band| band.holds(counter)) {
                 let ends = band.into_iter().flat_map(Band::spans).map(|span| span.end);
                 let start = ends.filter(|end| *end <= counter).max().unwrap_or(counter);
                 neighbours.strays.push(Span { start, end: counter });
+            }
+        }
+    }
+
+    /// Notes the counters that were `captured` of a branch before [`Self::note_counters`] read them.
+    /// One that writes even as it is merged is kept as far from new bands as the largest band would.
+    pub fn note_pace(&mut self, branch: &Branch, captured: &ByTable<i64>) {
+        for (table, neighbours) in Arc::make_mut(&mut self.neighbours) {
+            let [now, then] = [neighbours.counters.get(&branch.name), captured.get(table)];
+            if let Some(band) = branch.bands.get(table).filter(|_| then.is_some() && now > then) {
+                neighbours.strays.push(Span { start: band.end, end: band.end + self.size / 2 });
             }
         }
     }
@@ -337,6 +351,16 @@ mod tests {
     fn a_branch_that_outgrew_its_band_gets_as_much_room_again() {
         let others = [(MAIN, None, 30_000), ("a", band(30_750, 31_500, 231_500), 41_500)];
         assert_eq!(claim(&mut bands("b", &others), 30_000, None), band(51_500, 52_250, 481_500));
+    }
+
+    #[test]
+    fn main_keeps_far_from_a_branch_that_writes_while_it_is_merged() {
+        let own = band(30_750, 31_500, 231_500);
+        for (captured, start) in [(30_760, 31_500), (30_759, 131_500)] {
+            let mut bands = bands(MAIN, &[("a", own, 30_760)]);
+            bands.note_pace(&branch("a", own), &[("t".into(), captured)].into());
+            assert_eq!(claim(&mut bands, captured, None), band(start, start + 750, 0));
+        }
     }
 
     #[test]

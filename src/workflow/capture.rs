@@ -92,7 +92,11 @@ impl Capture {
         if self.branch.name == owner {
             bands.recorded = self.recorded.counters()?;
         } else {
-            bands.note_counters(&self.branch, self.state.database.counters()?);
+            let counters = self.state.database.counters()?;
+            if self.branch.name != MAIN {
+                bands.note_pace(&self.branch, &counters);
+            }
+            bands.note_counters(&self.branch, counters);
         }
         Ok(())
     }

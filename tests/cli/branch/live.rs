@@ -37,7 +37,10 @@ fn keep_writing(project: &Project, branch: &str, transfers: bool, stop: &AtomicB
 }
 
 fn merges_lose_nothing(journal_mode: &str) {
-    let project = Project::branched(&format!("PRAGMA journal_mode = {journal_mode}; {ACCOUNTS}"));
+    let project = Project::site(&format!("PRAGMA journal_mode = {journal_mode}; {ACCOUNTS}"));
+    // The slower the machine, the more rows the writers add.
+    project.configure("band_size = 1000000");
+    let project = project.init_and_branch();
     let stop = AtomicBool::new(false);
     let written = std::thread::scope(|scope| {
         let writers = [("work", true), ("main", false)].map(|(branch, transfers)| {
