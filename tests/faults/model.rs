@@ -147,11 +147,11 @@ impl History {
         let own = self.branches[target].clone();
         let (_, run) = self.change(&command, target, &own | &self.branches[source])?;
         if let Some(run) = run.filter(|_| self.random.u8(..4) == 0) {
-            self.change(&format!("branch undo --run {run}"), target, own.clone())?;
+            self.change(&format!("branch undo --run {run}"), target, own)?;
             self.check(target)?;
             // Left undone, the work would go from other branches too, which this model cannot say.
             self.run(&command, &Fault::None)?;
-            self.branches.insert(target.into(), &own | &self.branches[source]);
+            self.branches.insert(target.into(), &self.branches[target] | &self.branches[source]);
         }
         Ok(())
     }
