@@ -49,24 +49,21 @@ pub fn entry_in(folder: &Folder, name: &[u8], follow: bool) -> Result<Option<Ent
     })
 }
 
+fn is_database_at(path: &Path) -> bool {
+    let is_file = path.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
+    is_file && File::open(path).is_ok_and(|file| is_database(&file))
+}
+
 /// Whether the file at `path` is a SQLite database that a process has open.
 pub fn is_open_database(path: &Path) -> bool {
-    let is_file = path.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
-    is_file && File::open(path).is_ok_and(|file| is_database(&file)) && !openers(path).is_empty()
+    is_database_at(path) && !openers(path).is_empty()
 }
 
 /// Whoever has a database open would go on with the old file, and its log would be applied to the new.
-fn refuse_open_database(path: &Path, change: &FileChange) -> Result<()> {
-    let has_log = || {
-        let is_database = File::open(path).is_ok_and(|file| is_database(&file));
-        is_database
-            && SIDE_FILES
-                .iter()
-                .any(|end| beside(path, end).metadata().is_ok_and(|it| it.len() > 0))
-    };
-    if change.before.as_ref().and_then(Entry::content).is_none()
-        || !is_open_database(path) && !has_log()
-    {
+fn refuse_open_database(path: &Path) -> Result<()> {
+    let has_log =
+        || SIDE_FILES.iter().any(|end| beside(path, end).metadata().is_ok_and(|it| it.len() > 0));
+    if !is_database_at(path) || !has_log() && openers(path).is_empty() {
         return Ok(());
     }
     Err(Error::failed(Code::FileInUse, format!("{} is a database that is in use", path.display()))
@@ -146,7 +143,7 @@ impl<'a> Site<'a> {
             if self.entry(&change.path)? != change.before {
                 return Err(changed_meanwhile(&self.path_of(&change.path)));
             }
-            refuse_open_database(&self.path_of(&change.path), change)?;
+            refuse_open_database(&self.path_of(&change.path))?;
             let gives_way = change.before.iter().any(Entry::is_folder)
                 && change.after.iter().any(|after| !after.is_folder());
             if gives_way && let Some(private) = self.private_below(&change.path)? {

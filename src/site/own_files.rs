@@ -59,7 +59,9 @@ impl FloorPlan {
     /// The lists are the config's `environment.files`, `files.hash_only` and `files.linked`.
     pub fn scope(&self, [environment, hash_only, linked]: [Vec<BString>; 3], large: u64) -> Scope {
         let local = |paths: &[BString]| paths.iter().flat_map(|it| self.spellings(it)).collect();
-        let mut environment: Vec<_> = local(&environment);
+        let configured: Vec<_> = local(&environment);
+        let (environment_patterns, mut environment): (_, Vec<_>) =
+            configured.into_iter().partition(|it| it.contains(&b'*'));
         environment.extend(OF_THIS_COPY.iter().map(|name| self.folders.in_content(name)));
         environment.extend(self.config_parts.iter().map(|part| part.as_str().into()));
         environment.extend(self.cache_folders());
@@ -71,6 +73,7 @@ impl FloorPlan {
             folders: self.folders.clone(),
             database: self.database.as_str().into(),
             environment,
+            environment_patterns,
             hash_only: local(&hash_only),
             large_bytes: large,
             linked,

@@ -18,8 +18,10 @@ pub struct Scope {
     pub folders: Folders,
     /// Where a new copy has it.
     pub database: BString,
-    /// Copied to a new branch, and otherwise left alone. A `*` stands for anything.
+    /// Copied to a new branch, and otherwise left alone.
     pub environment: Vec<BString>,
+    /// The same, with a `*` that stands for anything. They are apart since every file is tested.
+    pub environment_patterns: Vec<BString>,
     pub hash_only: Vec<BString>,
     pub large_bytes: u64,
     /// Symlinks that the operator vouches for: they are read and written through.
@@ -62,11 +64,9 @@ impl Scope {
 
     /// Copied but not tracked.
     pub(super) fn is_untracked(&self, path: &[u8]) -> bool {
-        // Most paths differ from a pattern in their last byte, and this is asked of every file.
-        let may_match =
-            |pattern: &&BString| pattern.last() == path.last() || pattern.ends_with(b"*");
         is_own_name(path::split(path).1)
-            || self.environment.iter().filter(may_match).any(|pattern| matches(pattern, path))
+            || self.environment.iter().any(|known| known == path)
+            || self.environment_patterns.iter().any(|pattern| matches(pattern, path))
     }
 
     /// Whether `path` is, or is in, something that merges leave alone.

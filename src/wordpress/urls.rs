@@ -42,8 +42,8 @@ pub struct PreviewUrls {
     destination: Destination,
     /// The hosts below which `serve` has a preview of each branch.
     hosts: Vec<Finder<'static>>,
-    /// What every spelling of a branch's folder has in it.
-    folder_sign: Option<Finder<'static>>,
+    /// The words of the project's path, which every spelling of a branch's folder has in it.
+    folder_words: Vec<Finder<'static>>,
     traces: Traces,
     replacements: Vec<Pair>,
 }
@@ -63,7 +63,7 @@ impl WordPress<'_> {
         let mut urls = PreviewUrls {
             destination: destination.clone(),
             hosts: hosts.map(|host| Finder::new(host).into_owned()).collect(),
-            folder_sign: words.max_by_key(|word| word.len()).map(|it| Finder::new(it).into_owned()),
+            folder_words: words.map(|word| Finder::new(word).into_owned()).collect(),
             ..PreviewUrls::default()
         };
         let mut traces = Traces::default();
@@ -109,7 +109,7 @@ impl PreviewUrls {
             traces.served.append(&mut spellings::served_at(text, host));
         }
         traces.has_folders = traces.has_folders
-            || self.folder_sign.as_ref().is_some_and(|it| it.find(text).is_some());
+            || self.folder_words.iter().rev().all(|word| word.find(text).is_some());
     }
 
     fn pairs(&self, traces: &Traces) -> Vec<Pair> {
