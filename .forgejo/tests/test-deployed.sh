@@ -219,6 +219,7 @@ setsid /usr/sbin/apache2 -DFOREGROUND -f "$run/apache.conf" &
 started+=("$!")
 eventually "Apache is up" get --fail --output /dev/null "$live/" 2>/dev/null
 wp main option update permalink_structure ''
+echo 'RewriteRule ^old$ /index.php?p=1 [R=301,L]' | as_site tee main/.htaccess >/dev/null
 fp branch create links >/dev/null
 wp links rewrite structure '/archive/%postname%/'
 status() { get --output /dev/null --write-out '%{http_code}' "$live/archive/hello-world/"; }

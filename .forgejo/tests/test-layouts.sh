@@ -226,6 +226,33 @@ copies() {
   same "any command makes a branch without a sandbox one" "Again, Test Site" "$(name_in promo), $(name_in "$site")"
 }
 
+named_paths() {
+  install_site "$site"
+  mkdir "$here/languages"
+  echo live | tee "$here/languages/de.txt" >"$site/wp-content/orders.csv"
+  printf 'path: %s\nssh: shop.invalid\n' "$site" >"$site/wp-cli.yml"
+  echo "EXPORT=$site/wp-content/orders.csv" >"$site/.env"
+  configure "$site/wp-config.php" "define('WP_LANG_DIR', '$here/languages'); define('SHOP_LOG', '$here/shop.log');"
+  settings
+  fp init --live "$site" >/dev/null
+  fp branch create promo >/dev/null
+  fp branch create second --from promo >/dev/null
+  cd "$here"
+  mv project moved
+  cd moved
+  fp doctor | expect "doctor lists what is outside" '.layout.outside == [$it + "/languages", $it + "/shop.log"]' --arg it "$here"
+  for branch in promo second; do
+    same "$branch starts with the outside folder's files" live "$(cd $branch && php "$scratch/wp-cli.phar" --allow-root eval '
+      readfile(WP_LANG_DIR . "/de.txt"); update_option("blogname", "Promo"); update_option("log", SHOP_LOG);
+      foreach ([WP_LANG_DIR . "/de.txt", SHOP_LOG, parse_ini_file(".env")["EXPORT"]] as $file) { file_put_contents($file, "test"); }')"
+    same "  and writes only to its own" "Test Site live live, Promo test" \
+      "$(name_in "$site") $(cat "$here/languages/de.txt") $(cat "$site/wp-content/orders.csv"), $(name_in $branch) $(cat $branch/wp-content/orders.csv)"
+    test ! -e "$here/shop.log"
+  done
+  fp merge promo --into main >/dev/null
+  same "a merge gives main its own paths back" "$here/shop.log path: $site" "$(in_wordpress main 'echo get_option("log");') $(head -n 1 main/wp-cli.yml)"
+}
+
 boot_check() {
   install_site "$site"
   plugin "$site/wp-content/plugins" base 'function base() {}'
@@ -239,9 +266,16 @@ boot_check() {
   in_wordpress promo 'activate_plugin("extra.php");'
   same "a fatal error that neither side has" \
     "fatal-error: WordPress would stop with: Uncaught Error: Call to undefined function base() in wp-content/plugins/extra.php:1" "$(stops)"
-  plugin promo/wp-content/plugins extra 'add_action("admin_init", fn () => menu());'
+  plugin promo/wp-content/plugins extra 'add_action("admin_menu", fn () => menu());'
   same "one that only the dashboard meets" \
     "fatal-error: WordPress would stop with: Uncaught Error: Call to undefined function menu() in wp-content/plugins/extra.php:1" "$(stops)"
+  plugin promo/wp-content/plugins extra 'http_response_code(500); exit("No key.");'
+  same "a status of 500" "fatal-error: WordPress would stop with: status 500, saying: No key." "$(stops)"
+  plugin promo/wp-content/plugins extra 'exit("Too old.");'
+  same "an early exit" "fatal-error: WordPress would stop with: an exit while it is loading, saying: Too old." "$(stops)"
+  plugin promo/wp-content/plugins extra 'add_action("wp", fn () => is_home() && wp_redirect("/sample-page/") && exit); add_action("wp_head", fn () => head());'
+  same "an error behind a redirect" \
+    "fatal-error: WordPress would stop with: Uncaught Error: Call to undefined function head() in wp-content/plugins/extra.php:1" "$(stops)"
   plugin promo/wp-content/plugins extra 'add_action("template_redirect", fn () => wp_die("No licence."));'
   same "an error page" "fatal-error: WordPress would stop with: No licence." "$(stops)"
   same "the live site still runs" "Test Site" "$(name_in main)"
@@ -311,7 +345,7 @@ bad_configs() {
 }
 
 sections=(database_outside bedrock config_one_folder_up content_outside upload_path_outside network read_only_docroot
-  moved_database database_path database_moves_later copies boot_check bad_configs)
+  moved_database database_path database_moves_later copies named_paths boot_check bad_configs)
 (($# == 0)) || sections=("$@")
 for section in "${sections[@]}"; do
   echo "-- $section"

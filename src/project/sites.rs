@@ -57,8 +57,13 @@ impl Project {
     pub fn outdated_sandboxes<'a>(&'a self, names: &'a [String]) -> Vec<sandbox::Copy<'a>> {
         let (original, policy) = (&self.sites.main, &self.config.sandbox);
         let names = names.iter().filter(|name| *name != MAIN || original.is_sandbox());
-        let copies =
-            names.map(|name| sandbox::Copy { original, site: self.site(name), name, policy });
+        let copies = names.map(|name| sandbox::Copy {
+            original,
+            site: self.site(name),
+            home: self.layout.branch(name),
+            name,
+            policy,
+        });
         copies.filter(sandbox::Copy::is_outdated).collect()
     }
 }

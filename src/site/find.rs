@@ -84,7 +84,7 @@ impl Finder<'_> {
         survey.owner = Owner::of(&database).or(survey.owner);
         survey.place_uploads(&mut plan, upload_path)?;
         let reaches_outside = survey.place_config(&mut plan, &config, &question.config);
-        survey.note_paths(&mut plan, folder);
+        survey.note_paths(&mut plan, folder, &database);
 
         let constant = |name: &str| survey.facts.constants.get(name).filter(|it| !it.is_empty());
         let url = |name, stored: Option<String>| {

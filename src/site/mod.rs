@@ -28,6 +28,9 @@ pub use php::{Owner, Php};
 
 use crate::tree::{Folders, Root};
 
+/// It starts with `tree::STAGE_PREFIX`, so it is neither tracked nor copied.
+pub const SANDBOX_FOLDER: &str = ".ht-forkpress-sandbox";
+
 /// The `[site]` section of the config.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -168,6 +171,11 @@ fn parent(path: &str) -> &str {
 }
 
 impl FloorPlan {
+    /// The files and folders outside the site of which each copy has its own, with their places there.
+    pub fn outside(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.originals.iter().filter(|(_, place)| place.starts_with(SANDBOX_FOLDER))
+    }
+
     fn usual(wordpress: &str, database: String) -> Self {
         let content = join(wordpress, "wp-content");
         let folders = Folders {

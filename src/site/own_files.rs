@@ -2,8 +2,8 @@
 
 use bstr::BString;
 
-use super::{FloorPlan, parent};
-use crate::tree::{Scope, path};
+use super::{FloorPlan, join, parent};
+use crate::tree::{Folders, Scope, path};
 
 pub const USUAL_UPLOADS: &str = "wp-content/uploads";
 pub const USUAL_ENVIRONMENT: [&str; 3] = ["wp-config.php", ".maintenance", "wp-content/debug.log"];
@@ -36,6 +36,15 @@ pub(super) fn is_of_one_copy(file: &str) -> bool {
     file.rsplit('/').next().is_some_and(|name| OF_THIS_COPY.contains(&name))
 }
 
+/// The files in which WP-CLI and loaders of variables look for settings, which may name the site's folder.
+pub(super) fn settings_of_tools(folders: &Folders) -> Vec<String> {
+    let names = ["wp-cli.yml", "wp-cli.local.yml", ".env", ".env.local"];
+    ["", &folders.docroot, &folders.wordpress]
+        .iter()
+        .flat_map(|it| names.map(|name| join(it, name)))
+        .collect()
+}
+
 impl FloorPlan {
     pub fn cache_folders(&self) -> Vec<BString> {
         CACHES.iter().map(|name| self.folders.in_content(name)).collect()
@@ -65,6 +74,9 @@ impl FloorPlan {
         environment.extend(OF_THIS_COPY.iter().map(|name| self.folders.in_content(name)));
         environment.extend(self.config_parts.iter().map(|part| part.as_str().into()));
         environment.extend(self.cache_folders());
+        environment.extend(settings_of_tools(&self.folders).into_iter().map(BString::from));
+        environment.sort();
+        environment.dedup();
         let database_folder = super::database::own_folder(&self.database);
         let own = [database_folder, parent(&self.database)].into_iter();
         let own = own.filter(|folder| !self.folders.is_shared(folder.as_bytes()));

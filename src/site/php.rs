@@ -70,7 +70,9 @@ pub(super) struct Reply<T> {
 pub(super) fn quote(output: &[u8]) -> String {
     let text = output.to_str_lossy();
     let words: Vec<_> = text.trim_start_matches('\u{feff}').split_whitespace().collect();
-    words.join(" ").chars().take(QUOTED_CHARS).collect()
+    let text = words.join(" ");
+    let Some((limit, _)) = text.char_indices().nth(QUOTED_CHARS) else { return text };
+    format!("{}…", &text[..text[..limit].rfind(' ').unwrap_or(limit)])
 }
 
 /// The whole program, without an opening tag. It finds `input` in `Forkpress\Frame\input()`.

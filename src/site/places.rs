@@ -1,12 +1,14 @@
 //! Gives each folder and file that a config names its place in the floor plan.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use bstr::BString;
 
 use super::facts::Facts;
 use super::{
-    FloorPlan, Owner, USUAL_DATABASE, USUAL_UPLOADS, config_text, database, join, parent, real_path,
+    FloorPlan, Owner, SANDBOX_FOLDER, USUAL_DATABASE, USUAL_UPLOADS, config_text, database, join,
+    parent, real_path,
 };
 use crate::tree::{Root, path};
 use crate::{Code, Error, Result};
@@ -39,6 +41,27 @@ pub fn inside(root: &Path, mounts: &[(BString, PathBuf)], path: &Path) -> Option
     };
     let path = tidied(path);
     within(&path).or_else(|| within(&real_path(&path)))
+}
+
+/// Whether the site, which runs as the owner of `database`, could write to the file or folder `path`.
+fn is_writable_data(path: &Path, database: &Path) -> bool {
+    const SYSTEM: [&str; 10] =
+        ["/bin", "/dev", "/etc", "/lib", "/nix", "/proc", "/run", "/sbin", "/sys", "/usr"];
+    const STICKY: u32 = 0o1000;
+    let nearest = match path.metadata() {
+        // Everyone shares a folder such as /tmp.
+        Ok(own) => (own.is_file() || own.is_dir() && own.mode() & STICKY == 0).then_some(own),
+        Err(_) => {
+            path.parent().filter(|it| it.parent().is_some()).and_then(|it| it.metadata().ok())
+        }
+    };
+    nearest.zip(database.metadata().ok()).is_some_and(|(it, site)| {
+        let is_systems = it.uid() == 0 && SYSTEM.iter().any(|folder| path.starts_with(folder));
+        !is_systems
+            && (it.uid() == site.uid()
+                || it.gid() == site.gid() && it.mode() & 0o020 != 0
+                || it.mode() & 0o002 != 0)
+    })
 }
 
 pub struct Survey {
@@ -162,16 +185,28 @@ impl Survey {
         places.contains(&None) || places.last() != Some(&Some(plan.config.clone()))
     }
 
-    pub fn note_paths(&self, plan: &mut FloorPlan, given: &Path) {
+    pub fn note_paths(&self, plan: &mut FloorPlan, given: &Path, database: &Path) {
         let is_placed = |name: &str| {
             name == "ABSPATH"
                 || config_text::FOLDERS.contains(&name)
                 || config_text::DATABASE.contains(&name)
         };
-        for (name, value) in self.facts.constants.iter().filter(|(name, _)| !is_placed(name)) {
-            if let Some(place) =
-                value.starts_with('/').then(|| self.inside(value.as_ref())).flatten()
-            {
+        let paths = self
+            .facts
+            .constants
+            .iter()
+            .filter(|(name, it)| !is_placed(name) && it.starts_with('/'));
+        for (name, value) in paths {
+            let path = tidied(value.as_ref());
+            let own = || {
+                let place = format!("{SANDBOX_FOLDER}/outside{}", path.to_str()?);
+                plan.originals.insert(path.to_str()?.into(), place.clone());
+                Some(place)
+            };
+            let is_address = name.contains("COOKIE") || name.contains("URL");
+            let is_shared =
+                !is_address && !self.real.starts_with(&path) && is_writable_data(&path, database);
+            if let Some(place) = self.inside(&path).or_else(|| is_shared.then(own)?) {
                 let slash = if value.ends_with('/') && !place.is_empty() { "/" } else { "" };
                 plan.constants.insert(name.clone(), place + slash);
             }
@@ -179,7 +214,6 @@ impl Survey {
         let mounts = self.mounts.iter().map(|(place, real)| (real.as_path(), place.to_string()));
         let roots = [given, &self.real].map(|root| (root, String::new()));
         let all = roots.into_iter().chain(mounts);
-        plan.originals =
-            all.filter_map(|(real, place)| Some((real.to_str()?.into(), place))).collect();
+        plan.originals.extend(all.filter_map(|(real, place)| Some((real.to_str()?.into(), place))));
     }
 }

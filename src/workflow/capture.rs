@@ -171,7 +171,15 @@ pub fn destination(project: &Project, target: &str, captures: &[&Capture]) -> Re
 
     let root = project.root(target);
     let real = root.folder.canonicalize().unwrap_or(root.folder);
-    let places: Vec<_> = root.mounts.into_iter().chain([(BString::default(), real)]).collect();
+    let outside = project
+        .sites
+        .main
+        .plan
+        .outside()
+        .filter(|_| target == MAIN && !project.sites.main.is_sandbox());
+    let outside = outside.map(|(real, place)| (place.as_str().into(), real.into()));
+    let places: Vec<_> =
+        root.mounts.into_iter().chain(outside).chain([(BString::default(), real)]).collect();
     let mut folders = Vec::new();
     for other in
         project.metadata()?.branches()?.iter().filter(|it| it.name != MAIN && it.name != target)

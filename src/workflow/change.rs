@@ -80,6 +80,7 @@ impl MergeReport {
             None => "run it without `--dry-run` to record them for review",
         };
         let hint = match self.blanket {
+            None if self.conflicts.iter().all(|it| it.choices.len() == 1) => review.into(),
             None => format!("{review}, or settle them all with `--on-conflict source|target`"),
             Some(_) => format!(
                 "{review}; `--on-conflict` never removes what only {} made, or overrules a validator",

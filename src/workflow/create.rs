@@ -119,7 +119,10 @@ pub(super) fn prepare<'a>(
     let tree = project.trees.edit(parent.state.tree, &files)?;
     let state = State { database: scratch.finish()?, tree, folder: None };
     let original = project.site(from);
-    let copy = sandbox::Copy::of(&original, site.clone(), name, &project.config.sandbox);
+    let copy = sandbox::Copy {
+        home: project.layout.branch(name),
+        ..sandbox::Copy::of(&original, site.clone(), name, &project.config.sandbox)
+    };
     export_database(project, &state.database, parent.live.path(), &copy.site)?;
     isolate(project, from, &copy)?;
 

@@ -32,6 +32,8 @@ pub struct SiteLayout {
     pub plugins: String,
     pub uploads: String,
     pub config: Vec<String>,
+    /// What the config names outside the site. Each branch has its own, and it is never merged.
+    pub outside: Vec<String>,
     pub address: Option<String>,
     pub network: bool,
 }
@@ -117,6 +119,7 @@ fn layout(site: &Site) -> SiteLayout {
         plugins: place(&folders.plugins),
         uploads: place(&folders.uploads),
         config: [config].into_iter().chain(site.plan.config_parts.iter().map(place)).collect(),
+        outside: site.plan.outside().map(|(real, _)| real.clone()).collect(),
         address: runtime.and_then(|runtime| runtime.home.clone()),
         network: runtime.is_some_and(|runtime| runtime.is_network),
     }

@@ -211,7 +211,10 @@ fn populate(project: &Project, copy: bool) -> Result<Done> {
     }
     let mut scan = scan?;
     if let Some(folder) = copy_to {
-        let copy = sandbox::Copy::of(site, folder, MAIN, &project.config.sandbox);
+        let copy = sandbox::Copy {
+            home: project.layout.branch(MAIN),
+            ..sandbox::Copy::of(site, folder, MAIN, &project.config.sandbox)
+        };
         export_database(project, &database, live.path(), &copy.site)?;
         isolate(project, MAIN, &copy)?;
         scan.followed = BTreeSet::new();

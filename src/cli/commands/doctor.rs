@@ -36,6 +36,7 @@ fn describe(found: &Diagnosis) -> Text {
         row("Content", &layout.content);
         row("Uploads", &layout.uploads);
         layout.config.iter().for_each(|file| row("Config", file));
+        layout.outside.iter().for_each(|path| row("Not merged", path));
         row("PHP", found.php.as_deref().unwrap_or("not found"));
     }
     for cache in &found.caches {

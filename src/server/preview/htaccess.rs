@@ -85,7 +85,8 @@ impl Reading {
         // For each open section: whether it applies, and whether it is a <Files>.
         let mut open: Vec<(bool, bool)> = Vec::new();
         let (mut conditions, mut has_rewritten) = (Vec::new(), false);
-        for line in level.text.replace("\r\n", "\n").replace("\\\n", "").lines().map(str::trim) {
+        let text = level.text.trim_start_matches('\u{feff}');
+        for line in text.replace("\r\n", "\n").replace("\\\n", "").lines().map(str::trim) {
             let tag = line.strip_prefix('<').and_then(|line| line.strip_suffix('>'));
             let words = words(tag.unwrap_or(line));
             let [directive, arguments @ ..] = &words[..] else { continue };
@@ -236,6 +237,7 @@ mod tests {
         let all = "a.zip a.png a.php";
         for (text, expected) in [
             ("deny from all", all),
+            ("\u{feff}deny from all", all),
             ("# deny from all;Options -Indexes", ""),
             ("Order Allow,Deny", all),
             ("Order allow,deny;Allow from all;Deny from 192.0.2.1", ""),

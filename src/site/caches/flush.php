@@ -75,8 +75,21 @@ namespace Forkpress\Flush {
         }
     }
 
+    // These plugins copy their settings from the database to a file, which their drop-in reads.
+    function rewrite_settings(): void
+    {
+        if (is_callable(['Cache_Enabler_Disk', 'create_settings_file'])) {
+            $file = \Cache_Enabler_Disk::create_settings_file(\Cache_Enabler::get_settings());
+            $GLOBALS['forkpress_written'] = array_filter([$file]);
+        }
+        if (function_exists('rocket_generate_config_file')) {
+            rocket_generate_config_file();
+        }
+    }
+
     function flush_pages(): bool
     {
+        rewrite_settings();
         $functions = array_filter(PURGE_FUNCTIONS, 'function_exists');
         $actions = array_filter(PURGE_ACTIONS, 'has_action');
         foreach ($functions as $function) {
@@ -105,5 +118,5 @@ namespace {
     } elseif ($forkpress_step === 'objects') {
         Flush\flush_objects();
     }
-    Frame\answer(['purged' => $forkpress_step === 'pages' && Flush\flush_pages()]);
+    Frame\answer(['purged' => $forkpress_step === 'pages' && Flush\flush_pages(), 'written' => $GLOBALS['forkpress_written'] ?? []]);
 }

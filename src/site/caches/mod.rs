@@ -100,6 +100,8 @@ pub struct Caches<'a> {
 #[derive(Deserialize)]
 struct Answer {
     purged: bool,
+    /// The PHP files that plugins wrote.
+    written: Vec<String>,
 }
 
 impl Caches<'_> {
@@ -205,20 +207,19 @@ impl Caches<'_> {
     }
 
     /// Runs a step where `drop_in` keeps its data: APCu is the web server's alone.
-    fn run_in_wordpress(&self, step: &str, drop_in: &[u8]) -> Result<bool, String> {
+    fn run_in_wordpress(&self, step: &str, drop_in: &[u8]) -> Result<Answer, String> {
         let (folders, runtime) = (&self.site.plan.folders, self.site.runtime());
         let real = self.site.root.folder.canonicalize().map_err(|error| error.to_string())?;
         let [wordpress, docroot] = [&folders.wordpress, &folders.docroot]
             .map(|place| real.join(place).components().as_path().display().to_string());
         let home = runtime.and_then(|it| it.home.as_deref()).unwrap_or("http://localhost");
         let input = json!({"step": step, "wordpress": wordpress, "docroot": docroot, "home": format!("{home}/")});
-        let answer = if config_text::mentions(drop_in, "apcu_") {
+        if config_text::mentions(drop_in, "apcu_") {
             self.ask_web_server::<Answer>(SCRIPT, &input)
         } else {
             let reply = self.php.ask(Owner::of(&self.site.root.database), SCRIPT, &input);
             reply.map_err(|error| error.message)?.answer
-        };
-        answer.map(|answer| answer.purged)
+        }
     }
 
     fn folders(&self) -> Vec<PathBuf> {
@@ -243,7 +244,14 @@ impl Caches<'_> {
             || !self.settings.command.is_empty()
             || self.site.plan.cache_folders().iter().any(|it| self.site.path_of(it).is_dir())
             || ["/cache", "wp_cache_get"].iter().any(|it| config_text::mentions(&drop_in, it));
-        match purged? {
+        let purged = purged?;
+        // A web server that cannot be reached is reported when a run changes code.
+        if let Err(why) =
+            self.flush_scripts(&purged.iter().flat_map(|it| it.written.clone()).collect())
+        {
+            tracing::info!("{why}");
+        }
+        match purged.map(|answer| answer.purged) {
             Some(false) if !is_understood => {
                 Err("advanced-cache.php keeps its pages in a place that forkpress does not know"
                     .into())

@@ -1,7 +1,9 @@
 //! Makes a copy of a site a sandbox for any PHP that runs in it. `docs/sandbox.md` says what that means.
 //!
 //! The copy's config loads a prelude first. The prelude and its settings are in a folder of the
-//! copy that is never merged, and hold no path to the copy itself, so a project can be moved.
+//! copy that is never merged, and do not depend on where the copy is.
+
+mod outside;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -14,10 +16,10 @@ use super::{FloorPlan, Kind, Owner, Php, Site, config_text, database, parent, pl
 use crate::durable::{self, Folder};
 use crate::error::IoContext;
 use crate::tree::Root;
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, content};
 
-/// It starts with `tree::STAGE_PREFIX`, so it is neither tracked nor copied.
-pub const FOLDER: &str = ".ht-forkpress-sandbox";
+pub use super::SANDBOX_FOLDER as FOLDER;
+
 const SETTINGS: &str = "settings.json";
 const REMARK: &str = "/* Keeps this copy from the live site. See `forkpress doctor`. */";
 
@@ -49,6 +51,9 @@ pub struct Policy {
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Settings {
     branch: String,
+    /// The copy's folder, as its `.env` and the like name it.
+    #[serde(default)]
+    home: PathBuf,
     /// Of the PHP files beside it.
     version: String,
     #[serde(flatten)]
@@ -57,9 +62,9 @@ struct Settings {
 }
 
 impl Settings {
-    fn new(branch: &str, plan: FloorPlan, policy: &Policy) -> Self {
+    fn new(branch: &str, home: PathBuf, plan: FloorPlan, policy: &Policy) -> Self {
         let Policy { allow_hosts } = policy.clone();
-        Self { branch: branch.into(), version: VERSION.clone(), plan, allow_hosts }
+        Self { branch: branch.into(), home, version: VERSION.clone(), plan, allow_hosts }
     }
 
     /// Whoever works in a branch can edit this file, so it counts only if it leads nowhere else.
@@ -69,7 +74,11 @@ impl Settings {
         let FloorPlan { folders, database, config, config_parts, .. } = &settings.plan;
         let places = [database, config, &folders.wordpress, &folders.content, &folders.uploads];
         let stays = |it: &String| !it.starts_with('/') && it.split('/').all(|part| part != "..");
-        let is_inside = places.into_iter().chain(config_parts).all(stays);
+        let is_inside = places
+            .into_iter()
+            .chain(config_parts)
+            .chain(settings.plan.originals.values())
+            .all(stays);
         is_inside.then_some(settings)
     }
 }
@@ -113,6 +122,8 @@ pub fn cannot_isolate(why: impl std::fmt::Display) -> Error {
 pub struct Copy<'a> {
     pub original: &'a Site,
     pub site: Site,
+    /// Where its folder is, or will be once it is published.
+    pub home: PathBuf,
     pub name: &'a str,
     pub policy: &'a Policy,
 }
@@ -121,8 +132,8 @@ impl<'a> Copy<'a> {
     /// A new copy in `folder`, which has the original's floor plan.
     pub fn of(original: &'a Site, folder: PathBuf, name: &'a str, policy: &'a Policy) -> Self {
         let plan = original.plan.clone();
-        let root = Root::whole(folder, plan.database.as_bytes());
-        Self { original, site: Site { root, plan, kind: Kind::Plain }, name, policy }
+        let root = Root::whole(folder.clone(), plan.database.as_bytes());
+        Self { original, site: Site { root, plan, kind: Kind::Plain }, home: folder, name, policy }
     }
 
     fn settings(&self) -> Settings {
@@ -130,7 +141,7 @@ impl<'a> Copy<'a> {
         plan.originals.extend(self.original.plan.originals.clone());
         let parent = Some(&self.original.root.folder).filter(|it| **it != self.site.root.folder);
         plan.originals.extend(parent.map(|it| (it.to_string_lossy().into(), String::new())));
-        Settings::new(self.name, plan, self.policy)
+        Settings::new(self.name, self.home.clone(), plan, self.policy)
     }
 
     /// Whether [`Self::install`] has anything to do.
@@ -161,17 +172,36 @@ impl<'a> Copy<'a> {
             cannot_isolate(format_args!("{} does not begin with `<?php`", plan.config))
                 .hint("make that its first line, and save it as UTF-8")
         })?;
-        self.write_prelude()?;
         let in_content = durable::list(&self.site.path_of(&plan.folders.content))?;
         let in_content =
             in_content.iter().filter_map(|it| it.strip_prefix(&root.folder).ok()?.to_str());
         let drop_ins = in_content.filter(|file| super::own_files::is_of_one_copy(file));
-        for file in drop_ins.chain(plan.config_parts.iter().map(String::as_str)) {
+        let tools = super::own_files::settings_of_tools(&plan.folders);
+        let mut files: Vec<_> =
+            drop_ins.chain(plan.config_parts.iter().chain(&tools).map(String::as_str)).collect();
+        files.sort_unstable();
+        files.dedup();
+        for file in files {
             let Ok(source) = std::fs::read(self.site.path_of(file)) else { continue };
             self.refuse_live_database(file, &source)?;
-            let relocated = self.relocate(&source, file);
-            if file.ends_with(".php") && relocated != source {
+            let relocated = if file.ends_with(".php") {
+                self.relocate(&source, file)
+            } else {
+                self.respell(&source, file)
+            };
+            if relocated != source {
                 self.replace(file, &relocated, &self.site.path_of(file))?;
+            }
+        }
+        let folder = self.write_prelude()?;
+        for (real, place) in &plan.originals {
+            if let Ok(within) = Path::new(place).strip_prefix(FOLDER) {
+                let from = if self.original.is_sandbox() {
+                    self.original.path_of(place)
+                } else {
+                    real.into()
+                };
+                outside::bring_in(&folder, within, &from, &self.original.root)?;
             }
         }
         let own = self.site.path_of(&plan.config);
@@ -197,6 +227,31 @@ impl<'a> Copy<'a> {
         config_text::relocate(source, file, |path| places::inside(&real, mounts, path))
     }
 
+    /// Puts the copy's folders in the place of the originals', in a file such as `.env` that can
+    /// hold only absolute paths.
+    fn respell(&self, source: &[u8], file: &str) -> Vec<u8> {
+        let mut folders = self.settings().plan.originals;
+        let earlier = Settings::load(&self.site.root.folder)
+            .and_then(|it| Some(it.home.to_str()?.to_owned()));
+        folders.extend(earlier.filter(|home| !home.is_empty()).map(|home| (home, String::new())));
+        let mut text = source.to_vec();
+        // A folder's name is longer than that of the one that it is in, and so comes first.
+        for (from, place) in folders.iter().rev().filter(|(from, _)| !self.home.starts_with(from)) {
+            let to = self.home.join(place).components().collect::<PathBuf>();
+            text = content::replace_url(&text, from.as_bytes(), to.as_os_str().as_encoded_bytes())
+                .into_owned();
+        }
+        if !file.ends_with(".yml") {
+            return text;
+        }
+        // With either of these at its top, WP-CLI runs every command on another machine.
+        let is_remote = |line: &[u8]| line.starts_with(b"ssh:") || line.starts_with(b"http:");
+        let lines = text.lines_with_terminator();
+        lines
+            .flat_map(|line| [if is_remote(line) { &b"# "[..] } else { b"" }, line].concat())
+            .collect()
+    }
+
     fn config_source(&self) -> Result<Vec<u8>> {
         let (place, own) = (&self.site.plan.config, self.site.path_of(&self.site.plan.config));
         let runtime = self.original.runtime();
@@ -215,7 +270,7 @@ impl<'a> Copy<'a> {
         })
     }
 
-    fn write_prelude(&self) -> Result<()> {
+    fn write_prelude(&self) -> Result<Folder> {
         let Site { root, plan, .. } = &self.site;
         // The site's PHP writes mail and logs here, as it writes to its database.
         let like =
@@ -235,7 +290,8 @@ impl<'a> Copy<'a> {
         let mut files = FILES.iter().copied().chain([(SETTINGS, settings.as_str())]);
         files.try_for_each(|(name, text)| {
             folder.replace(name.as_bytes(), text.as_bytes(), &ownership)
-        })
+        })?;
+        Ok(folder)
     }
 
     /// Replaces a file of the copy with one that has the owner and the mode of `like`. No link is

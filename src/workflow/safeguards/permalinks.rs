@@ -23,11 +23,15 @@ fn needs_rules(database: &Database) -> Result<bool> {
 
 /// `text` with rules that send every address below `base` to WordPress, unless it has such rules.
 fn with_rules(text: &[u8], base: &str) -> Option<BString> {
-    let routes = |line: &[u8]| {
-        let is_rule = ["RewriteRule", "FallbackResource"]
-            .iter()
-            .any(|it| line.trim_start().starts_with_str(it));
-        is_rule && line.contains_str("index.php")
+    let routes = |line: &[u8]| match line.fields().collect::<Vec<_>>()[..] {
+        [b"FallbackResource", to] => to.ends_with(b"index.php"),
+        // The pattern has no letter or digit, so it is not about particular addresses.
+        [b"RewriteRule", pattern, to, ..] => {
+            to.contains_str("index.php")
+                && !pattern.iter().any(u8::is_ascii_alphanumeric)
+                && pattern != b"^$"
+        }
+        _ => false,
     };
     if text.lines().any(routes) {
         return None;

@@ -25,6 +25,10 @@ function use_spare_bands(): void
 
 function make_room(\PDO $sqlite, string $table, string $insert): void
 {
+    // Until its next merge, a branch that an earlier release made has no spare bands.
+    if (!$sqlite->query("SELECT 1 FROM pragma_table_info('_forkpress_witness') WHERE name = 'bands'")->fetchAll()) {
+        return;
+    }
     // Read each time, since a merge may move the band while a long import runs.
     $select = $sqlite->prepare(
         'SELECT seq, json_extract(bands, :end), json_extract(bands, :spare)
