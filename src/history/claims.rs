@@ -118,6 +118,13 @@ impl Case {
                     true => corrections.is_in_doubt = true,
                     false => corrections.withdraw.push(entry),
                 }
+            } else if is_kept && !is_undone_too && !entry.is_doubted_in(own) {
+                // Both sides wrote the same, and the merge made more of it, as of two counts.
+                let was_conflict = evidence.undos[&entry.undo].places[entry.at].was_conflict;
+                let was_blended = base == entry.undone && entry.work.is_some() && !had_work;
+                if base.is_some() && was_blended && !was_conflict {
+                    corrections.withdraw.push(entry);
+                }
             }
             // This side's emptiness may be a deletion, which the base cannot show.
             corrections.is_in_doubt |= value.is_none()

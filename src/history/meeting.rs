@@ -95,10 +95,20 @@ impl<S: Sites> History<S> {
         was_conflict: bool,
         mut spots: Vec<Spot>,
     ) -> Result<Vec<Place>> {
-        let mut misfits = BTreeSet::new();
+        let (mut misfits, mut unmoved) = (BTreeSet::new(), BTreeSet::new());
         if !was_conflict {
+            let places = spots.iter().map(|spot| &spot.base);
+            let rows = Vec::from_iter(places.filter(|place| matches!(place, Place::Row(..))));
+            let before = self.sites.digests(base, &rows)?;
             misfits.extend(self.replay(base, [undo.with, undo.without], &spots)?);
-            spots.retain(|spot| misfits.contains(&spot.base));
+            // A sum or a renumbering can leave the source's value just like the target's old one.
+            let digests = before.into_iter().zip(self.sites.digests(base, &rows)?);
+            for (row, (old, new)) in rows.into_iter().zip(digests) {
+                if old.is_some() && old == new && !misfits.contains(row) {
+                    unmoved.insert(row.clone());
+                }
+            }
+            spots.retain(|spot| misfits.contains(&spot.base) || unmoved.contains(&spot.base));
         }
         let Some([source, target]) = undo.met.filter(|_| !spots.is_empty()) else {
             return Ok(misfits.into_iter().collect());
@@ -118,7 +128,7 @@ impl<S: Sites> History<S> {
         }
         let from = if was_conflict { base.clone() } else { self.sites.stored(source)?.state };
         misfits.extend(self.sites.replay(base, [&from, &old.state], &spots)?);
-        Ok(misfits.into_iter().collect())
+        Ok(misfits.difference(&unmoved).cloned().collect())
     }
 
     /// The claims of a merge's `result`, in which the `yielder`'s things have new `names`.

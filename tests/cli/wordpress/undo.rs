@@ -61,3 +61,15 @@ fn a_merge_that_unified_a_tag_can_be_undone_and_made_again() {
     assert_eq!(project.state("main"), merged);
     project.converges();
 }
+
+#[test]
+fn a_counter_that_both_sides_raised_alike_adds_up_again_after_an_undo() {
+    let visits = |count| super::set("visits", count);
+    let project = super::diverged(&visits("100"), &visits("101"), &visits("101"));
+    project.configure("[rules]\ncounter_options = ['visits']");
+    project.merge();
+    project.ok("branch undo");
+    assert_eq!(project.option("main", "visits"), "101");
+    project.merge();
+    assert_eq!(project.option("main", "visits"), "102");
+}
