@@ -55,6 +55,8 @@ impl Past {
     ) -> Result<(Vec<FileChange>, Vec<String>)> {
         let (layout, trees) = (&project.layout, &project.trees);
         let mut changes = trees.diff(Some(copy), Some(self.state.tree))?;
+        // A path may have become private since that state was taken. The copy has its parent's.
+        changes.retain(|change| !trees.scope.is_private(&change.path));
         // A link that leads out may lead to something live, so the parent's copy stays in its place.
         let leads_out = |change: &&FileChange| matches!(&change.after, Some(Entry::Link { target }) if !trees.scope.is_safe_link(&change.path, target));
         let links: Vec<_> =

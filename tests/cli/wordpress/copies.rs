@@ -186,3 +186,14 @@ fn a_flush_command_that_fails_stays_due() {
     assert!(project.has("flushed"));
     assert_eq!(project.ok("status")["flushes_due"], json!([]));
 }
+
+#[test]
+fn a_past_state_comes_back_without_what_has_become_private_since() {
+    let project = diverged("", &set_option("then"), "");
+    project.write("work/keys.local", "old");
+    let run = project.merge()["run"].take();
+    project.configure("[environment]\nfiles = ['keys*']");
+    project.write("main/keys.local", "new");
+    project.ok(&format!("branch create past --at {run}"));
+    assert_eq!([option(&project, "past"), project.read("past/keys.local")], ["then", "new"]);
+}
