@@ -3,7 +3,7 @@
 use super::sql::{self, Token};
 use super::{Object, ObjectKind};
 
-const CLOCKS: [&str; 10] = [
+const CLOCKS: [&str; 9] = [
     "current_timestamp",
     "current_date",
     "current_time",
@@ -11,10 +11,13 @@ const CLOCKS: [&str; 10] = [
     "now",
     "utc_timestamp",
     "unix_timestamp",
-    "unixepoch",
-    "datetime",
     "curdate",
+    "sysdate",
 ];
+/// Without a time among their arguments, these give the present one.
+const TIME_FUNCTIONS: [&str; 6] =
+    ["date", "time", "datetime", "julianday", "unixepoch", "strftime"];
+const CASE_WORDS: [&str; 8] = ["case", "when", "then", "else", "end", "is", "not", "null"];
 
 /// What ends the assignments of an `UPDATE`.
 const AFTER_SET: [&str; 3] = ["where", "from", ";"];
@@ -40,7 +43,7 @@ impl Object {
             {
                 if let [column, _, value @ ..] = assignment
                     && name(table) == self.table
-                    && (is_clock(value) || is_increment(value, &name(column)))
+                    && is_stamp(value, &name(column))
                 {
                     columns.push(name(column));
                 }
@@ -54,18 +57,62 @@ fn name(token: &Token) -> String {
     sql::structure(std::slice::from_ref(token))
 }
 
-/// Whether it depends on the time, and on no column.
-fn is_clock(value: &[Token]) -> bool {
-    let is_column = |(at, token): (usize, &Token)| {
-        let is_call = value.get(at + 1).is_some_and(|next| next.text == "(");
-        let is_name = token.text.starts_with(|c: char| c.is_alphabetic() || "_\"`[".contains(c));
-        let is_cast = token.is_any(&["as"]) || at > 0 && value[at - 1].is_any(&["as"]);
-        is_name && !is_call && !is_cast && !token.is_any(&CLOCKS)
-    };
-    value.iter().any(|token| token.is_any(&CLOCKS)) && !value.iter().enumerate().any(is_column)
+fn is_stamp(value: &[Token], column: &str) -> bool {
+    // The highest of only some rows, as of one list, is a position that people may choose too.
+    let is_sequence = !value.iter().any(|token| token.is_any(&["where"]));
+    let words = computation(value);
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
+    is_clock(&words, column) || is_increment(&words, column, is_sequence)
 }
 
-fn is_increment(value: &[Token], column: &str) -> bool {
-    let value = sql::structure(value);
-    ["", "old . ", "new . "].iter().any(|row| value == format!("{row}{column} + 1"))
+/// What works a value out: a subselect counts as what it selects, and a name has no table.
+fn computation(value: &[Token]) -> Vec<String> {
+    let (mut words, mut skipped_depth) = (Vec::new(), usize::MAX);
+    for token in value {
+        if token.depth >= skipped_depth {
+            continue;
+        }
+        skipped_depth = usize::MAX;
+        if token.is_any(&["from", "where", "limit"]) {
+            skipped_depth = token.depth;
+        } else if token.text == "." && words.last().is_some_and(|word: &String| is_name(word)) {
+            words.pop();
+        } else if !token.is_any(&["select"]) {
+            words.push(name(token).to_ascii_lowercase());
+        }
+    }
+    words
+}
+
+fn is_name(word: &str) -> bool {
+    word.starts_with(|first: char| first.is_alphabetic() || first == '_')
+}
+
+/// Whether it depends on the time, and on no other column. It may choose to keep its own value.
+fn is_clock(words: &[&str], column: &str) -> bool {
+    let is_now = |at: usize| match words[at..] {
+        [function, "(", ")", ..] | [function @ "strftime", "(", _, ")", ..] => {
+            TIME_FUNCTIONS.contains(&function) || CLOCKS.contains(&function)
+        }
+        _ => CLOCKS.contains(&words[at]),
+    };
+    let only_chooses = !words.iter().any(|word| ["|", "+", "-"].contains(word));
+    let is_data = |at: usize| {
+        let word = words[at];
+        let is_call = words.get(at + 1) == Some(&"(");
+        let is_cast = word == "as" || at > 0 && words[at - 1] == "as";
+        let is_keyword = is_cast || CLOCKS.contains(&word) || CASE_WORDS.contains(&word);
+        is_name(word) && !is_call && !is_keyword && !(word == column && only_chooses)
+    };
+    (0..words.len()).any(is_now) && !(0..words.len()).any(is_data)
+}
+
+/// One more than its own value, or than the highest so far. A missing one may count as 0.
+fn is_increment(words: &[&str], column: &str, is_sequence: bool) -> bool {
+    let is_padding = |word: &&str| ["(", ")", ",", "0", "coalesce", "ifnull"].contains(word);
+    match Vec::from_iter(words.iter().copied().filter(|word| !is_padding(word)))[..] {
+        [own, "+", "1"] | ["1", "+", own] => own == column,
+        ["max", _, "+", "1"] | ["1", "+", "max", _] => is_sequence,
+        _ => false,
+    }
 }

@@ -5,12 +5,13 @@ use std::collections::{HashMap, HashSet};
 use crate::Result;
 use crate::plan::Rename;
 use crate::sqlite::sql::{quote, quote_all};
-use crate::sqlite::{Column, Database, Table, Value};
+use crate::sqlite::{Column, Database, Table, Value, witness};
 
 const SAMPLE_ROWS: usize = 2_000;
 
-/// Any two switches can agree in a few rows. In this many of each state, that is no coincidence.
-const TELLING_FLAGS: usize = 10;
+/// Any two columns can agree in a few rows. In this many that lack the commonest value, that is no
+/// coincidence.
+const TELLING_ROWS: usize = 10;
 
 #[derive(Default)]
 pub struct Found {
@@ -110,7 +111,7 @@ pub fn renamed_tables(base: &Database, side: &Database) -> Result<Found> {
             let shared = shared_with(new)?;
             let is_most = 2 * shared.len() >= rows.len() && shared.len() > kept;
             let is_telling =
-                shared.len() >= TELLING_FLAGS || shared.iter().copied().flatten().any(is_telling);
+                shared.len() >= TELLING_ROWS || shared.iter().copied().flatten().any(is_telling);
             let is_new_or_swapped = base.schema.table(&new.name).is_none_or(|predecessor| {
                 namesake.is_some_and(|namesake| namesake.root == predecessor.root)
             });
@@ -135,14 +136,16 @@ pub fn renamed_columns(base: &Database, side: &Database) -> Result<Found> {
         let Some(new) = side.schema.table(&old.name) else { continue };
         let kept = old.columns.iter().zip(&*new.columns);
         let kept = kept.take_while(|(was, is)| was.name.eq_ignore_ascii_case(&is.name)).count();
-        if kept == old.columns.len() || kept == new.columns.len() {
+        if kept == old.columns.len() {
             continue;
         }
+        let is_one_statement = schema_changes(base, side)? == 1;
         let rows = SharedRows::of((base, old), (side, new))?;
         for (from, was) in old.columns.iter().enumerate().skip(kept) {
             let namesake = new.position(&was.name);
             let as_namesake = namesake.map(|to| rows.compare(from, to)).transpose()?;
-            for (to, is) in new.columns.iter().enumerate().skip(kept) {
+            // If it took the name of a dropped neighbour, that one seems to have been kept.
+            for (to, is) in new.columns.iter().enumerate().skip(kept.saturating_sub(1)) {
                 // A rename leaves a column where it is. A new one further on may be a backup.
                 if namesake
                     .is_some_and(|own| own == to || to > from && old.position(&is.name).is_none())
@@ -154,14 +157,19 @@ pub fn renamed_columns(base: &Database, side: &Database) -> Result<Found> {
                 let as_itself =
                     old.position(&is.name).map(|own| rows.compare(own, to)).transpose()?;
                 let is_best = as_itself.iter().all(|it| agreement.differences < it.differences);
-                let is_certain =
-                    agreement.is_certain && is_best && agreement.differences < differences;
+                let is_likely =
+                    agreement.is_likely && is_best && agreement.differences < differences;
+                let is_swap = namesake.is_some() && old.position(&is.name) == namesake;
+                let is_in_place = from == to
+                    && new.root == old.root
+                    && (is_swap || is_one_statement || precedes_old_column(old, new, to));
+                let is_certain = is_likely && (agreement.is_varied || is_in_place);
                 let was_freed = namesake.is_none_or(|own| {
                     own >= old.columns.len() || old.position(&is.name) == Some(own)
                 });
                 let fits = has_same_type(was, is) && agreement.differences <= differences;
                 let took_a_name = namesake.is_none() && as_itself.is_some() && is_best;
-                if is_certain || fits && was_freed && (to == from || took_a_name) {
+                if is_likely || fits && was_freed && (to == from || took_a_name) {
                     let column = Some(was.name.clone());
                     candidates.push(Candidate {
                         rename: Rename { table: old.name.clone(), column, to: is.name.clone() },
@@ -173,6 +181,23 @@ pub fn renamed_columns(base: &Database, side: &Database) -> Result<Found> {
         }
     }
     Ok(Found::new(candidates))
+}
+
+/// SQLite counts the statements that change a schema. To drop one column and add another takes two.
+fn schema_changes(base: &Database, side: &Database) -> Result<i64> {
+    let count = |database: &Database| -> Result<i64> {
+        let all: i64 =
+            database.connection.pragma_query_value(None, "schema_version", |it| it.get(0))?;
+        Ok(all - i64::from(database.connection.table_exists(None, witness::TABLE)?))
+    };
+    Ok(count(side)? - count(base)?)
+}
+
+/// SQLite adds a column at the end, so one that stands before an old one was not added.
+fn precedes_old_column(old: &Table, new: &Table, at: usize) -> bool {
+    let mut later = old.columns.iter().zip(&*new.columns).skip(at + 1);
+    old.position(&new.columns[at].name).is_none()
+        && later.any(|(was, is)| was.definition == is.definition)
 }
 
 fn has_same_type(a: &Column, b: &Column) -> bool {
@@ -189,7 +214,10 @@ struct SharedRows<'t> {
 
 struct Agreement {
     differences: usize,
-    is_certain: bool,
+    /// The values speak for a rename.
+    is_likely: bool,
+    /// They are too many, and too varied, to agree by chance.
+    is_varied: bool,
 }
 
 impl<'t> SharedRows<'t> {
@@ -220,9 +248,11 @@ impl<'t> SharedRows<'t> {
         let (unset, set): (Vec<_>, Vec<_>) = equal.partition(|value| Some(*value) == default);
         let differences = self.pairs.len() - set.len() - unset.len();
         let telling = set.iter().filter(|value| is_telling(value)).collect::<HashSet<_>>().len();
-        let kinds = set.iter().collect::<HashSet<_>>().len();
-        let is_mixed = set.len() >= TELLING_FLAGS && (unset.len() >= TELLING_FLAGS || kinds > 1);
-        let is_certain = telling >= (3 * differences).max(1) || differences == 0 && is_mixed;
-        Ok(Agreement { differences, is_certain })
+        let mut counts = HashMap::<_, usize>::new();
+        set.iter().chain(&unset).for_each(|value| *counts.entry(value).or_default() += 1);
+        let commonest = counts.into_values().max().unwrap_or(0);
+        let is_varied = set.len() + unset.len() - commonest >= TELLING_ROWS;
+        let is_likely = telling >= (3 * differences).max(1) || differences == 0 && is_varied;
+        Ok(Agreement { differences, is_likely, is_varied })
     }
 }

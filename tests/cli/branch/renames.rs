@@ -29,7 +29,6 @@ fn rows_follow_a_column_whose_name_is_swapped_or_used_again() {
             "c, a",
             ["Anna|NULL", "Bob|NULL", "Cy|NULL"],
         ),
-        ("ALTER TABLE t DROP b; ALTER TABLE t RENAME a TO b", "b", ["Anna", "Bob", "Cy"]),
     ] {
         for (work, main) in [(renames, write), (write, renames)] {
             let select = format!("SELECT {select} FROM t ORDER BY 1");
@@ -70,4 +69,31 @@ fn a_doubtful_swap_is_a_conflict_if_the_other_side_wrote_there() {
         "SELECT id FROM t",
         &["1", "2", "7"],
     );
+}
+
+#[test]
+fn a_few_values_that_agree_are_no_rename_and_many_are() {
+    let table = |rows: u32| {
+        format!(
+            "CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, level, stars);
+             WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
+             INSERT INTO t (stars) SELECT i + 1 FROM n;"
+        )
+    };
+    let write = "INSERT INTO t (stars) VALUES (99)";
+    for (replace, column, kind) in [
+        (
+            "ALTER TABLE t DROP stars; ALTER TABLE t ADD rank; UPDATE t SET rank = id + 1",
+            "rank",
+            "column",
+        ),
+        ("ALTER TABLE t DROP level; ALTER TABLE t RENAME stars TO level", "level", "table"),
+    ] {
+        for (work, main) in [(replace, write), (write, replace)] {
+            let conflicts = diverged(&table(3), work, main).conflicts();
+            assert_eq!(conflicts, [format!("schema-{kind}-conflict")]);
+            let highest = format!("SELECT max({column}) FROM t");
+            diverged(&table(11), work, main).merges_to("", &highest, &["99"]);
+        }
+    }
 }

@@ -329,6 +329,32 @@ fn a_column_that_a_trigger_stamps_is_no_conflict() {
 }
 
 #[test]
+fn a_stamp_may_come_from_a_subselect() {
+    for (value, is_stamp) in [
+        ("(SELECT datetime('now'))", true),
+        ("(SELECT CAST(strftime('%s') AS INTEGER) FROM t WHERE id = new.id)", true),
+        ("(SELECT coalesce(own.at, 0) + 1 FROM t AS own WHERE own.id = new.id)", true),
+        ("(SELECT ifnull(max(at), 0) FROM t) + 1", true),
+        ("CASE WHEN new.at IS old.at THEN (SELECT unixepoch()) ELSE new.at END", true),
+        ("(SELECT max(at) + 1 FROM t WHERE a = new.a)", false),
+        ("(SELECT sum(a) FROM t)", false),
+        ("(SELECT at || datetime('now'))", false),
+    ] {
+        let base = format!(
+            "{T} ALTER TABLE t ADD COLUMN at; CREATE TRIGGER stamp AFTER UPDATE OF a, b ON t BEGIN
+                 UPDATE t SET at = {value} WHERE id IN (SELECT new.id); END;"
+        );
+        let edit = |column, at| format!("UPDATE t SET {column} = 'x'; UPDATE t SET at = {at}");
+        let project = diverged(&base, &edit("a", 2), &edit("b", 1));
+        if is_stamp {
+            project.merges_to("", "SELECT a, b, at FROM t", &["x|x|2"]);
+        } else {
+            assert_eq!(project.conflicts(), ["cell-conflict"], "{value}");
+        }
+    }
+}
+
+#[test]
 fn checks_and_defaults_may_call_the_drivers_functions() {
     let project = diverged(T, "", "");
     let run = |branch: &str, sql: &str| {
