@@ -1,8 +1,8 @@
 //! Classic menus. Each item is a post whose `menu_order` is its position, and saving a menu dates
-//! all its items anew. Neither is an edit of one item: where both sides changed a menu, its order is
-//! merged as a whole, and the items are numbered again.
+//! all its items anew. Neither is an edit of one item: where both sides changed a menu, the order
+//! of each submenu is merged as a whole, and the items are numbered again, each after its parent.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::BString;
 
@@ -18,10 +18,14 @@ use crate::sqlite::{Database, Row, Value};
 
 const ORDER: &str = "menu_order";
 
+/// Each item's parent, or 0 for one at the top.
+type Parents = BTreeMap<i64, i64>;
+
 /// A menu, by its `term_taxonomy_id`, with the IDs of its items in the base, source and target.
 struct Menu {
     id: i64,
     items: [Vec<i64>; 3],
+    parents: [Parents; 3],
 }
 
 impl Menu {
@@ -30,9 +34,38 @@ impl Menu {
         Place::Cell(table, vec![Value::Integer(self.id)], ORDER.into())
     }
 
-    fn order(&self, on_dispute: OnDispute) -> Option<Vec<i64>> {
-        let [base, source, target] = &self.items;
-        content::merge_order(base, source, target, on_dispute)
+    /// As they will be, unless both sides gave an item another parent. That is a conflict of its own.
+    fn merged_parents(&self) -> Parents {
+        let [base, source, target] = &self.parents;
+        let moved = source.iter().filter(|(id, parent)| base.get(id) != Some(parent));
+        source.iter().chain(target).chain(moved).map(|(id, parent)| (*id, *parent)).collect()
+    }
+
+    /// The items of `parents`, each followed by its submenu.
+    fn order(&self, parents: &Parents, on_dispute: OnDispute) -> Option<Vec<i64>> {
+        let mut submenus = BTreeMap::new();
+        for parent in BTreeSet::from_iter(parents.values()) {
+            let [base, source, target] = [0, 1, 2].map(|at| {
+                let is_child = |id: &&i64| {
+                    [parents, &self.parents[at]].iter().all(|it| it.get(id) == Some(parent))
+                };
+                Vec::from_iter(self.items[at].iter().filter(is_child).copied())
+            });
+            let mut children = content::merge_order(&base, &source, &target, on_dispute)?;
+            let others = parents.iter().filter(|it| it.1 == parent && !children.contains(it.0));
+            children.extend(Vec::from_iter(others.map(|(id, _)| *id)));
+            submenus.insert(*parent, children);
+        }
+        let (mut order, mut waiting) = (Vec::new(), Vec::new());
+        // The top comes first. Whatever it does not lead to has lost its parent.
+        while let Some((_, children)) = submenus.pop_first() {
+            waiting.extend(children.into_iter().rev());
+            while let Some(id) = waiting.pop() {
+                order.push(id);
+                waiting.extend(submenus.remove(&id).into_iter().flatten().rev());
+            }
+        }
+        Some(order)
     }
 }
 
@@ -56,6 +89,19 @@ fn items(database: &Database, site: &Known, menu: i64) -> Result<Vec<i64>> {
         site.quoted(Kind::Posts)
     );
     integers(database, site, &select, menu)
+}
+
+fn parents(database: &Database, site: &Known, items: &[i64]) -> Result<Parents> {
+    let select = format!(
+        "SELECT meta_value FROM {} WHERE post_id = ? AND meta_key = '_menu_item_menu_item_parent'",
+        site.quoted(Kind::PostMeta)
+    );
+    let has_meta = database.schema.table(site.table(Kind::PostMeta)).is_some();
+    let parent = |id: &i64| {
+        let found = if has_meta { integers(database, site, &select, *id)?.pop() } else { None };
+        Ok((*id, found.filter(|parent| items.contains(parent)).unwrap_or(0)))
+    };
+    items.iter().map(parent).collect()
 }
 
 fn changed_by_both(
@@ -83,13 +129,17 @@ fn changed_by_both(
     let mut shared = Vec::new();
     for id in menus {
         let [base, source, target] = attempt.databases().map(|database| items(database, site, id));
-        let menu = Menu { id, items: [base?, source?, target?] };
+        let (items, databases) = ([base?, source?, target?], attempt.databases());
+        let [base, source, target] = [0, 1, 2].map(|at| parents(databases[at], site, &items[at]));
+        let menu = Menu { id, items, parents: [base?, source?, target?] };
         let [base, source, target] = &menu.items;
         let is_changed_by = |side: Side| {
             let is_changed = |id: &i64| {
                 posts.rows.get(&[Value::Integer(*id)][..]).is_some_and(|it| it.is_changed_by(side))
             };
-            side.pick(source, target) != base || base.iter().any(is_changed)
+            side.pick(source, target) != base
+                || menu.parents[side.pick(1, 2)] != menu.parents[0]
+                || base.iter().any(is_changed)
         };
         shared.extend(Side::BOTH.into_iter().all(is_changed_by).then_some(menu));
     }
@@ -125,7 +175,8 @@ impl WordPress<'_> {
                     findings.waive("deleted", thing(site.table(Kind::Posts), *id));
                 }
             }
-            if menu.order(attempt.rulings.on_dispute(&menu.place(site))).is_none() {
+            let on_dispute = attempt.rulings.on_dispute(&menu.place(site));
+            if menu.order(&menu.merged_parents(), on_dispute).is_none() {
                 findings.conflicts.push(self.order_conflict(attempt, site, &menu));
             }
         }
@@ -156,11 +207,12 @@ impl WordPress<'_> {
         let Some(position) = layout.position(ORDER) else { return Ok(changes) };
         let reader = Reader::new(merged, site.table(Kind::Posts), layout)?;
         for menu in changed_by_both(attempt, site, posts)? {
-            let order =
-                menu.order(attempt.rulings.on_dispute(&menu.place(site))).unwrap_or_default();
-            let (present, known) =
-                (BTreeSet::from_iter(items(merged, site, menu.id)?), changes.len());
-            for (id, number) in order.into_iter().filter(|id| present.contains(id)).zip(1..) {
+            let parents = parents(merged, site, &items(merged, site, menu.id)?)?;
+            let order = [attempt.rulings.on_dispute(&menu.place(site)), OnDispute::Target]
+                .into_iter()
+                .find_map(|on_dispute| menu.order(&parents, on_dispute));
+            let known = changes.len();
+            for (id, number) in order.into_iter().flatten().zip(1..) {
                 for before in reader.matching("ID = ?", &[Value::Integer(id)])? {
                     let cell = Place::Cell(
                         posts.rules.name.clone(),

@@ -46,11 +46,12 @@ fn a_choice_settles_one_field_of_a_repeater() {
     assert_team(&project, "Bob:3 Ann:1");
 }
 
-/// Saves the menu as the menu screen does, at a time of the day `day`.
+/// Saves the menu as the menu screen does, at a time of the day `day`. `X<B` is below B.
 fn save_menu(titles: &str, day: u32) -> String {
     let is_item = "post_type = 'nav_menu_item'";
     let mut sql = format!("UPDATE wp_posts SET menu_order = 0 WHERE {is_item};");
-    for (title, position) in titles.split(' ').zip(1..) {
+    for (item, position) in titles.split(' ').zip(1..) {
+        let (title, parent) = item.split_once('<').unwrap_or((item, ""));
         let name = &title[..1];
         sql += &format!(
             "INSERT INTO wp_posts (post_type, post_name) SELECT 'nav_menu_item', '{name}'
@@ -58,7 +59,11 @@ fn save_menu(titles: &str, day: u32) -> String {
              INSERT INTO wp_term_relationships (object_id, term_taxonomy_id)
                  SELECT {NEWEST_POST}, 2 WHERE changes();
              UPDATE wp_posts SET post_title = '{title}', menu_order = {position},
-                 post_date = '2026-02-0{day}', post_date_gmt = '2026-02-0{day}' WHERE post_name = '{name}';"
+                 post_date = '2026-02-0{day}', post_date_gmt = '2026-02-0{day}' WHERE post_name = '{name}';
+             INSERT INTO wp_postmeta (post_id, meta_key, meta_value)
+                 SELECT item.ID, '_menu_item_menu_item_parent', parent.ID FROM wp_posts item, wp_posts parent
+                 WHERE item.post_name = '{name}' AND parent.post_name = '{parent}'
+                     AND item.ID NOT IN (SELECT post_id FROM wp_postmeta);"
         );
     }
     sql + &format!(
@@ -94,6 +99,10 @@ fn a_menu_that_both_sides_saved_has_the_order_of_both() {
         ["R S A B C D", "A B C D T", "R S A B C D T"],
         ["D A B C", "A C Deals", "Deals A C"],
         ["B C D", "A B D C", "B D C"],
+        ["A C D B", "A B X<B C D", "A C D B X"],
+        ["A B X<B Y<X Z<B C D", "B A C D", "B X Y Z A C D"],
+        ["A B X<B C D", "C D A B Y<B", "C D A B Y X"],
+        ["A B C<B D", "B A C D", "B C A D"],
     ] {
         let project = with_menus(work, main);
         project.merge();
