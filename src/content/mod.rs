@@ -18,6 +18,7 @@ mod order;
 mod outline;
 mod redact;
 mod references;
+mod removal;
 mod rewrite;
 mod set;
 mod splice;
@@ -30,7 +31,8 @@ pub use order::merge_order;
 pub use outline::outline;
 pub use redact::{REDACTED, SecretColumns, is_labelled, is_secret_name, redact, redact_message};
 pub use references::{Reference, ReferenceKind, references, rewrite_references};
-pub use rewrite::{replace_url, rewrite_strings};
+pub use removal::{Remainder, without_address, without_id};
+pub use rewrite::{replace_url, replace_url_where, rewrite_strings};
 pub use set::{SetOrder, merge_set};
 pub use tree::{Collection, Key, Node, json, php};
 pub use value::{

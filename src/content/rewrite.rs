@@ -25,12 +25,22 @@ pub fn rewrite_strings(
 /// Replaces the URL `from` with `to` in every string of `value`, also where its slashes are
 /// written `\/`. A longer port, host name or path segment that starts alike is another URL.
 pub fn replace_url<'a>(value: &'a [u8], from: &[u8], to: &[u8]) -> Cow<'a, [u8]> {
+    replace_url_where(value, from, to, &|_| true)
+}
+
+/// As [`replace_url`], only where the text before the URL passes `is_meant`.
+pub fn replace_url_where<'a>(
+    value: &'a [u8],
+    from: &[u8],
+    to: &[u8],
+    is_meant: &dyn Fn(&[u8]) -> bool,
+) -> Cow<'a, [u8]> {
     // No encoder escapes these, so most values are passed over without being parsed.
     let longest_plain_run = from.split(|b| !b.is_ascii_alphanumeric()).max_by_key(|run| run.len());
     if from.is_empty() || longest_plain_run.is_some_and(|run| !value.contains_str(run)) {
         return Cow::Borrowed(value);
     }
-    let url = Url::new(from);
+    let url = Url::new(from, is_meant);
     let escape = |url: &[u8]| url.replace("/", r"\/");
     let (escaped_from, escaped_to) = (escape(from), escape(to));
     rewrite_strings(value, |text| {
@@ -43,18 +53,20 @@ pub fn replace_url<'a>(value: &'a [u8], from: &[u8], to: &[u8]) -> Cow<'a, [u8]>
 }
 
 /// What decides where a URL can begin and end.
-struct Url {
+struct Url<'a> {
+    is_meant: &'a dyn Fn(&[u8]) -> bool,
     starts_with_host: bool,
     ends_with_port: bool,
     ends_with_slash: bool,
 }
 
-impl Url {
-    fn new(url: &[u8]) -> Self {
+impl<'a> Url<'a> {
+    fn new(url: &[u8], is_meant: &'a dyn Fn(&[u8]) -> bool) -> Self {
         let port = url.rsplit_once_str(":").map_or(&[][..], |(_, port)| port);
         Self {
-            starts_with_host: !url.starts_with(b"/")
-                && !url.starts_with(b"%")
+            is_meant,
+            // Each of these begins some spelling of a slash.
+            starts_with_host: !matches!(url, [b'/' | b'%' | b'\\' | b'&', ..])
                 && !url.contains_str("://"),
             ends_with_port: !port.is_empty() && port.iter().all(u8::is_ascii_digit),
             ends_with_slash: url.ends_with(b"/"),
@@ -65,7 +77,9 @@ impl Url {
         let mut splice = Splice::new(text);
         for start in text.find_iter(from) {
             let end = start + from.len();
-            if self.can_follow(&text[..start]) && self.can_precede(&text[end..]) {
+            let before = &text[..start];
+            if self.can_follow(before) && self.can_precede(&text[end..]) && (self.is_meant)(before)
+            {
                 splice.replace(start..end, to);
             }
         }

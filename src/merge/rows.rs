@@ -129,14 +129,12 @@ impl RowMerger<'_> {
         let found = self.findings.conflicts.len();
         let merged = match versions {
             _ if rulings.is_disputed(&place) => None,
-            [[base], [source], [changed]] if rules.trasher([base, source, changed]).is_none() => {
-                Some(vec![self.merge_cells(
-                    identity,
-                    Some(base),
-                    source,
-                    [changed, &raw.target[0]],
-                )])
-            }
+            [[base], [source], [changed]] => Some(vec![self.merge_cells(
+                identity,
+                Some(base),
+                source,
+                [changed, &raw.target[0]],
+            )]),
             [[], [source], [changed]]
                 if raw.twins || rules.merges_without_base(source, changed) =>
             {
@@ -200,12 +198,6 @@ impl RowMerger<'_> {
                 }
                 None => ConflictKind::RowInsertCollision,
             },
-            [[base], [source], [target]]
-                if let Some(side) = rules.trasher([base, source, target]) =>
-            {
-                reason = attempt.contrast(side, "trashed", "edited");
-                ConflictKind::TrashConflict
-            }
             _ => ConflictKind::RowConflict,
         };
         let subject = sample.map(|row| rules.describe(row)).unwrap_or_default();

@@ -140,9 +140,6 @@ pub trait Rules: DerefMut<Target = Columns> {
     /// What stands in for the base of one thing that both sides made.
     fn base_of_twins(&self, yielding: &Row) -> Row;
 
-    /// The side that put in the trash what the other edited.
-    fn trasher(&self, rows: [&Row; 3]) -> Option<Side>;
-
     /// Whether both sides' increases to this cell add up.
     fn is_counter(&self, row: &Row, position: usize) -> bool;
 

@@ -152,9 +152,8 @@ impl<'a> Rulings<'a> {
     /// any cell in which it has to take back a use.
     fn carry_out(&mut self, conflict: &Conflict, choice: &Choice, overrules: bool) -> bool {
         let side = if let Choice::Side(side) = choice { *side } else { Side::Source };
-        let has_parts = |place: &&Place| match conflict.kind {
-            ConflictKind::FileConflict => true,
-            kind => kind != ConflictKind::TrashConflict && matches!(place, Place::Cell(..)),
+        let has_parts = |place: &&Place| {
+            conflict.kind == ConflictKind::FileConflict || matches!(place, Place::Cell(..))
         };
         let new = conflict.places.iter().filter(|place| !self.forced.contains_key(place));
         self.in_parts.extend(new.filter(has_parts).cloned());

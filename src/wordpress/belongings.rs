@@ -116,9 +116,7 @@ impl TableRules<'_> {
             links.push((thing(&table, id), link));
         }
         links.extend(uploads::files(self, row).into_iter().map(|it| (Place::Path(it), Link::File)));
-        links.extend(
-            self.uploads_by_address(row).into_iter().map(|it| (Place::Path(it), Link::Uses)),
-        );
+        links.extend(self.addresses(row).into_iter().map(|(_, it)| (Place::Path(it), Link::Uses)));
         let is_scheduled = self.layout.text(row, "post_status") == b"future";
         links.extend(self.schedule().filter(|_| is_scheduled).map(|it| (it, Link::Schedule)));
         links
@@ -127,26 +125,6 @@ impl TableRules<'_> {
     /// The option that holds the events of the table's site.
     pub fn schedule(&self) -> Option<Place> {
         Some(Place::Row(self.known?.table(Kind::Options).into(), vec![Value::text("cron")]))
-    }
-
-    /// Any text may show a picture by its address alone.
-    fn uploads_by_address(&self, row: &Row) -> Vec<BString> {
-        let is_revision = self.layout.text(row, "post_type") == b"revision";
-        let Some(folder) =
-            self.known.filter(|_| !is_revision).map(|it| uploads::folder(self.wordpress, it))
-        else {
-            return Vec::new();
-        };
-        let (name, mut files) = (path::split(&folder).1, Vec::new());
-        for text in row.cells.iter().filter_map(Value::as_text).filter(|it| it.contains_str(name)) {
-            let text = text.replace("\\/", "/");
-            for rest in text.split_str(&[b"/", name, b"/"].concat()).skip(1) {
-                let end = rest.find_byteset(b"\"'<>()?#&,;\\ \t\r\n").unwrap_or(rest.len());
-                let file = Vec::from_iter(percent_encoding::percent_decode(&rest[..end]));
-                files.push(path::join(&folder, &file));
-            }
-        }
-        files
     }
 
     /// What no two posts may share.

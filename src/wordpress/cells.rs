@@ -9,8 +9,8 @@ use crate::merge::rulings::Likeness;
 use crate::plan::{Side, Sides};
 use crate::sqlite::{Row, Value};
 
-const DATES: [&str; 2] = ["post_date", "post_date_gmt"];
-const NO_DATE: &[u8] = b"0000-00-00 00:00:00";
+pub(super) const DATES: [&str; 2] = ["post_date", "post_date_gmt"];
+pub(super) const NO_DATE: &[u8] = b"0000-00-00 00:00:00";
 
 impl TableRules<'_> {
     /// Whether both sides' increases to this cell add up.
@@ -44,14 +44,6 @@ impl TableRules<'_> {
 
     pub fn is_trashed(&self, row: &Row) -> bool {
         self.kind() == Some(Kind::Posts) && self.layout.text(row, "post_status") == b"trash"
-    }
-
-    /// These touch different columns, so merging by cell would quietly bin the edit.
-    pub fn is_trashed_and_edited(&self, base: &Row, source: &Row, target: &Row) -> bool {
-        let is_edited = |row| self.differs_in(base, row, &[Role::Data, Role::Modified]);
-        !self.is_trashed(base)
-            && self.is_trashed(source) != self.is_trashed(target)
-            && is_edited(if self.is_trashed(source) { target } else { source })
     }
 
     /// For one thing that both sides made: the yielder's version gives way, except in what was written.

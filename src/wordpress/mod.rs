@@ -29,9 +29,13 @@ mod upload_links;
 mod upload_names;
 mod uploads;
 mod urls;
+mod uses;
 mod widgets;
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use bstr::BString;
 
 pub use activation::{Active, active_by_site, active_plugins, newly_active};
 pub use belongings::Link;
@@ -63,13 +67,15 @@ pub struct WordPress<'a> {
     known: BTreeMap<String, Known>,
     base: Database,
     sides: Sides<Database>,
+    own_hosts: OnceCell<BTreeSet<BString>>,
 }
 
 impl<'a> WordPress<'a> {
     pub fn detect(setting: Setting<'a>, mode: Mode, [base, source, target]: [&State; 3]) -> Self {
         let sides = Sides { source, target }.map(|state| state.database.clone());
         let base = base.database.clone();
-        let mut found = Self { setting, mode, known: BTreeMap::new(), base, sides };
+        let mut found =
+            Self { setting, mode, known: BTreeMap::new(), base, sides, own_hosts: OnceCell::new() };
         found.known = found.databases().flat_map(|it| site::recognize(&it.schema)).collect();
         found
     }
@@ -166,8 +172,8 @@ impl<'a> WordPress<'a> {
             loops::find(attempt, tables, findings)?;
             activation::review(attempt, tables, paths, findings);
             companions::join(attempt, tables, findings);
-            findings.conflicts.extend(trash::new_uses(attempt, tables));
-            things::review(self, attempt, tables, findings);
+            trash::review(attempt, tables, findings);
+            things::review(self, attempt, tables, paths, findings)?;
         }
         if self.mode == Mode::Merge {
             Uploads::find(tables).rename_namesakes(attempt, paths, findings)?;

@@ -174,11 +174,6 @@ impl Rules for TableRules<'_> {
         self.base_of_twins(yielding)
     }
 
-    fn trasher(&self, [base, source, target]: [&Row; 3]) -> Option<Side> {
-        let side = if self.is_trashed(source) { Side::Source } else { Side::Target };
-        self.is_trashed_and_edited(base, source, target).then_some(side)
-    }
-
     fn is_counter(&self, row: &Row, position: usize) -> bool {
         self.is_counter(row, position)
     }

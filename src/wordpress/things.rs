@@ -3,11 +3,16 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use bstr::BString;
+
 use super::references::Bond;
 use super::site::Kind;
+use super::uses::{Usage, Use};
 use super::{TableMerge, Tables, Treatment, WordPress, uploads};
+use crate::Result;
 use crate::merge::Mode;
 use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::paths::Paths;
 use crate::merge::versions::Versions;
 use crate::plan::{Conflict, ConflictKind, Decision, Place, Side, Sides};
 use crate::sqlite::{Row, Value};
@@ -23,17 +28,25 @@ struct Things<'t, 'a> {
     tables: &'t Tables<'a>,
     owners: HashMap<Place, Vec<Place>>,
     parts: HashMap<Place, Vec<Place>>,
-    /// For each thing, what a side has begun to use it in: a cell, or a row that only that side has.
-    uses: Sides<HashMap<Place, Vec<Place>>>,
+    usage: &'t Usage,
+    /// For each thing, the uses that a side has begun to make of it.
+    uses: Sides<HashMap<Place, Vec<Use>>>,
 }
 
 pub fn review(
     wordpress: &WordPress<'_>,
     attempt: &Attempt<'_>,
     tables: &mut Tables<'_>,
+    paths: &Paths,
     findings: &mut Findings,
-) {
-    let (broken, litter) = broken_references(tables);
+) -> Result<()> {
+    let usage = Usage::new(tables);
+    let (broken, litter) = broken_references(&usage, tables);
+    let (taken_back, broken): (Vec<_>, Vec<_>) = broken
+        .into_iter()
+        .partition(|it| it.is_inside && attempt.rulings.side(&it.place).is_some());
+    taken_back.iter().for_each(|inside| usage.take_back(tables, inside, findings));
+    let linking_files = linking_files(wordpress, attempt, &usage, tables, paths)?;
     for (table, identity) in litter {
         if let Some(versions) =
             tables.get_mut(&table).and_then(|table| table.rows.get_mut(&identity))
@@ -42,15 +55,17 @@ pub fn review(
             findings.waive("went-with-owner", Place::Row(table, identity));
         }
     }
-    if broken.is_empty() && findings.conflicts.is_empty() {
-        return;
+    if broken.is_empty() && linking_files.is_empty() && findings.conflicts.is_empty() {
+        return Ok(());
     }
     let (things, mut explained) =
-        (Things::new(wordpress, attempt, tables, findings), BTreeSet::new());
+        (Things::new(wordpress, attempt, &usage, tables, findings), BTreeSet::new());
     let found =
         std::mem::take(&mut findings.conflicts).into_iter().map(|conflict| things.widen(conflict));
     let mut followed = HashSet::new();
-    for mut conflict in found.chain(broken.into_iter().map(|broken| things.dangling(broken))) {
+    let dangling = broken.iter().map(|broken| things.dangling(broken));
+    let linked = linking_files.into_iter().map(|(file, used)| things.linked_from(&file, used));
+    for mut conflict in found.chain(dangling).chain(linked) {
         // Conflicts about one thing become one, which needs its uses only once.
         let is_first = followed.insert(conflict.about.clone());
         if is_first || conflict.kind != ConflictKind::DeletedReference {
@@ -77,6 +92,7 @@ pub fn review(
             _ => findings.conflicts.push(conflict),
         }
     }
+    Ok(())
 }
 
 fn versions<'t, 'a>(
@@ -97,16 +113,9 @@ fn keeper(versions: &Versions) -> Option<Side> {
     }
 }
 
-/// A row of the result that refers to something that the result lacks.
-struct Broken {
-    referrer: Place,
-    /// The column, if the rest of the row can stay as it is.
-    cell: Option<Place>,
-    referent: Place,
-}
-
-/// Also returns the rows, such as locks, that just go with what they belonged to.
-fn broken_references(tables: &Tables<'_>) -> (Vec<Broken>, Vec<(String, Vec<Value>)>) {
+/// The uses in the result of something that the result lacks. Also returns the rows, such as locks,
+/// that just go with what they belonged to.
+fn broken_references(usage: &Usage, tables: &Tables<'_>) -> (Vec<Use>, Vec<(String, Vec<Value>)>) {
     let (mut broken, mut litter) = (Vec::new(), Vec::new());
     let is_gone = |versions: &Versions| versions.result.is_empty() && keeper(versions).is_some();
     if !tables.values().any(|merge| {
@@ -121,38 +130,65 @@ fn broken_references(tables: &Tables<'_>) -> (Vec<Broken>, Vec<(String, Vec<Valu
         for (identity, own, row) in
             merge.rows.iter().flat_map(|(id, own)| own.result.iter().map(move |row| (id, own, row)))
         {
-            for (table, id, bond, position) in rules.references(row) {
-                let referent = thing(&table, id);
-                let gone = versions(tables, &referent).filter(|(_, versions)| is_gone(versions));
+            for found in usage.in_row(merge, (identity, own), row) {
+                let gone = versions(tables, &found.used).filter(|(_, versions)| is_gone(versions));
                 let Some(deleter) =
                     gone.and_then(|(_, versions)| keeper(versions)).map(Side::other)
                 else {
                     continue;
                 };
                 let refers = |row: &Row| {
-                    rules.references(row).iter().any(|other| other.0 == table && other.1 == id)
+                    rules.references(row).iter().any(|it| thing(&it.0, it.1) == found.used)
                 };
-                if bond == Bond::Weak || own.side(deleter).iter().any(refers) {
+                if found.bond == Bond::Weak || own.side(deleter).iter().any(refers) {
                     continue;
                 }
-                if rules.treatment(row) != Treatment::Merge {
-                    litter.extend((bond == Bond::Owner).then(|| (name.clone(), identity.clone())));
-                    continue;
+                if rules.treatment(row) == Treatment::Merge {
+                    broken.push(found);
+                } else if found.bond == Bond::Owner {
+                    litter.push((name.clone(), identity.clone()));
                 }
-                let column = rules.layout.columns[position].name.to_ascii_lowercase();
-                let is_shared =
-                    [&own.base, &own.source, &own.target].iter().all(|rows| rows.len() == 1);
-                let cell = is_shared.then(|| Place::Cell(name.clone(), identity.clone(), column));
-                broken.push(Broken { referrer: merge.place(identity), cell, referent });
             }
         }
     }
     (broken, litter)
 }
 
-fn new_uses(tables: &Tables<'_>, side: Side) -> HashMap<Place, Vec<Place>> {
+/// The style sheets and other texts in which one side began to name a file of an attachment that
+/// the other side deleted, each with that attachment.
+fn linking_files(
+    wordpress: &WordPress<'_>,
+    attempt: &Attempt<'_>,
+    usage: &Usage,
+    tables: &Tables<'_>,
+    paths: &Paths,
+) -> Result<Vec<(BString, Place)>> {
+    let mut found = Vec::new();
+    let is_going = |post: &&Place| {
+        attempt.rulings.choice(post).is_none()
+            && versions(tables, post).is_some_and(|(_, own)| keeper(own).is_some())
+    };
+    for side in Side::BOTH.into_iter().filter(|side| !usage.endangered(*side).is_empty()) {
+        for (file, own) in paths.0.iter().filter(|(file, _)| WordPress::may_name_uploads(file)) {
+            if *own.side(side) == own.base || own.result.is_none() {
+                continue;
+            }
+            let named = |entry: &Option<_>| {
+                let text = attempt.trees.read_file(entry.as_ref())?;
+                Ok::<_, crate::Error>(wordpress.uploads_in(&text.unwrap_or_default()))
+            };
+            let (old, mut new) = (named(&own.base)?, named(own.side(side))?);
+            new.retain(|upload| !old.contains(upload));
+            let used = new.iter().filter_map(|upload| usage.endangered(side).get(upload));
+            found.extend(used.filter(is_going).map(|post| (file.clone(), post.clone())));
+        }
+    }
+    Ok(found)
+}
+
+fn new_uses(usage: &Usage, tables: &Tables<'_>, side: Side) -> HashMap<Place, Vec<Use>> {
     let mut uses = HashMap::<_, Vec<_>>::new();
-    for (name, merge) in tables {
+    for merge in tables.values() {
         let rules = &merge.rules;
         for (identity, own) in merge.rows.iter().filter(|(_, own)| own.is_changed_by(side)) {
             let others = own.side(side.other());
@@ -162,18 +198,10 @@ fn new_uses(tables: &Tables<'_>, side: Side) -> HashMap<Place, Vec<Place>> {
             }
             let old = own.base.iter().chain(others).flat_map(|row| rules.references(row));
             let old: HashSet<_> = old.map(|(table, id, ..)| thing(&table, id)).collect();
-            let is_shared =
-                [&own.base, &own.source, &own.target].iter().all(|rows| rows.len() == 1);
             let rows = own.side(side).iter().filter(|row| rules.treatment(row) == Treatment::Merge);
-            for (table, id, bond, position) in rows.flat_map(|row| rules.references(row)) {
-                let (used, column) = (thing(&table, id), &rules.layout.columns[position].name);
-                if bond != Bond::Weak && !old.contains(&used) {
-                    uses.entry(used).or_default().push(match is_shared {
-                        true => {
-                            Place::Cell(name.clone(), identity.clone(), column.to_ascii_lowercase())
-                        }
-                        false => merge.place(identity),
-                    });
+            for found in rows.flat_map(|row| usage.in_row(merge, (identity, own), row)) {
+                if found.bond != Bond::Weak && !old.contains(&found.used) {
+                    uses.entry(found.used.clone()).or_default().push(found);
                 }
             }
         }
@@ -185,6 +213,7 @@ impl<'t, 'a> Things<'t, 'a> {
     fn new(
         wordpress: &'t WordPress<'t>,
         attempt: &'t Attempt<'t>,
+        usage: &'t Usage,
         tables: &'t Tables<'a>,
         findings: &Findings,
     ) -> Self {
@@ -222,8 +251,16 @@ impl<'t, 'a> Things<'t, 'a> {
             owners.entry(part.clone()).or_default().push(owner.clone());
             parts.entry(owner).or_default().push(part);
         }
-        let uses = Sides::from_fn(|side| new_uses(tables, side));
-        Self { wordpress, attempt, tables, owners, parts, uses }
+        let uses = Sides::from_fn(|side| new_uses(usage, tables, side));
+        Self { wordpress, attempt, tables, owners, parts, usage, uses }
+    }
+
+    /// Lists what choosing `deleter` does to a use inside a value. Other uses list themselves.
+    fn list(&self, conflict: &mut Conflict, found: &Use, deleter: Side) {
+        if found.is_inside {
+            let name = self.describe(&found.used).unwrap_or_default();
+            conflict.changes[deleter].extend(self.usage.listed(self.tables, found, &name, deleter));
+        }
     }
 
     /// Adds to each side's choice the other side's new uses of the things that it takes away.
@@ -237,11 +274,13 @@ impl<'t, 'a> Things<'t, 'a> {
                 {
                     continue;
                 }
-                let users = self.uses[side.other()].get(&place).into_iter().flatten();
-                for place in users.flat_map(|user| Self::reach(&self.parts, user)) {
-                    if seen.insert(place.clone()) {
-                        conflict.along[side].push(place.clone());
-                        waiting.push(place);
+                for found in self.uses[side.other()].get(&place).into_iter().flatten() {
+                    for place in Self::reach(&self.parts, &found.place) {
+                        if seen.insert(place.clone()) {
+                            self.list(conflict, found, side);
+                            conflict.along[side].push(place.clone());
+                            waiting.push(place);
+                        }
                     }
                 }
             }
@@ -364,15 +403,28 @@ impl<'t, 'a> Things<'t, 'a> {
         conflict
     }
 
-    fn dangling(&self, Broken { referrer, cell, referent }: Broken) -> Conflict {
+    fn deleter(&self, used: &Place) -> Side {
+        let keeper = versions(self.tables, used).and_then(|(_, own)| keeper(own));
+        keeper.map_or(Side::Source, Side::other)
+    }
+
+    /// No choice edits the file.
+    fn linked_from(&self, file: &BString, used: Place) -> Conflict {
+        let mut conflict =
+            Conflict::new(ConflictKind::DeletedReference, used.clone(), String::new(), "");
+        let uses = self.attempt.uses(self.deleter(&used), "deleted", format!("file {file}"));
+        self.about_existence(&mut conflict, used, "used");
+        conflict.because_of(uses)
+    }
+
+    fn dangling(&self, broken: &Use) -> Conflict {
+        let (referrer, referent) = (broken.row(), broken.used.clone());
         let mut conflict =
             Conflict::new(ConflictKind::DeletedReference, referrer.clone(), String::new(), "");
-        let deleter = versions(self.tables, &referent)
-            .and_then(|(_, own)| keeper(own))
-            .map_or(Side::Source, Side::other);
+        let deleter = self.deleter(&referent);
         conflict.places.clear();
-        conflict.along[deleter] =
-            cell.map_or_else(|| Self::reach(&self.parts, &referrer), |cell| vec![cell]);
+        conflict.along[deleter] = Self::reach(&self.parts, &broken.place);
+        self.list(&mut conflict, broken, deleter);
         let mut user = self.describe(&referrer).unwrap_or_default();
         let whole = self.deleted_whole(&referent).unwrap_or(referent);
         if let Some((merge, own)) = versions(self.tables, &referrer) {

@@ -1,31 +1,92 @@
-//! To a visitor, a post in the trash is gone. So one side must not trash what the other began to use.
+//! To a visitor, a post in the trash is gone. So one side must not trash what the other edited or
+//! began to use. A choice settles only whether it is in the trash, and the rest of it still merges.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Tables;
+use bstr::ByteSlice;
+
+use super::cells::{DATES, NO_DATE};
 use super::references::Bond;
 use super::site::Kind;
 use super::things::thing;
-use crate::merge::attempt::Attempt;
-use crate::plan::{Conflict, ConflictKind, Side};
-use crate::sqlite::Row;
+use super::{Role, TableRules, Tables};
+use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::versions::Versions;
+use crate::plan::{Conflict, ConflictKind, Place, Side};
+use crate::sqlite::{Row, Value};
 
-pub fn new_uses(attempt: &Attempt<'_>, tables: &Tables<'_>) -> Vec<Conflict> {
-    let mut trashed = HashMap::new();
+/// A post that one side put in the trash, and the other still has out of it.
+struct Trashed {
+    trasher: Side,
+    subject: String,
+    /// The cells that trashing it wrote, with its status first.
+    cells: Vec<Place>,
+}
+
+impl Trashed {
+    fn of(rules: &TableRules<'_>, identity: &[Value], own: &Versions) -> Option<Self> {
+        let ([base], [source], [target]) = (&own.base[..], &own.source[..], &own.target[..]) else {
+            return None;
+        };
+        let trasher = match [base, source, target].map(|row| rules.is_trashed(row)) {
+            [false, true, false] => Side::Source,
+            [false, false, true] => Side::Target,
+            _ => return None,
+        };
+        let (trashed, text) = (trasher.pick(source, target), |row, it| rules.layout.text(row, it));
+        let mut columns = vec!["post_status"];
+        // WordPress frees its slug, and dates a draft.
+        let slug = text(trashed, "post_name");
+        columns.extend(slug.contains_str("__trashed").then_some("post_name"));
+        columns.extend(DATES.iter().filter(|_| text(base, "post_date_gmt") == NO_DATE));
+        columns.retain(|column| text(base, column) != text(trashed, column));
+        let cell = |column: &str| Place::Cell(rules.name.clone(), identity.into(), column.into());
+        let cells = columns.into_iter().map(cell).collect();
+        Some(Self { trasher, subject: rules.describe(base), cells })
+    }
+
+    fn conflict(&self, post: &Place, reason: String) -> Conflict {
+        let mut conflict =
+            Conflict::new(ConflictKind::TrashConflict, post.clone(), self.subject.clone(), reason);
+        conflict.places.clone_from(&self.cells);
+        // Each is taken whole.
+        Side::BOTH.into_iter().for_each(|side| conflict.along[side].clone_from(&self.cells));
+        conflict.with_effects(self.trasher, "leave it in the trash", "take it out of the trash")
+    }
+}
+
+pub fn review(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings) {
+    let (rulings, mut trashed, mut conflicts) = (attempt.rulings, BTreeMap::new(), Vec::new());
     for merge in tables.values().filter(|merge| merge.rules.kind() == Some(Kind::Posts)) {
         for (identity, own) in &merge.rows {
-            let rows = [&own.base, &own.source, &own.target, &own.result];
-            if let [Some(false), Some(by_source), Some(by_target), Some(true)] =
-                rows.map(|rows| rows.first().map(|row| merge.rules.is_trashed(row)))
-                && by_source != by_target
-                && attempt.rulings.choice(&merge.place(identity)).is_none()
-            {
-                let trasher = if by_source { Side::Source } else { Side::Target };
-                trashed
-                    .insert(merge.place(identity), (trasher, merge.rules.describe(&own.base[0])));
+            let Some(found) = Trashed::of(&merge.rules, identity, own) else { continue };
+            let (rules, post) = (&merge.rules, merge.place(identity));
+            let is_settled = [&post, &found.cells[0]].iter().any(|it| rulings.choice(it).is_some());
+            if is_settled || rulings.is_disputed(&post) {
+                continue;
             }
+            let edited = &own.side(found.trasher.other())[0];
+            if rules.differs_in(&own.base[0], edited, &[Role::Data, Role::Modified]) {
+                let (what, shown) = rules.shown([&own.base, &own.source, &own.target]);
+                let reason = attempt.contrast(found.trasher, "trashed", "edited");
+                conflicts.push(found.conflict(&post, reason).showing(what, shown));
+            }
+            trashed.insert(post, found);
         }
     }
+    conflicts.extend(new_uses(attempt, tables, &trashed));
+    // These lead the other conflicts about their posts, and stand in for those in the same cells.
+    let cells: BTreeSet<_> = conflicts.iter().flat_map(|it| it.places.clone()).collect();
+    let is_covered = |it: &Conflict| matches!(&it.places[..], [cell] if cells.contains(cell));
+    conflicts.extend(findings.conflicts.drain(..).filter(|it| !is_covered(it)));
+    findings.conflicts = conflicts;
+}
+
+fn new_uses(
+    attempt: &Attempt<'_>,
+    tables: &Tables<'_>,
+    trashed: &BTreeMap<Place, Trashed>,
+) -> Vec<Conflict> {
     let mut conflicts = Vec::new();
     for merge in tables.values().filter(|_| !trashed.is_empty()) {
         let rules = &merge.rules;
@@ -39,22 +100,15 @@ pub fn new_uses(attempt: &Attempt<'_>, tables: &Tables<'_>) -> Vec<Conflict> {
         };
         for (identity, own) in &merge.rows {
             for post in needs(&own.result) {
-                let Some((trasher, subject)) = trashed.get(&post) else { continue };
+                let Some(found @ Trashed { trasher, .. }) = trashed.get(&post) else { continue };
                 if needs(own.side(*trasher)).contains(&post) || needs(&own.base).contains(&post) {
                     continue;
                 }
                 let row = &own.result[0];
                 let user = rules.part(row).map_or_else(|| rules.describe(row), |part| part.whole);
                 let uses = attempt.uses(*trasher, "trashed", user.clone());
-                let mut conflict =
-                    Conflict::new(ConflictKind::TrashConflict, post, subject.clone(), "")
-                        .because_of(uses)
-                        .showing(user, rules.shown([&own.base, &own.source, &own.target]).1)
-                        .with_effects(
-                            *trasher,
-                            "leave it in the trash",
-                            "take it out of the trash",
-                        );
+                let mut conflict = (found.conflict(&post, String::new()).because_of(uses))
+                    .showing(user, rules.shown([&own.base, &own.source, &own.target]).1);
                 // As WordPress does when it trashes the front page.
                 if rules.value_name(row).starts_with(b"page_")
                     && rules.kind() == Some(Kind::Options)

@@ -1,52 +1,24 @@
-//! Makes every spelling of a renamed upload's address follow it, in rows and in files.
+//! Finds the addresses of uploads in every spelling, and makes them follow a renamed file.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use bstr::{BString, ByteSlice};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
-use super::site::Kind;
-use super::{TableRules, WordPress, uploads};
+use super::site::{self, Kind};
+use super::{TableRules, WordPress, spellings, uploads};
 use crate::plan::Alias;
 use crate::sqlite::diff::Reader;
 use crate::sqlite::{Database, Row, Value};
 use crate::tree::path;
 use crate::{Result, content};
 
-/// What PHP's `rawurlencode` escapes.
-const IN_PARAMETER: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-const IN_PATH: &AsciiSet = &IN_PARAMETER.remove(b'/');
-
 const TEXT_FILES: [&str; 7] = [".css", ".js", ".json", ".html", ".xml", ".php", ".svg"];
 
-/// As it stands, in a link, in a parameter, and in a parameter of a parameter.
-fn spellings(path: &[u8]) -> Vec<BString> {
-    let encode = |text: &[u8], set| BString::from(percent_encode(text, set).to_string());
-    let (link, parameter) = (encode(path, IN_PATH), encode(path, IN_PARAMETER));
-    let encoded = [encode(&link, IN_PARAMETER), encode(&parameter, IN_PARAMETER), link, parameter];
-    let in_lower_case = |text: &BString| {
-        let mut text = text.clone();
-        for at in text.find_iter("%").collect::<Vec<_>>() {
-            text.iter_mut().skip(at + 1).take(2).for_each(u8::make_ascii_lowercase);
-        }
-        text
-    };
-    let lower = encoded.each_ref().map(in_lower_case);
-    [path.into()].into_iter().chain(encoded).chain(lower).collect()
-}
-
-fn replace_path(text: &mut BString, from: &[u8], to: &[u8]) {
-    let mut pairs: Vec<_> = spellings(from).into_iter().zip(spellings(to)).collect();
-    pairs.sort();
-    pairs.dedup();
-    for (from, to) in pairs {
-        if let Cow::Owned(new) = content::replace_url(text, &from, &to) {
-            *text = new.into();
-        }
-    }
-}
+/// What ends an address in markup, a style sheet or a list.
+const DELIMITERS: &[u8] = b"\"'<>()?#&,;=|\\ \t\r\n";
+/// How far before the uploads folder an address may begin.
+const LONGEST_PREFIX: usize = 500;
 
 /// Encoders escape neither letters nor digits, so most texts are passed over without being parsed.
 fn may_name(text: &[u8], file: &[u8]) -> bool {
@@ -63,14 +35,83 @@ fn relative(folder: &[u8], file: &[u8]) -> Vec<u8> {
     }
 }
 
+/// A site answers with and without `www.`.
+fn plain_host(url: &[u8]) -> BString {
+    let host = spellings::host(url).to_ascii_lowercase();
+    host.strip_prefix(b"www.").unwrap_or(&host).into()
+}
+
 impl WordPress<'_> {
+    /// The hosts at which some copy of the site serves its uploads.
+    fn own_hosts(&self) -> &BTreeSet<BString> {
+        self.own_hosts.get_or_init(|| {
+            let (config, destination) = (self.setting.config, self.setting.destination);
+            let mut urls = destination.live_homes.clone();
+            urls.extend(destination.home.clone());
+            urls.extend(config.environment.preview_urls.iter().map(|url| url.as_str().into()));
+            for (table, _) in self.tables_of(Kind::Options) {
+                for name in ["home", "siteurl", "upload_url_path"] {
+                    // A state may well lack the table.
+                    let read = |it| site::option(it, table, name.as_bytes()).ok().flatten();
+                    urls.extend(self.databases().filter_map(read));
+                }
+            }
+            urls.iter().map(|url| plain_host(url)).filter(|host| !host.is_empty()).collect()
+        })
+    }
+
+    /// Whether a path that follows `before` is on this site. An image proxy has the site's host in
+    /// its own path.
+    fn leads_here(&self, before: &[u8]) -> bool {
+        let before = spellings::decoded(&before[before.len().saturating_sub(LONGEST_PREFIX)..]);
+        let url = &before[before.rfind_byteset(DELIMITERS).map_or(0, |at| at + 1)..];
+        let first = url.split_str("/").next().unwrap_or_default();
+        let has_host = url.contains_str("//") || first.trim_with(|it| it == '.').contains(&b'.');
+        let previews = self.setting.config.serve.preview_host.as_deref();
+        let is_own = |host: BString| {
+            spellings::is_loopback(&host)
+                || self.own_hosts().contains(&host)
+                || previews.is_some_and(|it| host.ends_with_str(format!(".{it}")))
+        };
+        !has_host || url.split_str("/").map(plain_host).any(is_own)
+    }
+
+    /// The uploads of this site whose addresses are in a value.
+    pub(super) fn uploads_in(&self, value: &[u8]) -> Vec<BString> {
+        let folder = self.setting.trees.scope.folders.uploads.as_bytes();
+        let (name, mut files) = (path::split(folder).1, Vec::new());
+        if !value.contains_str(name) {
+            return files;
+        }
+        let start = [b"/", name, b"/"].concat();
+        content::rewrite_strings(value, |text| {
+            let text = spellings::with_plain_slashes(text);
+            for at in text.find_iter(&start).filter(|at| self.leads_here(&text[..*at])) {
+                let rest = &text[at + start.len()..];
+                let file = &rest[..rest.find_byteset(DELIMITERS).unwrap_or(rest.len())];
+                // A full stop may end the sentence, and a bracket the shortcode.
+                let file = spellings::decoded(file.trim_end_with(|it| ".]".contains(it)));
+                files.push(path::join(folder, &file));
+            }
+            None
+        });
+        files
+    }
+
+    fn replace_path(&self, text: &mut BString, from: &[u8], to: &[u8]) {
+        let pairs = spellings::with_encodings([[from, to].map(BString::from)]);
+        if let Cow::Owned(new) = spellings::replace_where(text, &pairs, &|it| self.leads_here(it)) {
+            *text = new.into();
+        }
+    }
+
     /// From the uploads folder's own name on, an address is as the path is.
     fn replace_address(&self, text: &mut BString, from: &[u8], to: &[u8]) {
         let above = path::split(self.setting.trees.scope.folders.uploads.as_bytes()).0;
         let [from, to] = [from, to].map(|file| {
             [b"/", file.get(above.len()..).unwrap_or(file).trim_start_with(|it| it == '/')].concat()
         });
-        replace_path(text, &from, &to);
+        self.replace_path(text, &from, &to);
     }
 
     pub(super) fn may_name_uploads(file: &[u8]) -> bool {
@@ -85,13 +126,28 @@ impl WordPress<'_> {
             self.replace_address(text, from, to);
             let [from, to] = [from, to].map(|upload| relative(path::split(file).0, upload));
             if from.starts_with(b"../") {
-                replace_path(text, &from, &to);
+                self.replace_path(text, &from, &to);
             }
         }
     }
 }
 
 impl TableRules<'_> {
+    /// The uploads that a row shows or links to, each with its column. Nobody sees a GUID or a revision.
+    pub(super) fn addresses(&self, row: &Row) -> Vec<(usize, BString)> {
+        let is_post = self.kind() == Some(Kind::Posts);
+        if is_post && self.layout.text(row, "post_type") == b"revision" {
+            return Vec::new();
+        }
+        let guid = self.layout.position("guid").filter(|_| is_post);
+        let mut found = Vec::new();
+        for (at, cell) in row.cells.iter().enumerate().filter(|(at, _)| Some(*at) != guid) {
+            let files = self.wordpress.uploads_in(cell.as_text().unwrap_or_default());
+            found.extend(files.into_iter().map(|file| (at, file)));
+        }
+        found
+    }
+
     /// An attachment from the base that has to make room has meta that no side changed.
     pub(super) fn attachment_rows(
         &self,

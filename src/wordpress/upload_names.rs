@@ -2,7 +2,7 @@
 //! have given it. Deleting an attachment frees its name, and the next upload under it is a new
 //! file, not an edit of the old one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bstr::BString;
 
@@ -55,6 +55,25 @@ impl Uploads {
             }
         }
         uploads
+    }
+
+    /// For each side, the attachment of each file that it has and the other side deleted.
+    pub fn kept_by_one_side(tables: &Tables<'_>) -> Sides<HashMap<BString, Place>> {
+        let mut kept = Sides::from_fn(|_| HashMap::new());
+        for meta in tables.values() {
+            let rules = &meta.rules;
+            let Some(site) = rules.known.filter(|it| it.kind == Kind::PostMeta) else { continue };
+            for own in meta.rows.values().filter(|own| !own.base.is_empty()) {
+                for side in Side::BOTH.into_iter().filter(|it| own.side(it.other()).is_empty()) {
+                    for row in own.side(side) {
+                        let Some(id) = rules.layout.integer(row, "post_id") else { continue };
+                        let post = || thing(site.table(Kind::Posts), id);
+                        kept[side].extend(files(rules, row).into_iter().map(|it| (it, post())));
+                    }
+                }
+            }
+        }
+        kept
     }
 
     /// The names that a side freed and then gave to a new upload.

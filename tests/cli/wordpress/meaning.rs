@@ -316,3 +316,31 @@ fn a_draft_that_both_published_keeps_mains_date_unless_one_was_backdated() {
         ["cell-conflict"]
     );
 }
+
+#[test]
+fn a_choice_about_the_trash_keeps_both_sides_other_edits() {
+    let edit = |cells: &str| format!("UPDATE wp_posts SET {cells} WHERE ID = 2;");
+    let trash = edit("post_status = 'trash', post_name = 'about__trashed', post_title = 'Old'");
+    let facts =
+        "SELECT post_status, post_name, post_title, post_content FROM wp_posts WHERE ID = 2";
+    for (other, status) in [
+        (edit("post_content = 'Better'"), "publish"),
+        (edit("post_content = 'Better', post_status = 'private'"), "private"),
+    ] {
+        let kept = format!("{status}|about|Old|Better");
+        let trashed = "trash|about__trashed|Old|Better";
+        for (work, main, choice, expected) in [
+            (&trash, &other, "source", trashed),
+            (&trash, &other, "target", &kept),
+            (&other, &trash, "source", &kept),
+            (&other, &trash, "target", trashed),
+        ] {
+            let project = diverged("", work, main);
+            project.settle("trash-conflict", choice);
+            assert_eq!(project.select("main", facts), [expected]);
+        }
+    }
+    let project = diverged("", &trash, &set("page_on_front", "2"));
+    project.settle("trash-conflict", "target");
+    assert_eq!(project.select("main", facts), ["publish|about|Old|"]);
+}

@@ -14,6 +14,7 @@ mod review;
 mod slugs;
 mod undo;
 mod uploads;
+mod uses;
 mod values;
 
 use serde_json::Value;

@@ -84,6 +84,10 @@ fn every_spelling_of_a_renamed_uploads_address_follows_it() {
         format!(
             r#"/wp-content/uploads/26/é{n}.jpg /uploads/26/%C3%A9{n}.jpg /uploads/26/%c3%a9{n}.jpg
             ?u=wp-content%2Fuploads%2F26%2F%C3%A9{n}.jpg&v=%252Fuploads%252F26%252F%25C3%25A9{n}.jpg
+            \\\/uploads\\\/26\\\/é{n}.jpg wp-content&#x2F;uploads&#x2F;26&#x2F;%C3%A9{n}.jpg
+            https://www.site.example/wp-content/uploads/26/é{n}.jpg //i0.wp.com/site.example/uploads/26/é{n}.jpg
+            https://other.example/wp-content/uploads/26/é.jpg other.example/uploads/26/é.jpg
+            https:\/\/other.example\/uploads\/26\/é.jpg //site.example/?u=%2F%2Fother.example%2Fuploads%2F26%2F%C3%A9.jpg
             \/uploads\/26\/é{n}.jpg /uploads/26/é.jpg.webp /uploads/25/é.jpg"#
         )
     };
@@ -109,4 +113,43 @@ fn every_spelling_of_a_renamed_uploads_address_follows_it() {
         );
     }
     project.converges();
+}
+
+fn picture(url: &str) -> String {
+    format!(r#"<p>Our <img src="{url}/wp-content/uploads/a.jpg">shop</p>"#)
+}
+
+#[test]
+fn a_page_that_has_only_the_address_never_shows_the_next_upload_of_that_name() {
+    let page = picture("https://site.example");
+    let moved = page.replace("a.jpg", "a-1.jpg");
+    for (replacer, user, choice, content, uploads) in [
+        ("work", "main", "target", &*page, &["work|a-1.jpg", "old|a.jpg"][..]),
+        ("work", "main", "source", "<p>Our shop</p>", &["work|a-1.jpg"]),
+        ("main", "work", "source", &moved, &["old|a-1.jpg", "main|a.jpg"]),
+        ("main", "work", "target", "<p>Our shop</p>", &["main|a.jpg"]),
+    ] {
+        let project = replaced_by(&[replacer]);
+        project.sql(user, &format!("UPDATE wp_posts SET post_content = '{page}' WHERE ID = 1"));
+        assert_eq!(project.conflicts().len(), 1);
+        project.merge_choosing(choice);
+        assert_eq!(
+            project.select("main", "SELECT post_content FROM wp_posts WHERE ID = 1"),
+            [content]
+        );
+        project.has_uploads(uploads);
+    }
+}
+
+#[test]
+fn an_address_is_a_use_in_a_file_too_but_not_on_another_host() {
+    let project = replaced_by(&["work"]);
+    project.write("main/style.css", "url(/wp-content/uploads/a.jpg)");
+    project.settle("deleted-reference", "target");
+    project.has_uploads(&["work|a-1.jpg", "old|a.jpg"]);
+
+    let project = replaced_by(&["work"]);
+    project.sql("main", &set("banner", &picture("https://other.example")));
+    project.merge();
+    project.has_uploads(&["work|a.jpg"]);
 }

@@ -30,7 +30,7 @@ return array(
 	) + $judged(
 		fn() => array( post( 'About' )->post_name, post( 'About' )->post_content, meta( 'About', '_wp_trash_meta_status' ), column( 'SELECT comment_approved FROM @comments WHERE comment_post_ID = ' . id( 'About' ) ) ),
 		array( 'about', 'Better', array(), array( '1' ) ),
-		array( 'about__trashed', 'Text', array( 'publish' ), array( 'post-trashed' ) )
+		array( 'about__trashed', 'Better', array( 'publish' ), array( 'post-trashed' ) )
 	),
 	'a deleted post with a new comment and new meta' => array(
 		'base'      => fn() => publish( 'Doomed', array( 'tags_input' => array( 'doom' ), 'meta_input' => array( 'old' => 'yes' ) ) ) && comment( 'Doomed', 'First' ),
@@ -55,9 +55,9 @@ return array(
 	'a deleted pattern that a page now uses' => array(
 		'base'      => fn() => publish( 'Pattern', array( 'post_type' => 'wp_block', 'post_content' => 'Reused' ) ) && publish( 'User', array( 'post_type' => 'page' ) ),
 		'source'    => fn() => wp_delete_post( id( 'Pattern' ), true ),
-		'target'    => fn() => rewrite( 'User', 'Text', '<!-- wp:block {"ref":' . id( 'Pattern' ) . '} /-->' ),
+		'target'    => fn() => rewrite( 'User', 'Text', 'New<!-- wp:block {"ref":' . id( 'Pattern' ) . '} /-->' ),
 		'conflicts' => array( 'deleted-reference pattern "Pattern"' ),
-	) + $judged( fn() => do_blocks( post( 'User' )->post_content ), 'Text', 'Reused' ),
+	) + $judged( fn() => do_blocks( post( 'User' )->post_content ), 'New', 'NewReused' ),
 	'a deleted page that is now the front page' => array(
 		'base'      => fn() => publish( 'Welcome', array( 'post_type' => 'page' ) ),
 		'source'    => fn() => update_option( 'page_on_front', id( 'Welcome' ) ),
