@@ -8,11 +8,12 @@ use super::references::Bond;
 use super::site::Kind;
 use super::things::thing;
 use super::{TableRules, WordPress, activation, companions, uploads};
+use crate::Result;
 use crate::content::php;
 use crate::plan::Place;
 use crate::sqlite::diff::RowDiff;
 use crate::sqlite::sql::quote;
-use crate::sqlite::{Row, Value};
+use crate::sqlite::{Database, Row, Value};
 use crate::tree::path;
 
 /// What a row is to another row, or to a file.
@@ -65,6 +66,31 @@ impl WordPress<'_> {
     /// A plugin is a folder, or one file.
     pub fn plugin_paths(&self, slug: &str) -> [BString; 2] {
         [slug.into(), format!("{slug}.php")].map(|name| self.plugin_path(name.as_bytes()))
+    }
+
+    /// The slug of the plugin that a path is in.
+    pub fn plugin_of(&self, path: &[u8]) -> Option<String> {
+        let inside = path.strip_prefix(self.setting.trees.scope.folders.plugins.as_bytes())?;
+        inside.strip_prefix(b"/").map(slug_of)
+    }
+
+    /// Each of `files` that an attachment in `database` has, with that attachment.
+    pub fn attachments_of(
+        &self,
+        database: &Database,
+        files: &BTreeSet<&BString>,
+    ) -> Result<Vec<(BString, Place)>> {
+        let mut found = Vec::new();
+        for (name, site) in self.tables_of(Kind::PostMeta) {
+            let Some(table) = database.schema.table(name) else { continue };
+            let rules = self.rules(table, database);
+            for row in rules.rows_naming(database, files)? {
+                let Some(id) = rules.layout.integer(&row, "post_id") else { continue };
+                let own = uploads::files(&rules, &row).into_iter().filter(|it| files.contains(it));
+                found.extend(own.map(|file| (file, thing(site.table(Kind::Posts), id))));
+            }
+        }
+        Ok(found)
     }
 
     fn plugin_path(&self, name: &[u8]) -> BString {

@@ -158,13 +158,21 @@ impl TableRules<'_> {
             Alias::Upload { from, .. } if self.kind() == Some(Kind::PostMeta) => Some(from),
             _ => None,
         });
-        let renamed: BTreeSet<_> = renamed.collect();
-        if renamed.is_empty() {
+        self.rows_naming(database, &renamed.collect())
+    }
+
+    /// The meta rows by which an attachment has one of `files`.
+    pub(super) fn rows_naming(
+        &self,
+        database: &Database,
+        files: &BTreeSet<&BString>,
+    ) -> Result<Vec<Row>> {
+        if files.is_empty() {
             return Ok(Vec::new());
         }
         let keys = "meta_key IN ('_wp_attached_file', '_wp_attachment_metadata', '_wp_attachment_backup_sizes')";
         let mut rows = Reader::new(database, &self.name, &self.layout)?.matching(keys, &[])?;
-        rows.retain(|row| uploads::files(self, row).iter().any(|file| renamed.contains(file)));
+        rows.retain(|row| uploads::files(self, row).iter().any(|file| files.contains(file)));
         Ok(rows)
     }
 }

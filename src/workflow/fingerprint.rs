@@ -1,9 +1,18 @@
 //! Names a branch's work exactly, so that what is merged can be held to what was reviewed.
 
-use crate::merge::Changes;
-use crate::plan::Action;
+use std::collections::HashSet;
+
+use super::base::History;
+use super::capture::{Capture, stored_state};
+use crate::merge::{self, Changes, Setting, State};
+use crate::plan::{Action, Sides};
+use crate::project::{Branch, Project, Status};
 use crate::tree::Entry;
+use crate::wording::count;
 use crate::{Code, Error, Result};
+
+/// How many runs into the target may lie between a dry run and its merge.
+const MAX_RUNS_SINCE: usize = 100;
 
 /// The ledger stores these, so equal changes must give the same one in every release.
 pub(super) fn of(Changes { step, files, .. }: &Changes) -> Result<String> {
@@ -38,19 +47,97 @@ pub(super) fn of(Changes { step, files, .. }: &Changes) -> Result<String> {
     Ok(hasher.finalize().to_hex().to_string())
 }
 
-/// A dry run's fingerprint: that of the source's work, and that of the selection if there is one.
-pub(super) fn of_merge(changes: &Changes, selection: Option<String>) -> Result<String> {
-    Ok(Vec::from_iter([of(changes)?].into_iter().chain(selection)).join("-"))
+/// Each change, whatever it was made to.
+fn outcomes(Changes { step, files, .. }: &Changes) -> HashSet<String> {
+    let mut all = HashSet::new();
+    for change in &step.tables {
+        let (name, layout) = (change.table.name.to_ascii_lowercase(), change.table.layout());
+        if change.action != Action::Edit(Vec::new()) {
+            all.insert(format!("{} {}", change.table.sql, change.action == Action::Drop));
+        }
+        all.extend(change.rows.iter().map(|row| match (&row.before, &row.after) {
+            (Some(old), None) => {
+                format!("{name} - {:?}", layout.key_of(&old.cells).unwrap_or(old.cells.to_vec()))
+            }
+            (_, new) => format!("{name} + {:?}", new.as_ref().map(|new| &new.cells)),
+        }));
+    }
+    all.extend(step.dropped_objects.iter().map(|it| format!("- {:?}", it.key())));
+    all.extend(step.created_objects.iter().map(|it| it.definition.structure.clone()));
+    all.extend(step.user_version.map(|version| version.to_string()));
+    all.extend(files.iter().map(|file| format!("{:?} {:?}", file.path, file.after)));
+    all
 }
 
-/// Whoever reviewed all of the work may ship any part of it.
-pub(super) fn check(expected: &str, found: &str, source: &str) -> Result<()> {
-    let [work, found_work] = [expected, found].map(|it| it.split('-').next());
-    let message = match () {
-        () if expected == found || Some(expected) == found_work => return Ok(()),
-        () if work == found_work => "that fingerprint is of another selection".into(),
-        () => format!("{source} has changed since the dry run that gave that fingerprint"),
-    };
-    Err(Error::failed(Code::NotAsExpected, message)
-        .hint("review it again with `--dry-run`, and pass the fingerprint that this gives"))
+/// The source's work is what the target lacks, so it also changes when the target gets some of it,
+/// or undoes some.
+pub(super) struct Review<'a> {
+    pub project: &'a Project,
+    pub setting: Setting<'a>,
+    pub history: &'a History<'a>,
+    pub sides: Sides<&'a Capture>,
+    /// The digest of the selection, if there is one.
+    pub selection: Option<String>,
+}
+
+impl Review<'_> {
+    /// The fingerprint of the work since `base`, and of the selection. Fails unless all that work is
+    /// among what the `expected` fingerprint stands for. Whoever reviewed all may ship any part.
+    pub fn fingerprint(self, base: &State, expected: Option<&str>) -> Result<String> {
+        let Sides { source, target } = self.sides.map(|side| &side.branch.name);
+        let work = merge::changes(self.setting, base, &self.sides.source.state)?;
+        let digest = of(&work)?;
+        let refuse = |message: String| {
+            Err(Error::failed(Code::NotAsExpected, message)
+                .hint("review it again with `--dry-run`, and pass the fingerprint that this gives"))
+        };
+        let (expected, selection) = match expected.map(|it| it.split_once('-').ok_or(it)) {
+            Some(Ok((work, selection))) => (work, Some(selection)),
+            Some(Err(work)) => (work, None),
+            None => (digest.as_str(), None),
+        };
+        if selection.is_some_and(|it| Some(it) != self.selection.as_deref()) {
+            return refuse("that fingerprint is of another selection".into());
+        }
+        if expected != digest {
+            let Some(reviewed) = self.reviewed(expected, base)? else {
+                return refuse(format!(
+                    "{source} has changed since the dry run that gave that fingerprint, or that was not for {target}"
+                ));
+            };
+            if let unseen @ 1.. = outcomes(&work).difference(&outcomes(&reviewed)).count() {
+                return refuse(format!(
+                    "{source} is as it was reviewed, but {target} has since given up some of its earlier work, so the merge would bring {} that the dry run did not show",
+                    count(unseen, "change")
+                ));
+            }
+        }
+        Ok(Vec::from_iter([digest].into_iter().chain(self.selection)).join("-"))
+    }
+
+    /// The source's work as some earlier state of the target lacked it, if that has this digest.
+    fn reviewed(&self, digest: &str, base: &State) -> Result<Option<Changes>> {
+        let (Sides { source, target }, mut last) = (self.sides, base.clone());
+        let runs = self.project.metadata()?.runs()?.into_iter();
+        let runs =
+            runs.filter(|it| it.target == target.branch.name && it.status == Status::Completed);
+        for head in runs.filter_map(|run| run.before).take(MAX_RUNS_SINCE) {
+            let meet = |then: State| {
+                let branch = Branch { head, ..target.branch.clone() };
+                self.history.between((&source.branch, &source.state), (&branch, &then))
+            };
+            // From here on, `gc` has dropped what this needs.
+            let Ok(meeting) = stored_state(self.project, head).and_then(meet) else { break };
+            let base = meeting.base.state;
+            if base.tree != last.tree || !base.database.image.is_identical_to(&last.database.image)
+            {
+                let work = merge::changes(self.setting, &base, &source.state)?;
+                if of(&work)? == digest {
+                    return Ok(Some(work));
+                }
+            }
+            last = base;
+        }
+        Ok(None)
+    }
 }

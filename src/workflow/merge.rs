@@ -4,10 +4,11 @@ use std::os::unix::fs::MetadataExt;
 use super::base::History;
 use super::capture::{Capture, destination, setting};
 use super::change::{Change, MergeOptions, MergeReport};
+use super::changeset;
+use super::fingerprint::Review;
 use super::hooks::Validation;
 use super::part::Things;
-use super::{changeset, fingerprint};
-use crate::merge::{self, Mode, Outcome, Request, State};
+use crate::merge::{Mode, Outcome, Request, State};
 use crate::plan::{Action, Plan, Side, Sides};
 use crate::project::{Branch, MAIN, Operation, Project, Selection, Snapshot};
 use crate::{Code, Error, ErrorKind, Result, operation};
@@ -48,13 +49,12 @@ pub fn merge_selection(
         history.between((&source.branch, &source.state), (&target.branch, &target.state))?;
     let name = &source.branch.name;
     let found = (options.dry_run || selection.expect.is_some()).then(|| {
-        let changes = merge::changes(setting, &meeting.base.state, &source.state)?;
-        fingerprint::of_merge(&changes, things.as_ref().map(Things::digest))
+        let sides = Sides { source: &source, target: &target };
+        let digest = things.as_ref().map(Things::digest);
+        Review { project, setting, history: &history, sides, selection: digest }
+            .fingerprint(&meeting.base.state, selection.expect.as_deref())
     });
     let found = found.transpose()?;
-    if let Some((expected, found)) = selection.expect.as_ref().zip(found.as_ref()) {
-        fingerprint::check(expected, found, name)?;
-    }
     let part = things.map(|things| things.part(setting, name, &mut meeting, &source.state));
     let part = part.transpose()?;
     let (base, shipped) = (&meeting.base, part.as_ref().map_or(&source.state, |part| &part.state));

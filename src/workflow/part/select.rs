@@ -80,11 +80,25 @@ fn table(work: &Work<'_>, name: &str) -> Vec<Place> {
     rows.chain([Place::Table(name.into())]).collect()
 }
 
-/// The new tables and options whose names start with a plugin's. It makes them as it is activated,
-/// which a merge does not do again.
-pub fn named_after(work: &Work<'_>, slug: &str) -> Vec<Place> {
+/// The plugins of the base and of the source.
+pub fn plugins(work: &Work<'_>) -> Result<BTreeSet<String>> {
+    let trees = work.wordpress.setting.trees;
+    let mut files = trees.diff(None, Some(work.source.tree))?;
+    files.extend(work.files.values().cloned());
+    let mut slugs =
+        BTreeSet::from_iter(files.iter().filter_map(|it| work.wordpress.plugin_of(&it.path)));
+    slugs.extend(work.rows().flat_map(|(_, rules, diff)| rules.switched_plugins(diff)));
+    Ok(slugs)
+}
+
+/// The new tables and options whose names start with a plugin's, and with no longer name among
+/// `plugins`. It makes them as it is activated, which a merge does not do again.
+pub fn named_after(work: &Work<'_>, slug: &str, plugins: &BTreeSet<String>) -> Vec<Place> {
     let plain = |name: &[u8]| [&name.to_ascii_lowercase().replace("-", "_")[..], b"_"].concat();
-    let is_named = |name: &[u8]| plain(name).starts_with(&plain(slug.as_bytes()));
+    let is_named = |name: &[u8]| {
+        let starts_with = |slug: &str| plain(name).starts_with(&plain(slug.as_bytes()));
+        starts_with(slug) && !plugins.iter().any(|it| it.len() > slug.len() && starts_with(it))
+    };
     let is_new = |name: &&String| work.base.database.schema.table(name).is_none();
     let tables = (work.tables.keys().filter(is_new))
         .filter(|name| work.wordpress.spellings(name).any(|name| is_named(name.as_bytes())));

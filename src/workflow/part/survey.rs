@@ -1,9 +1,10 @@
 //! Finds the ties among the changes of a branch.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bstr::BString;
 
+use super::select;
 use super::ties::{Tie, Ties};
 use super::work::{Work, objects_of};
 use crate::Result;
@@ -15,14 +16,17 @@ use crate::tree::{Entry, FileChange, path};
 use crate::wordpress::{Link, TableRules};
 
 pub fn ties(work: &Work<'_>) -> Result<Ties> {
-    let mut survey = Survey { work, ties: Ties::default() };
+    let mut survey = Survey { work, ties: Ties::default(), new_uploads: BTreeSet::new() };
     survey.folders();
     survey.definitions();
     survey.foreign_keys()?;
     survey.slugs();
+    survey.attachments()?;
+    let has_switches = work.rows().any(|(_, rules, diff)| !rules.switched_plugins(diff).is_empty());
+    let plugins = if has_switches { select::plugins(work)? } else { BTreeSet::new() };
     for (place, rules, diff) in work.rows() {
         survey.links(&place, rules, diff);
-        survey.switches(&place, rules, diff);
+        survey.switches(&place, rules, diff, &plugins);
     }
     Ok(survey.ties)
 }
@@ -30,6 +34,8 @@ pub fn ties(work: &Work<'_>) -> Result<Ties> {
 struct Survey<'w, 'a> {
     work: &'w Work<'a>,
     ties: Ties,
+    /// The files of new attachments, which may have taken the names of deleted ones.
+    new_uploads: BTreeSet<Place>,
 }
 
 impl Survey<'_, '_> {
@@ -168,6 +174,44 @@ impl Survey<'_, '_> {
         }
     }
 
+    /// An attachment's row, its files and the meta that names them go all together, or not at all.
+    fn attachments(&mut self) -> Result<()> {
+        let (work, mut parts) = (self.work, Vec::new());
+        let scope = &work.wordpress.setting.trees.scope;
+        let is_media = |file: &&FileChange| {
+            scope.is_hash_only(&file.path)
+                && !file.before.iter().chain(&file.after).all(Entry::is_folder)
+        };
+        let mut unclaimed =
+            BTreeSet::from_iter(work.files.values().filter(is_media).map(|it| &it.path));
+        for (place, rules, diff) in work.rows() {
+            for links in diff.removed.iter().chain(&diff.added).map(|row| rules.links(row)) {
+                let Some((post, _)) = links.iter().find(|it| it.1 == Link::PartOf) else {
+                    continue;
+                };
+                for (file, _) in links.iter().filter(|it| it.1 == Link::File) {
+                    parts.extend([file, &place].map(|part| (post.clone(), part.clone())));
+                    if let Place::Path(path) = file
+                        && work.files.contains_key(path)
+                    {
+                        unclaimed.remove(path);
+                        self.new_uploads.extend(work.is_new(post).then(|| file.clone()));
+                    }
+                }
+            }
+        }
+        // A picture can be replaced, or its sizes made anew, without a change to its meta.
+        let owned = work.wordpress.attachments_of(&work.source.database, &unclaimed)?;
+        parts.extend(owned.into_iter().map(|(file, post)| (post, Place::Path(file))));
+        for (post, part) in parts {
+            if !matches!(&part, Place::Path(path) if !work.files.contains_key(path)) {
+                self.ties.add(&post, Tie::Owns, &part);
+                self.ties.join(&post, &part);
+            }
+        }
+        Ok(())
+    }
+
     fn links(&mut self, place: &Place, rules: &TableRules<'_>, diff: &RowDiff) {
         let (work, ties) = (self.work, &mut self.ties);
         let [old, new] = [&diff.removed, &diff.added]
@@ -179,23 +223,12 @@ impl Survey<'_, '_> {
                 Link::PartOf | Link::CommentOn => ties.add(other, Tie::Owns, place),
                 Link::UploadedTo if work.is_new(place) => ties.add(other, Tie::Holds, place),
                 Link::Schedule => ties.add(place, Tie::Brings, other),
-                Link::File => {
-                    let Some((post, _)) = owner else { continue };
-                    ties.add(post, Tie::Owns, other);
-                    if work.is_new(other) {
-                        ties.add(place, Tie::Needs, other);
-                    } else if work.is_deleted(other) {
-                        ties.add(other, Tie::Needs, place);
-                    }
-                    if work.is_new(other) && work.is_new(post) {
-                        ties.join(other, post);
-                    }
-                }
                 _ => {}
             }
         }
         let binds = |link: &Link| matches!(link, Link::PartOf | Link::CommentOn | Link::Uses);
-        for (other, _) in new.iter().filter(|(other, link)| binds(link) && work.is_new(other)) {
+        let is_new = |place: &Place| work.is_new(place) || self.new_uploads.contains(place);
+        for (other, _) in new.iter().filter(|(other, link)| binds(link) && is_new(other)) {
             ties.add(place, Tie::Needs, other);
             // A new menu item is nothing without the page that its meta points at.
             if let Some((whole, Link::PartOf)) =
@@ -210,7 +243,13 @@ impl Survey<'_, '_> {
     }
 
     /// What is switched on needs its files, and files can only go once they are switched off.
-    fn switches(&mut self, place: &Place, rules: &TableRules<'_>, diff: &RowDiff) {
+    fn switches(
+        &mut self,
+        place: &Place,
+        rules: &TableRules<'_>,
+        diff: &RowDiff,
+        plugins: &BTreeSet<String>,
+    ) {
         let Place::Row(table, identity) = place else { return };
         for slug in rules.switched_plugins(diff) {
             let entry = Place::Cell(table.clone(), identity.clone(), slug.clone());
@@ -220,9 +259,9 @@ impl Survey<'_, '_> {
             let whole = self.work.wordpress.plugin_paths(&slug);
             self.switch(&entry, [&old, &new], &whole);
             if old.is_empty() {
-                let mut installed = super::select::named_after(self.work, &slug);
-                installed.extend(rules.schedule());
-                installed.iter().for_each(|other| self.ties.add(&entry, Tie::Brings, other));
+                let installed = select::named_after(self.work, &slug, plugins);
+                installed.iter().for_each(|other| self.ties.add(&entry, Tie::Owns, other));
+                rules.schedule().iter().for_each(|cron| self.ties.add(&entry, Tie::Brings, cron));
             }
         }
         for companion in rules.theme_companions(place) {

@@ -472,3 +472,97 @@ fn any_series_of_parts_adds_up_to_the_whole() {
         project.ships_the_rest();
     }
 }
+
+#[test]
+fn a_plugin_does_not_take_what_is_named_after_one_with_a_longer_slug() {
+    for selection in [
+        "--only plugin:shop",
+        "--only plugin:shop --except plugin:shop-pro",
+        "--except plugin:shop-pro",
+    ] {
+        let mut work = set("active_plugins", &php(&json!(["shop-pro/a.php", "shop/a.php"])));
+        for name in ["shop_items", "shop_products", "shop_pro_keys"] {
+            work += &format!("CREATE TABLE wp_{name} (a); {}", set(name, "1"));
+        }
+        let project = diverged("", &work, "");
+        for slug in ["shop", "shop-pro"] {
+            project.write(&format!("work/wp-content/plugins/{slug}/a.php"), "<?php");
+        }
+        project.ship(selection);
+        let names = "SELECT name FROM (SELECT name FROM sqlite_schema UNION SELECT option_name FROM wp_options)
+            WHERE name LIKE '%shop%' ORDER BY 1";
+        assert_eq!(
+            project.select("main", names),
+            ["shop_items", "shop_products", "wp_shop_items", "wp_shop_products"],
+            "{selection}"
+        );
+        project.ships_the_rest();
+    }
+}
+
+#[test]
+fn an_attachment_ships_whole_or_not_at_all() {
+    let file = |name: &str| format!("{UPLOADS}/2027/{name}.png");
+    let sizes = |size: &str| php(&json!({"file": "2027/a.png", "sizes": {"s": {"file": size}}}));
+    let changes: [&dyn Fn(&Project); 4] = [
+        &|project| project.attach("small", "0"),
+        &|project| {
+            project.sql("work", "DELETE FROM wp_posts WHERE ID > 2; DELETE FROM wp_postmeta");
+            ["a", "old"].iter().for_each(|name| project.remove(&format!("work/{}", file(name))));
+        },
+        &|project| {
+            let resize = format!("UPDATE wp_postmeta SET meta_value = '{}'", sizes("small.png"));
+            project.sql("work", &(resize + " WHERE meta_key = '_wp_attachment_metadata'"));
+            project.remove(&format!("work/{}", file("old")));
+            project.write(&format!("work/{}", file("small")), "small");
+        },
+        &|project| {
+            ["a", "old"].iter().for_each(|it| project.write(&format!("work/{}", file(it)), "new"))
+        },
+    ];
+    for (change, (changed_file, changes_meta)) in
+        changes.iter().zip([("small", true), ("old", true), ("small", true), ("old", false)])
+    {
+        let things = [format!("file:{}", file(changed_file)), "table:wp_postmeta".into()];
+        for thing in &things[..1 + usize::from(changes_meta)] {
+            let project = Project::site(&format!(
+                "{WORDPRESS} INSERT INTO wp_posts (post_type) VALUES ('attachment'); {}{}",
+                meta(3, "_wp_attached_file", "2027/a.png"),
+                meta(3, "_wp_attachment_metadata", &sizes("old.png"))
+            ));
+            ["a", "old"]
+                .iter()
+                .for_each(|name| project.write(&format!("main/{}", file(name)), name));
+            let project = project.init_and_branch();
+            change(&project);
+            assert_eq!(
+                project.ship(&format!("--except {thing}"))["status"],
+                "up_to_date",
+                "{thing}"
+            );
+            project.ship(&format!("--only {thing}"));
+            assert_eq!(project.state("main"), project.state("work"), "{thing}");
+        }
+    }
+}
+
+#[test]
+fn expect_allows_less_than_was_reviewed_and_blames_the_target_for_more() {
+    let review = |project: &Project| {
+        format!("--expect {}", project.ship("--dry-run")["fingerprint"].as_str().unwrap())
+    };
+    let project = two_pages();
+    let all = review(&project);
+    project.ship(&format!("--only option:blogname {all}"));
+    project.ship(&format!("--only {} {all}", project.post("ready")));
+    let rest = review(&project);
+    project.ok("undo");
+    let message = project.run(&format!("merge work {rest}")).error(1, "NOT_AS_EXPECTED");
+    assert!(message.starts_with("work is as it was reviewed, but main has"), "{message}");
+    project.ship(&all);
+    assert_eq!(project.state("main"), project.state("work"));
+    assert_eq!(project.ship(&all)["status"], "up_to_date");
+    project.sql("work", &publish("late"));
+    let message = project.run(&format!("merge work {all}")).error(1, "NOT_AS_EXPECTED");
+    assert!(message.starts_with("work has changed"), "{message}");
+}
