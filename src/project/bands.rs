@@ -2,10 +2,17 @@
 //!
 //! SQLite hands out IDs above the highest that a table has ever held. So a branch that receives
 //! rows from above its own band would go on into another's, and must move to a fresh one. Each such
-//! move of `main` skips its own room and the bands above it, which is why both are kept small:
+//! move of `main` skips its own room, which is why that is kept small:
 //!
 //! ```text
 //! used IDs | room for main | band of a | band of b |   free   | spare of a | spare of b |
+//! ```
+//!
+//! A wide band costs nothing until `main` has to pass it. So when `a` is merged, `main` goes on right
+//! after the rows that `a` made, and `a` moves aside to a narrow band:
+//!
+//! ```text
+//! used IDs                  | room for main | a | free | band of b |
 //! ```
 //!
 //! A band that nobody has any more is free again, as far as it is above every ID that was merged.
@@ -20,8 +27,14 @@ use crate::sqlite::Live;
 
 /// JavaScript, and so the block editor, rounds integers above this.
 const CEILING: i64 = 1 << 53;
-/// A young table's growth is not known yet, so a band takes half of what is left below this ID.
+/// A young table's growth is not known yet. Below half this ID, main has half of what is left below it.
 const YOUNG: i64 = 20_000;
+/// Main's least room. With a merged branch's band, it is about the most with which 50 merges end
+/// below 100,000.
+const LEAST_ROOM: i64 = 1650;
+/// The first two open branches get this part of the largest band, and each further one half as much.
+/// A merged branch gets this part of the smallest.
+const BAND_PARTS: i64 = 8;
 /// Main has room for this many times its recent growth.
 const MARGIN: i64 = 4;
 /// A band takes at most this part of the IDs that the column's type has left.
@@ -41,6 +54,8 @@ pub struct Neighbours {
     main: Option<(i64, i64)>,
     /// By branch.
     counters: BTreeMap<String, i64>,
+    /// The branch that is being merged has made rows since it was captured.
+    is_source_writing: bool,
 }
 
 /// The bands of one branch, and all that new ones depend on. Maps are by table name in lower case.
@@ -118,6 +133,7 @@ impl Bands {
         for (table, neighbours) in Arc::make_mut(&mut self.neighbours) {
             let [now, then] = [neighbours.counters.get(&branch.name), captured.get(table)];
             if let Some(band) = branch.bands.get(table).filter(|_| then.is_some() && now > then) {
+                neighbours.is_source_writing = true;
                 neighbours.strays.push(Span { start: band.end, end: band.end + self.size / 2 });
             }
         }
@@ -159,15 +175,20 @@ impl Bands {
         ceilings.filter(|ceiling| claim.highest < *ceiling).fold(CEILING, i64::min)
     }
 
+    fn least(&self) -> i64 {
+        self.min_size.unwrap_or(self.size).min(self.size)
+    }
+
     /// The size of a band at `start` for a table that is expected to need `wanted` IDs.
     fn size_at(&self, claim: &Claim<'_>, start: i64, wanted: i64) -> i64 {
-        let least = self.min_size.unwrap_or(self.size).min(self.size);
-        let size = wanted.max((YOUNG - start.max(0)) / 2).clamp(least, self.size);
+        let size = wanted.clamp(self.least(), self.size);
         size.min(self.ceiling(claim).saturating_sub(start) / SHARES).max(1)
     }
 
     fn room_for_main(&self, claim: &Claim<'_>, counter: i64) -> i64 {
-        self.size_at(claim, counter, claim.most(&self.growth).saturating_mul(MARGIN))
+        let while_young = if counter < YOUNG / 2 { (YOUNG - counter.max(0)) / 2 } else { 0 };
+        let by_growth = claim.most(&self.growth).saturating_mul(MARGIN);
+        self.size_at(claim, counter, by_growth.max(while_young).max(LEAST_ROOM))
     }
 
     /// The lowest free span above `floor`, of the size that `size` gives for its start.
@@ -224,15 +245,68 @@ impl Bands {
         let is_known =
             |table: &&str| self.neighbours.get(*table).is_some_and(|it| it.main.is_some());
         let main = if claim.tables.iter().all(is_known) { 0 } else { claim.highest };
-        let wanted = claim.most(&self.growth);
-        let Span { start, end } =
-            self.find(claim, self.floor(claim, main)?, |at| self.size_at(claim, at, wanted))?;
+        let floor = self.floor(claim, main)?;
+        let open = |table: &&str| self.others(table).filter(|band| band.end > floor).count();
+        let halvings = claim.tables.iter().map(open).max().unwrap_or(0).saturating_sub(1).min(62);
+        let wanted = claim.most(&self.growth).max((self.size / BAND_PARTS) >> halvings);
+        self.with_spare(claim, self.find(claim, floor, |at| self.size_at(claim, at, wanted)))
+    }
+
+    fn with_spare(&self, claim: &Claim<'_>, span: Option<Span>) -> Option<Band> {
+        let Span { start, end } = span?;
         // Far enough that the branch is usually gone, or has moved, before main has to skip it.
         let left = self.ceiling(claim) - end;
         let distance = (2 * self.size).max(20 * self.room_for_main(claim, end.max(YOUNG)));
         let size = (5 * self.size / 2).min(left / (SHARES / 4));
         let spare = self.find(claim, end + distance.min(left / 4), |_| size).filter(|_| size > 0);
         Some(Band { start, end, spare })
+    }
+
+    /// Frees the rest of each band of `source` in which it has made rows above this branch's `own`
+    /// counter, so that a merge need not skip it. Returns the bands that `source` must move to.
+    pub fn move_aside(
+        &mut self,
+        source: &Branch,
+        captured: &ByTable<i64>,
+        own: &ByTable<i64>,
+        twin: &dyn Fn(&str) -> Option<String>,
+    ) -> ByTable<Band> {
+        let mut moves = ByTable::new();
+        for (table, old) in source.bands.iter().filter(|_| source.name != MAIN) {
+            let twin = twin(table).filter(|twin| source.bands.get(twin) == Some(old));
+            let tables = Vec::from_iter([table].into_iter().chain(&twin).map(String::as_str));
+            let highest = Claim { tables: &tables, highest: 0 }.most(captured);
+            let claim = Claim { tables: &tables, highest };
+            let can_move = |table: &&str| {
+                let is_writing = self.neighbours.get(*table).is_some_and(|it| it.is_source_writing);
+                captured.contains_key(*table) && !moves.contains_key(*table) && !is_writing
+            };
+            if highest <= old.start.max(claim.most(own)) || !tables.iter().all(can_move) {
+                continue;
+            }
+            let mut moved = self.clone();
+            moved.replace_neighbour(&claim, old, None);
+            let [least, most] = [self.least(), self.size].map(|it| (it / BAND_PARTS).max(1));
+            let size = highest.saturating_sub(old.start).clamp(least, most);
+            let floor = moved.floor(&claim, if self.is_main { highest } else { 0 });
+            let span = floor.and_then(|floor| moved.find(&claim, floor, |_| size));
+            if let Some(new) = moved.with_spare(&claim, span).filter(|_| self.least() < self.size) {
+                self.replace_neighbour(&claim, old, Some(new));
+                tables.iter().for_each(|table| self.spend(table, highest));
+                moves.extend(tables.iter().map(|table| ((*table).into(), new)));
+            }
+        }
+        moves
+    }
+
+    fn replace_neighbour(&mut self, claim: &Claim<'_>, old: &Band, new: Option<Band>) {
+        for table in claim.tables {
+            let neighbours =
+                Arc::make_mut(&mut self.neighbours).entry((*table).into()).or_default();
+            neighbours.bands.retain(|band| band != old);
+            neighbours.bands.extend(new);
+            neighbours.strays.retain(|span| span.end != claim.highest);
+        }
     }
 
     /// IDs that no branch has or will hand out.
@@ -338,36 +412,41 @@ mod tests {
     fn a_band_takes_the_lowest_free_place_above_mains_room() {
         let main = (MAIN, None, 30_000);
         let first = claim(&mut bands("a", &[main]), 30_000, None);
-        assert_eq!(first, band(30_750, 31_500, 231_500));
-        let second = claim(&mut bands("b", &[main, ("a", first, 30_750)]), 30_000, None);
-        assert_eq!(second, band(31_500, 32_250, 481_500));
-        assert_eq!(claim(&mut bands("c", &[main, ("b", second, 31_500)]), 30_000, None), first);
-        let moved =
-            claim(&mut bands(MAIN, &[("a", first, 30_751), ("b", second, 31_500)]), 30_751, None);
-        assert_eq!(moved, band(32_250, 33_000, 0));
+        assert_eq!(first, band(31_700, 44_200, 244_200));
+        let second = claim(&mut bands("b", &[main, ("a", first, 31_700)]), 30_000, None);
+        assert_eq!(second, band(44_200, 56_700, 494_200));
+        assert_eq!(claim(&mut bands("c", &[main, ("b", second, 44_200)]), 30_000, None), first);
+        let others = [main, ("a", first, 31_701), ("b", second, 44_200)];
+        assert_eq!(claim(&mut bands("c", &others), 30_000, None), band(56_700, 62_950, 744_200));
+        assert_eq!(claim(&mut bands(MAIN, &others[1..]), 31_701, None), band(56_700, 58_350, 0));
     }
 
     #[test]
     fn a_branch_that_outgrew_its_band_gets_as_much_room_again() {
         let others = [(MAIN, None, 30_000), ("a", band(30_750, 31_500, 231_500), 41_500)];
-        assert_eq!(claim(&mut bands("b", &others), 30_000, None), band(51_500, 52_250, 481_500));
+        assert_eq!(claim(&mut bands("b", &others), 30_000, None), band(51_500, 64_000, 481_500));
     }
 
     #[test]
-    fn main_keeps_far_from_a_branch_that_writes_while_it_is_merged() {
-        let own = band(30_750, 31_500, 231_500);
-        for (captured, start) in [(30_760, 31_500), (30_759, 131_500)] {
-            let mut bands = bands(MAIN, &[("a", own, 30_760)]);
-            bands.note_pace(&branch("a", own), &[("t".into(), captured)].into());
-            assert_eq!(claim(&mut bands, captured, None), band(start, start + 750, 0));
+    fn main_goes_on_after_a_merged_branchs_rows_unless_that_is_still_writing() {
+        let own = band(31_700, 44_200, 244_200);
+        for (captured, start, moved) in
+            [(31_710, 31_710, band(33_400, 33_493, 233_493)), (31_709, 144_200, None)]
+        {
+            let (mut bands, source) = (bands(MAIN, &[("a", own, 31_710)]), branch("a", own));
+            let counters = [("t".into(), captured)].into();
+            bands.note_pace(&source, &counters);
+            let moves = bands.move_aside(&source, &counters, &ByTable::new(), &|_| None);
+            assert_eq!(moves.get("t").copied(), moved);
+            assert_eq!(claim(&mut bands, captured, None), band(start, start + 1650, 0));
         }
     }
 
     #[test]
     fn growth_widens_bands_and_a_type_narrows_them() {
         let mut busy = bands("a", &[(MAIN, None, 30_000)]);
-        busy.growth.insert("t".into(), 5000);
-        assert_eq!(claim(&mut busy, 30_000, None), band(50_000, 55_000, 455_000));
+        busy.growth.insert("t".into(), 15_000);
+        assert_eq!(claim(&mut busy, 30_000, None), band(90_000, 105_000, 1_305_000));
         let small = claim(&mut bands("a", &[(MAIN, None, 3)]), 3, Some(255));
         assert_eq!(
             small,

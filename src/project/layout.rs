@@ -97,7 +97,7 @@ impl Layout {
         self.state.join("displaced")
     }
 
-    /// The files of deleted branches that Git has no copy of, by hash.
+    /// The files of past states that Git has no copy of, by hash.
     pub fn kept(&self) -> PathBuf {
         self.state.join("kept")
     }

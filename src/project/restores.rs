@@ -19,6 +19,8 @@ const OLDEST: usize = 16;
 #[derive(Debug, PartialEq)]
 pub enum Restore {
     LacksRun(Option<i64>),
+    /// It has the last run that wrote it, but not the token of the last one that read it.
+    LacksToken,
     CounterWentBack {
         table: String,
     },
@@ -38,6 +40,7 @@ impl Restore {
         match self {
             Self::LacksRun(Some(run)) => format!("lacks what run {run} wrote, {backup}"),
             Self::LacksRun(None) => format!("lacks the witness that it had, {backup}"),
+            Self::LacksToken => format!("is not the one that forkpress last read, {backup}"),
             Self::CounterWentBack { table } => {
                 format!(
                     "has lost its newest rows of {table}, and its ID counter went back, {backup}"
@@ -84,6 +87,7 @@ impl Project {
         Ok(Witness {
             run: run.id,
             token: crate::random_id()?.cast_signed(),
+            previous: None,
             project: Some(born.to_string()),
             branch: Some(run.target.clone()),
             bands: metadata.branch(&run.target)?.and_then(|branch| band_limits(&branch.bands)),
@@ -131,7 +135,9 @@ impl Project {
         let found = witness::read(&now.connection)?;
         let is_behind = found.as_ref().map(|found| found.run) < branch.witness;
         let is_expected = match (branch.token, &found) {
-            (Some(token), _) => found.as_ref().is_some_and(|found| found.token == token),
+            (Some(token), _) => found
+                .as_ref()
+                .is_some_and(|found| found.token == token || found.previous == Some(token)),
             (None, Some(found)) if found.project.is_none() && Some(found.run) == branch.witness => {
                 true
             }
@@ -152,6 +158,9 @@ impl Project {
         let owner = found.branch.or_else(|| Some(run.as_ref()?.target.clone()));
         if let Some(other) = owner.filter(|owner| !owner.eq_ignore_ascii_case(&branch.name)) {
             return Ok(Some(Restore::OfBranch(other)));
+        }
+        if branch.name != MAIN && Some(found.run) == branch.witness {
+            return Ok(Some(Restore::LacksToken));
         }
         // A run that was given up leaves its witness, and no record if its journal was lost.
         let was_abandoned = self.layout.saved(found.run).join("journal.json").exists()

@@ -16,6 +16,9 @@ pub struct Witness {
     pub run: i64,
     /// Random, since a copy of the project, or an older one, gives out the same run ids.
     pub token: i64,
+    /// The token before it, if a run that only read the branch gave it this one.
+    #[serde(default)]
+    pub previous: Option<i64>,
     pub project: Option<String>,
     pub branch: Option<String>,
     /// For the branch's sandbox, as JSON: by table, where its band ends and its spare band starts.
@@ -31,6 +34,7 @@ pub fn read(connection: &Connection) -> Result<Option<Witness>> {
         Ok(Witness {
             run: row.get("run")?,
             token: row.get("token")?,
+            previous: row.get("previous").ok().flatten(),
             project: text("project"),
             branch: text("branch"),
             bands: text("bands"),
@@ -42,17 +46,17 @@ pub fn read(connection: &Connection) -> Result<Option<Witness>> {
 /// `None` leaves no table, as in a database that no operation has written. Either way it writes a
 /// page, which is what clears a dead writer's frames out of the wal-index.
 pub fn write(connection: &Connection, witness: Option<&Witness>) -> Result<()> {
-    if !connection.column_exists(None, TABLE, "bands")? {
+    if !connection.column_exists(None, TABLE, "previous")? {
         connection.execute_batch(&format!(
             "DROP TABLE IF EXISTS {TABLE};
-             CREATE TABLE {TABLE} (run INTEGER NOT NULL, token INTEGER NOT NULL, project TEXT, branch TEXT, bands TEXT)"
+             CREATE TABLE {TABLE} (run INTEGER NOT NULL, token INTEGER NOT NULL, project TEXT, branch TEXT, bands TEXT, previous INTEGER)"
         ))?;
     }
     connection.execute_batch(&format!("DELETE FROM {TABLE}"))?;
-    let Some(Witness { run, token, project, branch, bands }) = witness else {
+    let Some(Witness { run, token, previous, project, branch, bands }) = witness else {
         return Ok(connection.execute_batch(&format!("DROP TABLE {TABLE}"))?);
     };
-    let insert = format!("INSERT INTO {TABLE} VALUES (?, ?, ?, ?, ?)");
-    connection.execute(&insert, (run, token, project, branch, bands))?;
+    let insert = format!("INSERT INTO {TABLE} VALUES (?, ?, ?, ?, ?, ?)");
+    connection.execute(&insert, (run, token, project, branch, bands, previous))?;
     Ok(())
 }

@@ -5,14 +5,16 @@ use serde::Serialize;
 use super::capture::{Capture, Recorder, leads_outside};
 use super::part::{Additions, Part};
 use super::planning::Planning;
+use super::reading::Reading;
 use super::safeguards::Safeguards;
-use crate::merge::{Outcome, State};
+use crate::merge::{Application, Outcome, State};
 use crate::operation::{self, Preparation};
 use crate::plan::{Choice, Conflict, Decision, Place, Side, Totals};
 use crate::project::{
     Branch, BranchChange, Operation, Project, Record, Run, Settled, Snapshot, StoredConflict,
 };
 use crate::tree::{Entry, FileChange, path};
+use crate::wordpress::Core;
 use crate::{Code, Error, ErrorKind, Result};
 
 /// How often to plan again when files keep changing underfoot.
@@ -122,11 +124,16 @@ impl Change<'_> {
     pub fn carry_out(&self, target: Capture, planner: &Planner<'_>) -> Result<MergeReport> {
         let source = self.source.map(|source| source.branch.name.as_str());
         let branches: Vec<_> = source.into_iter().chain([self.run.target.as_str()]).collect();
-        self.plan_and_write(target, planner)
+        self.plan_and_write(target, planner, self.run.operation == Operation::Merge)
             .map_err(|error| crate::verify::blame(self.project, &branches, error))
     }
 
-    fn plan_and_write(&self, mut target: Capture, planner: &Planner<'_>) -> Result<MergeReport> {
+    fn plan_and_write(
+        &self,
+        mut target: Capture,
+        planner: &Planner<'_>,
+        may_move_source: bool,
+    ) -> Result<MergeReport> {
         let (project, metadata) = (self.project, self.project.metadata()?);
         let choices = metadata.choices(&self.run)?;
         let choose = &|conflict: &Conflict| {
@@ -135,6 +142,11 @@ impl Change<'_> {
         let mut bands = project.bands(&target.branch.name, &[])?;
         for capture in self.source.into_iter().chain([&target]) {
             capture.inform(&mut bands, &target.branch.name)?;
+        }
+        let mut moves = Default::default();
+        if let Some(source) = self.source.filter(|_| may_move_source) {
+            let [theirs, ours] = [source, &target].map(|it| it.state.database.counters());
+            moves = bands.move_aside(&source.branch, &theirs?, &ours?, &|it| Core.band_twin(it));
         }
         let mut safeguards = Safeguards::new(project, &self.run, self.source);
         let mut plan = |target: &Capture, is_locked| {
@@ -145,7 +157,7 @@ impl Change<'_> {
         };
 
         let (mut outcome, mut plans) = (plan(&target, false)?, 1);
-        let mut has_reached_cache = false;
+        let (mut has_reached_cache, mut marked) = (false, None);
         loop {
             if let Some(report) = self.without_writing(&outcome)? {
                 return Ok(report);
@@ -165,7 +177,18 @@ impl Change<'_> {
                 }
                 staged => staged?,
             }
-            let mut record = self.record(&target, &outcome)?;
+            if let Some(source) = self.source.filter(|_| marked.is_none()) {
+                marked = Some(match Reading::mark(project, source, &moves) {
+                    Ok(reading) => reading,
+                    Err(error) if moves.is_empty() => Reading::failed(source, &error),
+                    Err(_) => {
+                        drop(preparation);
+                        return self.plan_and_write(target, planner, false);
+                    }
+                });
+            }
+            let reading = &*marked.get_or_insert_default();
+            let mut record = self.record(&target, &outcome, reading)?;
             self.source
                 .into_iter()
                 .chain([&target])
@@ -202,7 +225,7 @@ impl Change<'_> {
                 if !is_ready {
                     continue;
                 }
-                record = self.record(&target, &outcome)?;
+                record = self.record(&target, &outcome, reading)?;
             }
             let mut report = self.report(MergeStatus::Completed, &outcome);
             report.run = Some(self.run.id);
@@ -212,6 +235,8 @@ impl Change<'_> {
                 &outcome.result.database,
                 record,
             )?);
+            report.warnings.extend(reading.warning.clone());
+            report.warnings.extend(super::past::keep_uploads(project, &self.run.target));
             report.warnings.extend(super::after_merge(project, self.run.id, &self.run.target));
             return Ok(report);
         }
@@ -286,7 +311,7 @@ impl Change<'_> {
     }
 
     /// Stores the snapshots of both sides and of the result.
-    fn record(&self, target: &Capture, outcome: &Outcome) -> Result<Record> {
+    fn record(&self, target: &Capture, outcome: &Outcome, reading: &Reading) -> Result<Record> {
         let mut recorder = Recorder::new(self.project, Record::of(self.run.clone()))?;
         let record_source = |source: &Capture| match self.part {
             Some(part) => part.lineage.record(self.project, &mut recorder, &part.state, source),
@@ -327,12 +352,10 @@ impl Change<'_> {
         record
             .branches
             .push(BranchChange { before: Some(target.branch.clone()), after: Some(after) });
-        record.branches.extend(
-            self.source.map(|captured| BranchChange {
-                before: Some(captured.branch.clone()),
-                after: source,
-            }),
-        );
+        record.branches.extend(self.source.map(|captured| BranchChange {
+            before: Some(captured.branch.clone()),
+            after: source.map(|source| reading.apply_to(source)),
+        }));
         record.band_tops.clone_from(&outcome.bands.tops);
         let chosen = |(conflict, choice): &(Conflict, Choice)| {
             Decision::new(

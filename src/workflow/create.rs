@@ -2,7 +2,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::capture::{Capture, Recorder, Unrecorded, save_cache};
-use super::past::Past;
+use super::past::{Past, keep_uploads};
+use super::reading::Reading;
 use super::scratch::{isolate, put_database};
 use super::{BranchInfo, Done, branch_info};
 use crate::durable;
@@ -75,6 +76,7 @@ fn copy(
     let run = record.run.id;
     warnings.extend(preparation.create(record)?);
     save_cache(project, name, &cache);
+    warnings.extend(keep_uploads(project, name));
     Ok(Done { run, branch: name.into(), warnings })
 }
 
@@ -102,7 +104,7 @@ pub(super) fn prepare<'a>(
     let site = preparation.new_site();
     durable::create_private_dir(&site)?;
     let parent = earlier.apply_to(Capture::copying(project, from, Some(&site))?);
-    let (database, (files, warnings)) = match past {
+    let (database, (files, mut warnings)) = match past {
         Some(past) => (&past.state.database, past.files(project, parent.state.tree, force)?),
         None => {
             parent.refuse_restored(project, force)?;
@@ -129,7 +131,14 @@ pub(super) fn prepare<'a>(
     let mut recorder = Recorder::new(project, Record::of(run.clone()))?.after(earlier);
     // Links out of main are the operator's. A link out of any other branch is not to be trusted.
     let followed = if from == MAIN { &parent.scan.followed } else { &parent.head.followed };
-    let advanced = past.is_none().then(|| recorder.advance(&parent, followed)).transpose()?;
+    let mut advanced = past.is_none().then(|| recorder.advance(&parent, followed)).transpose()?;
+    // The earlier runs of a push have not yet recorded the parent's token.
+    if let Some(read) = advanced.take_if(|_| earlier.0.is_empty()) {
+        let reading = Reading::mark(project, &parent, &Default::default())
+            .unwrap_or_else(|error| Reading::failed(&parent, &error));
+        advanced = Some(reading.apply_to(read));
+        warnings.extend(reading.warning);
+    }
     let merged = advanced.as_ref().map(|parent| parent.head);
     let origin = Vec::from_iter(merged.or(past.map(|past| past.snapshot)));
     let head = recorder.add(name, &state, origin, &BTreeSet::new())?.id;

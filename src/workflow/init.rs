@@ -245,7 +245,8 @@ fn populate(project: &Project, copy: bool) -> Result<Done> {
     recorder.record.run.after = Some(head);
     recorder.record.branches.push(BranchChange { before: None, after: Some(main) });
     durable::sync_filesystem(project.layout.state())?;
-    let warnings = preparation.create(recorder.finish()?)?;
+    let mut warnings = preparation.create(recorder.finish()?)?;
     save_cache(project, MAIN, &scan.cache);
+    warnings.extend(super::past::keep_uploads(project, MAIN));
     Ok(Done { run: run.id, branch: MAIN.into(), warnings })
 }

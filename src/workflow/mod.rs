@@ -20,6 +20,7 @@ mod part;
 mod past;
 mod planning;
 pub mod push;
+mod reading;
 mod repair;
 mod reset;
 mod resolve;

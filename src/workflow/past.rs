@@ -1,7 +1,7 @@
 //! A past state of a branch, for `create --at`, and the files that are kept for it.
 //!
 //! Snapshots know uploads only by their hashes. Those bytes are looked for in the branches, among
-//! what runs displaced, and in `kept`, which has one copy of each that a deleted branch had.
+//! what runs displaced, and in `kept`, which has a hard link to each that a run left in its target.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -119,6 +119,31 @@ fn living_relative(project: &Project, run: &Run) -> Result<String> {
 
 fn unstored(entry: &Option<Entry>) -> Option<&Content> {
     entry.as_ref()?.content().filter(|content| !content.is_stored())
+}
+
+/// Gives the uploads of a branch's head a second name, so that they outlive their deletion from the
+/// site. That costs no space while they are there. Returns a warning if that failed.
+pub(super) fn keep_uploads(project: &Project, branch: &str) -> Option<String> {
+    let keep = || {
+        let (root, kept) = (project.root(branch), project.layout.kept());
+        let mut known = HashSet::<PathBuf>::from_iter(durable::list(&kept)?);
+        let head = project.metadata()?.snapshot(project.branch(branch)?.head)?;
+        for change in project.trees.diff(None, Some(head.tree))? {
+            let Some(name) = unstored(&change.after).map(|it| kept.join(it.hex())) else {
+                continue;
+            };
+            if known.is_empty() {
+                durable::create_private_dir(&kept)?;
+            }
+            // There is no link to another filesystem. If such a file is missed, it is named then.
+            if known.insert(name.clone()) {
+                durable::link(&root.path_of(&change.path), &name);
+            }
+        }
+        Ok::<_, Error>(())
+    };
+    let error = (!project.config.retention.is_zero()).then(keep)?.err()?;
+    Some(format!("the uploads of {branch} were not kept for `branch create --at`: {error}"))
 }
 
 /// For a branch that is about to be deleted. A second name for each file costs no copy.

@@ -41,7 +41,7 @@ fn fifty_merged_branches_stay_under_100_000() {
         add_posts(&project, &name, 1);
         add_posts(&project, "main", 1);
         project.ok(&format!("merge {name} --into main"));
-        if round % 10 > 0 {
+        if round % 2 > 0 {
             project.ok(&format!("branch delete {name}"));
         }
     }
@@ -85,14 +85,14 @@ fn mains_room_follows_its_growth_up_and_down() {
     let mut in_a_year = project.command("branch create later");
     let year = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(365 * 24);
     Answer::of(in_a_year.env("FORKPRESS_TEST_NOW", year.to_string())).data(0);
-    assert_eq!(band(&project, "later", "wp_posts"), [end, end + 750]);
+    assert_eq!(band(&project, "later", "wp_posts"), [end, end + 12_500]);
 }
 
 #[test]
 fn a_large_table_counts_as_busy_before_its_growth_is_known() {
     let project = Project::site(WORDPRESS);
     add_posts(&project, "main", 39_998);
-    assert_eq!(band(&project.init_and_branch(), "work", "wp_posts"), [60_000, 65_000]);
+    assert_eq!(band(&project.init_and_branch(), "work", "wp_posts"), [60_000, 72_500]);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn a_merge_takes_a_busy_main_past_a_band_that_it_is_about_to_reach() {
     project.ok("branch create slow");
     project.ok("branch create work");
     add_posts(&project, "slow", 1);
-    add_posts(&project, "main", 700);
+    add_posts(&project, "main", 1600);
     project.write("work/new", "");
     project.merge();
     add_posts(&project, "main", 700);
@@ -112,12 +112,12 @@ fn a_merge_takes_a_busy_main_past_a_band_that_it_is_about_to_reach() {
 fn a_new_band_keeps_clear_of_a_branch_that_outgrew_its_own() {
     let project = grown();
     project.ok("branch create import");
-    add_posts(&project, "import", 3000);
+    add_posts(&project, "import", 13_000);
     project.ok("branch create work");
     add_posts(&project, "work", 1);
     project.merge();
     add_posts(&project, "main", 1);
-    assert_eq!(project.ok("merge import --into main")["changes"]["rows"], 3000);
+    assert_eq!(project.ok("merge import --into main")["changes"]["rows"], 13_000);
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_band_size_in_the_config_is_the_size_of_every_band() {
     for (name, config, size) in [
         ("small", "band_size = 50", 50),
         ("large", "band_size = 100000", 100_000),
-        ("least", "min_band_size = 2000", 2000),
+        ("least", "min_band_size = 20000", 20_000),
     ] {
         project.configure(config);
         project.ok(&format!("branch create {name}"));
@@ -145,4 +145,41 @@ fn a_band_size_in_the_config_is_the_size_of_every_band() {
     }
     project.configure("band_size = 50\nmin_band_size = 60");
     project.run("config check").error(1, "INVALID_CONFIG");
+}
+
+#[test]
+fn a_burst_of_1600_posts_on_a_quiet_main_meets_no_branch() {
+    let project = grown();
+    project.ok("branch create work");
+    add_posts(&project, "work", 1);
+    add_posts(&project, "main", 1600);
+    assert_eq!(project.merge()["changes"]["rows"], 1);
+}
+
+#[test]
+fn an_import_of_12_000_rows_by_sql_meets_neither_main_nor_a_sibling() {
+    for (importer, sibling) in [("first", "second"), ("second", "first")] {
+        let project = grown();
+        project.ok("branch create first");
+        project.ok("branch create second");
+        add_posts(&project, sibling, 1);
+        project.ok(&format!("merge {sibling}"));
+        add_posts(&project, "main", 1);
+        add_posts(&project, importer, 12_000);
+        assert_eq!(project.ok(&format!("merge {importer}"))["changes"]["rows"], 12_000);
+    }
+}
+
+#[test]
+fn main_goes_on_right_after_a_merged_branchs_rows_and_that_branch_moves_aside() {
+    let project = grown();
+    project.ok("branch create work");
+    add_posts(&project, "work", 3);
+    project.merge();
+    assert_eq!(band(&project, "main", "wp_posts"), [31_703, 33_353]);
+    assert_eq!(band(&project, "work", "wp_posts"), [33_400, 33_493]);
+    add_posts(&project, "main", 1600);
+    add_posts(&project, "work", 12_000);
+    assert_eq!(project.merge()["changes"]["rows"], 12_000);
+    assert_eq!(project.ok("integrity check")["findings"], json!([]));
 }

@@ -141,3 +141,25 @@ fn a_link_to_the_live_site_does_not_come_back() {
     assert!(warnings[0].as_str().unwrap().contains("the link live"));
     assert!(!project.has("back/live"));
 }
+
+#[test]
+fn an_upload_that_was_deleted_on_the_live_site_comes_back_until_the_retention_ends() {
+    let project = Project::site(WORDPRESS);
+    project.write(&format!("main/{LOGO}"), "from the start");
+    let mut states = vec![(project.ok("init")["run"].take(), project.state("main"))];
+    project.ok("branch create work");
+    project.write("main/wp-content/uploads/later.png", vec![7; 2_000_000]);
+    post(&project, "work", "Page");
+    states.push((project.merge()["run"].take(), project.state("main")));
+    for branch in ["main", "work"] {
+        project.remove(&format!("{branch}/wp-content/uploads"));
+    }
+    gc_in_days(&project, 29);
+    for (run, state) in states {
+        project.ok(&format!("branch create past --at {run}"));
+        assert_eq!(project.state("past"), state);
+        project.ok("branch delete past");
+    }
+    gc_in_days(&project, 31);
+    assert!(project.stored_bytes() < 1_000_000);
+}

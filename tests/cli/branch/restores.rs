@@ -194,3 +194,39 @@ fn a_witness_without_names_is_judged_by_its_run() {
     copy(&project, &format!("other/{DATABASE}"), &format!("work/{DATABASE}"));
     assert!(assert_refused(&project, "FOREIGN_DATABASE").contains("branch other"));
 }
+
+#[test]
+fn a_branchs_own_backup_is_noticed_whatever_is_written_to_it_afterwards() {
+    for reader in ["merge work --into main", "branch create child --from work"] {
+        let project = Project::branched(WORDPRESS);
+        let database = format!("work/{DATABASE}");
+        let backup = std::fs::read(project.path(&database)).unwrap();
+        post(&project, "work", "Live");
+        project.ok(reader);
+        project.write(&database, backup);
+        post(&project, "work", "Other");
+        post(&project, "work", "Another");
+        assert!(assert_refused(&project, "DATABASE_BEHIND").contains("last read"));
+        project.ok("merge work --into main --force");
+        assert_eq!(project.select("main", TITLES), ["Another", "Other"]);
+    }
+}
+
+#[test]
+fn a_source_is_recognised_after_a_merge_that_died_or_could_not_mark_it() {
+    let project = Project::branched(WORDPRESS);
+    post(&project, "work", "First");
+    for _ in 0..2 {
+        project.kill_at("merge work --into main", "before-journal-write");
+    }
+    project.configure("lock_timeout = '50ms'");
+    let writer = project.connect("work");
+    writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert!(project.merge()["warnings"][0].as_str().unwrap().contains("could not be marked"));
+    drop(writer);
+    post(&project, "main", "Order");
+    post(&project, "work", "Second");
+    project.merge();
+    assert_eq!(project.select("main", TITLES), ["First", "Order", "Second"]);
+    assert_eq!(project.ok("integrity check --full")["findings"], json!([]));
+}

@@ -1,6 +1,7 @@
 //! A throwaway site project.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -172,12 +173,16 @@ impl Project {
         self.path(path).symlink_metadata().is_ok()
     }
 
-    /// The size of everything in `.forkpress`.
+    /// The size of everything in `.forkpress`, but for the kept files that are still in a site.
     pub fn stored_bytes(&self) -> u64 {
         let state = self.path(".forkpress");
-        let sizes =
-            super::files(&state).into_keys().map(|path| state.join(path).metadata().unwrap());
-        sizes.filter(fs::Metadata::is_file).map(|metadata| metadata.len()).sum()
+        let size = |path| {
+            let file = state.join(path);
+            let metadata = file.metadata().unwrap();
+            let is_shared = file.starts_with(state.join("kept")) && metadata.nlink() > 1;
+            (metadata.is_file() && !is_shared).then_some(metadata.len())
+        };
+        super::files(&state).into_keys().filter_map(size).sum()
     }
 
     pub fn configure(&self, toml: &str) {

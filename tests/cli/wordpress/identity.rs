@@ -121,15 +121,15 @@ fn a_renumbered_post_takes_its_references_along() {
         UNION ALL SELECT product, meta_value FROM wp_orders, wp_postmeta
         UNION ALL SELECT ID, post_content FROM wp_posts WHERE ID = 1";
     let expected = [
-        "15101|https://site.example/?p=15101",
-        "15101|15101-revision-v1",
-        "15101|15101",
-        r#"1|[gallery ids="2,15101"]"#,
+        "11894|https://site.example/?p=11894",
+        "11894|11894-revision-v1",
+        "11894|11894",
+        r#"1|[gallery ids="2,11894"]"#,
     ];
     assert_eq!(project.select("main", held), expected);
-    // What PHP gives for md5(serialize([15101])).
+    // What PHP gives for md5(serialize([11894])).
     let options =
-        [cron(15_101, "4aa6ceb98d6b29060f314011015aec26"), "15101".into(), "15101".into()];
+        [cron(11_894, "fa9b36bc0c56a3e80ffe7432e1eb4145"), "11894".into(), "11894".into()];
     assert_eq!(
         ["cron", "page_on_front", "featured"].map(|name| project.option("main", name)),
         options
