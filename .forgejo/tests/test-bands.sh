@@ -20,6 +20,8 @@ for driver in ast legacy; do
   # Low IDs get wide bands.
   query main "UPDATE sqlite_sequence SET seq = 30000"
   fp init >/dev/null
+  # A branch's band is an eighth of this, so the import outgrows it.
+  printf 'band_size = %s\nmin_band_size = 750\n' $((posts < 20000 ? 5 * posts : 100000)) >>.forkpress/config.toml
   fp branch create import >/dev/null
   fp branch create other >/dev/null
 

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use bstr::{BString, ByteSlice};
 
 use super::references::Bond;
-use super::site::Kind;
-use super::things::thing;
+use super::site::{Kind, thing};
 use super::{TableRules, WordPress, activation, companions, uploads};
 use crate::Result;
 use crate::content::php;

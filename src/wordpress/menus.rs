@@ -6,8 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::BString;
 
-use super::site::{Kind, Known};
-use super::things::thing;
+use super::site::{Kind, Known, thing};
 use super::{TableMerge, Tables, WordPress};
 use crate::Result;
 use crate::content::{self, OnDispute};

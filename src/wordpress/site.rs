@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use bstr::BString;
 
 use crate::Result;
+use crate::plan::Place;
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Schema, Value};
 
@@ -195,4 +196,9 @@ pub fn plugin_tables(schema: &Schema) -> impl Fn(&str) -> bool + use<> {
         !known.contains_key(table)
             && known.values().any(|it| it.kind == Kind::Options && table.starts_with(&it.prefix))
     }
+}
+
+/// The row of a post, a term or a user.
+pub(super) fn thing(table: &str, id: i64) -> Place {
+    Place::Row(table.into(), vec![Value::Integer(id)])
 }

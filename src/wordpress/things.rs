@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use bstr::BString;
 
 use super::references::Bond;
-use super::site::Kind;
+use super::site::{Kind, thing};
 use super::uses::{Usage, Use};
 use super::{TableMerge, Tables, Treatment, WordPress, uploads};
 use crate::Result;
@@ -16,10 +16,6 @@ use crate::merge::paths::Paths;
 use crate::merge::versions::Versions;
 use crate::plan::{Conflict, ConflictKind, Decision, Place, Side, Sides};
 use crate::sqlite::{Row, Value};
-
-pub(super) fn thing(table: &str, id: i64) -> Place {
-    Place::Row(table.into(), vec![Value::Integer(id)])
-}
 
 /// Who owns what, among the rows that either side changed.
 struct Things<'t, 'a> {

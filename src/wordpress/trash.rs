@@ -7,8 +7,7 @@ use bstr::ByteSlice;
 
 use super::cells::{DATES, NO_DATE};
 use super::references::Bond;
-use super::site::Kind;
-use super::things::thing;
+use super::site::{Kind, thing};
 use super::{Role, TableRules, Tables};
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::versions::Versions;

@@ -7,8 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use bstr::BString;
 
 use super::Tables;
-use super::site::Kind;
-use super::things::thing;
+use super::site::{Kind, thing};
 use super::uploads::{files, numbered};
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};

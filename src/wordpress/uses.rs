@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use bstr::{BString, ByteSlice};
 
 use super::references::Bond;
-use super::things::thing;
+use super::site::thing;
 use super::upload_names::Uploads;
 use super::{TableMerge, TableRules, Tables};
 use crate::content::{self, Remainder, json, php};
