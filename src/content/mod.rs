@@ -12,7 +12,9 @@ pub mod blocks;
 mod cron;
 mod dispute;
 mod entries;
+mod grid;
 mod html;
+mod likeness;
 mod lines;
 mod order;
 mod outline;
@@ -36,8 +38,8 @@ pub use rewrite::{replace_url, replace_url_where, rewrite_strings};
 pub use set::{SetOrder, merge_set};
 pub use tree::{Collection, Key, Node, json, php};
 pub use value::{
-    Fields, indexed_family, is_indexed_list, merge, merge_file, merge_indexed_list,
-    merge_post_content, sort_footnotes,
+    Fields, Tie, merge, merge_file, merge_footnotes, merge_line_list, merge_new_file,
+    merge_post_content, notes_for, ties,
 };
 
 /// Deepest nesting of arrays, objects or blocks in a tree. Trees are walked by recursion.

@@ -57,7 +57,7 @@ fn merge_path(
     findings: &mut Findings,
 ) -> Result<Option<Option<Entry>>> {
     let (place, mut on_dispute) = (Place::Path(path.into()), OnDispute::Conflict);
-    let are_files = versions.all().iter().all(|entry| matches!(entry, Some(Entry::File { .. })));
+    let are_files = versions.all()[1..].iter().all(|it| matches!(it, Some(Entry::File { .. })));
     match (ruling(attempt, path), &versions.target) {
         (Some(choice), _)
             if are_files
@@ -122,12 +122,16 @@ fn merge_text(
 ) -> Result<Option<Content>> {
     let [base, source, target] =
         versions.map(|content| content.map_or(Ok(None), |content| attempt.trees.read(&content)));
-    let (Some(base), Some(source), Some(target)) = (base?, source?, target?) else {
-        return Ok(None);
+    let merged = match (base?, source?, target?) {
+        (Some(base), Some(source), Some(target)) => {
+            content::merge_file(&base, &source, &target, on_dispute)
+        }
+        (None, Some(source), Some(target)) if versions[0].is_none() => {
+            content::merge_new_file(&source, &target, on_dispute)
+        }
+        _ => None,
     };
-    let Some(merged) = content::merge_file(&base, &source, &target, on_dispute) else {
-        return Ok(None);
-    };
+    let Some(merged) = merged else { return Ok(None) };
     if on_dispute == OnDispute::Conflict {
         let why = "the sides changed different lines";
         findings.decisions.push(Decision::new("merged-lines", format!("file {path}"), why));

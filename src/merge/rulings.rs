@@ -153,7 +153,8 @@ impl<'a> Rulings<'a> {
     fn carry_out(&mut self, conflict: &Conflict, choice: &Choice, overrules: bool) -> bool {
         let side = if let Choice::Side(side) = choice { *side } else { Side::Source };
         let has_parts = |place: &&Place| {
-            conflict.kind == ConflictKind::FileConflict || matches!(place, Place::Cell(..))
+            matches!(conflict.kind, ConflictKind::FileConflict | ConflictKind::FileAddCollision)
+                || matches!(place, Place::Cell(..))
         };
         let new = conflict.places.iter().filter(|place| !self.forced.contains_key(place));
         self.in_parts.extend(new.filter(has_parts).cloned());

@@ -3,7 +3,7 @@
 use super::references::rewrite_serialized;
 use super::site::Kind;
 use super::treatment::first_value;
-use super::{Mode, Role, TableRules, companions, widgets};
+use super::{Mode, Role, TableRules, companions, footnotes, widgets};
 use crate::content::{self, OnDispute, SetOrder, php};
 use crate::merge::rulings::Likeness;
 use crate::plan::{Side, Sides};
@@ -11,6 +11,9 @@ use crate::sqlite::{Row, Value};
 
 pub(super) const DATES: [&str; 2] = ["post_date", "post_date_gmt"];
 pub(super) const NO_DATE: &[u8] = b"0000-00-00 00:00:00";
+/// Options with one item on each line.
+const LINE_LISTS: [&[u8]; 4] =
+    [b"disallowed_keys", b"blacklist_keys", b"moderation_keys", b"ping_sites"];
 
 impl TableRules<'_> {
     /// Whether both sides' increases to this cell add up.
@@ -152,6 +155,24 @@ impl TableRules<'_> {
         }
     }
 
+    /// `None` unless the option is a set.
+    pub(super) fn set_order(&self, option: &[u8]) -> Option<SetOrder> {
+        match option {
+            b"active_plugins" => Some(SetOrder::Sorted),
+            b"sticky_posts" | b"auto_update_plugins" | b"auto_update_themes" | b"site_admins" => {
+                Some(SetOrder::Kept)
+            }
+            _ => self
+                .wordpress
+                .setting
+                .config
+                .rules
+                .set_options
+                .contains(option)
+                .then_some(SetOrder::Kept),
+        }
+    }
+
     /// Merges two different changes to one text.
     pub fn merge_inside(
         &self,
@@ -169,17 +190,19 @@ impl TableRules<'_> {
             .and_then(Value::as_text)
             .filter(|base| !base.is_empty())
             .or_else(|| first_value(option));
-        let sets = &self.wordpress.setting.config.rules.set_options;
         let merged = match (option, base) {
             (b"cron", _) => content::merge_cron(base, theirs, ours, on_dispute),
             _ if self.wordpress.mode == Mode::Restore => None,
-            (b"active_plugins", _) => content::merge_set(base, theirs, ours, SetOrder::Sorted),
-            (
-                b"sticky_posts" | b"auto_update_plugins" | b"auto_update_themes" | b"site_admins",
-                _,
-            ) => content::merge_set(base, theirs, ours, SetOrder::Kept),
-            _ if is_option && sets.contains(option) => {
-                content::merge_set(base, theirs, ours, SetOrder::Kept)
+            _ if is_option && let Some(order) = self.set_order(option) => {
+                content::merge_set(base, theirs, ours, order)
+            }
+            _ if LINE_LISTS.contains(&option) => {
+                content::merge_line_list(base, theirs, ours, on_dispute)
+            }
+            _ if self.kind() == Some(Kind::PostMeta)
+                && self.value_name(target) == footnotes::KEY.as_bytes() =>
+            {
+                content::merge_footnotes(base, theirs, ours, on_dispute)
             }
             (b"sidebars_widgets", _) => widgets::merge_sidebars(base, theirs, ours, on_dispute),
             _ if option.starts_with(b"theme_mods_") => {

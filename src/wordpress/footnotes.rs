@@ -7,12 +7,12 @@ use super::site::{Kind, Known};
 use crate::merge::attempt::Findings;
 use crate::plan::{Decision, RowChange, Side};
 use crate::sqlite::diff::Reader;
-use crate::sqlite::{Database, Value};
+use crate::sqlite::{Database, Row, Value};
 use crate::{Result, content};
 
-const KEY: &str = "footnotes";
+pub const KEY: &str = "footnotes";
 
-/// The changes to `merged` that restore that order, in posts that both sides changed.
+/// The changes to `merged` that make that so again, in posts that both sides changed.
 pub fn sort(
     site: &Known,
     tables: &Tables<'_>,
@@ -32,22 +32,35 @@ pub fn sort(
         changed.filter_map(|(key, _)| key.first()).collect::<BTreeSet<_>>()
     });
     for &id in theirs.intersection(&ours) {
-        let post = posts.rows.get(std::slice::from_ref(id)).and_then(|it| it.result.first());
-        let Some(post) = post else { continue };
+        let Some(history) = posts.rows.get(std::slice::from_ref(id)) else { continue };
+        let Some(post) = history.result.first() else { continue };
+        let [text, contents @ ..] =
+            [&history.result, &history.base, &history.source, &history.target].map(|rows| {
+                rows.first().map_or(&b""[..], |it| posts.rules.layout.text(it, "post_content"))
+            });
         let reader = Reader::new(merged, site.table(Kind::PostMeta), &meta.rules.layout)?;
-        for before in
-            reader.matching("post_id = ? AND meta_key = ?", &[id.clone(), Value::text(KEY)])?
-        {
-            let text = posts.rules.layout.text(post, "post_content");
-            let Some(sorted) = content::sort_footnotes(meta.rules.value(&before), text) else {
-                continue;
-            };
-            let mut after = before.clone();
-            after.cells[position] = Value::text(sorted);
-            let why = "its footnotes are in the order of their markers";
-            findings.decisions.push(Decision::new("reordered", posts.rules.describe(post), why));
-            changes.push(RowChange { before: Some(before), after: Some(after) });
-        }
+        let identity = vec![id.clone(), Value::text(KEY)];
+        let before = reader.matching("post_id = ? AND meta_key = ?", &identity)?.into_iter().next();
+        let changed = meta
+            .rows
+            .get(&identity)
+            .map(|it| [&it.base, &it.source, &it.target].map(|rows| rows.first()));
+        let versions = changed.unwrap_or([before.as_ref(); 3]);
+        let Some(mut after) = before.as_ref().or(versions[2]).or(versions[1]).cloned() else {
+            continue;
+        };
+        let value =
+            |row: Option<&'_ Row>| row.map_or(Vec::new(), |row| meta.rules.value(row).to_vec());
+        let lists = versions.map(value);
+        let lists = lists.each_ref().map(Vec::as_slice);
+        let Some(notes) = content::notes_for(text, &value(before.as_ref()), contents, lists) else {
+            continue;
+        };
+        after.cells[position] = Value::text(notes);
+        let why = "its footnotes follow their markers";
+        findings.decisions.push(Decision::new("reordered", posts.rules.describe(post), why));
+        findings.waive("reordered", meta.place(&identity));
+        changes.push(RowChange { before, after: Some(after) });
     }
     Ok(changes)
 }

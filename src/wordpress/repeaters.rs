@@ -1,6 +1,6 @@
-//! Lists that are stored as one option or meta row for each field of each entry, with the entry's
-//! position in the name: `team_0_name`. Where both sides changed such a list, it is merged as one
-//! value, and each row is then given its result as if only the source had changed it.
+//! Lists that are spread over several options or meta rows: one for each field of each entry, as
+//! in `team_0_name`, or one for each field of all entries. Where both sides changed such a list, it
+//! is merged as one value, and each row is then given its result as if only the source had changed it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,15 +9,15 @@ use bstr::{BString, ByteSlice};
 use super::site::Kind;
 use super::{TableMerge, TableRules, Treatment};
 use crate::Result;
-use crate::content::{self, Fields};
+use crate::content::{self, Fields, Tie};
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::versions::Versions;
 use crate::plan::{Conflict, ConflictKind, Decision, Place, Side};
 use crate::sqlite::diff::Reader;
-use crate::sqlite::sql::{match_all, quote};
-use crate::sqlite::{Database, Row, Value};
+use crate::sqlite::sql::match_all;
+use crate::sqlite::{Row, Value};
 
-/// The rows of one list, by name.
+/// The rows of one owner, by name.
 type Rows = BTreeMap<Vec<u8>, Row>;
 
 pub fn merge(
@@ -26,93 +26,114 @@ pub fn merge(
     findings: &mut Findings,
 ) -> Result<()> {
     let rules = &table.rules;
-    let Some(position) = rules.value_position() else { return Ok(()) };
+    if rules.value_position().is_none() {
+        return Ok(());
+    }
     let [theirs, ours] = Side::BOTH.map(|side| {
         let changed = table.rows.iter().filter(|(_, versions)| versions.is_changed_by(side));
-        let list = |(identity, versions): (&Vec<Value>, &Versions)| {
-            let row = versions.rows().next()?;
-            let name = content::indexed_family(rules.value_name(row))?;
-            let owner = identity[..identity.len() - 1].to_vec();
-            (rules.treatment(row) == Treatment::Merge).then(|| (owner, BString::from(name)))
+        let owner = |(identity, versions): (&Vec<Value>, &Versions)| {
+            let may_be_tied = versions.rows().any(|row| {
+                is_plain(rules, row)
+                    && (rules.value_name(row).iter().any(u8::is_ascii_digit)
+                        || may_be_list(rules.value(row)))
+            });
+            may_be_tied.then(|| identity[..identity.len() - 1].to_vec())
         };
-        changed.filter_map(list).collect::<BTreeSet<_>>()
+        changed.filter_map(owner).collect::<BTreeSet<_>>()
     });
-    for (owner, name) in theirs.intersection(&ours) {
-        let [base, source, target] = attempt.databases().map(|it| read(it, rules, owner, name));
-        let (Some(base), Some(source), Some(target)) = (base?, source?, target?) else { continue };
-        let fields = [&base, &source, &target].map(|rows| {
+    for owner in theirs.intersection(&ours) {
+        let rows = read(attempt, &table.rules, owner)?;
+        let fields = rows.each_ref().map(|rows| {
             rows.iter()
-                .map(|(key, row)| (key.clone(), rules.value(row).to_vec()))
+                .map(|(key, row)| (key.clone(), table.rules.value(row).to_vec()))
                 .collect::<Fields>()
         });
-        // A side without any of it has deleted the list, or what it belongs to.
-        if source.is_empty() || target.is_empty() || !content::is_indexed_list(&fields) {
-            continue;
-        }
-        let identity = [&owner[..], &[Value::text(name)]].concat();
-        let place = Place::Cell(rules.name.clone(), identity, "entries".into());
-        let Some(model) = target.values().next() else { continue };
-        let subject = rules.describe(&renamed(rules, model, name));
-        let merged = content::merge_indexed_list(&fields, attempt.rulings.on_dispute(&place));
-        if merged.is_some() {
-            let why = "its entries were matched by what they hold";
-            findings.decisions.push(Decision::new("merged-list", subject, why));
-        } else {
-            let reason = attempt.disagreement([!base.is_empty(), true, true]);
-            let conflict = Conflict::new(ConflictKind::CellConflict, place, subject, reason);
-            findings.conflicts.push(conflict.showing("entries", fields.each_ref().map(show)));
-        }
-        let merged = merged.as_ref().unwrap_or(&fields[2]);
-        table.has_work = true;
-        for key in fields.iter().chain([merged]).flat_map(Fields::keys).collect::<BTreeSet<_>>() {
-            let row = target.get(key).or(source.get(key)).cloned();
-            let mut row = row.unwrap_or_else(|| renamed(rules, model, key));
-            let identity = rules.identity(&row);
-            let result = merged.get(key).map(|value| {
-                if rules.value(&row) != value {
-                    row.cells[position] = Value::text(value);
-                }
-                row
-            });
-            let stored = Vec::from_iter(target.get(key).cloned());
-            let source = Vec::from_iter(result);
-            let versions =
-                Versions { base: stored.clone(), source, target: stored, ..Versions::default() };
-            findings.waive("merged-list", table.place(&identity));
-            table.rows.insert(identity, versions);
+        // A side without any row has deleted the owner.
+        if fields[1..].iter().all(|it| !it.is_empty()) {
+            for tie in content::ties(&fields) {
+                merge_tie(attempt, table, owner, &rows, &tie, findings);
+            }
         }
     }
     Ok(())
 }
 
-/// The rows of the list `name`, and the one of that very name, which may count them. `None` if a
-/// name has several rows.
-fn read(
-    database: &Database,
-    rules: &TableRules<'_>,
+fn may_be_list(value: &[u8]) -> bool {
+    value.starts_with(b"[")
+        || value.split_once_str(":{").is_some_and(|it| it.1.starts_with(b"i:0;"))
+}
+
+/// Whether the row has no rule of its own. In a user's meta, `wp_2_` names a site.
+fn is_plain(rules: &TableRules<'_>, row: &Row) -> bool {
+    let name = rules.value_name(row);
+    let has_rule = rules.known.is_some_and(|known| match known.kind {
+        Kind::UserMeta => name.starts_with(known.prefix.as_bytes()),
+        kind => kind.holds_options() && rules.set_order(name).is_some(),
+    });
+    !has_rule && rules.treatment(row) == Treatment::Merge
+}
+
+fn merge_tie(
+    attempt: &Attempt<'_>,
+    table: &mut TableMerge<'_>,
     owner: &[Value],
-    name: &[u8],
-) -> Result<Option<Rows>> {
-    let Some(([owners @ .., key], _)) = rules.kind().and_then(Kind::named_values) else {
-        return Ok(None);
-    };
-    let mut condition = format!("instr({}, ?)", quote(key));
-    if !owners.is_empty() {
-        condition = format!("{condition} AND {}", match_all(owners));
+    [_, source, target]: &[Rows; 3],
+    tie: &Tie,
+    findings: &mut Findings,
+) {
+    let (rules, fields) = (&table.rules, &tie.versions);
+    let own = |rows: &'_ Rows, at: usize| rows.get(fields[at].keys().next()?).cloned();
+    let model = own(target, 2).or_else(|| own(source, 1));
+    let Some((position, model)) = rules.value_position().zip(model) else { return };
+    let identity = [owner, &[Value::text(&tie.name)]].concat();
+    let place = Place::Cell(rules.name.clone(), identity, "entries".into());
+    let subject = rules.describe(&renamed(rules, &model, &tie.name));
+    let merged = tie.merge(attempt.rulings.on_dispute(&place));
+    if merged.is_some() {
+        let why = "its entries were matched by what they hold";
+        findings.decisions.push(Decision::new("merged-list", subject, why));
+    } else {
+        let reason = attempt.disagreement(fields.each_ref().map(|it| !it.is_empty()));
+        let conflict = Conflict::new(ConflictKind::CellConflict, place, subject, reason);
+        findings.conflicts.push(conflict.showing("entries", fields.each_ref().map(show)));
     }
-    let parameters = [&[Value::text(name)], owner].concat();
-    let mut rows = Rows::new();
-    for row in
-        Reader::new(database, &rules.name, &rules.layout)?.matching(&condition, &parameters)?
-    {
-        let key = rules.value_name(&row).to_vec();
-        if (key == name || content::indexed_family(&key) == Some(name))
-            && rows.insert(key, row).is_some()
-        {
-            return Ok(None);
+    let merged = merged.as_ref().unwrap_or(&fields[2]);
+    table.has_work = true;
+    for key in fields.iter().chain([merged]).flat_map(Fields::keys).collect::<BTreeSet<_>>() {
+        let row = target.get(key).or(source.get(key)).cloned();
+        let mut row = row.unwrap_or_else(|| renamed(rules, &model, key));
+        let identity = rules.identity(&row);
+        let result = merged.get(key).map(|value| {
+            if rules.value(&row) != value {
+                row.cells[position] = Value::text(value);
+            }
+            row
+        });
+        let stored = Vec::from_iter(target.get(key).cloned());
+        let source = Vec::from_iter(result);
+        let versions =
+            Versions { base: stored.clone(), source, target: stored, ..Versions::default() };
+        findings.waive("merged-list", table.place(&identity));
+        table.rows.insert(identity, versions);
+    }
+}
+
+/// The owner's plain rows in the base, source and target, without names that have several rows.
+fn read(attempt: &Attempt<'_>, rules: &TableRules<'_>, owner: &[Value]) -> Result<[Rows; 3]> {
+    let (mut versions, mut repeated) = (<[Rows; 3]>::default(), BTreeSet::new());
+    let Some(([owners @ .., _], _)) = rules.kind().and_then(Kind::named_values) else {
+        return Ok(versions);
+    };
+    let condition = if owners.is_empty() { "1".into() } else { match_all(owners) };
+    for (database, rows) in attempt.databases().into_iter().zip(&mut versions) {
+        let all = Reader::new(database, &rules.name, &rules.layout)?.matching(&condition, owner)?;
+        for row in all.into_iter().filter(|row| is_plain(rules, row)) {
+            let name = rules.value_name(&row).to_vec();
+            repeated.extend(rows.insert(name.clone(), row).map(|_| name));
         }
     }
-    Ok(Some(rows))
+    versions.iter_mut().for_each(|rows| rows.retain(|name, _| !repeated.contains(name)));
+    Ok(versions)
 }
 
 /// The copy keeps the row's ID, which is replaced if it is taken.
@@ -124,6 +145,8 @@ fn renamed(rules: &TableRules<'_>, row: &Row, name: &[u8]) -> Row {
 
 fn show(fields: &Fields) -> Option<BString> {
     let line = |(key, value): (&Vec<u8>, &Vec<u8>)| [key, &b": "[..], value, b"\n"].concat();
-    let visible = fields.iter().filter(|(key, _)| !key.starts_with_str("_"));
+    // ACF has a second row for each value, which names the field's definition.
+    let is_twin = |key: &[u8]| key.strip_prefix(b"_").is_some_and(|it| fields.contains_key(it));
+    let visible = fields.iter().filter(|(key, _)| !is_twin(key));
     (!fields.is_empty()).then(|| visible.flat_map(line).collect())
 }

@@ -2,7 +2,7 @@
 
 use forkpress::content::{self, OnDispute};
 
-use crate::support::{group, paragraph, paragraphs, serialized, text};
+use crate::support::{group, paragraph, paragraphs, serialized, table, text};
 
 type Merge = fn(&[u8], &[u8], &[u8], OnDispute) -> Option<Vec<u8>>;
 
@@ -28,7 +28,7 @@ fn check_paragraphs(versions: [&str; 5]) {
 }
 
 #[track_caller]
-fn check_data(versions: [&str; 5]) {
+pub fn check_data(versions: [&str; 5]) {
     let merge: Merge = |base, source, target, it| content::merge(Some(base), source, target, it);
     check(merge, versions);
     check(merge, versions.map(serialized));
@@ -106,4 +106,39 @@ fn other_lines_of_a_file_still_merge() {
 #[test]
 fn what_has_no_parts_is_taken_whole() {
     check(content::merge_file, ["a\0\nb\nc", "A\0\nb\nc", "a\0\nb\nC", "A\0\nb\nc", "a\0\nb\nC"]);
+}
+
+#[test]
+fn other_rows_and_columns_still_merge() {
+    for versions in [
+        [
+            "a|1 / b|2",
+            "a|5|x / b|2|y",
+            "a|6 / b|2 / c|3",
+            "a|5|x / b|2|y / c|3|",
+            "a|6|x / b|2|y / c|3|",
+        ],
+        [
+            "a|1|x / b|2|y",
+            "a|x / b|y / c|z",
+            "a|7|x / b|2|w",
+            "a|x / b|w / c|z",
+            "a|7|x / b|2|w / c||z",
+        ],
+    ] {
+        check(content::merge_post_content, versions.map(table));
+    }
+}
+
+#[test]
+fn an_entry_that_was_moved_and_edited_does_not_undo_its_deletion() {
+    for (old, new) in
+        [("free parking", "free parking today"), ("apple", "apples"), ("b 1", "b 1 x")]
+    {
+        let versions = ["OLD|b 2|c", "b 2|c|NEW", "b 2|c", "b 2|c|NEW", "b 2|c"];
+        let versions = versions.map(|it| it.replace("OLD", old).replace("NEW", new));
+        check_paragraphs(versions.each_ref().map(String::as_str));
+        let lists = versions.map(|it| format!(r#"["{}"]"#, it.replace('|', r#"",""#)));
+        check_data(lists.each_ref().map(String::as_str));
+    }
 }

@@ -3,14 +3,14 @@
 //!
 //! The seed is fixed. Set `PROPTEST_RNG_SEED` and `PROPTEST_CASES` to search further.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use forkpress::content::{self, OnDispute};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::support::{paragraph, serialized, text};
+use crate::support::{paragraph, serialized, table, text};
 
 const SIDES: [&str; 2] = ["source", "target"];
 
@@ -49,6 +49,59 @@ enum Shape {
     Php,
     IndexedKeys,
     IndexedAttributes,
+    TableColumns,
+    GridRows,
+    GridColumns,
+    ParallelLists,
+    IdsThatCount,
+    /// In the key, `#` stands for the position from 1, and `@` for the field if each has a key.
+    NumberedKeys(&'static str),
+    KeysWithGaps,
+}
+
+impl Shape {
+    fn can_nest(self) -> bool {
+        use Shape::*;
+        matches!(self, Blocks | Footnotes | ListItems | JsonWithIds | Json | Php)
+    }
+
+    /// Whether nothing shows that a number is a position, so that a move may be a conflict.
+    fn may_ask(self) -> bool {
+        matches!(self, Self::ParallelLists | Self::NumberedKeys(_) | Self::KeysWithGaps)
+    }
+
+    /// The words of a value, with each entry's together.
+    fn words(self, value: &str) -> Vec<String> {
+        let words = |text: &str| {
+            let is_field = |it: &&str| {
+                ["entry", "plain", "source", "target"].iter().any(|field| it.starts_with(field))
+            };
+            text.split(|c: char| !c.is_alphanumeric())
+                .filter(is_field)
+                .map(String::from)
+                .collect::<Vec<_>>()
+        };
+        match self {
+            Self::TableColumns | Self::GridColumns | Self::ParallelLists => {
+                // A choice may leave a cell blank, where a new column meets a rewritten row.
+                let cells =
+                    words(&value.replace("<td></td>", " plain ").replace(r#""""#, " plain "));
+                assert_eq!(cells.len() % 3, 0, "{value}");
+                (0..cells.len())
+                    .map(|at| cells[at % 3 * (cells.len() / 3) + at / 3].clone())
+                    .collect()
+            }
+            Self::NumberedKeys(_) => {
+                let map: BTreeMap<String, serde_json::Value> = serde_json::from_str(value).unwrap();
+                let mut fields = Vec::from_iter(map);
+                fields.sort_by_key(|(key, _)| {
+                    key.matches(char::is_numeric).collect::<String>().parse::<u32>().unwrap()
+                });
+                fields.iter().flat_map(|(_, value)| words(&value.to_string())).collect()
+            }
+            _ => words(value),
+        }
+    }
 }
 
 impl Entry {
@@ -100,10 +153,8 @@ impl Entry {
 
     fn after(&self, changes: &[Change], side: usize, first_number: usize, shape: Shape) -> Self {
         let mut changed = self.clone();
-        let can_nest =
-            !matches!(shape, Shape::TableRows | Shape::IndexedKeys | Shape::IndexedAttributes);
         for (&change, number) in changes.iter().zip(first_number..) {
-            changed.apply(change, side, number, can_nest);
+            changed.apply(change, side, number, shape.can_nest());
         }
         changed
     }
@@ -171,6 +222,33 @@ impl Entry {
         format!(r#"{{"team":{}{}}}"#, self.children.len(), self.join("", row))
     }
 
+    /// One field of every entry.
+    fn across(&self, field: usize, separator: &str, quote: &str) -> String {
+        self.join(separator, |_, entry| format!("{quote}{}{quote}", entry.fields()[field]))
+    }
+
+    fn record(&self) -> String {
+        let [name, one, two] = self.fields();
+        format!(r#""name":"{name}","x":"{one}","y":"{two}""#)
+    }
+
+    fn numbered_keys(&self, key: &str, number: impl Fn(usize) -> usize) -> String {
+        let entries = self.join(",", |at, entry| {
+            let key = key.replace('#', &number(at).to_string());
+            if !key.contains('@') {
+                return format!(r#""{key}":{{{}}}"#, entry.record());
+            }
+            let field = |(name, value)| format!(r#""{}":"{value}""#, key.replace('@', name));
+            ["name", "x", "y"]
+                .into_iter()
+                .zip(entry.fields())
+                .map(field)
+                .collect::<Vec<_>>()
+                .join(",")
+        });
+        format!("{{{entries}}}")
+    }
+
     fn write(&self, shape: Shape) -> String {
         match shape {
             Shape::Blocks => self.blocks(""),
@@ -201,14 +279,37 @@ impl Entry {
             Shape::IndexedAttributes => {
                 format!(r#"<!-- wp:acf/team {{"data":{}}} /-->"#, self.indexed_keys())
             }
+            Shape::TableColumns => {
+                let rows = [0, 1, 2].map(|field| self.across(field, "|", "")).join(" / ");
+                format!("<!-- wp:table -->\n{}\n<!-- /wp:table -->", table(&rows))
+            }
+            Shape::GridRows => {
+                format!("[{}]", self.join(",", |_, it| format!("{:?}", it.fields())))
+            }
+            Shape::GridColumns => serialized(&format!(
+                "[[{}]]",
+                [0, 1, 2].map(|it| self.across(it, ",", "\"")).join("],[")
+            )),
+            Shape::ParallelLists => {
+                let [names, x, y] = [0, 1, 2].map(|field| self.across(field, ",", "\""));
+                format!(r#"{{"names":[{names}],"x":[{x}],"y":[{y}]}}"#)
+            }
+            Shape::IdsThatCount => {
+                format!(
+                    "[{}]",
+                    self.join(",", |at, it| format!(r#"{{"id":{at},{}}}"#, it.record()))
+                )
+            }
+            Shape::NumberedKeys(key) => self.numbered_keys(key, |at| at + 1),
+            Shape::KeysWithGaps => serialized(&self.numbered_keys("#", |at| 2 * at + 3)),
         }
     }
 }
 
 /// The entries of a text in order, and its edits. Fails if an edit is on another entry.
-fn read(value: &str) -> (Vec<usize>, BTreeSet<(usize, usize)>) {
+fn read(shape: Shape, value: &str) -> (Vec<usize>, BTreeSet<(usize, usize)>) {
     let (mut entries, mut edits) = (Vec::new(), BTreeSet::new());
-    for word in value.split(|c: char| !c.is_alphanumeric()) {
+    for word in shape.words(value) {
         let number =
             |prefix| word.strip_prefix(prefix).map(|it: &str| it.parse::<usize>().unwrap());
         entries.extend(number("entry"));
@@ -255,6 +356,16 @@ fn base() -> impl Strategy<Value = (Shape, Entry)> {
         Php,
         IndexedKeys,
         IndexedAttributes,
+        TableColumns,
+        GridRows,
+        GridColumns,
+        ParallelLists,
+        IdsThatCount,
+        NumberedKeys("slide#_@"),
+        NumberedKeys("@_#"),
+        NumberedKeys("team[#][@]"),
+        NumberedKeys("row#"),
+        KeysWithGaps,
     ];
     let nesting = prop::collection::vec(rearrangement(), 0..4);
     (prop::sample::select(shapes.to_vec()), 2..7usize, nesting).prop_map(
@@ -268,7 +379,7 @@ fn base() -> impl Strategy<Value = (Shape, Entry)> {
 fn config() -> ProptestConfig {
     let config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
     match config.rng_seed {
-        RngSeed::Random => ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..config },
+        RngSeed::Random => ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..config },
         RngSeed::Fixed(_) => config,
     }
 }
@@ -288,7 +399,10 @@ proptest! {
         let mut both = moved.clone();
         both.take_edits(&edited.all(), 1 - mover);
         let versions = [[&base, &moved, &edited], [&base, &edited, &moved]][mover];
-        prop_assert_eq!(merge(shape, versions, OnDispute::Conflict), Some(both.write(shape)));
+        let merged = merge(shape, versions, OnDispute::Conflict);
+        if merged.is_some() || !shape.may_ask() {
+            prop_assert_eq!(merged, Some(both.write(shape)));
+        }
     }
 
     #[test]
@@ -298,10 +412,10 @@ proptest! {
         let versions = [&base, &base.after(&source, 0, 100, shape), &base.after(&target, 1, 200, shape)];
         if let Some(merged) = merge(shape, versions, OnDispute::Conflict) {
             let [(old, _), (theirs, source_edits), (ours, target_edits)] =
-                versions.map(|version| read(&version.write(shape)));
+                versions.map(|version| read(shape, &version.write(shape)));
             let is_kept = |it: &usize| !old.contains(it) || theirs.contains(it) && ours.contains(it);
             let expected: BTreeSet<_> = theirs.iter().chain(&ours).copied().filter(is_kept).collect();
-            let (mut entries, edits) = read(&merged);
+            let (mut entries, edits) = read(shape, &merged);
             entries.sort_unstable();
             prop_assert_eq!(entries, Vec::from_iter(expected));
             prop_assert_eq!(edits, &source_edits | &target_edits);
@@ -318,8 +432,8 @@ proptest! {
         let versions = [&base, &base.after(&source, 0, 100, shape), &base.after(&target, 1, 200, shape)];
         let merged = merge(shape, versions, [OnDispute::Source, OnDispute::Target][winner]).unwrap();
         let [(old, _), (won, won_edits), (lost, _)] =
-            [0, 1 + winner, 2 - winner].map(|at| read(&versions[at].write(shape)));
-        let (entries, edits) = read(&merged);
+            [0, 1 + winner, 2 - winner].map(|at| read(shape, &versions[at].write(shape)));
+        let (entries, edits) = read(shape, &merged);
         let distinct: BTreeSet<_> = entries.iter().copied().collect();
         prop_assert_eq!(distinct.len(), entries.len(), "{}", merged);
         prop_assert_eq!(&won_edits - &edits, BTreeSet::new(), "{}", merged);
@@ -334,7 +448,7 @@ proptest! {
         let base = Entry { children, ..Entry::default() };
         let flat = Shape::TableRows;
         let versions = [&base, &base.after(&source, 0, 100, flat), &base.after(&target, 1, 200, flat)];
-        let [old, theirs, ours] = versions.map(|menu| read(&menu.write(flat)).0);
+        let [old, theirs, ours] = versions.map(|menu| read(flat, &menu.write(flat)).0);
         if let Some(merged) = content::merge_order(&old, &theirs, &ours, OnDispute::Conflict) {
             let all: BTreeSet<_> = theirs.iter().chain(&ours).collect();
             prop_assert_eq!((merged.len(), merged.iter().collect()), (all.len(), all));

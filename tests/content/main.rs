@@ -4,6 +4,7 @@ mod choices;
 mod codecs;
 mod identity;
 mod lists;
+mod positions;
 mod post_content;
 mod properties;
 mod rewriting;

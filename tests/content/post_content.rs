@@ -1,6 +1,6 @@
-use forkpress::content::{MAX_DEPTH, sort_footnotes};
+use forkpress::content::{MAX_DEPTH, notes_for};
 
-use crate::support::{group, merge_post, paragraph, paragraphs};
+use crate::support::{group, merge_post, paragraph, paragraphs, table};
 
 #[track_caller]
 fn check(base: &str, one: &str, other: &str, expected: Option<&str>) {
@@ -177,13 +177,8 @@ fn an_edit_does_not_land_on_a_replacement() {
     check(&image(1, ""), &image(2, ""), &image(1, " class=round"), None);
 }
 
-/// Rows are written with `/` between them, and cells with `|`.
 #[track_caller]
 fn check_table(versions: [&str; 3], expected: Option<&str>) {
-    let table = |rows: &str| {
-        let rows = rows.replace('|', "</td><td>").replace(" / ", "</td></tr><tr><td>");
-        format!("<table><tbody><tr><td>{rows}</td></tr></tbody></table>")
-    };
     let [base, one, other] = versions.map(table);
     check(&base, &one, &other, expected.map(table).as_deref());
 }
@@ -193,7 +188,8 @@ fn a_cell_stays_in_its_row_and_column() {
     check_table(["a|1 / b|1", "b|1 / a|1", "a|2 / b|1"], Some("b|1 / a|2"));
     check_table(["a|1 / b|2", "1|a / 2|b", "a|1 x / b|2"], Some("1 x|a / 2|b"));
     check_table(["a|y|y|y", "a|n|y|y", "a|y|y|n"], Some("a|n|y|n"));
-    check_table(["a|1 / b|2", "a|1|x / b|2|y", "a|1 / b|2 / c|3"], None);
+    check_table(["a|1 / b|2", "a|1|x / b|2|y", "a|1 / b|2 / c|3"], Some("a|1|x / b|2|y / c|3|"));
+    check_table(["n|p / | / |", "n|p / a|1 / |", "n|p / | / b|2"], Some("n|p / a|1 / b|2"));
     check_table(["a|5|7", "a|7|9", "a|5|8"], None);
 }
 
@@ -207,6 +203,68 @@ fn a_new_line_needs_its_neighbours() {
 fn notes_are_sorted_by_their_markers() {
     let content = br#"<sup data-fn="b"><a>1</a></sup> <sup data-fn="a"><a>2</a></sup>"#;
     let sorted = br#"[{"id":"b"},{"id":"a"},{"id":"c"}]"#;
-    assert_eq!(sort_footnotes(br#"[{"id":"c"},{"id":"a"},{"id":"b"}]"#, content).unwrap(), sorted);
-    assert_eq!(sort_footnotes(sorted, content), None);
+    let unsorted = br#"[{"id":"c"},{"id":"a"},{"id":"b"}]"#;
+    assert_eq!(notes_for(content, unsorted, [content; 3], [unsorted; 3]).unwrap(), sorted);
+    assert_eq!(notes_for(content, sorted, [content; 3], [sorted; 3]), None);
+}
+
+#[test]
+fn an_edit_follows_its_column_though_the_cells_are_alike() {
+    check_table(["n|P|Q / a|y|y", "n|Q|P / a|y|y", "n|P|Q / a|no|y"], Some("n|Q|P / a|y|no"));
+    check_table(["n|P|Q / a||", "n|Q / a|", "n|P|Q / a||x"], Some("n|Q / a|x"));
+    check_table(["n|P|Q / a||", "n|Q / a|", "n|P|Q / a|x|"], None);
+    check_table(["n|P|Q / a||", "n|R|Q / a||", "n|P|Q / a|x|"], None);
+    check_table(["n|P|Q / a|1|2", "n|R|Q / a|1|2", "n|P|Q / a|3|2"], Some("n|R|Q / a|3|2"));
+    check_table(
+        ["P|Q / 1|2 / 2|1", "Q|P / 2|1 / 1|2", "P|Q / 1|2 / 2|1 / 3|4"],
+        Some("Q|P / 2|1 / 1|2 / 4|3"),
+    );
+    check_table(["all / P|Q / a|b / y|y", "all / Q|P / b|a / y|y", "all / P|Q / a|b / n|y"], None);
+}
+
+#[test]
+fn a_table_keeps_its_sections_and_layout() {
+    let table = |head: &str, rows: &[&[&str]]| {
+        let cells =
+            |row: &[&str]| row.iter().map(|it| format!("\n  <td>{it}</td>")).collect::<String>();
+        let rows: String = rows.iter().map(|row| format!("\n<tr>{}\n</tr>", cells(row))).collect();
+        format!("<table class=t><caption>Prices</caption>{head}\n<tbody>{rows}\n</tbody>\n</table>")
+    };
+    check(
+        &table("", &[&["a", "1"], &["b", "2"]]),
+        &table(
+            "\n<thead><tr><th>Name</th><th>Price</th></tr></thead>",
+            &[&["a", "1"], &["b", "2"], &["c", "3"]],
+        ),
+        &table("", &[&["x", "a", "1"], &["y", "b", "2"]]),
+        Some(&table(
+            "\n<thead><tr><th></th><th>Name</th><th>Price</th></tr></thead>",
+            &[&["x", "a", "1"], &["y", "b", "2"], &["", "c", "3"]],
+        )),
+    );
+}
+
+#[test]
+fn both_sides_write_in_an_empty_paragraph() {
+    for (base, source, target, both) in [
+        (&[""][..], &["s"][..], &["t"][..], &["t", "s"][..]),
+        (&[""], &["s", "s 2"], &["t", "t 2"], &["t", "t 2", "s", "s 2"]),
+        (&["a", ""], &["a", "s"], &["a"], &["a", "s"]),
+        (&[""], &["", "s"], &["t"], &["t", "s"]),
+    ] {
+        let [base, source, target, both] = [base, source, target, both].map(paragraphs);
+        assert_eq!(merge_post(&base, &source, &target), Some(both));
+    }
+}
+
+#[test]
+fn a_footnote_is_not_part_of_an_edit_next_to_it() {
+    let note = |id, number| format!(r##"<sup data-fn="{id}"><a href="#{id}">{number}</a></sup>"##);
+    let (base, noted) =
+        ("We open at nine on all days", format!("We open at nine{} on all days", note("a", 1)));
+    check_words(base, &noted, &base.replace("nine", "ten"), Some(&noted.replace("nine", "ten")));
+    assert_eq!(
+        merge_post(base, &noted, &base.replace("nine", &format!("nine{}", note("b", 1)))),
+        Some(format!("We open at nine{}{} on all days", note("b", 1), note("a", 2)))
+    );
 }

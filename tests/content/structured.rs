@@ -4,7 +4,7 @@ use crate::support::{merge, serialized, text};
 
 /// Checks a merge as JSON and as serialized data, in both directions.
 #[track_caller]
-fn check(base: &str, one: &str, other: &str, expected: Option<&str>) {
+pub fn check(base: &str, one: &str, other: &str, expected: Option<&str>) {
     for encode in [str::to_owned, serialized] {
         let [base, one, other] = [base, one, other].map(encode);
         assert_eq!(merge(&base, &one, &other), expected.map(encode));
@@ -197,4 +197,27 @@ fn a_json_file_is_not_merged_by_line() {
         [[("b", 1), ("a", 1)], [("a", 1), ("b", 1)], [("b", 2), ("a", 1)], [("a", 1), ("b", 2)]]
             .map(file);
     assert_eq!(merge_lines(&base, &sorted, &edited), Some(both));
+}
+
+#[test]
+fn both_sides_delete_an_item_and_one_adds_another() {
+    check(r#"["red","b","c"]"#, r#"["b","c","blue"]"#, r#"["b","c"]"#, Some(r#"["b","c","blue"]"#));
+}
+
+#[test]
+fn both_sides_append_to_one_container_of_a_page_builder() {
+    let page = |ids: &[&str]| {
+        let widget = |id| {
+            format!(
+                r#"{{"id":"{id}","elType":"widget","settings":{{"title":"Hi"}},"elements":[]}}"#
+            )
+        };
+        let widgets = ids.iter().map(widget).collect::<Vec<_>>().join(",");
+        format!(r#"[{{"id":"7c1f","elType":"container","settings":[],"elements":[{widgets}]}}]"#)
+    };
+    for old in [&[][..], &["a1"], &["1", "2"]] {
+        let [base, source, target, both] =
+            [&[][..], &["5e"], &["9d"], &["9d", "5e"]].map(|new| page(&[old, new].concat()));
+        assert_eq!(merge(&base, &source, &target), Some(both));
+    }
 }

@@ -44,6 +44,12 @@ pub fn paragraphs<S: AsRef<str>>(texts: &[S]) -> String {
     texts.iter().map(|words| paragraph(words.as_ref())).collect::<Vec<_>>().join("\n\n")
 }
 
+/// Rows are written with `/` between them, and cells with `|`.
+pub fn table(rows: &str) -> String {
+    let rows = rows.replace('|', "</td><td>").replace(" / ", "</td></tr><tr><td>");
+    format!("<table><tbody><tr><td>{rows}</td></tr></tbody></table>")
+}
+
 pub fn group(inner: &str) -> String {
     format!("<!-- wp:group -->\n<div class=\"wp-block-group\">{inner}</div>\n<!-- /wp:group -->")
 }

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use super::matching::{Grade, Matching};
-use super::{Document, Mark, ROOT, Role, pairs_in_turn, unique_pairs};
+use super::{Document, Mark, ROOT, Role, deletions, pairs_in_turn, unique_pairs};
 use crate::content::MAX_SEQUENCE;
 use crate::content::dispute::{BASE, OnDispute, SOURCE, TARGET, other_side, pick};
 use crate::content::order::{longest_ascent, merge_order_of, positions};
@@ -45,8 +45,11 @@ impl<'d> Arrangement<'d> {
         if documents.iter().flat_map(|it| it.lists.values()).any(|it| it.len() > MAX_SEQUENCE) {
             return None;
         }
-        let [source, target] =
+        let mut matchings =
             [SOURCE, TARGET].map(|side| Matching::find(&documents[BASE], &documents[side]));
+        deletions::release_placeholders(&mut matchings);
+        deletions::find_survivors(&mut matchings);
+        let [source, target] = matchings;
         let mut this = Self::identify(documents, on_dispute, [&source, &target]);
         let activity = [
             Activity::default(),

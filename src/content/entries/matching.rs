@@ -19,8 +19,8 @@ pub enum Grade {
 }
 
 pub struct Matching<'d> {
-    old: &'d Document<'d>,
-    new: &'d Document<'d>,
+    pub old: &'d Document<'d>,
+    pub new: &'d Document<'d>,
     pub to_new: Vec<Option<usize>>,
     pub to_old: Vec<Option<usize>>,
     /// By entry of the base. For one without a match, how sure its deletion is.
@@ -44,7 +44,8 @@ struct Overlap {
 fn vocabulary(document: &Document, index: usize) -> HashMap<Mark, bool> {
     let body = || document.body(index).map(|at| document.entry(at));
     let words = body().flat_map(|entry| &entry.words).map(|word| (*word, false));
-    words.chain(body().flat_map(|entry| &entry.names).map(|name| (*name, true))).collect()
+    let names = body().flat_map(|entry| entry.names.iter().chain(&entry.labels));
+    words.chain(names.map(|name| (*name, true))).collect()
 }
 
 impl<'d> Matching<'d> {
@@ -68,7 +69,14 @@ impl<'d> Matching<'d> {
         matching
     }
 
-    fn pair(&mut self, old: usize, new: usize, grade: Grade) {
+    pub fn unpair(&mut self, old: usize) {
+        self.grades[old] = Grade::Certain;
+        if let Some(new) = self.to_new[old].take() {
+            self.to_old[new] = None;
+        }
+    }
+
+    pub fn pair(&mut self, old: usize, new: usize, grade: Grade) {
         let ids = self.old.entry(old).id.zip(self.new.entry(new).id);
         if self.to_new[old].is_some()
             || self.to_old[new].is_some()
@@ -256,13 +264,16 @@ impl<'d> Matching<'d> {
                 entries.iter().map(|&at| document.entry(at).text).collect::<Vec<_>>()
             });
             let are_parts = olds.iter().all(|&at| base.entry(at).role == Role::Part);
-            if before == after || are_parts && olds.len() == news.len() {
-                let equal = (0..olds.len()).filter(|&at| before[at] == after[at]);
-                equal.for_each(|at| self.pair(olds[at], news[at], grade));
+            let in_place: Vec<_> =
+                (0..olds.len()).filter(|&at| after.get(at) == Some(&before[at])).collect();
+            let diff = equal_items(&before, &after);
+            // A diff may shift copies that never moved.
+            if olds.len() == news.len() && (are_parts || in_place.len() >= diff.len()) {
+                in_place.into_iter().for_each(|at| self.pair(olds[at], news[at], grade));
                 continue;
             }
             self.by_unique([&olds, &news], grade, |it, at| Some(it.entry(at).text));
-            for (old, new) in equal_items(&before, &after) {
+            for (old, new) in diff {
                 self.pair(olds[old], news[new], doubtful);
             }
         }
@@ -333,6 +344,8 @@ impl<'d> Matching<'d> {
         let (before, after) = (self.old.entry(old), self.new.entry(new));
         let is_contradicted = if before.text == after.text {
             false
+        } else if after.is_heir {
+            true
         } else if before.id.is_some() {
             let stayed = self.to_new[before.parent] == Some(after.parent);
             !(stayed && before.list == after.list) && {

@@ -11,6 +11,7 @@
 //! result   C  group(A') B  D
 //! ```
 
+mod deletions;
 mod homes;
 mod matching;
 
@@ -18,8 +19,9 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
+use super::likeness::Stem;
 use super::splice::range_of;
-pub use homes::Arrangement;
+pub use homes::{Arrangement, Versions};
 
 /// Keys whose value tells what a record or a block is about, though an edit may change it.
 pub const NAMING_KEYS: [&str; 11] =
@@ -65,6 +67,15 @@ pub struct Entry<'a> {
     pub names: Vec<Mark>,
     /// What it says, apart from its children and from markup that its kind shares.
     pub words: Vec<Mark>,
+    /// Words that tell it apart as a name does, but that it may lose.
+    pub labels: Vec<Mark>,
+    pub stems: Vec<Stem>,
+    /// Its ID may have belonged to another entry.
+    pub is_heir: bool,
+    /// It only offers a place to write, so what is written there is new.
+    pub is_placeholder: bool,
+    /// It was edited in a way that its text does not show.
+    pub is_edited_elsewhere: bool,
 }
 
 impl<'a> Entry<'a> {
@@ -114,6 +125,7 @@ impl<'a> Document<'a> {
             end = range.end;
         }
         hasher.write(text[end..].trim_ascii());
+        self.entries[index].is_edited_elsewhere.hash(&mut hasher);
         hasher.finish()
     }
 
@@ -167,7 +179,7 @@ impl<'a> Document<'a> {
 }
 
 /// The pairs whose key no other of `old`, and no other of `new`, has.
-fn unique_pairs<K: Eq + Hash>(
+pub fn unique_pairs<K: Eq + Hash>(
     old: impl IntoIterator<Item = (usize, K)>,
     new: impl IntoIterator<Item = (usize, K)>,
 ) -> Vec<(usize, usize)> {
@@ -179,7 +191,7 @@ fn unique_pairs<K: Eq + Hash>(
 }
 
 /// For each key, the entry that has it, or `None` if several do.
-fn sole_holders<K: Eq + Hash>(
+pub fn sole_holders<K: Eq + Hash>(
     keys: impl IntoIterator<Item = (usize, K)>,
 ) -> HashMap<K, Option<usize>> {
     let mut holders = HashMap::new();

@@ -249,6 +249,13 @@ impl<'a> Collection<'a> {
         Self { shape: self.shape, entries, original: None, brackets: self.brackets }
     }
 
+    /// A list of the same kind and layout with other values.
+    pub(super) fn with_values(&self, values: Vec<Node<'a>>) -> Self {
+        let comma = self.entries.last().map_or(&b","[..], |last| last.comma);
+        let entry = |(value, at)| Entry { comma, ..Entry::new(Key::Int(at), value) };
+        self.with_entries(values.into_iter().zip(0..).map(entry).collect())
+    }
+
     pub(super) fn format(&self) -> Format {
         match self.shape {
             Shape::PhpArray | Shape::PhpObject { .. } => Format::Php,

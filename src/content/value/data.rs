@@ -2,12 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::grids::{self, Matrix};
+use super::indexed::Membership;
 use super::items::{self, Irregular, Path, text};
-use super::{Descent, holds_nothing, indexed, merge_value};
+use super::numbering::Numbering;
+use super::{Descent, holds_nothing, indexed, merge_value, numbered_keys, parse};
 use crate::content::dispute::{BASE, OnDispute, SOURCE, TARGET, pick};
 use crate::content::entries::{Arrangement, ROOT};
 use crate::content::order::merge_order;
-use crate::content::tree::{Collection, Entry, Format, Node, json, php};
+use crate::content::tree::{Collection, Entry, Format, Key, Node, json, php};
 
 pub(super) fn merge<'a>(
     base: Option<&Node<'a>>,
@@ -16,9 +19,25 @@ pub(super) fn merge<'a>(
     descent: Descent,
 ) -> Option<Node<'a>> {
     let roots = [base, Some(source), Some(target)];
+    if let Some(matrix) = base.and_then(|base| Matrix::read([base, source, target])) {
+        if matrix.is_regular() {
+            let sides = [source.as_collection()?, target.as_collection()?];
+            let merged = sides[1].with_values(matrix.merge(descent)?);
+            return without_repeats(merged, sides, descent).map(Node::from);
+        } else if matrix.has_reordered_columns() {
+            return None;
+        }
+    }
+    let numbering = Numbering::find(roots);
+    if numbering.has_counters() {
+        let texts = roots.map(|root| Some(numbering.unnumbered(root?)));
+        let [base, source, target] = texts.each_ref().map(|text| parse(text.as_ref()?));
+        let merged = merge(base.as_ref(), &source?, &target?, descent.deeper()?)?;
+        return Some(Node::leaf(merged.format(), numbering.numbered(&merged)));
+    }
     let mut irregular = Irregular::default();
     roots.iter().flatten().for_each(|root| irregular.find(root, Path::default()));
-    let [old, theirs, ours] = roots.map(|root| items::read(root, &irregular));
+    let [old, theirs, ours] = roots.map(|root| items::read(root, &irregular, &numbering));
     let documents = [old.0, theirs.0, ours.0];
     let merger = Merger {
         arrangement: Arrangement::new(&documents, descent.on_dispute)?,
@@ -123,18 +142,7 @@ impl<'a> Merger<'_, 'a> {
                 .entries
                 .push(Entry { comma: comma.unwrap_or(item.comma), ..item.with_value(value) });
         }
-        // Both sides added one item, each at a place of its own.
-        let repeats = |list: &Collection| {
-            let mut seen = HashSet::new();
-            !list.entries.iter().all(|entry| seen.insert(entry.value.encoded()))
-        };
-        if repeats(&merged) && !repeats(versions[SOURCE]) && !repeats(versions[TARGET]) {
-            descent.on_dispute.winner()?;
-            let mut seen = HashSet::new();
-            merged.entries.retain(|entry| seen.insert(entry.value.to_bytes()));
-        }
-        merged.reindex();
-        Some(merged.entries)
+        Some(without_repeats(merged, [versions[SOURCE], versions[TARGET]], descent)?.entries)
     }
 
     fn map(
@@ -147,12 +155,8 @@ impl<'a> Merger<'_, 'a> {
             return None;
         }
         let families = indexed::families(versions);
-        let mut family_of_prefix = HashMap::new();
-        let mut family_of_summary = HashMap::new();
-        for (at, family) in families.iter().enumerate() {
-            family_of_prefix.insert(family.prefix(), at);
-            family_of_summary.extend(family.summary_key().map(|key| (key, at)));
-        }
+        let membership = Membership::new(&families);
+        let mut tied = tied_values(versions, &membership, descent)?;
         let mut unwritten: Vec<_> = families.iter().map(Some).collect();
         let keys = versions.map(|map| map.entries.iter().map(|it| &it.key).collect::<Vec<_>>());
         let by_key = versions
@@ -164,12 +168,15 @@ impl<'a> Merger<'_, 'a> {
             let [old, theirs, ours] = found.map(|it| it.map(|it| (it.label, it.comma)));
             let (label, comma) =
                 OnDispute::Target.pick(old, theirs.or(ours), ours.or(theirs))??;
-            let family = indexed::prefix_of(key).and_then(|prefix| family_of_prefix.get(prefix));
-            if let Some(&at) = family.or(family_of_summary.get(key)) {
+            if let Some(at) = membership.of(key) {
                 if let Some(family) = unwritten[at].take() {
                     let members = family.merge(versions[TARGET].format(), descent)?;
                     entries.extend(members.into_iter().map(|entry| Entry { comma, ..entry }));
                 }
+                continue;
+            }
+            if let Some(value) = tied.remove(key) {
+                entries.extend(value.map(|value| Entry { key: key.clone(), label, comma, value }));
                 continue;
             }
             let mut nodes @ [base, source, target] = found.map(|entry| Some(&entry?.value));
@@ -180,7 +187,7 @@ impl<'a> Merger<'_, 'a> {
                 let Some(kept) = on_dispute.pick(base, source, target)? else { continue };
                 nodes = [None, None, Some(kept)];
             }
-            let owner = place.owner.filter(|_| !indexed::has_index(key));
+            let owner = place.owner.filter(|_| !numbered_keys::has_number(key));
             let value = self.node(nodes, Place { owner, path: place.path.key(key) }, descent)?;
             entries.push(Entry { key: key.clone(), label, comma, value });
         }
@@ -188,8 +195,53 @@ impl<'a> Merger<'_, 'a> {
     }
 }
 
+/// The results for keys that cannot be merged one by one. `None` stands for a key that goes.
+fn tied_values<'n, 'a>(
+    versions: [&'n Collection<'a>; 3],
+    families: &Membership,
+    descent: Descent,
+) -> Option<HashMap<&'n Key<'a>, Option<Node<'a>>>> {
+    let is_free = |key: &Key| families.of(key).is_none();
+    let mut disputed: HashSet<_> =
+        numbered_keys::disputes(versions, is_free).into_iter().flatten().collect();
+    let mut values = HashMap::new();
+    for lists in grids::parallel_lists(versions, |key| is_free(key) && !disputed.contains(key)) {
+        match lists.merge(descent) {
+            Some(merged) => values.extend(merged.into_iter().map(|(key, list)| (key, Some(list)))),
+            None => disputed.extend(lists.keys()),
+        }
+    }
+    if !disputed.is_empty() {
+        let won = versions[descent.on_dispute.winner()?].entries.iter();
+        values.extend(disputed.iter().map(|&key| (key, None)));
+        values.extend(
+            won.filter(|it| disputed.contains(&it.key)).map(|it| (&it.key, Some(it.value.clone()))),
+        );
+    }
+    Some(values)
+}
+
+/// Both sides may have added one item, each at a place of its own. That is a dispute.
+fn without_repeats<'a>(
+    mut merged: Collection<'a>,
+    sides: [&Collection; 2],
+    descent: Descent,
+) -> Option<Collection<'a>> {
+    let repeats = |list: &Collection| {
+        let mut seen = HashSet::new();
+        !list.entries.iter().all(|entry| seen.insert(entry.value.encoded()))
+    };
+    if repeats(&merged) && !sides.into_iter().any(repeats) {
+        descent.on_dispute.winner()?;
+        let mut seen = HashSet::new();
+        merged.entries.retain(|entry| seen.insert(entry.value.to_bytes()));
+    }
+    merged.reindex();
+    Some(merged)
+}
+
 /// Two new lists of equally many numbers may be two sizes or two colours, which do not add up.
-fn are_rival_tuples([base, source, target]: [&Collection; 3]) -> bool {
+pub(super) fn are_rival_tuples([base, source, target]: [&Collection; 3]) -> bool {
     let is_number = |entry: &Entry| {
         matches!(*entry.value.encoded(), [b'-' | b'0'..=b'9', ..] | [b'i' | b'd', b':', ..])
     };
@@ -197,6 +249,19 @@ fn are_rival_tuples([base, source, target]: [&Collection; 3]) -> bool {
         && source.len() == target.len()
         && source.len() > 1
         && source.entries.iter().chain(&target.entries).all(is_number)
+}
+
+pub(super) fn merge_leaves<'a>(
+    base: Option<&Node<'a>>,
+    source: &Node<'a>,
+    target: &Node<'a>,
+    descent: Descent,
+) -> Option<Node<'a>> {
+    match pick(base, Some(source), Some(target)) {
+        Some(whole) => whole.cloned(),
+        None => merge_strings(base, source, target, descent)
+            .or_else(|| descent.on_dispute.settle(source, target).cloned()),
+    }
 }
 
 fn merge_strings<'a>(

@@ -9,10 +9,9 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use bstr::ByteSlice;
-
-use super::{Descent, holds_nothing, merge_value, parse};
-use crate::content::dispute::{BASE, OnDispute, SOURCE, TARGET, pick};
+use super::slots::{Slot, shows_move, trace};
+use super::{Descent, holds_nothing, merge_value, parse, string};
+use crate::content::dispute::{BASE, SOURCE, TARGET, pick};
 use crate::content::splice::{number, split_while};
 use crate::content::tree::{Collection, Entry, Format, Key, Node};
 use crate::content::{json, php};
@@ -58,18 +57,6 @@ fn cut_key<'k>(key: &'k Key) -> Option<Cut<'k>> {
     }
 }
 
-/// `team` for `team_0_name`, `_team_0_name` and `team-0`: the key that may hold the count.
-pub fn indexed_family(key: &[u8]) -> Option<&[u8]> {
-    cut(key).map(|Cut { prefix, .. }| &prefix[..prefix.len() - 1])
-}
-
-pub fn has_index(key: &Key) -> bool {
-    key.as_int().is_some() || cut_key(key).is_some()
-}
-
-/// Whether its key is hidden, the key's suffix, and the value.
-type Field<'n> = (bool, &'n [u8], Cow<'n, [u8]>);
-
 /// The fields of each row of a family, by index.
 type Rows<'n, 'a> = BTreeMap<usize, Vec<(Cut<'n>, &'n Node<'a>)>>;
 
@@ -107,6 +94,31 @@ pub fn families<'n, 'a>(versions: [&'n Collection<'a>; 3]) -> Vec<Family<'n, 'a>
     found.into_iter().map(family).filter(Family::is_positional).collect()
 }
 
+/// Which of some families a key belongs to.
+pub struct Membership<'n> {
+    by_prefix: HashMap<&'n [u8], usize>,
+    by_summary: HashMap<Key<'n>, usize>,
+}
+
+impl<'n> Membership<'n> {
+    pub fn new(families: &[Family<'n, '_>]) -> Self {
+        Self {
+            by_prefix: families.iter().map(|it| it.prefix).zip(0..).collect(),
+            by_summary: families
+                .iter()
+                .zip(0..)
+                .filter_map(|(it, at)| Some((it.summary_key()?, at)))
+                .collect(),
+        }
+    }
+
+    pub fn of(&self, key: &Key) -> Option<usize> {
+        let by_prefix = cut_key(key).and_then(|cut| self.by_prefix.get(cut.prefix));
+        let by_summary: &HashMap<Key, usize> = &self.by_summary;
+        by_prefix.or(by_summary.get(key)).copied()
+    }
+}
+
 /// The layouts that a summary lists, in itself or serialized in a string.
 fn layouts(summary: &Node) -> Option<Vec<Vec<u8>>> {
     let text = summary.as_bytes().unwrap_or_else(|| summary.encoded());
@@ -122,59 +134,41 @@ fn size(summary: &Node) -> Option<usize> {
     }
 }
 
-fn string(format: Format, text: &[u8]) -> Node<'static> {
-    match format {
-        Format::Php => php::string(text),
-        Format::Json => json::string(&text.to_str_lossy()),
-    }
-}
-
 impl<'n, 'a> Family<'n, 'a> {
-    fn name(&self) -> Key<'n> {
+    pub fn name(&self) -> Key<'n> {
         self.prefix[..self.prefix.len().saturating_sub(1)].into()
     }
 
-    fn counts_from(&self, first: usize, version: usize) -> bool {
-        self.rows[version].keys().copied().eq(first..first + self.rows[version].len())
-    }
-
-    fn all_count_from(&self, first: usize) -> bool {
-        [BASE, SOURCE, TARGET].into_iter().all(|version| self.counts_from(first, version))
-    }
-
-    fn fields(&self, version: usize) -> impl Iterator<Item = (usize, Field<'_>)> {
-        let fields = self.rows[version].values().flatten();
-        fields.map(|(cut, value)| (cut.index, (cut.is_hidden, cut.suffix, value.encoded())))
-    }
-
-    /// Without a count, `address_1` and `address_2` look like a list too. They are taken for one
-    /// only if a value went from one index to another.
+    /// Without a count, `address_0` and `address_1` look like a list too. They are taken for one
+    /// only if a row with fields went from one index to another.
     fn is_positional(&self) -> bool {
-        let [base, source, target] =
-            [BASE, SOURCE, TARGET].map(|at| self.fields(at).collect::<HashSet<_>>());
-        let mut homes = HashMap::new();
-        for (index, field) in &base {
-            homes.entry(field).and_modify(|home| *home = None).or_insert(Some(*index));
-        }
-        let is_shifted = |(version, side): (usize, &HashSet<_>)| {
-            let has_left = |(_, field): &(usize, _)| {
-                let home = homes.get(field).copied().flatten();
-                home.is_some_and(|home| !side.contains(&(home, Clone::clone(field))))
+        let [base, source, target] = self.rows.each_ref().map(|rows| {
+            let field = |(cut, value): &(Cut<'n>, &'n Node)| {
+                (cut.is_hidden, cut.index, cut.suffix, value.encoded())
             };
-            (self.counts_from(0, version) || self.counts_from(1, version))
-                && side.iter().any(has_left)
-        };
-        let is_counted = self.summaries.is_some() && self.all_count_from(0);
-        pick(&base, &source, &target).is_none()
-            && (is_counted || [(SOURCE, &source), (TARGET, &target)].into_iter().any(is_shifted))
+            rows.values().flatten().map(field).collect::<HashSet<_>>()
+        });
+        self.rows.iter().all(|rows| rows.keys().copied().eq(0..rows.len()))
+            && pick(&base, &source, &target).is_none()
+            && (self.summaries.is_some()
+                || base.iter().any(|it| !it.2.is_empty()) && self.has_moved_row())
     }
 
-    pub fn prefix(&self) -> &'n [u8] {
-        self.prefix
+    fn has_moved_row(&self) -> bool {
+        let slots = self.rows.each_ref().map(|rows| {
+            let slot = |fields: &Vec<(Cut, &'n Node)>| {
+                let mut slot = Slot::default();
+                fields.iter().for_each(|(cut, value)| slot.add(cut.suffix, value));
+                slot
+            };
+            rows.values().map(slot).collect::<Vec<_>>()
+        });
+        let [base, source, target] = slots.each_ref().map(|it| (0..).zip(it).collect::<Vec<_>>());
+        shows_move(&trace(&base, &source)) || shows_move(&trace(&base, &target))
     }
 
     /// The key under which the family sums itself up.
-    pub fn summary_key(&self) -> Option<Key<'n>> {
+    fn summary_key(&self) -> Option<Key<'n>> {
         self.summaries.map(|_| self.name())
     }
 
@@ -198,9 +192,7 @@ impl<'n, 'a> Family<'n, 'a> {
 
     /// The family's entries after the merge. `None` for a conflict.
     pub(super) fn merge(&self, format: Format, descent: Descent) -> Option<Vec<Entry<'a>>> {
-        // Keys that count from 1 may be names, such as the levels of headings.
-        let in_parts = || self.merge_rows(format, descent).filter(|_| self.all_count_from(0));
-        in_parts().or_else(|| {
+        self.merge_rows(format, descent).or_else(|| {
             let winner = descent.on_dispute.winner()?;
             let fields = self.rows[winner].values().flatten();
             let fields = fields.map(|(cut, value)| {
@@ -244,11 +236,6 @@ impl<'n, 'a> Family<'n, 'a> {
     }
 }
 
-/// The prefix of the family that a key is in.
-pub fn prefix_of<'k>(key: &'k Key) -> Option<&'k [u8]> {
-    cut_key(key).map(|cut| cut.prefix)
-}
-
 /// `name` for `team_0_name` and `_name` for `_team_0_name`, so that a record has the usual keys
 /// and a repeater inside it is a family again. Any other spelling is kept behind a `=`.
 fn field_key(cut: &Cut) -> Key<'static> {
@@ -284,30 +271,4 @@ fn sum_up(model: &Node, count: usize, layouts: &[Vec<u8>]) -> Node<'static> {
         (false, true, _) => string(format, &list(Format::Php).to_bytes()),
         (false, false, _) => list(format),
     }
-}
-
-/// Named values that are stored apart, as rows of meta are.
-pub type Fields = BTreeMap<Vec<u8>, Vec<u8>>;
-
-fn as_map(fields: &Fields) -> Collection<'_> {
-    let entry = |(key, value): (&Vec<u8>, &Vec<u8>)| {
-        Entry::new(Key::from(&key[..]).into_owned(), php::string(value))
-    };
-    php::array().with_entries(fields.iter().map(entry).collect())
-}
-
-/// Whether the base, source and target of one family cannot be merged name by name.
-pub fn is_indexed_list(versions: &[Fields; 3]) -> bool {
-    !families(versions.each_ref().map(as_map).each_ref()).is_empty()
-}
-
-/// Merges the base, source and target of such a family.
-pub fn merge_indexed_list(versions: &[Fields; 3], on_dispute: OnDispute) -> Option<Fields> {
-    let [base, source, target] = versions.each_ref().map(|it| Node::from(as_map(it)).to_bytes());
-    let merged = super::merge(Some(&base), &source, &target, on_dispute)?;
-    let field = |(key, value): (&Key, &Node)| match key {
-        Key::Name(name) => Some((name.to_vec(), value.as_bytes()?.into_owned())),
-        Key::Int(_) => None,
-    };
-    php::parse(&merged)?.entries().map(field).collect()
 }

@@ -1,16 +1,19 @@
 //! Reading the items of all the lists in serialized data or JSON as entries.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bstr::ByteSlice;
 
-use super::indexed;
+use super::grids;
+use super::numbered_keys::has_number;
+use super::numbering::Numbering;
 use crate::content::entries::{Document, Entry, Mark, NAMING_KEYS, ROOT, Role, mark};
+use crate::content::likeness::stems;
 use crate::content::tree::{self, Collection, Key, Node};
 
 /// Keys whose value an item keeps for life.
-const ID_KEYS: [&str; 7] = ["id", "_id", "ID", "uid", "uuid", "clientId", "slug"];
+pub const ID_KEYS: [&str; 7] = ["id", "_id", "ID", "uid", "uuid", "clientId", "slug"];
 
 /// Where a value is.
 #[derive(Clone, Copy, Default)]
@@ -18,7 +21,7 @@ pub struct Path {
     /// The keys that lead to it from the nearest item of a list, or from the top.
     pub in_item: Mark,
     /// The same from the top, with all the items of a list alike.
-    shape: Mark,
+    pub shape: Mark,
 }
 
 impl Path {
@@ -29,10 +32,14 @@ impl Path {
     pub fn item(self) -> Self {
         Self { in_item: 0, shape: mark(self.shape) }
     }
+
+    pub fn step(self, is_list: bool, key: &Key) -> Self {
+        if is_list { self.item() } else { self.key(key) }
+    }
 }
 
-/// The places where some version has an array with holes or named keys. A list there may be
-/// merged by key, so its items are no entries.
+/// The places where some version has a grid, or an array with holes or named keys. A list there
+/// may be merged by column or by key, so its items are no entries.
 #[derive(Default)]
 pub struct Irregular(HashSet<Mark>);
 
@@ -40,11 +47,21 @@ impl Irregular {
     pub fn find(&mut self, node: &Node, path: Path) {
         let Some(collection) = node.as_collection() else { return };
         let is_list = collection.is_list();
+        if path.shape != Path::default().shape && grids::rows_of(node).is_some() {
+            self.0.insert(path.shape);
+        }
+        let mut by_length = HashMap::new();
         for (key, value) in node.entries() {
+            let inner = path.step(is_list, key);
             if !is_list && key.as_int().is_some() {
                 self.0.insert(path.shape);
             }
-            self.find(value, if is_list { path.item() } else { path.key(key) });
+            if let Some(list) = grids::flat_list(value).filter(|it| !is_list && !it.is_empty())
+                && let Some(parallel) = by_length.insert(list.len(), inner.shape)
+            {
+                self.0.extend([parallel, inner.shape]);
+            }
+            self.find(value, inner);
         }
     }
 
@@ -57,9 +74,10 @@ impl Irregular {
 pub fn read<'n, 'a>(
     root: Option<&'n Node<'a>>,
     irregular: &Irregular,
+    numbering: &Numbering,
 ) -> (Document<'n>, Vec<Option<&'n tree::Entry<'a>>>) {
     let entries = vec![Entry { text: root.map(text).unwrap_or_default(), ..Entry::default() }];
-    let mut reader = Reader { irregular, entries, items: vec![None] };
+    let mut reader = Reader { irregular, numbering, entries, items: vec![None] };
     root.into_iter().for_each(|root| reader.value(root, ROOT, Path::default(), true));
     (Document::new(reader.entries), reader.items)
 }
@@ -74,6 +92,7 @@ pub fn text<'n>(node: &'n Node) -> &'n [u8] {
 
 struct Reader<'i, 'n, 'a> {
     irregular: &'i Irregular,
+    numbering: &'i Numbering,
     entries: Vec<Entry<'n>>,
     items: Vec<Option<&'n tree::Entry<'a>>>,
 }
@@ -87,7 +106,8 @@ impl<'n, 'a> Reader<'_, 'n, 'a> {
             }
             Some(map) => {
                 for tree::Entry { key, value, .. } in &map.entries {
-                    self.value(value, owner, path.key(key), is_stable && !indexed::has_index(key));
+                    let path = if map.is_list() { path } else { path.key(key) };
+                    self.value(value, owner, path, is_stable && !has_number(key));
                 }
             }
             None if owner == ROOT || super::holds_nothing(node) => {}
@@ -95,6 +115,7 @@ impl<'n, 'a> Reader<'_, 'n, 'a> {
                 let value = node.as_bytes().unwrap_or_else(|| node.encoded());
                 let words = value.fields().map(|word| mark((path.in_item, word)));
                 self.entries[owner].words.extend(words);
+                self.entries[owner].stems.extend(stems(&value));
             }
         }
     }
@@ -121,6 +142,9 @@ impl<'n, 'a> Reader<'_, 'n, 'a> {
             id: ID_KEYS.iter().find_map(field),
             names: NAMING_KEYS.iter().filter_map(field).collect(),
             words: Vec::from_iter((role == Role::Member).then(|| mark(text(value)))),
+            stems: value.as_bytes().map(|it| stems(&it).collect()).unwrap_or_default(),
+            is_heir: self.numbering.is_heir(value),
+            ..Entry::default()
         });
         if role == Role::Free {
             self.value(value, self.entries.len() - 1, path.item(), true);

@@ -49,15 +49,15 @@ fn tally<T: Hash + Eq>(items: impl Iterator<Item = T>) -> HashMap<T, usize> {
 /// Runs of ASCII letters and digits, and each other letter alone, with JSON's escapes undone.
 ///
 /// A structure has lengths, counts, positions and type marks that a merge works out again. So
-/// there, numbers and single ASCII letters are no words.
+/// there, numbers and single ASCII letters are no words, and `row3` is `row`.
 fn words(text: &[u8], is_structured: bool) -> Vec<BString> {
     let (mut words, mut rest) = (Vec::new(), text);
     while !rest.is_empty() {
         let run = rest.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
         let (letter, length) = match rest {
             _ if run > 0 => {
-                let is_mark = run == 1 || rest[..run].iter().all(u8::is_ascii_digit);
-                words.extend((!is_structured || !is_mark).then(|| rest[..run].into()));
+                let word = rest[..run].trim_end_with(|it| is_structured && it.is_ascii_digit());
+                words.extend((!is_structured || word.len() > 1).then(|| word.into()));
                 (None, run)
             }
             [b'\\', b'u', digits @ ..]

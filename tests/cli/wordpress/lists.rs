@@ -175,3 +175,121 @@ fn two_first_versions_of_a_template_are_not_added_up() {
     let base = "UPDATE wp_posts SET post_type = 'wp_template_part' WHERE ID = 2;";
     assert_eq!(diverged(base, &write("a"), &write("b")).conflicts(), ["cell-conflict"]);
 }
+
+/// Saves `NAME:PRICE` entries as options or as meta, in whose key `#` is the number and `@` the field.
+fn numbered(key: &str, entries: &str, is_meta: bool) -> String {
+    let mut sql =
+        "DELETE FROM wp_postmeta; DELETE FROM wp_options WHERE option_name GLOB '*[0-9]*';"
+            .to_owned();
+    for (entry, number) in entries.split(' ').zip(1..) {
+        for (field, value) in ["name", "price"].into_iter().zip(entry.split(':')) {
+            let key = key.replace('#', &number.to_string()).replace('@', field);
+            sql += &if is_meta { meta(2, &key, value) } else { set(&key, value) };
+        }
+    }
+    sql
+}
+
+#[test]
+fn an_edit_under_a_number_whose_entry_moved_is_one_conflict() {
+    let select = "SELECT meta_key, meta_value FROM wp_postmeta UNION ALL
+        SELECT option_name, option_value FROM wp_options WHERE option_name GLOB '*[0-9]*' ORDER BY 1";
+    for (key, is_meta, choice, merged) in [
+        ("slide#_@", false, "source", "Bo:5 Al:5 Cy:7"),
+        ("@_#", true, "source", "Bo:5 Al:5 Cy:7"),
+        ("@_#", false, "target", "Al:6 Bo:5 Cy:7"),
+        ("team[#][@]", true, "target", "Al:6 Bo:5 Cy:7"),
+    ] {
+        let save = |entries| numbered(key, entries, is_meta);
+        let project =
+            diverged(&save("Al:5 Bo:5 Cy:5"), &save("Bo:5 Al:5 Cy:5"), &save("Al:6 Bo:5 Cy:7"));
+        project.settle("cell-conflict", choice);
+        project.sql("work", &save(merged));
+        assert_eq!(project.select("main", select), project.select("work", select), "{key}");
+    }
+}
+
+#[test]
+fn parallel_lists_in_two_rows_stay_in_step() {
+    let save = |names, prices| {
+        "DELETE FROM wp_postmeta;".to_owned()
+            + &meta(2, "names", &php(&names))
+            + &meta(2, "prices", &php(&prices))
+    };
+    let project = diverged(
+        &save(json!(["Al", "Bo", "Cy"]), json!([5, 5, 7])),
+        &save(json!(["Cy", "Bo"]), json!([7, 5])),
+        &save(json!(["Al", "Bo", "Cy"]), json!([5, 6, 7])),
+    );
+    project.merge();
+    assert_eq!(
+        project.select("main", "SELECT meta_value FROM wp_postmeta ORDER BY meta_key"),
+        [php(&json!(["Cy", "Bo"])), php(&json!([7, 6]))]
+    );
+    project.converges();
+}
+
+#[test]
+fn an_id_that_is_worked_out_again_is_no_loss() {
+    let save = |names: &[&str]| {
+        let row = |(name, at)| json!({"id": format!("row{at}"), "name": name});
+        json!(names.iter().zip(1..).map(row).collect::<Vec<_>>()).to_string()
+    };
+    let [base, work, main] =
+        [&["Al", "Bo"][..], &["Bo"], &["Al", "Bo", "Cy"]].map(|it| set("team", &save(it)));
+    let project = diverged(&base, &work, &main);
+    project.merge();
+    assert_eq!(project.option("main", "team"), save(&["Bo", "Cy"]));
+}
+
+/// Saves a post with one paragraph for each `TEXT:NOTE`. A note's ID is its first word.
+fn noted(paragraphs: &[&str]) -> String {
+    let (mut content, mut notes) = (String::new(), Vec::new());
+    for (text, note) in paragraphs.iter().map(|it| it.split_once(':').unwrap()) {
+        let marker = note.split_whitespace().next().map_or(String::new(), |id| {
+            notes.push(json!({"content": note, "id": id}));
+            format!(r##"<sup data-fn="{id}"><a href="#{id}">{}</a></sup>"##, notes.len())
+        });
+        content += &format!("<!-- wp:paragraph --><p>{text}{marker}</p><!-- /wp:paragraph --> ");
+    }
+    let notes = if notes.is_empty() {
+        String::new()
+    } else {
+        meta(1, "footnotes", &json!(notes).to_string())
+    };
+    format!(
+        "DELETE FROM wp_postmeta; UPDATE wp_posts SET post_content = '{content}' WHERE ID = 1; {notes}"
+    )
+}
+
+#[test]
+fn a_choice_keeps_markers_and_notes_together() {
+    let select = "SELECT post_content, meta_value FROM wp_posts JOIN wp_postmeta ON post_id = ID";
+    let cases: [[&[&str]; 4]; 4] = [
+        [
+            &["One:a at nine on all days", "Two:b old"],
+            &["One:a at ten on all days", "Two:b old"],
+            &["One:a at eight on all weekdays", "Two:b new"],
+            &["One:a at ten on all weekdays", "Two:b new"],
+        ],
+        [
+            &["We open at nine:"],
+            &["We open at ten:"],
+            &["We open at eight:a new"],
+            &["We open at ten:a new"],
+        ],
+        [
+            &["One:a x", "Two:b y"],
+            &["One more:a x", "Two:b y"],
+            &["Two:b y"],
+            &["One more:a x", "Two:b y"],
+        ],
+        [&["One:", "Two:b y"], &["Two:b y"], &["One:a new", "Two:b y"], &["Two:b y"]],
+    ];
+    for [base, work, main, merged] in cases {
+        let project = diverged(&noted(base), &noted(work), &noted(main));
+        project.settle("cell-conflict", "source");
+        project.sql("work", &noted(merged));
+        assert_eq!(project.select("main", select), project.select("work", select));
+    }
+}

@@ -285,3 +285,40 @@ fn a_blocks_note_and_a_default_term_are_references() {
         assert_eq!(project.conflicts(), ["deleted-reference"]);
     }
 }
+
+#[test]
+fn both_sides_add_lines_to_a_list_of_words() {
+    for (base, merged) in [("", r"pills\nspam\ncasino"), ("old\n", r"old\npills\nspam\ncasino")] {
+        let [base, work, main] = ["", "casino\nspam", "pills\nspam"]
+            .map(|new| set("disallowed_keys", format!("{base}{new}").trim()));
+        let project = diverged(&base, &work, &main);
+        project.merge();
+        assert_eq!(project.option("main", "disallowed_keys"), merged);
+    }
+}
+
+#[test]
+fn a_string_that_was_moved_and_edited_conflicts_with_its_deletion() {
+    let list = |items: &[&str]| set("notices", &php(&json!(items)));
+    let project = diverged(
+        &list(&["item 1", "item 2", "item 3"]),
+        &list(&["item 2", "item 3", "item 1 edited"]),
+        &list(&["item 2", "item 3"]),
+    );
+    project.settle("cell-conflict", "target");
+    assert_eq!(project.option("main", "notices"), php(&json!(["item 2", "item 3"])));
+}
+
+#[test]
+fn a_choice_settles_one_key_of_a_file_that_both_sides_created() {
+    for (choice, size) in [("source", 1), ("target", 2)] {
+        let project = diverged("", "", "");
+        project.write("work/new.json", r#"{"size":1,"theirs":true}"#);
+        project.write("main/new.json", r#"{"size":2,"ours":true}"#);
+        project.settle("file-add-collision", choice);
+        assert_eq!(
+            project.read("main/new.json"),
+            format!(r#"{{"size":{size},"ours":true,"theirs":true}}"#)
+        );
+    }
+}

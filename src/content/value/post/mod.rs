@@ -1,6 +1,7 @@
 //! Merging post content: by block, inside a block by row, item and line, and inside a line by word.
 
 mod footnotes;
+mod table;
 mod tree;
 mod words;
 
@@ -10,8 +11,8 @@ use super::{Descent, looks_structured};
 use crate::content::dispute::{BASE, OnDispute, SOURCE, TARGET, other_side, pick};
 use crate::content::entries::{Arrangement, Document, ROOT};
 use crate::content::{MAX_POST_BYTES, blocks, html, json};
-pub use footnotes::sort_footnotes;
-use tree::{Form, Markup};
+pub use footnotes::notes_for;
+use tree::{Form, Markup, Tables};
 
 /// What the block editor writes between two blocks, and the classic one between two paragraphs.
 const BLANK_LINE: &[u8] = b"\n\n";
@@ -42,7 +43,13 @@ pub(super) fn merge_markup(texts: [&[u8]; 3], descent: Descent) -> Option<Vec<u8
         return None;
     }
     let texts = texts.map(footnotes::unnumbered);
-    let [base, source, target] = texts.each_ref().map(|text| tree::read(text));
+    let merged = merge_tree(texts.each_ref().map(|text| &**text), Tables::Closed, descent)?;
+    blocks::parse(&merged)?;
+    Some(footnotes::numbered(&merged).into_owned())
+}
+
+fn merge_tree(texts: [&[u8]; 3], tables: Tables, descent: Descent) -> Option<Vec<u8>> {
+    let [base, source, target] = texts.map(|text| tree::read(text, tables));
     let (base, source, target) = (base?, source?, target?);
     let documents = [base.0, source.0, target.0];
     let writer = Writer {
@@ -51,9 +58,7 @@ pub(super) fn merge_markup(texts: [&[u8]; 3], descent: Descent) -> Option<Vec<u8
         markup: [base.1, source.1, target.1],
         has_disputed_tag: Cell::new(false),
     };
-    let merged = writer.in_parts(ROOT, descent)?;
-    blocks::parse(&merged)?;
-    Some(footnotes::numbered(&merged).into_owned())
+    writer.in_parts(ROOT, descent)
 }
 
 struct Writer<'a> {
@@ -74,10 +79,13 @@ impl<'a> Writer<'a> {
         self.markups(identity).into_iter().flatten().next_back().map(|markup| markup.form)
     }
 
-    fn entry(&self, identity: usize, descent: Descent) -> Option<Vec<u8>> {
+    fn texts(&self, identity: usize) -> [Option<&'a [u8]>; 3] {
         let versions = self.arrangement.versions(identity);
-        let texts =
-            [BASE, SOURCE, TARGET].map(|at| Some(self.documents[at].entry(versions[at]?).text));
+        [BASE, SOURCE, TARGET].map(|at| Some(self.documents[at].entry(versions[at]?).text))
+    }
+
+    fn entry(&self, identity: usize, descent: Descent) -> Option<Vec<u8>> {
+        let texts = self.texts(identity);
         let in_parts = || self.in_parts(identity, descent.deeper()?);
         if !texts.iter().flatten().all(|text| self.arrangement.is_self_contained(text)) {
             return in_parts();
@@ -98,6 +106,10 @@ impl<'a> Writer<'a> {
         if target.form == Form::Line {
             let lines = [base?.inner, source.inner, target.inner];
             return words::merge(lines, on_dispute).filter(keeps_markup_whole);
+        }
+        if target.form == Form::Table {
+            let (base, source, target) = as_three(self.texts(identity))?;
+            return table::merge([base?, source, target], descent);
         }
         let children = self.arrangement.list(identity, 0)?;
         if self.mixes_up_columns(identity, &children) {
@@ -158,7 +170,7 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// A cell belongs to its column too, which no single row shows.
+    /// In a table that is no regular grid, a cell can only be placed by its neighbours.
     fn mixes_up_columns(&self, identity: usize, children: &[usize]) -> bool {
         let cells = |version, row| self.arrangement.list_in(version, row, 0);
         let is_in = |version: usize, it: usize| self.arrangement.versions(it)[version].is_some();

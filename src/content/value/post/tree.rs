@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use crate::content::blocks::{self, Block};
 use crate::content::entries::{Document, Entry, Mark, NAMING_KEYS, ROOT, Role, mark};
 use crate::content::html::{self, Kind, Token};
+use crate::content::likeness::stems;
 use crate::content::splice::range_of;
 use crate::content::tree::Node;
 use crate::content::{MAX_ITEMS, json};
@@ -47,6 +48,15 @@ pub enum Form<'a> {
     /// With the first name of its group in [`STRUCTURE`].
     Element(&'static str),
     Line,
+    /// One whose rows were not read.
+    Table,
+}
+
+/// Whether the outermost tables are read as rows and cells. Any other is merged by itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tables {
+    Open,
+    Closed,
 }
 
 /// How an entry is written.
@@ -61,10 +71,10 @@ pub struct Markup<'a> {
 }
 
 /// The entries of `content`, and how each is written. `None` if its blocks are not balanced.
-pub fn read(content: &[u8]) -> Option<(Document<'_>, Vec<Markup<'_>>)> {
+pub fn read(content: &[u8], tables: Tables) -> Option<(Document<'_>, Vec<Markup<'_>>)> {
     let root = Markup { form: Form::Root, opener: b"", inner: content, closer: b"", gap: None };
     let entries = vec![Entry { text: content, ..Entry::default() }];
-    let mut reader = Reader { content, entries, markup: vec![root] };
+    let mut reader = Reader { content, tables, entries, markup: vec![root] };
     reader.inside(ROOT, 0..content.len(), &blocks::parse(content)?)?;
     Some((Document::new(reader.entries), reader.markup))
 }
@@ -78,6 +88,7 @@ enum Item<'a, 'b> {
 
 struct Reader<'a> {
     content: &'a [u8],
+    tables: Tables,
     entries: Vec<Entry<'a>>,
     markup: Vec<Markup<'a>>,
 }
@@ -113,6 +124,11 @@ impl<'a> Reader<'a> {
                 Item::Block(&Block { name, attributes, .. }) => {
                     (Form::Block { name, attributes }, 1)
                 }
+                Item::Opener(_, "table", length)
+                    if parent != ROOT || self.tables == Tables::Closed =>
+                {
+                    (Form::Table, length + 1)
+                }
                 Item::Opener(_, group, length) => (Form::Element(group), length + 1),
                 Item::Token(_) => (Form::Line, self.line_length(items)),
             };
@@ -142,8 +158,10 @@ impl<'a> Reader<'a> {
                     self.inside(index, inner, &block.children)?;
                     self.describe_block(index, block);
                 }
-                Item::Opener(..) => self.children(index, &own[1..count - 1])?,
-                Item::Token(_) => self.entries[index].words = words(text),
+                Item::Opener(..) if form != Form::Table => {
+                    self.children(index, &own[1..count - 1])?
+                }
+                _ => self.describe_text(index, form),
             }
         }
         Some(())
@@ -165,7 +183,20 @@ impl<'a> Reader<'a> {
             Form::Element(name @ ("li" | "tr")) if !is_a_blocks_own => (Role::Free, mark(name)),
             Form::Element(name @ ("p" | "h1")) if !is_a_blocks_own => (Role::Member, mark(name)),
             Form::Element(name) => (Role::Part, mark(name)),
+            Form::Table => (Role::Part, mark("table")),
             Form::Root | Form::Line => (Role::Part, mark("line")),
+        }
+    }
+
+    fn describe_text(&mut self, index: usize, form: Form) {
+        let entry = &mut self.entries[index];
+        entry.words = words(entry.text);
+        let prose = html::tokens(entry.text).filter(|token| token.kind == Kind::Word);
+        entry.stems = prose.flat_map(|word| stems(word.text)).collect();
+        if form == Form::Table {
+            // Two tables may have the same words, but hardly the same rows.
+            let rows = entry.text.split_str("</tr>");
+            entry.words.extend(rows.map(|row| words(row).into_iter().fold(0, Mark::wrapping_add)));
         }
     }
 
@@ -175,6 +206,9 @@ impl<'a> Reader<'a> {
         let name = |key: &&str| Some(mark((key, attributes.as_ref()?.get(*key)?.encoded())));
         self.entries[index].names = NAMING_KEYS.iter().filter_map(name).collect();
         let has_text = self.entries[index..].iter().any(|entry| !entry.words.is_empty());
+        let is_bare = |it: &Markup| it.form != Form::Line;
+        self.entries[index].is_placeholder =
+            block.name == "paragraph" && self.markup[index..].iter().all(is_bare);
         if !has_text || !block.children.is_empty() {
             let words = &mut self.entries[index].words;
             attributes.iter().for_each(|attributes| strings(attributes, words));
