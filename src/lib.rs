@@ -19,6 +19,7 @@ pub mod operation;
 pub mod plan;
 pub mod progress;
 pub mod project;
+pub mod rules;
 pub mod server;
 pub mod site;
 pub mod sqlite;

@@ -12,6 +12,7 @@ use super::table::Tables;
 use crate::Result;
 use crate::plan::{Alias, Side, Step};
 use crate::project::Config;
+use crate::rules::Rulebook;
 use crate::sqlite::{Database, Row, Schema, Table};
 use crate::tree::Trees;
 
@@ -20,6 +21,7 @@ use crate::tree::Trees;
 pub struct Setting<'a> {
     pub application: &'a dyn Application,
     pub config: &'a Config,
+    pub rules: &'a Rulebook,
     pub trees: &'a Trees,
     pub destination: &'a Destination,
 }
@@ -52,6 +54,8 @@ impl<'a> Setting<'a> {
         self.application.find(self, mode, states)
     }
 }
+
+pub type FreshId<'f> = dyn FnMut(&str) -> Result<Option<i64>> + 'f;
 
 /// What holds for every installation of a program.
 pub trait Application: Sync {
@@ -87,6 +91,9 @@ pub trait Installation {
 
     /// Whether changes to the table's rows are nobody's work.
     fn is_volatile_table(&self, table: &str) -> bool;
+
+    /// Whether all its rows are live-only.
+    fn is_live_table(&self, table: &str) -> bool;
 
     /// If the sides only spell a column differently, the side whose spelling to keep.
     fn same_column(&self, attempt: &Attempt<'_>, table: &str, column: &str) -> Option<Side>;
@@ -127,6 +134,16 @@ pub trait Installation {
         attempt: &Attempt<'_>,
         tables: &mut Tables<'_>,
         merged: &Database,
+        findings: &mut Findings,
+    ) -> Result<Step>;
+
+    /// The same for what rules call derived. `fresh_id` gives an unused ID of a table.
+    fn recompute(
+        &self,
+        attempt: &Attempt<'_>,
+        tables: &mut Tables<'_>,
+        merged: &Database,
+        fresh_id: &mut FreshId<'_>,
         findings: &mut Findings,
     ) -> Result<Step>;
 

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use bstr::BString;
 
 use super::Request;
+use super::live::{Flow, Tally};
 use super::rulings::Rulings;
 use super::state::{Mode, State};
-use crate::plan::{Alias, Conflict, Decision, Place, Settlement, Side, Sides, Uses};
+use crate::plan::{Alias, Conflict, Decision, Place, Rebuild, Settlement, Side, Sides, Uses};
 use crate::sqlite::diff::Differ;
 use crate::sqlite::{Database, Table};
 use crate::tree::Trees;
@@ -19,6 +20,7 @@ pub struct Attempt<'a> {
     pub yielder: Side,
     /// The target is the live site.
     pub is_for_main: bool,
+    pub flow: Flow,
     pub base: &'a State,
     pub source: &'a State,
     pub target: &'a State,
@@ -45,6 +47,10 @@ pub struct Findings {
     pub renewed_files: Sides<BTreeSet<BString>>,
     /// For each conflict that has a choice, the disputed values as this try leaves them.
     pub results: Vec<Vec<Settlement>>,
+    /// The source's changes that rules keep from the target.
+    pub left: Tally,
+    /// What is to follow the commit.
+    pub rebuilds: BTreeSet<Rebuild>,
 }
 
 impl Findings {
@@ -71,6 +77,11 @@ impl<'a> Attempt<'a> {
             is_partial: request.is_partial,
             yielder: request.yielder,
             is_for_main: request.setting.destination.is_main,
+            flow: match (request.mode, request.yielder) {
+                (Mode::Merge, _) if request.setting.destination.is_main => Flow::ToLive,
+                (Mode::Merge, Side::Target) => Flow::FromLive,
+                _ => Flow::Aside,
+            },
             base,
             source,
             target,

@@ -16,7 +16,7 @@ use super::counters::Ids;
 use super::objects::Objects;
 use super::paths::Paths;
 use super::table::Tables;
-use super::{files, keyless, rows, tables, virtual_tables};
+use super::{files, keyless, live, rows, tables, virtual_tables};
 use crate::Result;
 use crate::plan::Step;
 use crate::tree::FileChange;
@@ -58,7 +58,20 @@ impl<'a> Draft<'a> {
         let has_work = objects.has_work
             || tables.values().any(|table| table.has_work)
             || paths.as_ref().is_some_and(|paths| paths.has_work(&attempt.trees.scope));
-        Ok(Self { tables, objects, stale_search: shadows.stale, paths, findings, has_work })
+        let mut draft =
+            Self { tables, objects, stale_search: shadows.stale, paths, findings, has_work };
+        draft.settle_live_conflicts(attempt);
+        Ok(draft)
+    }
+
+    pub fn settle_live_conflicts(&mut self, attempt: &Attempt<'_>) {
+        let (findings, is_ruled) =
+            (&mut self.findings, |it: &_| attempt.rulings.choice(it).is_some());
+        let settled = live::settle(attempt.flow, &self.tables, &mut findings.conflicts, is_ruled);
+        for (rulings, why) in settled {
+            findings.rulings.extend(rulings);
+            findings.lasting_decisions.push(why);
+        }
     }
 
     pub fn files(&self) -> Vec<FileChange> {

@@ -19,6 +19,7 @@ mod files;
 mod foreign_keys;
 mod keyless;
 mod linking_files;
+pub mod live;
 mod objects;
 pub mod paths;
 pub mod places;
@@ -34,6 +35,7 @@ mod schema_renames;
 mod scratch;
 mod slugs;
 mod state;
+mod sums;
 pub mod table;
 mod tables;
 mod vacating;
@@ -41,7 +43,7 @@ pub mod versions;
 mod virtual_tables;
 
 pub use aliases::apply as rename;
-pub use application::{Addresses, Application, Destination, Installation, Setting};
+pub use application::{Addresses, Application, Destination, FreshId, Installation, Setting};
 pub use counters::{follow_rows, fresh_bands};
 pub use earlier::has_thing;
 pub use scratch::rehearse_exactly;
@@ -49,14 +51,16 @@ pub use state::{Mode, State};
 pub use vacating::between as vacated_between;
 
 use crate::history::{Base, Renamed, Vacated};
-use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Side, Sides, Step};
+use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Rebuild, Side, Sides, Step};
 use crate::project::{Bands, MAIN};
 use crate::{Error, Result};
 use aliases::Origin;
 use attempt::Attempt;
 use counters::Ids;
 use draft::Draft;
+use live::{Flow, LeftBehind};
 use reuse::Reuse;
+use rules::Treatment;
 use rulings::Rulings;
 
 /// Rounds of new aliases; real merges need a few. Any other try settles a place for good, and so
@@ -100,6 +104,8 @@ pub struct Outcome {
     /// The source has work that the base lacks. Merely browsing a site is not work.
     pub has_work: bool,
     pub decisions: Vec<Decision>,
+    pub left_behind: LeftBehind,
+    pub rebuilds: Vec<Rebuild>,
     /// From what the yielder calls things to what the result does.
     pub aliases: Vec<Alias>,
     pub yielder: Side,
@@ -257,6 +263,8 @@ impl<'a> Request<'a> {
                     result,
                     has_work,
                     decisions,
+                    left_behind: findings.left.sum_up(),
+                    rebuilds: Vec::from_iter(findings.rebuilds),
                     aliases: made,
                     yielder: self.yielder,
                     bands: ids.bands,
@@ -272,21 +280,40 @@ pub struct Changes {
     pub step: Step,
     pub files: Vec<crate::tree::FileChange>,
     pub has_work: bool,
+    pub left_behind: LeftBehind,
 }
 
+/// As a merge into the live site would see them.
 pub fn changes(setting: Setting<'_>, old: &State, new: &State) -> Result<Changes> {
+    changes_along(Flow::ToLive, setting, old, new)
+}
+
+pub fn changes_along(
+    flow: Flow,
+    setting: Setting<'_>,
+    old: &State,
+    new: &State,
+) -> Result<Changes> {
     let request = Request::new(setting, Mode::Merge, [old, new, old]);
     let app = setting.installation(request.mode, [old, new, old]);
     let rulings = Rulings::new(&[], &|_| None);
-    let attempt = Attempt::new(&request, &rulings, [old, new, old]);
+    let mut attempt = Attempt::new(&request, &rulings, [old, new, old]);
+    attempt.flow = flow;
     let mut ids = Ids::new(request.bands.clone());
     let mut draft = Draft::make(&attempt, &*app, &mut ids)?;
     for table in draft.tables.values_mut() {
-        table.rows.retain(|_, rows| table.rules.is_work(&rows.target, &rows.result));
+        let rules = &table.rules;
+        table.rows.retain(|_, rows| {
+            rules.is_work(&rows.target, &rows.result)
+                || rows
+                    .rows()
+                    .take(1)
+                    .any(|it| matches!(rules.treatment(it), Treatment::Live { .. }))
+        });
     }
     let step = draft.differences(&attempt, &mut ids)?;
     let (scope, mut files) = (&setting.trees.scope, draft.files());
     files
         .retain(|file| !paths::is_new_media_folder(scope, &file.path, [&file.before, &file.after]));
-    Ok(Changes { step, files, has_work: draft.has_work })
+    Ok(Changes { step, files, has_work: draft.has_work, left_behind: draft.findings.left.sum_up() })
 }

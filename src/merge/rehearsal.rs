@@ -39,6 +39,7 @@ pub fn run(
                 .map(|refusal| conflict(attempt, draft, &step, refusal))
                 .collect();
             draft.findings.conflicts.extend(conflicts);
+            draft.settle_live_conflicts(attempt);
             return Ok(None);
         }
     };
@@ -56,6 +57,11 @@ pub fn run(
     };
     let derived = app.derive(attempt, &mut draft.tables, &database, &mut draft.findings)?;
     take(&mut database, derived)?;
+    let fresh_id = &mut |table: &str| ids.fresh(attempt.sides(), table);
+    let mut recomputed =
+        app.recompute(attempt, &mut draft.tables, &database, fresh_id, &mut draft.findings)?;
+    counters::follow_rows(&mut recomputed, &database, source)?;
+    take(&mut database, recomputed)?;
     if attempt.mode == Mode::Merge {
         let described = app.redescribe(attempt, &database, &mut draft.findings)?;
         waive_tables(&described, "driver-upgrade", &mut draft.findings);

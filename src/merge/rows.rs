@@ -6,9 +6,11 @@ use super::aliases::has_plain_ids;
 use super::application::Addresses;
 use super::attempt::{Attempt, Findings};
 use super::counters::Ids;
+use super::live::{self, Flow};
 use super::rules::{Role, Rules, Treatment};
 use super::rulings::Likeness;
 use super::state::Mode;
+use super::sums;
 use super::table::TableMerge;
 use super::versions::{self, Versions};
 use crate::Result;
@@ -72,6 +74,9 @@ impl RowMerger<'_> {
             return Ok(raw.target.clone());
         };
         let treatment = rules.treatment(sample);
+        if let Treatment::Live { takes_first } = treatment {
+            return Ok(self.merge_live(identity, raw, takes_first));
+        }
         if let Treatment::Keep(rule) = treatment {
             if raw.is_changed_by(Side::Source) {
                 self.decide(rule, sample, "the target's own value stays");
@@ -134,7 +139,7 @@ impl RowMerger<'_> {
                 Some(base),
                 source,
                 [changed, &raw.target[0]],
-            )]),
+            )?]),
             [[], [source], [changed]]
                 if raw.twins || rules.merges_without_base(source, changed) =>
             {
@@ -146,7 +151,7 @@ impl RowMerger<'_> {
                     base.as_ref(),
                     source,
                     [changed, &raw.target[0]],
-                )])
+                )?])
             }
             [[base], [], [kept]] | [[base], [kept], []] if !rules.is_edit(base, kept) => {
                 self.decide("deleted", base, "one side deleted it, and the other did not edit it");
@@ -171,6 +176,20 @@ impl RowMerger<'_> {
             return Ok(raw.target.clone());
         }
         Ok(merged.unwrap_or_else(|| raw.target.clone()))
+    }
+
+    fn merge_live(&mut self, identity: &[Value], raw: &Versions, takes_first: bool) -> Vec<Row> {
+        let (flow, place) =
+            (self.attempt.flow, Place::Row(self.rules.name.clone(), identity.into()));
+        let ruling = self.attempt.rulings.side(&place);
+        if live::side(flow, self.rules, raw, takes_first, ruling) == Side::Target {
+            return raw.target.clone();
+        }
+        self.has_work |= flow != Flow::Aside && raw.source != raw.target;
+        if raw.is_changed_by(Side::Target) {
+            self.findings.waive("live-only", place);
+        }
+        self.urls.replace_in(&raw.source).into_owned()
     }
 
     fn decide(&mut self, rule: &str, row: &Row, explanation: impl Into<String>) {
@@ -234,17 +253,14 @@ impl RowMerger<'_> {
         base: Option<&Row>,
         source: &Row,
         [target, stored]: [&Row; 2],
-    ) -> Row {
+    ) -> Result<Row> {
         let (rules, rulings) = (self.rules, self.attempt.rulings);
-        let mut merged = stored.clone();
+        let (mut merged, mut is_untyped) = (stored.clone(), false);
         for (position, name) in rules.layout.names().enumerate() {
             let cells @ [old, theirs, ours] =
                 [base, Some(source), Some(target)].map(|row| Some(&row?.cells[position]));
             let place = Place::Cell(rules.name.clone(), identity.into(), name.to_ascii_lowercase());
-            let sum = || {
-                let [old, theirs, ours] = cells.map(|cell| cell?.as_integer());
-                ours?.checked_add(theirs?.checked_sub(old?)?)
-            };
+            let sum = || sums::of([old?, theirs?, ours?]);
             let side = match rules.roles[position] {
                 Role::Surrogate => Some(Side::Target),
                 Role::From(side) => Some(side),
@@ -253,8 +269,9 @@ impl RowMerger<'_> {
                     && rules.is_counter(source, position)
                     && let Some(sum) = sum() =>
                 {
-                    merged.cells[position] =
-                        like(&target.cells[position], sum.to_string().as_bytes());
+                    merged.cells[position] = like(&target.cells[position], sum.as_bytes());
+                    // A column of numbers stores 2.0 as 2, and 2.5 as it is.
+                    is_untyped |= sum.contains('.');
                     self.decide(
                         "counter",
                         stored,
@@ -316,7 +333,10 @@ impl RowMerger<'_> {
             rules.tie_to_schema(&mut conflict, stored);
             self.findings.conflicts.push(conflict);
         }
-        merged
+        if is_untyped {
+            rules.layout.store(std::slice::from_mut(&mut merged))?;
+        }
+        Ok(merged)
     }
 }
 

@@ -31,6 +31,10 @@ pub enum Treatment {
     Soft,
     /// The target keeps its own. The text names the rule.
     Keep(&'static str),
+    /// It flows from the live site, and never to it. With `takes_first`, it does while that has no value.
+    Live {
+        takes_first: bool,
+    },
 }
 
 /// The part of a table's rules that is plain data.

@@ -6,6 +6,7 @@ use super::application::Installation;
 use super::attempt::{Attempt, Findings};
 use super::counters::Ids;
 use super::definitions;
+use super::live::Flow;
 use super::rules::{Columns, Role};
 use super::rulings::Likeness;
 use super::table::{TableMerge, Tables};
@@ -65,11 +66,18 @@ fn pick_whole(
         Ok(side.pick(source, target) == base
             && !(rows_matter && attempt.differ(side).table_differs(name)?))
     };
+    // Orders are the live site's work even if they are older than the branch.
+    let select = format!("SELECT 1 FROM {} LIMIT 1", quote(name));
+    let drops_live_rows = attempt.flow == Flow::ToLive
+        && source.is_none()
+        && target.is_some()
+        && app.is_live_table(name)
+        && attempt.target.database.value(&select, &[])?.is_some();
     let likeness = Likeness {
         sides: !Differ::new(&attempt.source.database, &attempt.target.database)
             .table_differs(name)?,
         source_is_base: is_base(Side::Source)?,
-        target_is_base: is_base(Side::Target)?,
+        target_is_base: !drops_live_rows && is_base(Side::Target)?,
     };
     let place = Place::Table(name.into());
     if app.is_volatile_table(name) && target == base {
@@ -77,6 +85,7 @@ fn pick_whole(
     }
     Ok(attempt.rulings.pick(&place, likeness).unwrap_or_else(|| {
         let reason = match versions.map(|table| table.is_some()) {
+            _ if drops_live_rows => attempt.contrast(Side::Source, "dropped", "has live-only rows"),
             [_, false, _] => attempt.contrast(Side::Source, "dropped", "edited"),
             [_, _, false] => attempt.contrast(Side::Target, "dropped", "edited"),
             present => attempt.disagreement(present),

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::Journal;
 use super::journal::{read_json, write_json};
 use crate::durable::{self, failpoint};
-use crate::project::{MAIN, Project};
+use crate::plan::Rebuild;
+use crate::project::{MAIN, Project, Record};
 use crate::site::Site;
 use crate::site::caches::{Cache, Caches, is_script};
 use crate::{Code, Error, Result};
@@ -40,6 +41,8 @@ struct Debt {
     flushes: Vec<DueFlush>,
     /// The PHP files of which OPcache may have an old version.
     scripts: BTreeSet<String>,
+    #[serde(default)]
+    rebuilds: BTreeSet<Rebuild>,
 }
 
 fn debt_path(project: &Project, branch: &str) -> PathBuf {
@@ -68,12 +71,22 @@ pub fn due_flushes(project: &Project) -> Result<Vec<DueFlush>> {
 
 /// Flushes a branch's caches, with all that was due. Returns what is due now.
 pub fn flush(project: &Project, branch: &str, scripts: BTreeSet<String>) -> Result<Vec<DueFlush>> {
+    pay(project, branch, scripts, &[])
+}
+
+fn pay(
+    project: &Project,
+    branch: &str,
+    scripts: BTreeSet<String>,
+    rebuilds: &[Rebuild],
+) -> Result<Vec<DueFlush>> {
     let (path, site) = (debt_path(project, branch), project.site(branch));
     let mut debt: Debt = read_json(&path)?.unwrap_or_default();
     debt.scripts.extend(scripts);
+    debt.rebuilds.extend(rebuilds.iter().cloned());
     let failures = match project.refuse_lost() {
         Err(lost) if branch == MAIN => vec![(Cache::Objects, lost.message)],
-        _ => caches(project, &site, branch).flush(&debt.scripts),
+        _ => caches(project, &site, branch).flush(&debt.scripts, &debt.rebuilds),
     };
     let due = |(cache, reason)| DueFlush { branch: branch.into(), cache, reason };
     debt.flushes = failures.into_iter().map(due).collect();
@@ -105,8 +118,8 @@ pub(super) fn after(project: &Project, journal: &Journal) -> Result<Vec<String>>
     }
     let paths = journal.files.iter().map(|change| &change.path);
     let scripts = paths.filter(|path| is_script(path)).map(ToString::to_string).collect();
-    let due =
-        failpoint::around("cache-flush", || flush(project, &journal.record.run.target, scripts))?;
+    let Record { run, rebuilds, .. } = &journal.record;
+    let due = failpoint::around("cache-flush", || pay(project, &run.target, scripts, rebuilds))?;
     Ok(due.iter().map(DueFlush::warning).collect())
 }
 

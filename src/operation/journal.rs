@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::workspace::Workspace;
 use crate::plan::{Conflict, Place};
 use crate::project::{Operation, Project, Record, Snapshot, Status};
+use crate::rules::Choices;
 use crate::sqlite::witness::Witness;
 use crate::tree::FileChange;
 use crate::{Code, Error, Result, durable};
@@ -35,6 +36,9 @@ pub struct Journal {
     /// For a Git push, all of its runs. They end the same way.
     #[serde(default)]
     pub together: Vec<i64>,
+    /// Those that the run was planned with. The config may have changed by the time of a recovery.
+    #[serde(default)]
+    pub rules: Option<Choices>,
 }
 
 /// `None` if there is no such file.
@@ -66,9 +70,19 @@ impl Journal {
         witness: Witness,
         previous_witness: Option<Witness>,
         files: Vec<FileChange>,
+        rules: Choices,
     ) -> Self {
-        let together = Vec::new();
-        Self { format: FORMAT, direction: None, witness, previous_witness, record, files, together }
+        let (direction, together, rules) = (None, Vec::new(), Some(rules));
+        Self {
+            format: FORMAT,
+            direction,
+            witness,
+            previous_witness,
+            record,
+            files,
+            together,
+            rules,
+        }
     }
 
     pub fn load(path: &Path) -> Result<Option<Self>> {

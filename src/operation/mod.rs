@@ -103,6 +103,7 @@ impl<'a> Preparation<'a> {
             self.witness.clone(),
             previous_witness,
             self.staged.changes.clone(),
+            self.project.config.choices(),
         );
         self.save(&journal).map(|()| journal)
     }

@@ -57,7 +57,8 @@ pub fn push(project: &Project, mut parts: Vec<(Preparation<'_>, Record)>) -> Res
         for (preparation, record) in &mut parts {
             let (witness, files) =
                 (preparation.witness.clone(), preparation.staged.changes.clone());
-            let mut journal = Journal::new(record.clone(), witness, None, files);
+            let mut journal =
+                Journal::new(record.clone(), witness, None, files, project.config.choices());
             journal.together.clone_from(&runs);
             preparation.save(&journal)?;
             begun.push((journal, Vec::new()));

@@ -388,9 +388,11 @@ impl<'a> Mover<'a> {
             (state(project.stored_database(from)?), state(project.stored_database(to)?));
         live.lock()?;
         let now = state(live.snapshot(&project.pages, Some(&from.database.image))?);
+        let planned = self.journal.rules.as_ref().map(crate::rules::Rulebook::new);
         let setting = Setting {
             application: &Core,
             config: &project.config,
+            rules: planned.as_ref().unwrap_or(project.config.rulebook()),
             trees: &project.trees,
             destination: merge::Destination::none(),
         };

@@ -14,6 +14,7 @@ pub enum ConflictKind {
     DatabaseFile,
     DeletedReference,
     DuplicateEmail,
+    DuplicateKey,
     DuplicateLogin,
     DuplicateSite,
     DuplicateSlug,

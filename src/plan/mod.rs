@@ -32,6 +32,16 @@ pub struct Plan {
     pub files: Vec<FileChange>,
 }
 
+/// Derived data that is not the plan's to write, and is seen to after the commit.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rebuild {
+    /// A plugin's PHP function to call.
+    Function(String),
+    /// A folder to empty.
+    Folder(String),
+}
+
 #[derive(Debug, Default)]
 pub struct Step {
     /// A step with renames has nothing else.

@@ -1,19 +1,23 @@
 //! `config.toml`: every key, its default, and its checks.
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use super::rules::{Hooks, Patterns, Rules};
+pub use super::rules::{Hooks, Packs};
 pub use super::serve::{PREVIEW_HOST, Serve};
 use crate::error::{IoContext, unless_missing};
+use crate::rules::{self, Choices, Environment, Fault, Pack, Rule, Rulebook, Shorthand};
 use crate::site::{self, Finder, Php, Site, caches, sandbox};
 use crate::tree::Scope;
 use crate::tree::path::from_path;
 use crate::{Code, Error, Result, durable};
 
 const FORMAT: u64 = 1;
+/// What the config's own rules are called, as a pack.
+const OWN_PACK: &str = "config";
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Bands must fit far below 2^53, above which the block editor rounds IDs.
 const BAND_SIZES: std::ops::RangeInclusive<i64> = 10..=1_000_000_000;
@@ -40,7 +44,16 @@ pub struct Config {
     pub caches: caches::Settings,
     pub files: Files,
     pub environment: Environment,
-    pub rules: Rules,
+    pub rules: Shorthand,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rule: Vec<Rule>,
+    pub packs: Packs,
+    /// Those that `packs` names.
+    #[serde(skip)]
+    added: Vec<Pack>,
+    /// Made when it is first needed, which most of the ledger's commands never do.
+    #[serde(skip)]
+    rulebook: OnceLock<Rulebook>,
     pub hooks: Hooks,
     pub ledger: Ledger,
     pub serve: Serve,
@@ -55,18 +68,6 @@ pub struct Files {
     pub large_bytes: u64,
     /// Symlinks out of a branch that merges may write through.
     pub linked: Vec<PathBuf>,
-}
-
-/// What belongs to one copy of the site, and so is never merged.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Environment {
-    pub options: Patterns,
-    pub meta: Patterns,
-    pub tables: Patterns,
-    pub files: Vec<PathBuf>,
-    /// Addresses at which branches are served, to be replaced by main's in what is merged.
-    pub preview_urls: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -92,7 +93,11 @@ impl Default for Config {
             caches: Default::default(),
             files: Files::default(),
             environment: Environment::default(),
-            rules: Rules::default(),
+            rules: Shorthand::default(),
+            rule: Vec::new(),
+            packs: Packs::default(),
+            added: Vec::new(),
+            rulebook: OnceLock::new(),
             hooks: Hooks::default(),
             ledger: Ledger::default(),
             serve: Serve::default(),
@@ -110,22 +115,6 @@ impl Default for Files {
     }
 }
 
-impl Default for Environment {
-    fn default() -> Self {
-        Self {
-            options: Patterns(
-                ["siteurl", "home", "blog_public", "upload_path", "upload_url_path"]
-                    .map(String::from)
-                    .into(),
-            ),
-            meta: Patterns(vec!["session_tokens".into(), "_application_passwords".into()]),
-            tables: Patterns::default(),
-            preview_urls: Vec::new(),
-            files: site::USUAL_ENVIRONMENT.map(PathBuf::from).into(),
-        }
-    }
-}
-
 impl Default for Ledger {
     fn default() -> Self {
         Self { stale_after: Duration::from_secs(7200) }
@@ -137,7 +126,8 @@ impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let exists = unless_missing(path.metadata()).at("read", path)?.is_some();
         let bytes = if exists { Self::read(path)? } else { Vec::new() };
-        Self::parse(&bytes).map_err(|error| error.about(path.display()))
+        Self::parse_in(&bytes, path.parent().unwrap_or(path))
+            .map_err(|error| error.about(path.display()))
     }
 
     pub fn read(path: &Path) -> Result<Vec<u8>> {
@@ -146,15 +136,18 @@ impl Config {
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
+        Self::parse_in(bytes, Path::new(""))
+    }
+
+    /// `folder` is where the paths of packs start.
+    pub fn parse_in(bytes: &[u8], folder: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             format: Option<u64>,
             band_size: Option<serde::de::IgnoredAny>,
             min_band_size: Option<serde::de::IgnoredAny>,
         }
-        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text =
-            text.ok_or_else(|| invalid("the file is not UTF-8").hint("save it again as UTF-8"))?;
+        let text = utf8(bytes)?;
         let syntax = |error| syntax_error(text, &error);
         // The version comes first: a later format's new keys are not typos.
         let Versioned { format, band_size, min_band_size } =
@@ -166,12 +159,48 @@ impl Config {
         if band_size.is_some() && min_band_size.is_none() {
             config.min_band_size = config.band_size;
         }
-        config.checked()
+        let mut config = config.checked()?;
+        let short = config.rules.expand(&config.environment);
+        rules::check_rules(text, &config.rule, &short).map_err(|it| invalid(it.to_string()))?;
+        config.read_packs(text, folder).map(|()| config)
+    }
+
+    /// What a journal records of the rules.
+    pub fn choices(&self) -> Choices {
+        let rules = [self.rule.clone(), self.rules.expand(&self.environment)].concat();
+        let own = Pack { name: OWN_PACK.into(), rules, ..Pack::default() };
+        Choices { own: [&[own], &self.added[..]].concat(), off: self.packs.off.clone() }
+    }
+
+    pub fn rulebook(&self) -> &Rulebook {
+        self.rulebook.get_or_init(|| Rulebook::new(&self.choices()))
+    }
+
+    fn read_packs(&mut self, text: &str, folder: &Path) -> Result<()> {
+        let at_entry = |entry: &str, message: String| {
+            let quoted = |quote| text.find(&format!("{quote}{entry}{quote}"));
+            let start = quoted('"').or(quoted('\'')).unwrap_or(0);
+            invalid(Fault::at(text, start..start, message).to_string())
+        };
+        for file in &self.packs.add {
+            let (path, entry) = (folder.join(file), file.to_string_lossy());
+            let bytes = Self::read(&path).map_err(|error| at_entry(&entry, error.message))?;
+            let parse = |text| Pack::parse(text).map_err(|fault| invalid(fault.to_string()));
+            let pack = utf8(&bytes).and_then(parse).map_err(|error| error.about(path.display()))?;
+            if pack.name == OWN_PACK || self.added.iter().any(|other| other.name == pack.name) {
+                return Err(at_entry(&entry, format!("two packs are called `{}`", pack.name)));
+            }
+            self.added.push(pack);
+        }
+        self.choices().unknown().map_or(Ok(()), |entry| {
+            Err(at_entry(entry, format!("`packs.off`: there is no pack or rule `{entry}`")))
+        })
     }
 
     pub fn scope(&self, site: &Site) -> Scope {
         let lists = [&self.environment.files, &self.files.hash_only, &self.files.linked];
-        let lists = lists.map(|paths| paths.iter().map(|path| from_path(path)).collect());
+        let mut lists = lists.map(|paths| Vec::from_iter(paths.iter().map(|path| from_path(path))));
+        lists[0].extend(self.rulebook().untracked_files().map(Into::into));
         site.plan.scope(lists, self.files.large_bytes)
     }
 
@@ -240,6 +269,11 @@ impl Config {
 
 fn invalid(message: impl Into<String>) -> Error {
     Error::failed(Code::InvalidConfig, message).hint(CORRECT)
+}
+
+fn utf8(bytes: &[u8]) -> Result<&str> {
+    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    text.ok_or_else(|| invalid("the file is not UTF-8").hint("save it again as UTF-8"))
 }
 
 /// Names the line, and the cause where the parser's words would not lead to it.

@@ -195,6 +195,8 @@ pub struct Record {
     /// Kept even if the run is taken back, since counters are never lowered.
     pub band_tops: BTreeMap<String, i64>,
     pub decisions: Vec<Decision>,
+    #[serde(default)]
+    pub rebuilds: Vec<crate::plan::Rebuild>,
 }
 
 impl Record {
@@ -205,6 +207,7 @@ impl Record {
             branches: Vec::new(),
             band_tops: BTreeMap::new(),
             decisions: Vec::new(),
+            rebuilds: Vec::new(),
         }
     }
 }

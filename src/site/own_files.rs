@@ -52,7 +52,7 @@ impl FloorPlan {
 
     /// A path from forkpress's config, and the same path where this site has that folder. For
     /// example, `wp-content/debug.log` also means `web/app/debug.log` on Bedrock.
-    fn spellings(&self, configured: &BString) -> Vec<BString> {
+    pub(super) fn spellings(&self, configured: &BString) -> Vec<BString> {
         let folders = &self.folders;
         let moves = [(USUAL_UPLOADS, &folders.uploads), ("wp-content", &folders.content)];
         let moved = moves.iter().find(|(usual, _)| path::is_within(configured, usual.as_bytes()));

@@ -321,9 +321,11 @@ impl Layout {
         let differs = |column: &Column| {
             table.column(&column.name).is_some_and(|twin| twin.affinity != column.affinity)
         };
-        if !self.columns.iter().any(differs) {
-            return Ok(());
-        }
+        if self.columns.iter().any(differs) { self.store(rows) } else { Ok(()) }
+    }
+
+    /// Gives each value the type that its column would.
+    pub fn store(&self, rows: &mut [Row]) -> Result<()> {
         let connection = self.plain_table()?;
         let (names, values) = (sql::quote_all(self.names()), sql::placeholders(self.columns.len()));
         for row in rows {

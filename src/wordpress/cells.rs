@@ -7,6 +7,7 @@ use super::{Mode, Role, TableRules, companions, footnotes, widgets};
 use crate::content::{self, OnDispute, SetOrder, php};
 use crate::merge::rulings::Likeness;
 use crate::plan::{Side, Sides};
+use crate::rules;
 use crate::sqlite::{Row, Value};
 
 pub(super) const DATES: [&str; 2] = ["post_date", "post_date_gmt"];
@@ -18,14 +19,7 @@ const LINE_LISTS: [&[u8]; 4] =
 impl TableRules<'_> {
     /// Whether both sides' increases to this cell add up.
     pub fn is_counter(&self, row: &Row, position: usize) -> bool {
-        let rules = &self.wordpress.setting.config.rules;
-        let names = if self.kind().is_some_and(Kind::holds_options) {
-            &rules.counter_options
-        } else {
-            &rules.counter_meta
-        };
-        self.counters.contains(&position)
-            || names.contains(self.value_name(row)) && self.value_position() == Some(position)
+        self.is(rules::Kind::Counter, row, position)
     }
 
     pub(super) fn is_user_meta(&self, row: &Row, key_without_prefix: &[u8]) -> bool {
@@ -92,6 +86,21 @@ impl TableRules<'_> {
                     .filter(|&at| is_post && source.cells[at] != target.cells[at]);
                 Some((later(universal.unwrap_or(position)), "the later time stands"))
             }
+            _ if self.is(rules::Kind::Stamp, target, position) => {
+                let [theirs, ours] = [source, target].map(|row| row.cells[position].as_integer());
+                let by_number =
+                    theirs.zip(ours).map(|(a, b)| if a > b { Side::Source } else { Side::Target });
+                Some((by_number.unwrap_or(later(position)), "the later time stands"))
+            }
+            // A plain copy of what a page builder keeps elsewhere.
+            Role::Data
+                if self.value_position() != Some(position)
+                    && self.is(rules::Kind::Bookkeeping, target, position) =>
+            {
+                let old = base.map(|base| &base.cells[position]);
+                let merged = self.merge_inside(position, old, source, target, OnDispute::Conflict);
+                merged.is_none().then_some((Side::Target, "it is only a copy"))
+            }
             // In the driver's `COLUMN_KEY`, UNI outranks MUL.
             Role::Derived
                 if self.kind() == Some(Kind::Driver)
@@ -155,22 +164,9 @@ impl TableRules<'_> {
         }
     }
 
-    /// `None` unless the option is a set.
-    pub(super) fn set_order(&self, option: &[u8]) -> Option<SetOrder> {
-        match option {
-            b"active_plugins" => Some(SetOrder::Sorted),
-            b"sticky_posts" | b"auto_update_plugins" | b"auto_update_themes" | b"site_admins" => {
-                Some(SetOrder::Kept)
-            }
-            _ => self
-                .wordpress
-                .setting
-                .config
-                .rules
-                .set_options
-                .contains(option)
-                .then_some(SetOrder::Kept),
-        }
+    /// Whether the value of an option or a meta row is a list whose order does not matter.
+    pub(super) fn is_set(&self, row: &Row) -> bool {
+        self.value_position().is_some_and(|at| self.is(rules::Kind::Set, row, at))
     }
 
     /// Merges two different changes to one text.
@@ -193,9 +189,8 @@ impl TableRules<'_> {
         let merged = match (option, base) {
             (b"cron", _) => content::merge_cron(base, theirs, ours, on_dispute),
             _ if self.wordpress.mode == Mode::Restore => None,
-            _ if is_option && let Some(order) = self.set_order(option) => {
-                content::merge_set(base, theirs, ours, order)
-            }
+            (b"active_plugins", _) => content::merge_set(base, theirs, ours, SetOrder::Sorted),
+            _ if self.is(rules::Kind::Set, target, position) => merge_list(base, theirs, ours),
             _ if LINE_LISTS.contains(&option) => {
                 content::merge_line_list(base, theirs, ours, on_dispute)
             }
@@ -226,6 +221,24 @@ impl TableRules<'_> {
         };
         merged.map(Value::text)
     }
+}
+
+/// A set in serialized data, in JSON, or between commas.
+fn merge_list(base: Option<&[u8]>, source: &[u8], target: &[u8]) -> Option<Vec<u8>> {
+    let is_plain =
+        |text: &[u8]| !php::looks_serialized(text) && !content::json::looks_like_json(text);
+    if !base.into_iter().chain([source, target]).all(is_plain) {
+        return content::merge_set(base, source, target, SetOrder::Kept);
+    }
+    let [base, source, target] = [base.unwrap_or_default(), source, target].map(|text| {
+        let mut list = php::array();
+        let members = text.split(|byte| *byte == b',').filter(|it| !it.is_empty());
+        members.for_each(|member| list.push(php::string(member)));
+        content::Node::from(list).to_bytes()
+    });
+    let merged = content::merge_set(Some(&base), &source, &target, SetOrder::Kept)?;
+    let merged = php::parse(&merged)?;
+    Some(bstr::join(",", merged.entries().filter_map(|(_, member)| member.as_bytes())))
 }
 
 /// A theme's mods note when it was switched off, which two sides never do in the same second.

@@ -17,17 +17,6 @@ use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, Row, Value};
 
-/// The rewrite rules depend on these.
-const ROUTING_OPTIONS: [&[u8]; 7] = [
-    b"permalink_structure",
-    b"category_base",
-    b"tag_base",
-    b"active_plugins",
-    b"stylesheet",
-    b"page_on_front",
-    b"show_on_front",
-];
-
 struct Deriver<'d> {
     wordpress: &'d WordPress<'d>,
     attempt: &'d Attempt<'d>,
@@ -112,13 +101,15 @@ impl Deriver<'_> {
             .is_some_and(|table| table.column(column).is_some())
     }
 
-    /// What both sides touched. Once a conflict or a selection has held something back, what either touched.
+    /// What both sides touched. Once a conflict, a selection or a rule has held something back, what either touched.
     fn in_doubt(
         &self,
         mut touched_by: impl FnMut(Side) -> Result<BTreeSet<Value>>,
     ) -> Result<BTreeSet<Value>> {
         let (source, target) = (touched_by(Side::Source)?, touched_by(Side::Target)?);
-        let is_whole = self.attempt.rulings.is_empty() && !self.attempt.is_partial;
+        let is_whole = self.attempt.rulings.is_empty()
+            && !self.attempt.is_partial
+            && self.findings.left.is_empty();
         Ok(if is_whole { &source & &target } else { &source | &target })
     }
 
@@ -226,6 +217,9 @@ impl Deriver<'_> {
         let doubtful = self.in_doubt(|side| {
             let mut ids = &touched(links, side, "term_taxonomy_id", |_| true)
                 | &touched(terms, side, "term_taxonomy_id", changes(terms, side, "count"));
+            // The target's own assignment may have gone with a post that the source deleted.
+            let is_dropped = |own: &Versions| side == Side::Source && own.result != own.target;
+            ids.extend(touched(links, Side::Target, "term_taxonomy_id", is_dropped));
             for post in touched(posts, side, "ID", changes(posts, side, "post_status")) {
                 ids.extend(
                     self.merged
@@ -326,9 +320,6 @@ impl Deriver<'_> {
         {
             let Some(row) = versions.rows().next() else { continue };
             let (rules, option) = (&merge.rules, merge.rules.value_name(row));
-            if ROUTING_OPTIONS.contains(&option) && versions.result != versions.target {
-                stale.insert(b"rewrite_rules".into());
-            }
             let differs = |rows: &[Row]| rules.meaning(rows) != rules.meaning(&versions.source);
             if rules.treatment(row) == CACHE
                 && differs(&versions.base)

@@ -2,10 +2,12 @@
 
 use bstr::{BString, ByteSlice};
 
+use super::references::Bond;
 use super::site::{Kind, Known};
 use super::{Role, TableRules, WordPress};
 use crate::merge::versions::show;
 use crate::plan::RowChange;
+use crate::rules::{self, Rule};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::match_all;
 use crate::sqlite::{Row, Value};
@@ -91,24 +93,51 @@ impl TableRules<'_> {
 
     /// Whether the row is only a part of something, or only bookkeeping.
     pub fn is_minor(&self, row: &Row) -> bool {
-        self.kind().is_some_and(|kind| match kind {
-            Kind::Posts => {
-                self.layout.text(row, "post_type") == b"revision"
-                    || self.layout.text(row, "post_status") == b"auto-draft"
-            }
-            kind => {
-                kind.object().is_some()
-                    || matches!(kind, Kind::Relationships | Kind::TermTaxonomy | Kind::Driver)
-            }
-        })
+        self.kind().map_or_else(
+            || self.owner(row).is_some(),
+            |kind| match kind {
+                Kind::Posts => {
+                    self.layout.text(row, "post_type") == b"revision"
+                        || self.layout.text(row, "post_status") == b"auto-draft"
+                }
+                kind => {
+                    kind.object().is_some()
+                        || matches!(kind, Kind::Relationships | Kind::TermTaxonomy | Kind::Driver)
+                }
+            },
+        )
     }
 
     fn referent(&self, known: &Known, row: &Row, column: &str, kind: Kind) -> String {
         self.wordpress.describe(known.table(kind), self.layout.integer(row, column).unwrap_or(0))
     }
 
+    /// The row that a row of a plugin's table is a part of, unless it is a thing of its own.
+    fn owner(&self, row: &Row) -> Option<(String, i64)> {
+        let has_owner = self.possible_hits().any(|hit| hit.rule.kind == rules::Kind::Ownership);
+        let references = (has_owner && self.label(row).is_none()).then(|| self.references(row))?;
+        let owner = references.into_iter().find(|it| it.2 == Bond::Owner && it.0 != self.name);
+        owner.map(|(table, id, ..)| (table, id))
+    }
+
+    /// The post of which a meta row's own post is a revision.
+    fn revised_post(&self, site: &Known, meta: &Row) -> Option<i64> {
+        let posts = site.quoted(Kind::Posts);
+        let select =
+            format!("SELECT post_parent FROM {posts} WHERE ID = ? AND post_type = 'revision'");
+        self.wordpress.look_up(&select, self.layout.integer(meta, "post_id")?)?.as_integer()
+    }
+
+    fn label(&self, row: &Row) -> Option<&Rule> {
+        self.hits(row, |kind| kind == rules::Kind::Label).next().map(|hit| hit.rule)
+    }
+
     pub fn part(&self, row: &Row) -> Option<Part> {
-        let known = self.known?;
+        let Some(known) = self.known else {
+            let (table, id) = self.owner(row)?;
+            let role = self.name[self.wordpress.prefix_of(&self.name).len()..].into();
+            return Some(Part { whole: self.wordpress.describe(&table, id), role });
+        };
         let whole = |column, kind| self.referent(known, row, column, kind);
         let (whole, role) = match known.kind {
             Kind::Posts if self.layout.text(row, "post_type") == b"revision" => {
@@ -116,6 +145,9 @@ impl TableRules<'_> {
             }
             Kind::Relationships => {
                 (whole("object_id", Kind::Posts), whole("term_taxonomy_id", Kind::TermTaxonomy))
+            }
+            Kind::PostMeta if let Some(post) = self.revised_post(known, row) => {
+                (self.wordpress.describe(known.table(Kind::Posts), post), "revisions".into())
             }
             Kind::TermTaxonomy => (whole("term_id", Kind::Terms), "details".into()),
             kind => (
@@ -161,12 +193,21 @@ impl TableRules<'_> {
     /// `page "About" (12)`, `option blogname`, `row 7 of wp_orders`
     pub fn describe(&self, row: &Row) -> String {
         let text = |column| self.layout.text(row, column).as_bstr();
+        let label = self.label(row);
+        let noun = |name: &[u8]| label.and_then(|it| it.noun.clone()).unwrap_or_else(|| noun(name));
         let (Some(kind), Some(known)) =
             (self.kind().filter(|kind| *kind != Kind::Driver), self.known)
         else {
             let key = self.layout.key_of(&row.cells).unwrap_or_else(|| row.cells.to_vec());
             let key: Vec<_> = key.iter().map(|value| short(value.literal())).collect();
-            return format!("row {} of {}", short(key.join(", ")), self.name);
+            let key = short(key.join(", "));
+            return match label.map(|it| it.title.as_deref().map(text)) {
+                Some(Some(title)) if !title.is_empty() => {
+                    format!("{} \"{}\" ({key})", noun(b""), short(title))
+                }
+                Some(_) => format!("{} {key}", noun(b"")),
+                None => format!("row {key} of {}", self.name),
+            };
         };
         let id = self.layout.cell(row, kind.id_column()).unwrap_or(&Value::Null);
         let name = short(self.value_name(row).as_bstr());

@@ -12,6 +12,7 @@ use crate::merge::Mode;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::versions::Versions;
 use crate::plan::{Alias, Conflict, ConflictKind, Place, Side, Sides};
+use crate::rules::{self, Rule};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, Row, Value};
@@ -28,10 +29,10 @@ const WITHOUT_ROUTE: [&[u8]; 7] = [
 ];
 
 /// A conflict's type, the column, and the values that must be unique together, that column's first.
-type Claim = (ConflictKind, &'static str, Vec<Value>);
+type Claim<'r> = (ConflictKind, &'r str, Vec<Value>);
 
 impl TableRules<'_> {
-    fn claims(&self, row: &Row) -> Vec<Claim> {
+    fn claims(&self, row: &Row) -> Vec<Claim<'_>> {
         let text = |column| self.layout.text(row, column);
         let claim = |kind, column, scope: Vec<Value>| {
             (!text(column).is_empty())
@@ -42,7 +43,8 @@ impl TableRules<'_> {
                 if matches!(
                     text("post_status"),
                     b"publish" | b"future" | b"private" | b"inherit"
-                ) && !WITHOUT_ROUTE.contains(&text("post_type")) =>
+                ) && !WITHOUT_ROUTE.contains(&text("post_type"))
+                    && !self.is_live_only(row) =>
             {
                 let parent = self
                     .layout
@@ -75,7 +77,30 @@ impl TableRules<'_> {
             }
             _ => Vec::new(),
         };
-        claims.into_iter().flatten().collect()
+        let by_rules = self
+            .natural_keys(row)
+            .map(|(_, column, key)| (ConflictKind::DuplicateKey, column, key));
+        claims.into_iter().flatten().chain(by_rules).collect()
+    }
+
+    /// For each natural key that the row has a value for: the rule, the first column, and the
+    /// values, followed by what tells that rule's from another's.
+    pub(super) fn natural_keys(
+        &self,
+        row: &Row,
+    ) -> impl Iterator<Item = (&Rule, &str, Vec<Value>)> {
+        self.hits(row, |kind| kind == rules::Kind::NaturalKey).filter_map(|hit| {
+            let columns = hit.rule.by.iter().map(|name| self.layout.position(name));
+            let own = hit.rule.by.is_empty().then_some(hit.position);
+            let positions: Vec<_> = columns.chain(own).collect::<Option<_>>()?;
+            let mut key: Vec<_> = positions.iter().map(|at| row.cells[*at].folded()).collect();
+            if key[0] == Value::Null || key[0].as_text() == Some(b"") {
+                return None;
+            }
+            key.extend([hit.id.0, hit.id.1].map(|it| Value::Integer(it as i64)));
+            key.push(Value::text(self.value_name(row)));
+            Some((hit.rule, self.layout.columns[positions[0]].name.as_str(), key))
+        })
     }
 
     /// The rows to which `aliases` give another slug. One that a choice brings back may be unchanged.
@@ -119,7 +144,7 @@ impl TableRules<'_> {
 
 pub fn find(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings) -> Result<()> {
     for merge in tables.values() {
-        let mut holders = BTreeMap::<Claim, Vec<_>>::new();
+        let mut holders = BTreeMap::<Claim<'_>, Vec<_>>::new();
         for (identity, versions) in &merge.rows {
             for claim in versions.result.iter().flat_map(|row| merge.rules.claims(row)) {
                 holders.entry(claim).or_default().push((identity, versions));
@@ -149,13 +174,13 @@ pub fn find(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings)
 fn report(
     attempt: &Attempt<'_>,
     merge: &TableMerge<'_>,
-    (kind, column, _): &Claim,
+    (kind, column, _): &Claim<'_>,
     holders: Sides<(&Vec<Value>, &Versions)>,
     findings: &mut Findings,
 ) -> Result<()> {
     let rules = &merge.rules;
     let Sides { source: theirs, target: ours } = holders.map(|(_, versions)| &versions.result[0]);
-    let value = BString::from(rules.layout.text(theirs, column));
+    let value = rules.layout.cell(theirs, column).map(Value::bytes).unwrap_or_default();
     // A base is never shown, and may well hold two slugs that its descendants have told apart.
     if (*kind, attempt.mode) == (ConflictKind::DuplicateSlug, Mode::Ancestors) {
         return Ok(());
@@ -180,8 +205,10 @@ fn report(
         findings.aliases.extend(both);
         return Ok(());
     }
+    let name =
+        if rules.value_position() == rules.layout.position(column) { "value" } else { column };
     let reason = format!(
-        "its {column} {value} in {} is that of {} in {}",
+        "its {name} {value} in {} is that of {} in {}",
         attempt.name(Side::Source),
         rules.describe(ours),
         attempt.name(Side::Target)
@@ -191,7 +218,7 @@ fn report(
     let narrow = |(identity, versions): (&Vec<Value>, &Versions)| {
         let is_renamed = matches!((&versions.source[..], &versions.target[..]), ([a], [b]) if rules.layout.cell(a, column) != rules.layout.cell(b, column));
         if is_renamed {
-            Place::Cell(rules.name.clone(), identity.clone(), (*column).into())
+            Place::Cell(rules.name.clone(), identity.clone(), column.to_ascii_lowercase())
         } else {
             merge.place(identity)
         }

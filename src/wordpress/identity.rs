@@ -1,7 +1,7 @@
 //! Things that WordPress finds by name, and so allows only one of. If both sides made one, the
 //! yielding side's takes the ID of the other's, and the two are merged as one row.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::ByteSlice;
 
@@ -88,6 +88,61 @@ fn mark_twins(tables: &mut Tables<'_>, twins: Vec<(String, i64)>) {
             versions.twins = true;
         }
     }
+}
+
+/// By the natural keys that unite. Two assignments with one key unite their terms.
+pub fn unify_by_keys(
+    yielder: Side,
+    tables: &mut Tables<'_>,
+    findings: &mut Findings,
+) -> Result<()> {
+    let (mut twins, mut taken) = (Vec::new(), BTreeSet::new());
+    for merge in tables.values().filter(|it| it.rules.possible_hits().any(|hit| hit.rule.unite)) {
+        let rules = &merge.rules;
+        let key = |_, row: &Row| Ok(rules.natural_keys(row).find(|it| it.0.unite).map(|it| it.2));
+        for rows in namesakes(merge, key)? {
+            let pairs = match rules.known.filter(|site| site.kind == Kind::Relationships) {
+                Some(site) => new_terms(
+                    site,
+                    tables,
+                    rows.map(|it| rules.layout.integer(it, "term_taxonomy_id")),
+                ),
+                None => {
+                    let ids = rows.map(|row| rules.identity(row)[0].as_integer());
+                    let ids = ids.source.zip(ids.target).filter(|_| merge.table.keyed_by_rowid);
+                    ids.map(|(source, target)| vec![(rules.name.as_str(), source, target)])
+                }
+            };
+            // A thing that would be one with two others is left to a person.
+            if let Some(pairs @ [(table, source, target), ..]) = pairs.as_deref()
+                && taken.insert((table.to_string(), Some(*source), None))
+                && taken.insert((table.to_string(), None, Some(*target)))
+            {
+                let subject = rules.wordpress.describe(table, *target);
+                twins.extend(unify(yielder, tables, pairs, subject, findings));
+            }
+        }
+    }
+    mark_twins(tables, twins);
+    Ok(())
+}
+
+/// Both IDs of the terms that the sides made, given the one that assignments have.
+fn new_terms<'s>(
+    site: &'s Known,
+    tables: &Tables<'_>,
+    ids: Sides<Option<i64>>,
+) -> Option<Vec<(&'s str, i64, i64)>> {
+    let [terms, taxonomy] = [Kind::Terms, Kind::TermTaxonomy].map(|kind| site.table(kind));
+    let merge = tables.get(taxonomy).filter(|_| tables.contains_key(terms))?;
+    let term = |side| {
+        let row = merge.rows.get(&vec![Value::Integer(ids[side]?)])?.added_by(side)?;
+        merge.rules.layout.integer(row, "term_id")
+    };
+    Some(vec![
+        (terms, term(Side::Source)?, term(Side::Target)?),
+        (taxonomy, ids.source?, ids.target?),
+    ])
 }
 
 /// By taxonomy, slug and parent. Children follow on the next try, once their parents are one.

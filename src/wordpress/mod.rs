@@ -1,7 +1,8 @@
 //! All that a merge knows about WordPress. The rules switch on where its tables are found,
-//! under any prefix and for each site of a network; other tables get only the config's rules.
+//! under any prefix and for each site of a network; what plugins store is said by packs.
 
 mod activation;
+mod apart;
 mod belongings;
 mod cells;
 mod companions;
@@ -9,12 +10,15 @@ mod derived;
 mod describe;
 mod driver;
 mod duplicates;
+mod edits;
+mod encoded;
 mod footnotes;
 mod id_types;
 mod identity;
 mod loops;
 mod menus;
 mod network;
+mod packs;
 mod plug;
 mod references;
 mod releases;
@@ -22,6 +26,7 @@ mod repeaters;
 mod rules;
 mod site;
 mod spellings;
+mod stale;
 mod things;
 mod trash;
 mod treatment;
@@ -31,9 +36,11 @@ mod uploads;
 mod urls;
 mod uses;
 mod widgets;
+mod woocommerce;
 
-use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use bstr::BString;
 
@@ -42,7 +49,7 @@ pub use belongings::Link;
 pub use describe::{Part, Topic};
 pub use id_types::id_ceilings;
 pub use plug::Core;
-pub use rules::TableRules;
+pub use rules::{Hit, Matcher, TableRules};
 pub use site::{Kind, Known, first_option, home_url, recognize};
 pub use urls::is_text_upload;
 
@@ -51,9 +58,9 @@ use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::paths::Paths;
 use crate::merge::rules::{Role, Treatment};
 use crate::merge::table::Merging;
-use crate::merge::{Mode, Setting, State};
-use crate::plan::Sides;
-use crate::project::config::Patterns;
+use crate::merge::{FreshId, Mode, Setting, State};
+use crate::plan::{Sides, Step};
+use crate::rules::{Computation, Rule, Sort};
 use crate::sqlite::{Database, Value};
 use upload_names::Uploads;
 
@@ -65,19 +72,27 @@ pub struct WordPress<'a> {
     mode: Mode,
     /// By name in lower case.
     known: BTreeMap<String, Known>,
+    /// Those of its sites.
+    prefixes: HashSet<String>,
     base: Database,
     sides: Sides<Database>,
     own_hosts: OnceCell<BTreeSet<BString>>,
+    /// For each pack of the rulebook, whether it is on.
+    switches: OnceCell<Vec<bool>>,
+    /// By table, with the columns that each was made for.
+    matchers: RefCell<HashMap<String, (Vec<String>, Rc<Matcher>)>>,
 }
 
 impl<'a> WordPress<'a> {
     pub fn detect(setting: Setting<'a>, mode: Mode, [base, source, target]: [&State; 3]) -> Self {
         let sides = Sides { source, target }.map(|state| state.database.clone());
         let base = base.database.clone();
-        let mut found =
-            Self { setting, mode, known: BTreeMap::new(), base, sides, own_hosts: OnceCell::new() };
-        found.known = found.databases().flat_map(|it| site::recognize(&it.schema)).collect();
-        found
+        let databases = sides.iter().chain([&base]);
+        let known: BTreeMap<_, _> = databases.flat_map(|it| site::recognize(&it.schema)).collect();
+        let sites = known.values().filter(|it| it.kind != Kind::Driver);
+        let prefixes = sites.map(|it| it.prefix.clone()).collect();
+        let (own_hosts, switches, matchers) = Default::default();
+        Self { setting, mode, known, prefixes, base, sides, own_hosts, switches, matchers }
     }
 
     /// Where to look up what a row belongs to. The base comes last, as it is the oldest.
@@ -93,27 +108,28 @@ impl<'a> WordPress<'a> {
             .map(|(name, known)| (name.as_str(), known))
     }
 
-    /// A table's name, and that name without each site prefix that it has.
-    pub fn spellings<'n>(&self, table: &'n str) -> impl Iterator<Item = &'n str> {
-        let bare = self
-            .tables_of(Kind::Options)
-            .filter_map(|(_, known)| table.strip_prefix(&known.prefix));
-        std::iter::once(table).chain(bare)
-    }
-
     fn is_core_table(&self, table: &str) -> bool {
         let is_plain = |name| matches!(name, "links" | "site" | "signups" | "registration_log");
         self.known.contains_key(table) || self.spellings(table).any(is_plain)
     }
 
-    fn lists_table(&self, names: &Patterns, table: &str) -> bool {
-        !names.0.is_empty() && self.spellings(table).any(|name| names.contains(name.as_bytes()))
+    /// Whether a rule of a `wanted` kind names every row of the table.
+    fn is_all(&self, name: &str, wanted: impl Fn(&Rule) -> bool) -> bool {
+        self.packs().any(|pack| {
+            let rules = pack.rules.iter().filter(|rule| wanted(rule) && rule.conditions.is_empty());
+            rules
+                .flat_map(|it| it.named(Sort::Table))
+                .any(|it| self.is_called(name, it, pack.origin))
+        })
     }
 
     pub fn is_volatile_table(&self, table: &str) -> bool {
-        let config = self.setting.config;
-        self.lists_table(&config.rules.volatile_tables, table)
-            || self.lists_table(&config.environment.tables, table)
+        use crate::rules::Kind::{Derived, Environment, Volatile};
+        self.is_all(table, |rule| matches!(rule.kind, Environment | Volatile | Derived))
+    }
+
+    pub fn is_live_table(&self, table: &str) -> bool {
+        self.is_all(table, |rule| rule.kind == crate::rules::Kind::LiveOnly)
     }
 
     /// One value from the first state that has it. A state may well lack the table or the column.
@@ -134,7 +150,9 @@ impl<'a> WordPress<'a> {
         tables: &mut Tables<'_>,
         findings: &mut Findings,
     ) -> Result<()> {
+        tables.values_mut().try_for_each(|table| apart::mask(attempt, table, findings))?;
         if matches!(self.mode, Mode::Merge | Mode::Ancestors) {
+            identity::unify_by_keys(attempt.yielder, tables, findings)?;
             for (_, site) in self.tables_of(Kind::TermTaxonomy) {
                 identity::unify_terms(attempt.yielder, site, tables, findings)?;
             }
@@ -174,10 +192,35 @@ impl<'a> WordPress<'a> {
             companions::join(attempt, tables, findings);
             trash::review(attempt, tables, findings);
             things::review(self, attempt, tables, paths, findings)?;
+            apart::count_left(attempt, tables, findings);
         }
         if self.mode == Mode::Merge {
             Uploads::find(tables).rename_namesakes(attempt, paths, findings)?;
         }
         Ok(())
+    }
+
+    /// After the merge: brings up to date what rules call derived.
+    fn recompute(
+        &self,
+        attempt: &Attempt<'_>,
+        tables: &Tables<'_>,
+        merged: &Database,
+        fresh_id: &mut FreshId<'_>,
+        findings: &mut Findings,
+    ) -> Result<Step> {
+        let mut edits = edits::Edits::new(merged, findings);
+        if matches!(self.mode, Mode::Merge | Mode::Undo | Mode::Reset) {
+            self.drop_stale(tables, &mut edits)?;
+        }
+        let computes = |it| self.active_rules().any(|rule| rule.compute == Some(it));
+        if matches!(self.mode, Mode::Merge | Mode::Undo)
+            && computes(Computation::WoocommerceProducts)
+        {
+            for (_, site) in self.tables_of(Kind::PostMeta) {
+                woocommerce::recompute(self, site, attempt, tables, fresh_id, &mut edits)?;
+            }
+        }
+        Ok(edits.into_step())
     }
 }

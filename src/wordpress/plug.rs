@@ -10,7 +10,7 @@ use crate::content::OnDispute;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::paths::Paths;
 use crate::merge::rules::{Rules, Treatment};
-use crate::merge::{Addresses, Application, Installation, Mode, Setting, State, table};
+use crate::merge::{Addresses, Application, FreshId, Installation, Mode, Setting, State, table};
 use crate::plan::{Alias, Conflict, Place, Side, Sides, Step};
 use crate::sqlite::{Database, Row, Schema, Table, Value};
 
@@ -60,7 +60,7 @@ impl WordPress<'_> {
         let (mut own, mut general) = (Tables::new(), BTreeMap::new());
         for (name, merge) in std::mem::take(tables) {
             let columns = (**merge.rules).clone();
-            let rules = TableRules { columns, ..self.rules(&merge.table, &self.sides.target) };
+            let rules = self.rules(&merge.table, &self.sides.target).with(columns);
             let (merge, rules) = merge.swap_rules(rules);
             general.insert(name.clone(), rules);
             own.insert(name, merge);
@@ -81,6 +81,10 @@ impl Installation for WordPress<'_> {
 
     fn is_volatile_table(&self, table: &str) -> bool {
         self.is_volatile_table(table)
+    }
+
+    fn is_live_table(&self, table: &str) -> bool {
+        self.is_live_table(table)
     }
 
     fn same_column(&self, attempt: &Attempt<'_>, table: &str, column: &str) -> Option<Side> {
@@ -133,6 +137,17 @@ impl Installation for WordPress<'_> {
         findings: &mut Findings,
     ) -> Result<Step> {
         self.borrow(tables, |tables| self.derive(attempt, tables, merged, findings))
+    }
+
+    fn recompute(
+        &self,
+        attempt: &Attempt<'_>,
+        tables: &mut table::Tables<'_>,
+        merged: &Database,
+        fresh_id: &mut FreshId<'_>,
+        findings: &mut Findings,
+    ) -> Result<Step> {
+        self.borrow(tables, |tables| self.recompute(attempt, tables, merged, fresh_id, findings))
     }
 
     fn redescribe(

@@ -6,8 +6,8 @@ use md5::{Digest, Md5};
 
 use super::TableRules;
 use super::site::{Kind, Known};
-use crate::content::{self, Node, ReferenceKind, php};
-use crate::project::config::Patterns;
+use crate::content::{self, Node, ReferenceKind, json, php};
+use crate::rules::{self, Rule};
 use crate::sqlite::{Row, Value};
 use Bond::{Needs, Owner, Weak};
 
@@ -32,43 +32,6 @@ pub struct Reference<'r> {
 /// Returns the ID to put in a reference's place, if any.
 type Visitor<'v> = dyn FnMut(Reference<'_>) -> Option<i64> + 'v;
 
-const COLUMNS: &[(Kind, &str, Kind, Bond)] = &[
-    (Kind::Posts, "post_author", Kind::Users, Needs),
-    (Kind::Posts, "post_parent", Kind::Posts, Needs),
-    (Kind::Comments, "comment_post_ID", Kind::Posts, Owner),
-    (Kind::Comments, "comment_parent", Kind::Comments, Needs),
-    (Kind::Comments, "user_id", Kind::Users, Weak),
-    (Kind::TermTaxonomy, "term_id", Kind::Terms, Owner),
-    (Kind::TermTaxonomy, "parent", Kind::Terms, Needs),
-    (Kind::Relationships, "term_taxonomy_id", Kind::TermTaxonomy, Owner),
-    (Kind::Relationships, "object_id", Kind::Posts, Owner),
-];
-
-/// By option or meta name, then by path in its serialized value. `*` is any key.
-const VALUES: &[(Kind, &str, &str, Kind, Bond)] = &[
-    (Kind::PostMeta, "_thumbnail_id", "", Kind::Posts, Needs),
-    (Kind::PostMeta, "_menu_item_menu_item_parent", "", Kind::Posts, Needs),
-    (Kind::PostMeta, "_edit_last", "", Kind::Users, Weak),
-    (Kind::Options, "page_on_front", "", Kind::Posts, Needs),
-    (Kind::Options, "page_for_posts", "", Kind::Posts, Needs),
-    (Kind::Options, "wp_page_for_privacy_policy", "", Kind::Posts, Needs),
-    (Kind::Options, "site_icon", "", Kind::Posts, Needs),
-    (Kind::Options, "site_logo", "", Kind::Posts, Needs),
-    (Kind::Options, "sticky_posts", "*", Kind::Posts, Needs),
-    (Kind::Options, "default_category", "", Kind::Terms, Needs),
-    (Kind::Options, "default_email_category", "", Kind::Terms, Needs),
-    (Kind::Options, "default_link_category", "", Kind::Terms, Needs),
-    (Kind::Options, "default_term_*", "", Kind::Terms, Needs),
-    (Kind::Options, "nav_menu_options", "auto_add.*", Kind::Terms, Needs),
-    (Kind::Options, "theme_mods_*", "custom_logo", Kind::Posts, Needs),
-    (Kind::Options, "theme_mods_*", "header_image_data.attachment_id", Kind::Posts, Needs),
-    (Kind::Options, "theme_mods_*", "custom_css_post_id", Kind::Posts, Weak),
-    (Kind::Options, "theme_mods_*", "nav_menu_locations.*", Kind::Terms, Needs),
-    (Kind::Options, "widget_media_*", "*.attachment_id", Kind::Posts, Needs),
-    (Kind::Options, "widget_media_gallery", "*.ids.*", Kind::Posts, Needs),
-    (Kind::Options, "widget_nav_menu", "*.nav_menu", Kind::Terms, Needs),
-];
-
 /// Their one argument is a post's ID.
 const POST_EVENTS: [&str; 3] =
     ["publish_future_post", "importer_scheduled_cleanup", "upgrader_scheduled_cleanup"];
@@ -87,57 +50,18 @@ impl TableRules<'_> {
 
     /// The cells that `visit` changes, with their new values.
     pub fn rewritten(&self, row: &Row, visit: &mut Visitor<'_>) -> Vec<(usize, Value)> {
-        let mut changed = Vec::new();
-        let mut at = |position: Option<usize>, path: &str, table: &str, bond: Bond| {
-            let Some(position) = position else { return };
-            let current = changed
-                .iter()
-                .rfind(|(at, _)| *at == position)
-                .map_or(&row.cells[position], |(_, value)| value);
-            let new = rewrite_value(current, path, &mut |id| {
-                (id > 0).then(|| visit(Reference { table, id, bond, position }))?
-            });
-            changed.extend(new.map(|value| (position, value)));
-        };
-        for (position, table) in &self.references {
-            at(Some(*position), "", table, Needs);
-        }
+        let is_revision =
+            self.kind() == Some(Kind::Posts) && self.layout.text(row, "post_type") == b"revision";
+        let mut changed = self.rewritten_by_rules(row, is_revision, visit);
         let Some(known) = self.known else { return changed };
         let (kind, name, value) = (known.kind, self.value_name(row), self.value_position());
-        let is_revision = kind == Kind::Posts && self.layout.text(row, "post_type") == b"revision";
-        for (_, column, to, bond) in COLUMNS.iter().filter(|rule| rule.0 == kind) {
-            let of_revision = if *column == "post_parent" { Owner } else { Weak };
-            at(
-                self.layout.position(column),
-                "",
-                known.table(*to),
-                if is_revision { of_revision } else { *bond },
-            );
-        }
-        if let Some(object) = kind.object() {
-            at(self.layout.position(kind.id_column()), "", known.table(object), Owner);
-        }
-        for (_, _, path, to, bond) in
-            VALUES.iter().filter(|rule| rule.0 == kind && Patterns::matches(rule.1, name))
+        if let Some((object, position)) = kind.object().zip(self.layout.position(kind.id_column()))
         {
-            at(value, path, known.table(*to), *bond);
+            let (table, cell) = (known.table(object), &row.cells[position]);
+            let id = cell.as_integer().filter(|id| *id > 0);
+            let new = id.and_then(|id| visit(Reference { table, id, bond: Owner, position }));
+            changed.extend(new.map(|id| (position, cell.with_integer(id))));
         }
-        if let Some(to) =
-            (name == b"_menu_item_object_id").then(|| self.menu_item_kind(known, row)).flatten()
-        {
-            at(value, "", known.table(to), Needs);
-        }
-        let configured = &self.wordpress.setting.config.rules.references;
-        for (pattern, to) in
-            if kind.holds_options() { &configured.options } else { &configured.meta }
-        {
-            if Patterns::matches(pattern, name) {
-                ["", "*"].into_iter().for_each(|path| {
-                    at(value, path, &self.wordpress.resolve(&self.name, to), Needs)
-                });
-            }
-        }
-
         changed.extend(self.rewritten_names(known, row, visit));
 
         let markup = match kind {
@@ -198,17 +122,34 @@ impl TableRules<'_> {
         Some((position, Value::text(renamed)))
     }
 
-    /// Whether a menu item points at a post or a term is in another of its meta rows.
-    fn menu_item_kind(&self, known: &Known, row: &Row) -> Option<Kind> {
-        let select = format!(
-            "SELECT meta_value FROM {} WHERE post_id = ? AND meta_key = '_menu_item_type'",
-            known.quoted(Kind::PostMeta)
-        );
-        match self.wordpress.look_up(&select, self.layout.integer(row, "post_id")?)?.as_text()? {
-            b"post_type" | b"custom" => Some(Kind::Posts),
-            b"taxonomy" => Some(Kind::Terms),
-            _ => None,
+    fn rewritten_by_rules(
+        &self,
+        row: &Row,
+        is_revision: bool,
+        visit: &mut Visitor<'_>,
+    ) -> Vec<(usize, Value)> {
+        let (mut changed, mut seen) = (Vec::<(usize, Value)>::new(), Vec::new());
+        for hit in
+            self.hits(row, |kind| matches!(kind, rules::Kind::Reference | rules::Kind::Ownership))
+        {
+            let (rule, table) = (hit.rule, self.matcher.target(&hit));
+            let position = if rule.in_name { self.naming.last().copied() } else { hit.position };
+            // The first rule about a place counts, so that no ID is replaced twice.
+            let Some(position) = position.filter(|at| !seen.contains(&(*at, &rule.keys))) else {
+                continue;
+            };
+            seen.push((position, &rule.keys));
+            let bond = match rule.kind {
+                rules::Kind::Ownership => Owner,
+                _ if rule.weak || is_revision => Weak,
+                _ => Needs,
+            };
+            let map = &mut |id| (id > 0).then(|| visit(Reference { table, id, bond, position }))?;
+            let earlier = changed.iter().rfind(|(at, _)| *at == position);
+            let current = earlier.map_or(&row.cells[position], |(_, value)| value);
+            changed.extend(rewrite_value(current, rule, map).map(|value| (position, value)));
         }
+        changed
     }
 }
 
@@ -221,23 +162,57 @@ fn table_kind(kind: ReferenceKind) -> Kind {
     }
 }
 
-fn rewrite_value(
-    value: &Value,
-    path: &str,
-    map: &mut dyn FnMut(i64) -> Option<i64>,
-) -> Option<Value> {
-    if path.is_empty() {
-        return map(value.as_integer()?).map(|id| value.with_integer(id));
+type Map<'m> = dyn FnMut(i64) -> Option<i64> + 'm;
+
+fn rewrite_value(value: &Value, rule: &Rule, map: &mut Map<'_>) -> Option<Value> {
+    if let Some(id) = value.as_integer().filter(|_| rule.keys.is_empty()) {
+        return map(id).map(|id| value.with_integer(id));
     }
-    rewrite_serialized(value.as_text()?, path, &mut |node| {
-        let id = map(node.as_int().or_else(|| Value::text(node.as_bytes()?).as_integer())?)?;
-        Some(if node.as_bytes().is_some() {
-            php::string(id.to_string().as_bytes())
-        } else {
-            php::int(id)
-        })
-    })
-    .map(Value::text)
+    let text = value.as_text()?;
+    let is_json = json::looks_like_json(text);
+    let new = match &rule.keys[..] {
+        _ if rule.in_name => rewrite_between(text, b'_', map),
+        [] if is_json || php::looks_serialized(text) => {
+            let mut list = if is_json { json::parse(text) } else { php::parse(text) }?;
+            rewrite_ids(&mut list, is_json, true, map).then(|| list.to_bytes())
+        }
+        [] => rewrite_between(text, b',', map),
+        paths => paths.iter().fold(None, |done: Option<Vec<u8>>, path| {
+            let edit = &mut |node: &mut Node<'_>| rewrite_ids(node, is_json, true, map);
+            path.rewrite(done.as_deref().unwrap_or(text), edit).or(done)
+        }),
+    };
+    new.map(Value::text)
+}
+
+/// An ID, several between commas, or if it `may_be_list` a list of those. True if any changed.
+fn rewrite_ids(node: &mut Node<'_>, is_json: bool, may_be_list: bool, map: &mut Map<'_>) -> bool {
+    if let Some(list) = node.as_collection_mut() {
+        let members = list.values_mut().filter(|_| may_be_list);
+        return members.fold(false, |changed, it| rewrite_ids(it, is_json, false, map) | changed);
+    }
+    let new = match node.as_bytes() {
+        Some(text) => rewrite_between(&text, b',', map).map(|text| match is_json {
+            true => json::string(&String::from_utf8_lossy(&text)),
+            false => php::string(&text),
+        }),
+        None => node.as_int().and_then(map).map(if is_json { json::int } else { php::int }),
+    };
+    new.map(|new| *node = new).is_some()
+}
+
+/// The numbers between separators. With commas, there must be nothing else.
+fn rewrite_between(text: &[u8], separator: u8, map: &mut Map<'_>) -> Option<Vec<u8>> {
+    let parts = || text.split(|byte| *byte == separator);
+    let id = |part: &[u8]| str::from_utf8(part).ok()?.trim().parse::<i64>().ok();
+    if separator == b',' && !parts().all(|part| part.is_empty() || id(part).is_some()) {
+        return None;
+    }
+    let rewrite = |part: &[u8]| match id(part).and_then(&mut *map) {
+        Some(new) => new.to_string().into_bytes(),
+        None => part.into(),
+    };
+    Some(bstr::join([separator], parts().map(rewrite))).filter(|new| new != text)
 }
 
 /// An event is filed under the MD5 of its arguments, by which WordPress finds and cancels it.

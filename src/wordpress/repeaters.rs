@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::{BString, ByteSlice};
 
-use super::site::Kind;
+use super::site::{Kind, Known};
 use super::{TableMerge, TableRules, Treatment};
 use crate::Result;
 use crate::content::{self, Fields, Tie};
@@ -66,11 +66,11 @@ fn may_be_list(value: &[u8]) -> bool {
 /// Whether the row has no rule of its own. In a user's meta, `wp_2_` names a site.
 fn is_plain(rules: &TableRules<'_>, row: &Row) -> bool {
     let name = rules.value_name(row);
-    let has_rule = rules.known.is_some_and(|known| match known.kind {
-        Kind::UserMeta => name.starts_with(known.prefix.as_bytes()),
-        kind => kind.holds_options() && rules.set_order(name).is_some(),
-    });
-    !has_rule && rules.treatment(row) == Treatment::Merge
+    let is_of_site =
+        |it: &Known| it.kind == Kind::UserMeta && name.starts_with(it.prefix.as_bytes());
+    !rules.known.is_some_and(is_of_site)
+        && !rules.is_set(row)
+        && rules.treatment(row) == Treatment::Merge
 }
 
 fn merge_tie(

@@ -5,96 +5,18 @@ use std::collections::BTreeSet;
 use bstr::ByteSlice;
 
 use super::site::Kind;
-use super::{Mode, TableRules};
+use super::{Mode, Role, TableRules};
 use crate::content::{Key, json, php};
 use crate::merge::rules::Treatment;
-use crate::project::config::Patterns;
+use crate::rules::{self, Patterns, Sort};
 use crate::sqlite::{Row, Value};
 
 pub(super) const CACHE: Treatment = Treatment::Keep("cache");
+pub(super) const DERIVED: Treatment = Treatment::Keep("derived");
 const ENVIRONMENT: Treatment = Treatment::Keep("environment");
 const VOLATILE: Treatment = Treatment::Keep("volatile");
 
 const THEME: &str = "wp_theme";
-
-const CACHE_OPTIONS: &[&str] = &["_transient_*", "_site_transient_*", "rewrite_rules"];
-/// WordPress keeps these here when `wp-config.php` lacks them. Replacing one ends every login.
-const SECRET_OPTIONS: &[&str] = &[
-    "auth_key",
-    "auth_salt",
-    "secure_auth_key",
-    "secure_auth_salt",
-    "logged_in_key",
-    "logged_in_salt",
-    "nonce_key",
-    "nonce_salt",
-    "secret_key",
-    "recovery_mode_auth_key",
-    "recovery_mode_auth_salt",
-];
-const VOLATILE_OPTIONS: &[&str] = &[
-    "auto_updater.lock",
-    "core_updater.lock",
-    "recovery_keys",
-    "recovery_mode_email_last_sent",
-    "https_detection_errors",
-    "can_compress_scripts",
-];
-const SOFT_OPTIONS: &[&str] = &[
-    "user_count",
-    "post_count",
-    "blog_count",
-    "recently_edited",
-    "recently_activated",
-    "fresh_site",
-    "theme_switched",
-    "db_upgraded",
-    "using_application_passwords",
-    "finished_updating_comment_type",
-    "admin_email_lifespan",
-    "auto_core_update_notified",
-    "dashboard_widget_options",
-    "wp_calendar_block_has_published_posts",
-];
-/// Locks, and how someone's screens are arranged.
-const VOLATILE_META: &[&str] = &[
-    "_edit_lock",
-    "*dashboard_quick_press_last_post_id",
-    "community-events-location",
-    "*user-settings",
-    "*user-settings-time",
-    "*persisted_preferences",
-    "closedpostboxes_*",
-    "metaboxhidden_*",
-    "meta-box-order_*",
-    "screen_layout_*",
-    "*columnshidden",
-    "nav_menu_recently_edited",
-];
-const SOFT_META: &[&str] = &[
-    "_edit_last",
-    "_pingme",
-    "_encloseme",
-    "_wp_old_date",
-    "_wp_trash_meta_time",
-    "_oembed_*",
-    "dismissed_wp_pointers",
-    "show_welcome_panel",
-];
-/// Events that WordPress schedules for itself.
-const CORE_EVENTS: &[&str] = &[
-    "wp_version_check",
-    "wp_update_*",
-    "wp_scheduled_*",
-    "wp_privacy_*",
-    "wp_site_health_scheduled_check",
-    "wp_delete_temp_updater_backups",
-    "wp_https_detection",
-    "wp_maybe_auto_update",
-    "recovery_mode_clean_expired_keys",
-    "delete_expired_transients",
-    "update_network_counts",
-];
 
 /// What WordPress writes into these options the first time that it reads them.
 pub(super) fn first_value(option: &[u8]) -> Option<&'static [u8]> {
@@ -107,10 +29,6 @@ pub(super) fn first_value(option: &[u8]) -> Option<&'static [u8]> {
     }
 }
 
-fn is_in(patterns: &[&str], name: &[u8]) -> bool {
-    patterns.iter().any(|pattern| Patterns::matches(pattern, name))
-}
-
 impl TableRules<'_> {
     pub fn treatment(&self, row: &Row) -> Treatment {
         match (self.usual_treatment(row), self.wordpress.mode) {
@@ -118,43 +36,51 @@ impl TableRules<'_> {
             (_, Mode::Restore) => Treatment::Soft,
             // A new site of a network has no address but the one that it brings.
             (ENVIRONMENT, _) if !self.in_target && self.known.is_some() => Treatment::Merge,
-            (ENVIRONMENT, _) => ENVIRONMENT,
+            (kept @ (ENVIRONMENT | DERIVED), _) => kept,
             (_, Mode::Reset) => Treatment::Merge,
             (treatment, _) => treatment,
         }
     }
 
     fn usual_treatment(&self, row: &Row) -> Treatment {
-        let (wordpress, name) = (self.wordpress, self.value_name(row));
-        let (environment, rules) =
-            (&wordpress.setting.config.environment, &wordpress.setting.config.rules);
-        match self.kind() {
-            _ if wordpress.lists_table(&environment.tables, &self.name) => ENVIRONMENT,
-            _ if wordpress.lists_table(&rules.volatile_tables, &self.name) => VOLATILE,
-            Some(kind) if kind.holds_options() => match () {
-                () if environment.options.contains(name) || is_in(SECRET_OPTIONS, name) => {
-                    ENVIRONMENT
-                }
-                () if is_in(CACHE_OPTIONS, name) || self.is_term_cache(name) => CACHE,
-                () if is_in(VOLATILE_OPTIONS, name) || rules.volatile_options.contains(name) => {
-                    VOLATILE
-                }
-                () if is_in(SOFT_OPTIONS, name)
-                    || name == b"cron" && events(self.value(row)).is_none() =>
-                {
-                    Treatment::Soft
-                }
-                () => Treatment::Merge,
-            },
-            Some(kind) if kind.object().is_some() => match () {
-                () if environment.meta.contains(name) => ENVIRONMENT,
-                () if is_in(VOLATILE_META, name) || rules.volatile_meta.contains(name) => VOLATILE,
-                () if is_in(SOFT_META, name) => Treatment::Soft,
-                () => Treatment::Merge,
-            },
-            Some(Kind::Driver) if self.name == super::driver::VARIABLES => Treatment::Soft,
+        // What is a cache whatever changes is that first of all.
+        let hits = self.deciding(row, true);
+        let strongest =
+            hits.iter().map(|hit| hit.rule).min_by_key(|it| (it.kind, !it.from.is_empty()));
+        let (kind, name) = (self.kind(), self.value_name(row));
+        let holds_options = kind.is_some_and(Kind::holds_options);
+        match strongest.map(|rule| (rule.kind, rule)) {
+            Some((rules::Kind::Environment, _)) => ENVIRONMENT,
+            Some((rules::Kind::LiveOnly, rule)) => Treatment::Live { takes_first: rule.first },
+            // It comes along, and is then put right.
+            Some((rules::Kind::Derived, rule))
+                if rule.compute.is_some() || rule.rebuild.is_some() =>
+            {
+                Treatment::Soft
+            }
+            Some((rules::Kind::Derived, rule)) if rule.from.is_empty() => CACHE,
+            Some((rules::Kind::Derived, _)) => DERIVED,
+            _ if holds_options && self.is_term_cache(name) => CACHE,
+            Some((rules::Kind::Volatile, _)) => VOLATILE,
+            Some((rules::Kind::Bookkeeping | rules::Kind::Stamp, _)) => Treatment::Soft,
+            _ if holds_options && name == b"cron" && self.events(row).is_none() => Treatment::Soft,
+            _ if kind == Some(Kind::Driver) && self.name == super::driver::VARIABLES => {
+                Treatment::Soft
+            }
             _ => Treatment::Merge,
         }
+    }
+
+    /// Whether the row is an order, a form's entry or the like, or a part of one.
+    pub fn is_live_only(&self, row: &Row) -> bool {
+        self.deciding(row, true).iter().any(|hit| hit.rule.kind == rules::Kind::LiveOnly)
+    }
+
+    /// The events in `cron` that someone scheduled, as opposed to WordPress or a plugin by itself.
+    fn events(&self, row: &Row) -> Option<BTreeSet<Vec<u8>>> {
+        let own: Vec<_> =
+            self.wordpress.active_rules().flat_map(|it| it.named(Sort::Event)).collect();
+        events(self.value(row), &own)
     }
 
     /// `category_children` is a cache; `plugin_children` is only if `plugin` is a taxonomy.
@@ -179,11 +105,18 @@ impl TableRules<'_> {
             return false;
         }
         let text = |row, column| self.layout.text(row, column);
+        let has_live_data =
+            || self.wordpress.active_rules().any(|it| it.kind == rules::Kind::LiveOnly);
         match (self.kind(), self.known) {
+            // A test order stamps its products, and a test entry is counted.
+            _ if matches!((base, source), ([old], [new]) if !self.differs_in(old, new, &[Role::Data]))
+                && has_live_data() =>
+            {
+                false
+            }
             (Some(Kind::Options), _) if self.value_name(row) == b"cron" => {
-                let [old, new] = [base, source].map(|rows| {
-                    rows.first().map_or(Some(BTreeSet::new()), |row| events(self.value(row)))
-                });
+                let [old, new] = [base, source]
+                    .map(|rows| rows.first().map_or(Some(BTreeSet::new()), |row| self.events(row)));
                 old.is_none() || old != new
             }
             (Some(Kind::Options), _) => {
@@ -239,14 +172,14 @@ impl TableRules<'_> {
     }
 }
 
-/// The events in `cron` that are not WordPress's own: hook, arguments, and the time of one that
-/// does not recur.
-fn events(cron: &[u8]) -> Option<BTreeSet<Vec<u8>>> {
+/// Each event whose hook is not `ignored`: hook, arguments, and the time of one that does not recur.
+fn events(cron: &[u8], ignored: &[&str]) -> Option<BTreeSet<Vec<u8>>> {
     let (schedule, mut events) =
         (php::parse(cron).filter(|node| node.as_collection().is_some())?, BTreeSet::new());
     for (time, hooks) in schedule.entries() {
         for (hook, instances) in hooks.entries() {
-            if matches!(hook, Key::Name(name) if is_in(CORE_EVENTS, name)) {
+            if matches!(hook, Key::Name(name) if ignored.iter().any(|it| Patterns::matches(it, name)))
+            {
                 continue;
             }
             for (arguments, event) in instances.entries() {

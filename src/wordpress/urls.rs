@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use bstr::{BString, ByteSlice, Finder};
 
+use super::encoded::Encodings;
 use super::site::{self, Kind};
 use super::spellings::{self, Pair, loopback_origin, replace_all};
 use super::{Mode, Tables, WordPress};
@@ -46,6 +47,7 @@ pub struct PreviewUrls {
     folder_words: Vec<Finder<'static>>,
     traces: Traces,
     replacements: Vec<Pair>,
+    encodings: Encodings,
 }
 
 impl WordPress<'_> {
@@ -64,6 +66,7 @@ impl WordPress<'_> {
             destination: destination.clone(),
             hosts: hosts.map(|host| Finder::new(host).into_owned()).collect(),
             folder_words: words.map(|word| Finder::new(word).into_owned()).collect(),
+            encodings: Encodings::of(self.active_rules()),
             ..PreviewUrls::default()
         };
         let mut traces = Traces::default();
@@ -81,6 +84,12 @@ impl WordPress<'_> {
             }
             // A new post's GUID tells where the site was served when it was written.
             if let Some(known) = merge.rules.known.filter(|known| known.kind == Kind::Posts) {
+                for row in rows() {
+                    urls.encodings.rewrite(merge.rules.layout.text(row, "post_content"), |text| {
+                        urls.search(text, &mut traces);
+                        None
+                    });
+                }
                 let oldest = self.look_up(
                     &format!(
                         "SELECT guid FROM {} WHERE ID > ? ORDER BY ID LIMIT 1",
@@ -104,6 +113,10 @@ impl WordPress<'_> {
 }
 
 impl PreviewUrls {
+    fn replace(&self, text: &[u8]) -> Option<Vec<u8>> {
+        if let Cow::Owned(new) = replace_all(text, &self.replacements) { Some(new) } else { None }
+    }
+
     fn search(&self, text: &[u8], traces: &mut Traces) {
         for host in &self.hosts {
             traces.served.append(&mut spellings::served_at(text, host));
@@ -147,7 +160,11 @@ impl Addresses for PreviewUrls {
         let mut replaced = Cow::Borrowed(rows);
         for (at, row) in rows.iter().enumerate().filter(|_| !self.replacements.is_empty()) {
             for (position, text) in row.cells.iter().map(Value::as_text).enumerate() {
-                if let Some(Cow::Owned(new)) = text.map(|it| replace_all(it, &self.replacements)) {
+                let Some(text) = text else { continue };
+                let plain = self.replace(text);
+                let decoded =
+                    self.encodings.rewrite(plain.as_deref().unwrap_or(text), |it| self.replace(it));
+                if let Some(new) = decoded.or(plain) {
                     replaced.to_mut()[at].cells[position] = Value::Text(new.into());
                 }
             }

@@ -197,7 +197,8 @@ pub fn destination(project: &Project, target: &str, captures: &[&Capture]) -> Re
 }
 
 pub fn setting<'a>(project: &'a Project, destination: &'a Destination) -> Setting<'a> {
-    Setting { application: &Core, config: &project.config, trees: &project.trees, destination }
+    let (config, trees) = (&project.config, &project.trees);
+    Setting { application: &Core, config, rules: config.rulebook(), trees, destination }
 }
 
 /// The records of a push's earlier runs, which the metadata does not have yet.

@@ -7,6 +7,7 @@ use super::part::{Additions, Part};
 use super::planning::Planning;
 use super::reading::Reading;
 use super::safeguards::Safeguards;
+use crate::merge::live::LeftBehind;
 use crate::merge::{Application, Outcome, State};
 use crate::operation::{self, Preparation};
 use crate::plan::{Choice, Conflict, Decision, Place, Side, Totals};
@@ -66,6 +67,8 @@ pub struct MergeReport {
     /// For a merge of part of the source.
     #[serde(flatten)]
     pub additions: Option<Additions>,
+    /// The source's changes that rules keep from the target.
+    pub left_behind: LeftBehind,
     pub warnings: Vec<String>,
 }
 
@@ -306,6 +309,7 @@ impl Change<'_> {
             fingerprint: None,
             additions: self.part.map(|part| part.additions.clone()),
             decisions: if has_plan { outcome.decisions.len() } else { 0 },
+            left_behind: outcome.left_behind.clone(),
             warnings,
         }
     }
@@ -356,6 +360,7 @@ impl Change<'_> {
             before: Some(captured.branch.clone()),
             after: source.map(|source| reading.apply_to(source)),
         }));
+        record.rebuilds.clone_from(&outcome.rebuilds);
         record.band_tops.clone_from(&outcome.bands.tops);
         let chosen = |(conflict, choice): &(Conflict, Choice)| {
             Decision::new(

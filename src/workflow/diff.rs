@@ -6,6 +6,7 @@ use super::base::History;
 use super::capture::{Capture, destination, setting, stored_state};
 use crate::Result;
 use crate::content::SecretColumns;
+use crate::merge::live::{Flow, LeftBehind};
 use crate::merge::{self, Changes, Destination, Mode, State};
 use crate::plan::{Action, RowChange, Step};
 use crate::project::{MAIN, Project};
@@ -21,6 +22,8 @@ pub struct Diff {
     pub schema: Vec<SchemaDiff>,
     pub rows: Vec<RowDiff>,
     pub files: Vec<FileDiff>,
+    /// The changes that no merge into `main` would carry.
+    pub left_behind: LeftBehind,
 }
 
 #[derive(Debug, Serialize)]
@@ -115,7 +118,8 @@ impl Comparison {
                 (base.state, format!("what it has in common with {}", parent.name))
             }
         };
-        Ok(Self { changes: merge::changes(setting, &old, &new.state)?, old, against })
+        let flow = if new.branch.name == MAIN { Flow::FromLive } else { Flow::ToLive };
+        Ok(Self { changes: merge::changes_along(flow, setting, &old, &new.state)?, old, against })
     }
 
     pub fn wordpress<'a>(&self, project: &'a Project, new: &Capture) -> WordPress<'a> {
@@ -173,6 +177,7 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
         schema,
         rows,
         files: changes.files.iter().map(file).collect(),
+        left_behind: changes.left_behind,
     })
 }
 

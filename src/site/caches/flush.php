@@ -43,7 +43,7 @@ namespace Forkpress\Flush {
         Frame\fail_on_error_pages();
         Frame\hook('pre_get_ready_cron_jobs', fn () => []);
         Frame\hook('action_scheduler_allow_async_request_runner', fn () => false);
-        if ($input['step'] !== 'pages') {
+        if (!in_array($input['step'], ['pages', 'rebuild'], true)) {
             define('SHORTINIT', true);
             Frame\hook('enable_loading_advanced_cache_dropin', fn () => false);
         }
@@ -117,6 +117,9 @@ namespace {
         Flush\reach_objects();
     } elseif ($forkpress_step === 'objects') {
         Flush\flush_objects();
+    } elseif ($forkpress_step === 'rebuild') {
+        // A plugin that is not active has nothing to rebuild.
+        array_map('call_user_func', array_filter(Frame\input()['functions'], 'is_callable'));
     }
     Frame\answer(['purged' => $forkpress_step === 'pages' && Flush\flush_pages(), 'written' => $GLOBALS['forkpress_written'] ?? []]);
 }

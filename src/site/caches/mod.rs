@@ -15,6 +15,7 @@ use serde_json::json;
 use super::php::quote;
 use super::{Owner, Php, Site, config_text, openers, real_path};
 use crate::durable::Folder;
+use crate::plan::Rebuild;
 use crate::sqlite::{Live, sql};
 use crate::{Code, Error, Result, child, durable};
 
@@ -57,6 +58,8 @@ pub enum Cache {
     Opcache,
     Objects,
     Pages,
+    /// What only a plugin can work out.
+    Derived,
 }
 
 impl Cache {
@@ -65,6 +68,7 @@ impl Cache {
             Self::Opcache => "OPcache",
             Self::Objects => "the object cache",
             Self::Pages => "the page cache",
+            Self::Derived => "the plugins' derived data",
         }
     }
 
@@ -75,6 +79,7 @@ impl Cache {
                 "set `caches.url` or `caches.php_fpm` in the config, or `caches.opcache = false` if no web server keeps this site's code; then run `forkpress flush`"
             }
             Self::Objects => "start its server or mend its drop-in, then run `forkpress flush`",
+            Self::Derived => "mend that, then run `forkpress flush`",
             Self::Pages => {
                 "mend that, or say how to empty it in `caches.folders` or `caches.command`; then run `forkpress flush`"
             }
@@ -106,9 +111,13 @@ struct Answer {
 
 impl Caches<'_> {
     /// Flushes them all, and returns those that failed, each with the cause. `scripts` are the PHP
-    /// files that changed.
+    /// files that changed, and `rebuilds` what the changed rows call for.
     #[tracing::instrument(level = "debug", name = "flush_caches", skip_all)]
-    pub fn flush(&self, scripts: &BTreeSet<String>) -> Vec<(Cache, String)> {
+    pub fn flush(
+        &self,
+        scripts: &BTreeSet<String>,
+        rebuilds: &BTreeSet<Rebuild>,
+    ) -> Vec<(Cache, String)> {
         let opcache = self.flush_scripts(scripts);
         let mut objects = self.run_in_object_cache("objects");
         // A request that began earlier may still store what it read then.
@@ -119,6 +128,8 @@ impl Caches<'_> {
         let results = [
             (Cache::Opcache, opcache),
             (Cache::Objects, objects),
+            // It reads through the object cache, and pages are made from it.
+            (Cache::Derived, self.rebuild(rebuilds)),
             (Cache::Pages, self.flush_pages()),
         ];
         results.into_iter().filter_map(|(cache, result)| Some((cache, result.err()?))).collect()
@@ -199,21 +210,53 @@ impl Caches<'_> {
         Ok(())
     }
 
+    fn rebuild(&self, rebuilds: &BTreeSet<Rebuild>) -> Result<(), String> {
+        let mut functions = Vec::new();
+        for rebuild in rebuilds {
+            let folders = match rebuild {
+                Rebuild::Folder(path) => self.site.plan.spellings(&path.as_str().into()),
+                Rebuild::Function(name) => {
+                    functions.push(name.as_str());
+                    continue;
+                }
+            };
+            let folders = folders.iter().map(|folder| self.site.path_of(folder));
+            for folder in folders.filter(|it| it.is_dir() && self.is_own(it)) {
+                self.empty(&folder).map_err(|error| error.message)?;
+            }
+        }
+        if functions.is_empty() || self.site.runtime().is_none() && !self.site.is_sandbox() {
+            return Ok(());
+        }
+        self.run_in_wordpress("rebuild", &functions, b"").map(drop)
+    }
+
+    /// In a copy, a link could lead to the live site's folder.
+    fn is_own(&self, folder: &Path) -> bool {
+        self.site.runtime().is_some()
+            || real_path(folder).starts_with(real_path(&self.site.root.folder))
+    }
+
     fn run_in_object_cache(&self, step: &str) -> Result<(), String> {
         match self.site.drop_in("object-cache.php").filter(|_| self.has_object_cache()) {
-            Some(drop_in) => self.run_in_wordpress(step, &drop_in).map(drop),
+            Some(drop_in) => self.run_in_wordpress(step, &[], &drop_in).map(drop),
             None => Ok(()),
         }
     }
 
     /// Runs a step where `drop_in` keeps its data: APCu is the web server's alone.
-    fn run_in_wordpress(&self, step: &str, drop_in: &[u8]) -> Result<Answer, String> {
+    fn run_in_wordpress(
+        &self,
+        step: &str,
+        functions: &[&str],
+        drop_in: &[u8],
+    ) -> Result<Answer, String> {
         let (folders, runtime) = (&self.site.plan.folders, self.site.runtime());
         let real = self.site.root.folder.canonicalize().map_err(|error| error.to_string())?;
         let [wordpress, docroot] = [&folders.wordpress, &folders.docroot]
             .map(|place| real.join(place).components().as_path().display().to_string());
         let home = runtime.and_then(|it| it.home.as_deref()).unwrap_or("http://localhost");
-        let input = json!({"step": step, "wordpress": wordpress, "docroot": docroot, "home": format!("{home}/")});
+        let input = json!({"step": step, "functions": functions, "wordpress": wordpress, "docroot": docroot, "home": format!("{home}/")});
         if config_text::mentions(drop_in, "apcu_") {
             self.ask_web_server::<Answer>(SCRIPT, &input)
         } else {
@@ -224,8 +267,7 @@ impl Caches<'_> {
 
     fn folders(&self) -> Vec<PathBuf> {
         let own = self.site.plan.cache_folders().into_iter().map(|it| self.site.path_of(it));
-        // In a copy, a link could lead to the live site's.
-        let own = own.filter(|folder| self.site.runtime().is_some() || !folder.is_symlink());
+        let own = own.filter(|folder| self.is_own(folder));
         let named = self.settings.folders.iter().filter(|_| self.is_main);
         own.chain(named.map(|folder| self.site.root.folder.join(folder))).collect()
     }
@@ -234,7 +276,8 @@ impl Caches<'_> {
         let drop_in = self.page_drop_in();
         let asks_plugins = drop_in.is_some() || self.page_plugins().next().is_some();
         let drop_in = drop_in.unwrap_or_default();
-        let purged = asks_plugins.then(|| self.run_in_wordpress("pages", &drop_in)).transpose();
+        let purged =
+            asks_plugins.then(|| self.run_in_wordpress("pages", &[], &drop_in)).transpose();
         for folder in self.folders().iter().filter(|folder| folder.is_dir()) {
             self.empty(folder).map_err(|error| error.message)?;
         }

@@ -33,6 +33,7 @@ pub const FILES: &[(&str, &str)] = &[
     ("caches.php", include_str!("php/caches.php")),
     ("mail.php", include_str!("php/mail.php")),
     ("http.php", include_str!("php/http.php")),
+    ("shop.php", include_str!("php/shop.php")),
     ("streams.php", include_str!("php/streams.php")),
 ];
 

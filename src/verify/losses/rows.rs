@@ -174,10 +174,13 @@ impl Rows<'_> {
                 };
                 // The target may only have written an old row anew, or the result have it under another ID.
                 let columns: Vec<_> = self.columns().collect();
+                let copies = |groups: &Groups<'_>| {
+                    let is_same =
+                        |it: &Row| columns.iter().all(|&(at, _)| it.cells[at] == row.cells[at]);
+                    groups.get(identity).into_iter().flatten().filter(|it| is_same(it)).count()
+                };
                 if !is_kept
-                    && !before.is_some_and(|old| {
-                        columns.iter().all(|&(at, _)| old.cells[at] == row.cells[at])
-                    })
+                    && copies(&old) < copies(&ours)
                     && self.find(self.result, row, &columns)?.len() < is_in(&ours, identity, row)
                 {
                     return refuse(identity);

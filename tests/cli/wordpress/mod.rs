@@ -9,6 +9,7 @@ mod identity;
 mod lists;
 mod losses;
 mod meaning;
+mod packs;
 mod parts;
 mod review;
 mod slugs;

@@ -2,14 +2,16 @@
 /**
  * Visits a site over HTTP, logs in, and opens its screens and editors without saving anything.
  *
- *   php browse.php URL
+ *   php browse.php URL [--redirects]
+ *
+ * With `--redirects`, any screen may redirect, as plugins make them do after they were activated.
  */
 
 $address = $argv[1];
 $cookies = array( 'wordpress_test_cookie' => 'WP%20Cookie%20check' );
 
 function visit( string $path, array $form = array(), string $nonce = '' ): string {
-	global $address, $cookies;
+	global $address, $cookies, $argv;
 	$headers = array( 'Cookie: ' . urldecode( http_build_query( $cookies, '', '; ' ) ), 'Content-Type: application/x-www-form-urlencoded' );
 	$options = array(
 		'method'          => $form ? 'POST' : 'GET',
@@ -19,7 +21,7 @@ function visit( string $path, array $form = array(), string $nonce = '' ): strin
 		'ignore_errors'   => true,
 	);
 	$body    = file_get_contents( $address . $path, false, stream_context_create( array( 'http' => $options ) ) );
-	if ( ! preg_match( $form ? '/ (200|302) /' : '/ 200 /', $http_response_header[0] ) ) {
+	if ( ! preg_match( $form || isset( $argv[2] ) ? '/ (200|30[12]) /' : '/ 200 /', $http_response_header[0] ) ) {
 		throw new Exception( "$path: " . implode( "\n", $http_response_header ) );
 	}
 	foreach ( $http_response_header as $header ) {

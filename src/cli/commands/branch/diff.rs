@@ -43,6 +43,9 @@ impl Args {
                 _ => summary(&mut text, &diff),
             }
         }
+        if let Some(left) = diff.left_behind.sentence(&diff.branch) {
+            text.line(format_args!("{left}."));
+        }
         if !self.rows {
             diff.drop_values();
         }

@@ -123,6 +123,9 @@ pub fn report(merge: MergeReport) -> Result<Report> {
             }
         }
     }
+    if let Some(left) = merge.left_behind.sentence(merge.source.as_deref().unwrap_or_default()) {
+        text.line(format_args!("{left}."));
+    }
     if let Some(additions) = &merge.additions {
         for (label, all) in [("Added", &additions.added), ("Also left out", &additions.left_out)] {
             for it in all.iter().take(SHOWN) {

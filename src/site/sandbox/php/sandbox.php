@@ -13,6 +13,7 @@ require __DIR__ . '/caches.php';
 require __DIR__ . '/mail.php';
 require __DIR__ . '/http.php';
 require __DIR__ . '/streams.php';
+require __DIR__ . '/shop.php';
 
 function isolate(Branch $branch): void
 {
@@ -24,6 +25,7 @@ function isolate(Branch $branch): void
     revalidate_patterns();
     stop_background_work();
     use_spare_bands();
+    allow_checkout();
     keep_mail($branch->path('must_use'));
     guard_http($branch);
     GuardedStream::install();

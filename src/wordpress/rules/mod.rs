@@ -1,14 +1,21 @@
 //! How WordPress's rows are identified, and what each column is for.
 
+mod facts;
+mod matching;
+
 use std::ops::{Deref, DerefMut};
+use std::rc::Rc;
 
 use super::WordPress;
 use super::site::{Kind, Known};
 use crate::Result;
 use crate::content::{json, php};
 use crate::merge::rules::{Columns, Role};
+use crate::rules::{self, Sort};
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, ObjectKind, Row, Table, Value};
+use facts::Recent;
+pub use matching::{Hit, Matcher};
 
 pub struct TableRules<'a> {
     pub(super) columns: Columns,
@@ -16,9 +23,8 @@ pub struct TableRules<'a> {
     pub(super) known: Option<&'a Known>,
     /// The target has this table, and so has its own environment values in it.
     pub(super) in_target: bool,
-    /// From the config.
-    pub(super) counters: Vec<usize>,
-    pub(super) references: Vec<(usize, String)>,
+    pub(super) matcher: Rc<Matcher>,
+    recent: Recent,
 }
 
 impl Deref for TableRules<'_> {
@@ -61,52 +67,42 @@ impl<'a> WordPress<'a> {
             {
                 Role::Surrogate
             }
-            (Some(Kind::Posts), "comment_count")
-            | (Some(Kind::TermTaxonomy), "count")
-            | (Some(Kind::Users), "user_activation_key")
-            | (Some(Kind::Driver), "create_time" | "ordinal_position" | "column_key") => {
+            (Some(Kind::Driver), "create_time" | "ordinal_position" | "column_key") => {
                 Role::Derived
             }
-            (Some(Kind::Posts), "post_modified" | "post_modified_gmt")
-            | (Some(Kind::Blogs), "last_updated") => Role::Modified,
             (_, column) if stamped.iter().any(|it| it == column) => Role::Modified,
             _ => Role::Data,
         };
         let roles = layout.names().enumerate().map(role).collect();
 
-        let configured = &self.setting.config.rules;
-        let column = |qualified: &str| {
-            let (table, column) = qualified.rsplit_once('.')?;
-            self.spellings(&name)
-                .any(|own| own.eq_ignore_ascii_case(table))
-                .then(|| layout.position(column))?
-        };
-        let counters =
-            configured.counter_columns.0.iter().filter_map(|name| column(name)).collect();
-        let references = configured.references.columns.iter();
-        let references = references
-            .filter_map(|(from, to)| Some((column(from)?, self.resolve(&name, to))))
-            .collect();
+        let (matcher, recent) = (self.data_matcher(&name, &layout), Recent::default());
         let in_target = target.schema.table(&name).is_some();
         let ignores_case = kind == Some(Kind::Options);
         let columns = Columns { name, layout, roles, naming, ignores_case, backfilled: Vec::new() };
-        TableRules { columns, wordpress: self, known, in_target, counters, references }
-    }
-
-    /// The table that the config means by `name`, seen from the table `from`.
-    pub(super) fn resolve(&self, from: &str, name: &str) -> String {
-        let name = name.to_ascii_lowercase();
-        let prefixes = self.tables_of(Kind::Options).map(|(_, known)| known.prefix.as_str());
-        let mut prefixes: Vec<_> = prefixes.filter(|prefix| from.starts_with(prefix)).collect();
-        prefixes.sort_by_key(|prefix| std::cmp::Reverse(prefix.len()));
-        let exists = |name: &String| {
-            self.databases().any(|database| database.schema.tables.contains_key(name))
-        };
-        prefixes.iter().map(|prefix| format!("{prefix}{name}")).find(exists).unwrap_or(name)
+        let mut rules = TableRules { columns, wordpress: self, known, in_target, matcher, recent };
+        let is_plain = |hit: &Hit<'_>| hit.sort == Sort::Column && hit.rule.conditions.is_empty();
+        let mut hits: Vec<_> = rules.possible_hits().filter(is_plain).collect();
+        // The project's rules come first in the rulebook, and have the last word.
+        hits.reverse();
+        for Hit { rule, position, .. } in hits {
+            let role = match rule.kind {
+                rules::Kind::Stamp => Role::Modified,
+                rules::Kind::Derived | rules::Kind::Bookkeeping => Role::Derived,
+                _ => continue,
+            };
+            let free = position.filter(|at| !rules.layout.key.contains(at));
+            free.into_iter().for_each(|at| rules.roles[at] = role);
+        }
+        rules
     }
 }
 
 impl TableRules<'_> {
+    /// The same rules, with what a merge has found out about the columns.
+    pub(super) fn with(self, columns: Columns) -> Self {
+        Self { columns, ..self }
+    }
+
     pub fn kind(&self) -> Option<Kind> {
         self.known.map(|known| known.kind)
     }
@@ -126,8 +122,9 @@ impl TableRules<'_> {
 
     /// Whether the primary key names the row, and says nothing about it.
     pub fn is_identified_by_key(&self) -> bool {
-        self.naming.is_empty()
-            && !self.references.iter().any(|(position, _)| self.layout.key == [*position])
+        let is_key =
+            |hit: Hit<'_>| !hit.rule.to.is_empty() && hit.position.as_slice() == self.layout.key;
+        self.naming.is_empty() && !self.possible_hits().any(is_key)
     }
 
     /// Two rows that both sides added under one name are about the same thing.
@@ -139,6 +136,9 @@ impl TableRules<'_> {
             node.is_some_and(|node| node.as_collection().is_some())
         };
         self.kind().is_some_and(|kind| kind.holds_options() || kind == Kind::Driver)
+            || self.value_position().is_some_and(|at| {
+                self.is(rules::Kind::Stamp, target, at) || self.is(rules::Kind::Set, target, at)
+            })
             || is_collection(source)
                 && is_collection(target)
                 && !self.is_user_meta(target, super::companions::ROLES)

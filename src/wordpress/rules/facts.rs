@@ -1,0 +1,143 @@
+//! What a rule may ask about a row, and the row itself does not say: its post's type, its user's roles.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use bstr::BString;
+
+use super::TableRules;
+use crate::content::{Key, php};
+use crate::rules::Sort;
+use crate::sqlite::sql::quote;
+use crate::sqlite::{Database, Row, Value};
+use crate::wordpress::site::{Kind, Known};
+
+/// The answer to one question in each state, as far as it was needed.
+type Answers = [std::cell::OnceCell<Vec<BString>>; 3];
+
+/// For each sort: the query, the ID that it was last asked about, and the answers. The parts of a
+/// thing come one after another, so nothing older is worth keeping.
+#[derive(Default)]
+pub(super) struct Recent(RefCell<Vec<(Sort, Rc<str>, i64, Rc<Answers>)>>);
+
+/// The query for the names that a thing has, given its ID.
+fn question(sort: Sort, site: &Known) -> String {
+    let [posts, comments, taxonomy, terms, user_meta] =
+        [Kind::Posts, Kind::Comments, Kind::TermTaxonomy, Kind::Terms, Kind::UserMeta]
+            .map(|kind| site.quoted(kind));
+    match (sort, site.kind) {
+        (Sort::PostType, Kind::CommentMeta) => format!(
+            "SELECT post_type FROM {comments} JOIN {posts} ON ID = comment_post_ID WHERE comment_ID = ?"
+        ),
+        (Sort::PostType, _) => format!("SELECT post_type FROM {posts} WHERE ID = ?"),
+        (Sort::CommentType, _) => {
+            format!("SELECT comment_type FROM {comments} WHERE comment_ID = ?")
+        }
+        (Sort::Role, _) => format!(
+            "SELECT meta_value FROM {user_meta} WHERE user_id = ? AND meta_key LIKE '%capabilities'"
+        ),
+        (Sort::Taxonomy, Kind::Relationships) => {
+            format!("SELECT taxonomy FROM {taxonomy} WHERE term_taxonomy_id = ?")
+        }
+        (Sort::Taxonomy, _) => format!("SELECT taxonomy FROM {taxonomy} WHERE term_id = ?"),
+        _ => format!(
+            "SELECT taxonomy || '.' || slug FROM {taxonomy} JOIN {terms} USING (term_id) \
+             WHERE term_taxonomy_id = ?"
+        ),
+    }
+}
+
+fn ask(database: &Database, sort: Sort, select: &str, id: i64) -> Vec<BString> {
+    // A state may well lack the table or the column.
+    let values = database.query(select, &[Value::Integer(id)]).unwrap_or_default();
+    let texts = values.iter().flatten().map(Value::bytes);
+    let roles = |text: BString| {
+        let name = |key: &Key<'_>| match key {
+            Key::Name(name) => Some(BString::from(&**name)),
+            Key::Int(_) => None,
+        };
+        php::parse(&text)
+            .map_or(Vec::new(), |all| all.entries().filter_map(|(key, _)| name(key)).collect())
+    };
+    if sort == Sort::Role { texts.flat_map(roles).collect() } else { texts.collect() }
+}
+
+impl TableRules<'_> {
+    /// Whether the row is, or is a part of, a thing of a sort that `names` accepts. Every state
+    /// that has the thing must agree, so a customer who became an editor is no customer.
+    pub(super) fn belongs(&self, row: &Row, sort: Sort, names: &dyn Fn(&[u8]) -> bool) -> bool {
+        let Some(site) = self.known else { return true };
+        let column = match (sort, site.kind) {
+            (Sort::Field, _) => return self.field_type(site, row).is_some_and(|it| names(&it)),
+            (Sort::PostType, Kind::Posts) if !names(self.layout.text(row, "post_type")) => {
+                return false;
+            }
+            (Sort::PostType, Kind::Comments) => "comment_post_ID",
+            (Sort::Taxonomy | Sort::Assignment, Kind::Relationships) => "term_taxonomy_id",
+            (Sort::Taxonomy, _) => "term_id",
+            (Sort::PostType | Sort::CommentType | Sort::Role, kind) => kind.id_column(),
+            _ => return true,
+        };
+        let Some(id) = self.layout.integer(row, column) else { return false };
+        let (select, answers) = self.recent.about(sort, site, id);
+        let mut found = (self.wordpress.databases().zip(&*answers))
+            .flat_map(|(database, known)| known.get_or_init(|| ask(database, sort, &select, id)));
+        found.next().is_some_and(|first| names(first)) && found.all(|other| names(other))
+    }
+
+    /// A cell, or else the meta of that name on the post or other object that the row is about.
+    /// An assignment has its term's `taxonomy`.
+    pub(super) fn attribute(&self, row: &Row, name: &str) -> BString {
+        let taxonomy = |site: &Known| {
+            let id = self.layout.integer(row, "term_taxonomy_id")?;
+            Some(self.wordpress.look_up(&question(Sort::Taxonomy, site), id)?.bytes())
+        };
+        match (self.layout.cell(row, name), self.known) {
+            (Some(cell), _) => cell.bytes(),
+            (_, Some(site)) if site.kind == Kind::Relationships && name == "taxonomy" => {
+                taxonomy(site).unwrap_or_default()
+            }
+            _ => self.sibling(row, name.as_bytes()).unwrap_or_default(),
+        }
+    }
+
+    fn sibling(&self, row: &Row, key: &[u8]) -> Option<BString> {
+        let site = self.known?;
+        let meta = if site.kind == Kind::Posts { Kind::PostMeta } else { site.kind };
+        let (table, object) =
+            (site.quoted(meta.object().and(Some(meta))?), quote(meta.id_column()));
+        let select = format!("SELECT meta_value FROM {table} WHERE {object} = ? AND +meta_key = ?");
+        let values = [self.layout.cell(row, site.kind.id_column())?.clone(), Value::text(key)];
+        self.wordpress.databases().find_map(|it| Some(it.value(&select, &values).ok()??.bytes()))
+    }
+
+    /// Beside a value `NAME`, ACF keeps in `_NAME` the slug of the post that defines its field.
+    fn field_type(&self, site: &Known, row: &Row) -> Option<BString> {
+        let (name, value) = (self.value_name(row), self.value(row));
+        let may_hold_ids = value.starts_with(b"a:") || value.first()?.is_ascii_digit();
+        let name = Some(name).filter(|name| may_hold_ids && !name.starts_with(b"_"))?;
+        let slug = [Value::text(self.sibling(row, &[b"_", name].concat())?)];
+        let posts = site.quoted(Kind::Posts);
+        let select = format!(
+            "SELECT post_content FROM {posts} WHERE post_name = ? AND +post_type = 'acf-field'"
+        );
+        let settings =
+            self.wordpress.databases().find_map(|it| it.value(&select, &slug).ok()?)?;
+        Some(php::parse(settings.as_text()?)?.get("type")?.as_bytes()?.as_ref().into())
+    }
+}
+
+impl Recent {
+    fn about(&self, sort: Sort, site: &Known, id: i64) -> (Rc<str>, Rc<Answers>) {
+        let mut all = self.0.borrow_mut();
+        let at = all.iter().position(|it| it.0 == sort).unwrap_or_else(|| {
+            all.push((sort, question(sort, site).into(), id, Rc::default()));
+            all.len() - 1
+        });
+        let (_, select, last, answers) = &mut all[at];
+        if std::mem::replace(last, id) != id {
+            *answers = Rc::default();
+        }
+        (Rc::clone(select), Rc::clone(answers))
+    }
+}

@@ -1,0 +1,196 @@
+//! What WooCommerce works out when a product is saved: the price that it charges, whether it is
+//! in stock, and the tables by which the shop sorts and filters.
+//!
+//! Where a merged product is just as the source has it, that has been done. The others are redone.
+
+mod lookups;
+mod product;
+mod shop;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use product::Product;
+use shop::Shop;
+
+use super::edits::Edits;
+use super::site::{Kind, Known};
+use super::{Tables, WordPress};
+use crate::Result;
+use crate::merge::FreshId;
+use crate::merge::attempt::Attempt;
+use crate::merge::live::Flow;
+use crate::plan::{Decision, Side};
+use crate::sqlite::Value;
+
+const PRICES: [&str; 5] =
+    ["_price", "_regular_price", "_sale_price", "_sale_price_dates_from", "_sale_price_dates_to"];
+const STOCK: [&str; 4] = ["_stock", "_stock_status", "_manage_stock", "_backorders"];
+
+/// What a merge did to one post and its parts.
+#[derive(Default)]
+struct Touch {
+    /// The source changed it, or the merge changes the target's.
+    is_brought: bool,
+    /// The result is not just the source's.
+    is_blended: bool,
+    /// The meta keys that it brought.
+    keys: BTreeSet<&'static str>,
+    /// It brought something that the table of attributes may follow from.
+    moves_attributes: bool,
+    /// The meta keys of which main takes the branch's first value.
+    firsts: BTreeSet<&'static str>,
+}
+
+pub fn recompute(
+    wordpress: &WordPress<'_>,
+    site: &Known,
+    attempt: &Attempt<'_>,
+    tables: &Tables<'_>,
+    fresh_id: &mut FreshId<'_>,
+    edits: &mut Edits<'_>,
+) -> Result<()> {
+    let Some(shop) = Shop::open(wordpress, site, edits.merged) else { return Ok(()) };
+    let (touches, sold) = (touches(site, attempt, tables), test_sales(site, tables));
+    let mut families = BTreeMap::<i64, Vec<(i64, &Touch)>>::new();
+    // The target's own changes to a variation count only if the merge brings some to the product.
+    for is_brought in [true, false] {
+        for (id, touch) in touches.iter().filter(|(_, it)| it.is_brought == is_brought) {
+            match shop.head_of(*id) {
+                Some(head) if is_brought || families.contains_key(&head) => {
+                    families.entry(head).or_default().push((*id, touch));
+                }
+                _ => {}
+            }
+        }
+        if families.is_empty() {
+            return Ok(());
+        }
+    }
+    for (head, touches) in families {
+        let is_tested =
+            |(id, touch): &(i64, &Touch)| !touch.firsts.is_empty() && sold.contains_key(id);
+        let is_in_doubt = touches.iter().any(|it| it.1.is_blended || is_tested(it));
+        if !is_in_doubt && !touches.iter().any(|(_, touch)| touch.moves_attributes) {
+            continue;
+        }
+        let mut family = shop.family(head)?;
+        if is_in_doubt {
+            let touches = BTreeMap::from_iter(touches);
+            for product in family.iter_mut() {
+                if let Some(touch) = touches.get(&product.id) {
+                    redo(&shop, attempt, product, touch, sold.get(&product.id).copied());
+                }
+            }
+            shop.sync(&mut family)?;
+            let mut is_changed = false;
+            for product in &family {
+                is_changed |= shop.save(product, fresh_id, edits)?;
+                is_changed |= lookups::of_meta(&shop, product, edits)?;
+            }
+            let why = "its price, its stock status and the shop's tables follow the merged values";
+            let decision = || {
+                Decision::new("recomputed", wordpress.describe(site.table(Kind::Posts), head), why)
+            };
+            edits.findings.decisions.extend(is_changed.then(decision));
+        }
+        lookups::of_attributes(&shop, head, &family, edits)?;
+    }
+    shop.recount_sold_out(edits)
+}
+
+/// `sold` is what test orders, which stay behind, took from the product's stock.
+fn redo(
+    shop: &Shop<'_>,
+    attempt: &Attempt<'_>,
+    product: &mut Product,
+    touch: &Touch,
+    sold: Option<f64>,
+) {
+    if let Some(sold) = sold {
+        if let Some(stock) = product.number("_stock").filter(|_| touch.firsts.contains("_stock")) {
+            product.set("_stock", [(stock + sold).to_string()]);
+        }
+        if touch.firsts.contains("total_sales") {
+            product.set("total_sales", ["0"]);
+        }
+    }
+    if PRICES.iter().any(|key| touch.keys.contains(key)) {
+        product.work_out_price(crate::clock::now().as_second());
+    }
+    if product.manages_stock() && STOCK.iter().any(|key| touch.keys.contains(key)) {
+        product.work_out_stock_status(shop.sold_out_at);
+    } else if touch.keys.contains("_manage_stock") {
+        // Nothing is counted any more, so the status is the one that whoever decided so chose.
+        let chosen = shop.value_in(&attempt.source.database, product.id, "_stock_status");
+        chosen.into_iter().for_each(|status| product.set("_stock_status", [status]));
+    }
+}
+
+fn touches(site: &Known, attempt: &Attempt<'_>, tables: &Tables<'_>) -> BTreeMap<i64, Touch> {
+    let mut touches = BTreeMap::<i64, Touch>::new();
+    let own = [Kind::Posts, Kind::PostMeta, Kind::Relationships]
+        .map(|it| (site.table(it).into(), it.id_column()));
+    let lookups =
+        [lookups::META, lookups::ATTRIBUTES].map(|it| (site.prefix.clone() + it, "product_id"));
+    for (name, column) in own.into_iter().chain(lookups) {
+        let Some(merge) = tables.get(&name) else { continue };
+        let rules = &merge.rules;
+        for own in merge.rows.values() {
+            let Some(row) = own.rows().next() else { continue };
+            let name = rules.value_name(row);
+            let mut keys = PRICES.iter().chain(&STOCK).chain(&lookups::SOURCES);
+            let key = keys.find(|key| key.as_bytes() == name).copied();
+            let is_attribute = name == b"_product_attributes" || name.starts_with(b"attribute_");
+            let matters = match rules.kind() {
+                Some(Kind::Posts) => rules.layout.text(row, "post_type").starts_with(b"product"),
+                Some(Kind::PostMeta) => key.is_some() || is_attribute,
+                _ => true,
+            };
+            let Some(id) = rules.layout.integer(row, column).filter(|_| matters) else { continue };
+            let (touch, is_taken) = (touches.entry(id).or_default(), own.result != own.target);
+            touch.is_blended |= own.result != own.source;
+            if is_taken || own.is_changed_by(Side::Source) {
+                touch.is_brought = true;
+                touch.keys.extend(key);
+                touch.moves_attributes |= key.is_none_or(|key| key == "_stock_status");
+            }
+            if is_taken && attempt.flow == Flow::ToLive && rules.is_live_only(row) {
+                touch.firsts.extend(key);
+            }
+        }
+    }
+    touches
+}
+
+/// For each product in the source's orders that stay behind: how much they took from its stock.
+fn test_sales(site: &Known, tables: &Tables<'_>) -> BTreeMap<i64, f64> {
+    let mut sold = BTreeMap::new();
+    let Some(merge) = tables.get(&format!("{}woocommerce_order_itemmeta", site.prefix)) else {
+        return sold;
+    };
+    let (layout, mut items) = (&merge.rules.layout, BTreeMap::<_, BTreeMap<&[u8], f64>>::new());
+    let left = merge.rows.values().filter(|own| own.result.is_empty());
+    for row in left.filter_map(|own| own.added_by(Side::Source)) {
+        let number = layout.cell(row, "meta_value").and_then(product::number);
+        let item = items.entry(layout.integer(row, "order_item_id")).or_default();
+        item.extend(number.map(|number| (layout.text(row, "meta_key"), number)));
+    }
+    for item in items.values() {
+        let [product, variation, taken] = ["_product_id", "_variation_id", "_reduced_stock"]
+            .map(|key| item.get(key.as_bytes()).copied().unwrap_or_default());
+        // A variation has a stock of its own, or else draws on its product's.
+        let manages = |id: f64| {
+            let identity = vec![Value::Integer(id as i64), Value::text("_manage_stock")];
+            let select = format!(
+                "SELECT meta_value FROM {} WHERE post_id = ? AND meta_key = ?",
+                site.quoted(Kind::PostMeta)
+            );
+            let source = &merge.rules.wordpress.sides.source;
+            source.value(&select, &identity).ok().flatten() == Some(Value::text("yes"))
+        };
+        sold.entry(product as i64).or_default();
+        *sold.entry(if manages(variation) { variation } else { product } as i64).or_default() +=
+            taken;
+    }
+    sold
+}

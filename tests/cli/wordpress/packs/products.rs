@@ -1,0 +1,154 @@
+//! What WooCommerce derives from a product is right after a merge.
+
+use serde_json::json;
+
+use super::{NEWEST_POST, SHOP, diverged, id, meta, php, post, product, put, sell, set};
+
+const LOOKUP: &str = "SELECT sku, CAST(min_price AS INT), CAST(max_price AS INT), onsale, stock_status FROM wp_wc_product_meta_lookup ORDER BY sku";
+
+fn variation(size: &str, price: &str) -> String {
+    let slug = format!("tee-{size}");
+    product(&slug, price, "5")
+        + &put(&slug, "attribute_pa_size", size)
+        + &format!(
+            "UPDATE wp_posts SET post_type = 'product_variation', post_parent = {} WHERE ID = {NEWEST_POST};",
+            id("tee")
+        )
+}
+
+fn tee() -> String {
+    let attributes = php(&json!({"pa_size": {"is_variation": 1}}));
+    let values = [
+        ("_sku", "tee"),
+        ("_price", "18"),
+        ("_stock_status", "instock"),
+        ("_product_attributes", &attributes),
+    ];
+    format!(
+        "{SHOP}{} INSERT INTO wp_term_relationships SELECT {NEWEST_POST}, term_taxonomy_id, 0 FROM wp_term_taxonomy WHERE term_id > 2;
+         INSERT INTO wp_wc_product_meta_lookup VALUES ({NEWEST_POST}, 'tee', 18, 18, 0, NULL, 'instock', 0); {}",
+        post("product", "tee", &values),
+        variation("s", "18")
+    )
+}
+
+#[test]
+fn the_price_follows_from_both_sides_edits() {
+    let work = put("hat", "_regular_price", "35") + &put("hat", "_price", "35");
+    for (sale, ends, price, is_on_sale) in
+        [("25", "", "25", 1), ("25", "1", "35", 0), ("40", "", "35", 0)]
+    {
+        let main = put("hat", "_sale_price", sale)
+            + &put("hat", "_sale_price_dates_to", ends)
+            + &put("hat", "_price", sale);
+        let project = diverged(&(SHOP.to_owned() + &product("hat", "50", "5")), &work, &main);
+        project.merge();
+        assert_eq!(project.meta_of("main", "hat", "_price"), [price]);
+        assert_eq!(
+            project.select("main", LOOKUP),
+            [format!("hat|{price}|{price}|{is_on_sale}|instock")]
+        );
+    }
+}
+
+#[test]
+fn a_variable_product_follows_its_variations() {
+    let main = put("tee-s", "_regular_price", "9")
+        + &put("tee-s", "_price", "9")
+        + &put("tee", "_price", "9")
+        + &set("_transient_wc_var_prices_3", "old")
+        + &set("_transient_other", "kept");
+    let work = variation("l", "24") + &sell("tee-s", 5);
+    let project = diverged(&tee(), &work, &main);
+    project.merge();
+    assert_eq!(project.meta_of("main", "tee", "_price"), ["9", "24"]);
+    assert_eq!(
+        project.select("main", LOOKUP),
+        ["tee|9|24|0|instock", "tee-l|24|24|0|instock", "tee-s|9|9|0|instock"]
+    );
+    let attributes = "SELECT post_name, term_id, is_variation_attribute, in_stock FROM wp_wc_product_attributes_lookup JOIN wp_posts ON ID = product_id ORDER BY 1";
+    assert_eq!(project.select("main", attributes), ["tee-l|5|1|1", "tee-s|4|1|1"]);
+    assert_eq!(
+        project.select(
+            "main",
+            "SELECT option_value FROM wp_options WHERE option_name LIKE '_transient%'"
+        ),
+        ["kept"]
+    );
+
+    project.sql("main", &sell("tee-s", 5));
+    project.ok("undo");
+    assert_eq!(project.meta_of("main", "tee", "_price"), ["9"]);
+    assert_eq!(project.select("main", LOOKUP), ["tee|9|9|0|outofstock", "tee-s|9|9|0|outofstock"]);
+    assert_eq!(project.select("main", attributes), ["tee-s|4|1|0"]);
+    assert_eq!(
+        project.select("main", "SELECT count FROM wp_term_taxonomy WHERE term_id = 2"),
+        ["2"]
+    );
+}
+
+#[test]
+fn a_product_that_begins_or_ceases_to_count_its_stock_is_as_the_branch_made_it() {
+    let counts = |slug, manages, stock| {
+        put(slug, "_manage_stock", manages)
+            + &put(slug, "_stock", stock)
+            + &put(slug, "_stock_status", "instock")
+    };
+    let base = format!(
+        "{SHOP}{}{}{}",
+        product("a", "1", "1"),
+        product("b", "1", "1"),
+        counts("a", "no", "")
+    );
+    let project =
+        diverged(&(base + &sell("b", 1)), &(counts("a", "yes", "7") + &counts("b", "no", "")), "");
+    project.merge();
+    assert_eq!(project.meta_of("main", "a", "_stock"), ["7"]);
+    assert_eq!(project.meta_of("main", "b", "_stock_status"), ["instock"]);
+}
+
+#[test]
+fn two_products_cannot_share_a_sku() {
+    let named = |slug| product(slug, "8", "1") + &put(slug, "_sku", "SKU1");
+    let project = diverged(SHOP, &named("flask"), &named("bottle"));
+    project.settle("duplicate-key", "target");
+    assert_eq!(project.select("main", "SELECT post_name FROM wp_posts JOIN wp_postmeta ON post_id = ID WHERE meta_value = 'SKU1'"), ["bottle"]);
+}
+
+#[test]
+fn an_attribute_that_both_sides_made_is_one() {
+    let colour = |label| {
+        format!(
+            "INSERT INTO wp_woocommerce_attribute_taxonomies (attribute_name, attribute_label) VALUES ('colour', '{label}')"
+        )
+    };
+    let project = diverged(SHOP, &colour("Color"), &colour("Colour"));
+    assert!(project.text("diff work").stdout.contains("added   product attribute \"Color\" ("));
+    project.merge();
+    assert_eq!(
+        project.select("main", "SELECT attribute_label FROM wp_woocommerce_attribute_taxonomies"),
+        ["Colour"]
+    );
+}
+
+#[test]
+fn a_gallery_is_a_set_of_references() {
+    let pictures = ["a", "b", "c"].map(|slug| post("attachment", slug, &[])).concat();
+    let gallery = |ids| put("mug", "_product_image_gallery", ids);
+    let base = format!("{SHOP}{pictures}{}{}", product("mug", "1", "1"), gallery("3"));
+    let project = diverged(&base, &gallery("3,4"), &gallery("3,5"));
+    project.merge();
+    assert_eq!(project.meta_of("main", "mug", "_product_image_gallery"), ["3,5,4"]);
+    let project = diverged(&base, &gallery("3,4"), "DELETE FROM wp_posts WHERE ID = 4");
+    assert_eq!(project.conflicts(), ["deleted-reference"]);
+}
+
+#[test]
+fn a_list_of_meta_rows_that_the_target_only_wrote_anew_may_be_replaced() {
+    let list = |values: [&str; 2]| {
+        "DELETE FROM wp_postmeta;".to_owned() + &values.map(|it| meta(1, "prices", it)).concat()
+    };
+    let project = diverged(&list(["18", "21"]), &list(["9", "21"]), &list(["18", "21"]));
+    project.merge();
+    assert_eq!(project.meta_of("main", "hello", "prices"), ["9", "21"]);
+}
