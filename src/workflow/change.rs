@@ -184,7 +184,8 @@ impl Change<'_> {
                 marked = Some(match Reading::mark(project, source, &moves) {
                     Ok(reading) => reading,
                     Err(error) if moves.is_empty() => Reading::failed(source, &error),
-                    Err(_) => {
+                    Err(error) => {
+                        tracing::warn!("{} stays in its ID bands: {error}", source.branch.name);
                         drop(preparation);
                         return self.plan_and_write(target, planner, false);
                     }
