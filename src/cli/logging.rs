@@ -31,6 +31,8 @@ pub fn init(verbosity: u8, directory: &Path) {
         .with_target(false)
         .with_timer(tracing_subscriber::fmt::time::uptime())
         .with_writer(std::io::stderr)
+        // Otherwise a line that cannot be written, as on a full disk, is a panic.
+        .log_internal_errors(false)
         .init();
 }
 

@@ -102,7 +102,8 @@ fn is_clock(words: &[&str], column: &str) -> bool {
         let is_call = words.get(at + 1) == Some(&"(");
         let is_cast = word == "as" || at > 0 && words[at - 1] == "as";
         let is_keyword = is_cast || CLOCKS.contains(&word) || CASE_WORDS.contains(&word);
-        is_name(word) && !is_call && !is_keyword && !(word == column && only_chooses)
+        let is_kept = word == column && only_chooses;
+        is_name(word) && !is_call && !is_keyword && !is_kept
     };
     (0..words.len()).any(is_now) && !(0..words.len()).any(is_data)
 }
