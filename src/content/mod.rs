@@ -21,6 +21,7 @@ mod outline;
 mod redact;
 mod references;
 mod removal;
+mod revivals;
 mod rewrite;
 mod set;
 mod splice;
@@ -38,7 +39,7 @@ pub use rewrite::{replace_url, replace_url_where, rewrite_strings};
 pub use set::{SetOrder, merge_set};
 pub use tree::{Collection, Key, Node, json, php};
 pub use value::{
-    Fields, Tie, merge, merge_file, merge_footnotes, merge_line_list, merge_new_file,
+    Fields, Tie, has_number, merge, merge_file, merge_footnotes, merge_line_list, merge_new_file,
     merge_post_content, notes_for, ties,
 };
 

@@ -34,7 +34,7 @@ pub fn merge(
         let owner = |(identity, versions): (&Vec<Value>, &Versions)| {
             let may_be_tied = versions.rows().any(|row| {
                 is_plain(rules, row)
-                    && (rules.value_name(row).iter().any(u8::is_ascii_digit)
+                    && (content::has_number(&rules.value_name(row).into())
                         || may_be_list(rules.value(row)))
             });
             may_be_tied.then(|| identity[..identity.len() - 1].to_vec())

@@ -142,3 +142,24 @@ fn an_entry_that_was_moved_and_edited_does_not_undo_its_deletion() {
         check_data(lists.each_ref().map(String::as_str));
     }
 }
+
+#[test]
+fn a_move_to_another_list_key_or_line_does_not_undo_a_deletion() {
+    for new in ["buy milk", "buy milk today"] {
+        let settled = |base: &str, moved: &str, deleted: &str| {
+            let moved = moved.replace("NEW", new);
+            [base, &moved, deleted, &moved, deleted].map(String::from)
+        };
+        for versions in [
+            settled(
+                r#"{"a":["buy milk","x"],"b":["y"]}"#,
+                r#"{"a":["x"],"b":["y","NEW"]}"#,
+                r#"{"a":["x"],"b":["y"]}"#,
+            ),
+            settled(r#"{"a":"buy milk","c":"x"}"#, r#"{"c":"x","b":"NEW"}"#, r#"{"c":"x"}"#),
+        ] {
+            check_data(versions.each_ref().map(String::as_str));
+        }
+        check(content::merge_file, settled("buy milk\nb\nc\nd\n", "b\nc\nd\nNEW\n", "b\nc\nd\n"));
+    }
+}

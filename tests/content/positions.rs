@@ -128,6 +128,18 @@ fn parallel_lists_stay_in_step() {
         r#"{"names":["Al","Bo","Cy"],"prices":[5,5,7],"ages":[1,2,3]}"#,
         None,
     );
+    for [names, moved, prices, edited] in [
+        [r#"[{"n":"Al"},{"n":"Bo"}]"#, r#"[{"n":"Bo"},{"n":"Al"}]"#, "[5,5]", "[6,5]"],
+        [
+            r#"{"1":"Al","2":"Bo"}"#,
+            r#"{"1":"Bo","2":"Al"}"#,
+            r#"{"1":5,"2":5}"#,
+            r#"{"1":6,"2":5}"#,
+        ],
+    ] {
+        let both = |names, prices| format!(r#"{{"names":{names},"prices":{prices}}}"#);
+        check(&both(names, prices), &both(moved, prices), &both(names, edited), None);
+    }
     assert_eq!(
         merge(
             base,
@@ -147,4 +159,20 @@ fn lists_that_only_have_the_same_length_are_not_tied() {
         r#"{"tags":["a","b"],"sizes":["l","m"]}"#,
         Some(r#"{"tags":["b","a"],"sizes":["l","m"]}"#),
     );
+}
+
+#[test]
+fn a_number_may_be_spelled_out_but_a_widgets_is_no_position() {
+    let slides = |one, price, two| {
+        format!(
+            r#"{{"slide_one_name":"{one}","slide_one_price":{price},"slide_two_name":"{two}","slide_two_price":5}}"#
+        )
+    };
+    check(&slides("Al", 5, "Bo"), &slides("Bo", 5, "Al"), &slides("Al", 6, "Bo"), None);
+    let widgets = |title, count| {
+        format!(
+            r#"{{"2":{{"title":"{title}","count":{count}}},"3":{{"title":"More","count":0}},"_multiwidget":1}}"#
+        )
+    };
+    check(&widgets("Old", 0), &widgets("New", 0), &widgets("Old", 1), Some(&widgets("New", 1)));
 }

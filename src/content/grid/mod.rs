@@ -187,13 +187,13 @@ impl<'g, 'a> Grid<'g, 'a> {
             let words = |(column, &at): (usize, &usize)| {
                 row.says(at).fields().map(move |word| mark((column, word)))
             };
-            let label = common.first().map_or(&b""[..], |&at| row.says(at));
+            let label = common.iter().map(|&at| row.says(at)).enumerate().find(|it| is_wordy(it.1));
             Entry {
                 text,
                 list: row.section,
                 id: row.id,
                 words: common.iter().enumerate().flat_map(words).collect(),
-                labels: Vec::from_iter(is_wordy(label).then(|| mark(label))),
+                labels: Vec::from_iter(label.map(|it| mark(("label", it)))),
                 stems: common.iter().flat_map(|&at| stems(row.says(at))).collect(),
                 is_edited_elsewhere: own_columns
                     .iter()

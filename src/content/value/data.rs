@@ -211,6 +211,9 @@ fn tied_values<'n, 'a>(
             None => disputed.extend(lists.keys()),
         }
     }
+    let is_left = |key: &Key| is_free(key) && !disputed.contains(key) && !values.contains_key(key);
+    let siblings = numbered_keys::disputed_siblings(versions, is_left);
+    disputed.extend(siblings);
     if !disputed.is_empty() {
         let won = versions[descent.on_dispute.winner()?].entries.iter();
         values.extend(disputed.iter().map(|&key| (key, None)));

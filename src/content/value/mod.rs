@@ -10,6 +10,7 @@ mod numbered_keys;
 mod numbering;
 mod post;
 mod slots;
+mod strays;
 mod ties;
 
 use bstr::ByteSlice;
@@ -18,6 +19,7 @@ use super::dispute::{BASE, OnDispute};
 use super::tree::{Format, Node};
 use super::{MAX_DEPTH, MAX_LAYERS, blocks, json, lines, php};
 pub use line_list::merge_line_list;
+pub use numbered_keys::has_number;
 pub use post::{merge_post_content, notes_for};
 pub use ties::{Fields, Tie, ties};
 
@@ -122,9 +124,13 @@ fn merge_value(
             let base = if texts[BASE].is_empty() { None } else { Some(parse(texts[BASE])?) };
             let (source, target) = (parse(source)?, parse(target)?);
             let merged = data::merge(base.as_ref(), &source, &target, descent)?.to_bytes();
+            if target.as_collection().is_none() {
+                return Some(merged);
+            }
             // Two moves can nest deeper than either did.
-            return (target.as_collection().is_none() || parse(&merged).is_some())
-                .then_some(merged);
+            let tree = parse(&merged)?;
+            let Some(base) = base else { return Some(merged) };
+            return strays::settle([&base, &source, &target], &tree, descent.on_dispute);
         }
         if descent.is_prose || blocks::is_markup(source) && blocks::is_markup(target) {
             return post::merge_markup(texts, descent);

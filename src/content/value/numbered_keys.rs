@@ -1,17 +1,19 @@
-//! Keys with a number anywhere in them: `slide1_name`, `name_1`, `team[1][name]`, `row1`, or `7`.
+//! Keys with a number anywhere in them: `slide1_name`, `name_1`, `team[1][name]`, `row_one`, or `7`.
 //!
 //! They merge key by key for as long as each number stands for the same entry. Where one side has
 //! moved, replaced or deleted an entry, whatever the other side wrote under its number is disputed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::slots::{Fate, Slot, trace};
+use super::slots::{Fate, Slot, shows_move, trace};
 use crate::content::dispute::{BASE, SOURCE, TARGET, other_side};
 use crate::content::splice::{number, range_of};
-use crate::content::tree::{Collection, Entry, Key};
+use crate::content::tree::{Collection, Entry, Key, Node};
 
 /// A key with more numbers than this is a hash.
 const MAX_NUMBERS: usize = 4;
+const NUMERALS: [&str; 10] =
+    ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
 /// Most groups that a series is compared with.
 const MAX_GROUPS: usize = 64;
 
@@ -19,10 +21,7 @@ const MAX_GROUPS: usize = 64;
 pub type Dispute<'n, 'a> = BTreeSet<&'n Key<'a>>;
 
 pub fn has_number(key: &Key) -> bool {
-    match key {
-        Key::Int(_) => true,
-        Key::Name(name) => name.iter().any(u8::is_ascii_digit),
-    }
+    key.as_int().is_some() || !cuts(key).is_empty()
 }
 
 /// Each way to read a key as a prefix, a number and a suffix.
@@ -31,16 +30,18 @@ fn cuts<'k>(key: &'k Key) -> Vec<(&'k [u8], u64, &'k [u8])> {
         Key::Int(int) => return u64::try_from(*int).map_or(Vec::new(), |it| vec![(b"", it, b"")]),
         Key::Name(name) => name,
     };
-    let runs = name.split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty());
-    let cut = |digits| {
-        let range = range_of(name, digits);
-        Some((&name[..range.start], number(digits)?, &name[range.end..]))
+    let digits =
+        name.split(|byte| !byte.is_ascii_digit()).filter_map(|run| Some((run, number(run)?)));
+    let numeral = |word: &'k [u8]| {
+        (1..).zip(NUMERALS).find(|it| it.1.as_bytes() == word).map(|it| (word, it.0))
     };
-    if runs.clone().nth(MAX_NUMBERS).is_some() {
-        Vec::new()
-    } else {
-        runs.filter_map(cut).collect()
-    }
+    let words = name.split(|byte| !byte.is_ascii_alphabetic()).filter_map(numeral);
+    let cut = |(text, number)| {
+        let range = range_of(name, text);
+        (&name[..range.start], number, &name[range.end..])
+    };
+    let cuts: Vec<_> = digits.chain(words).take(MAX_NUMBERS + 1).map(cut).collect();
+    if cuts.len() > MAX_NUMBERS { Vec::new() } else { cuts }
 }
 
 /// The keys that have the same text before their number, each with the text after it.
@@ -100,6 +101,10 @@ pub fn disputes<'n, 'a>(
     versions: [&'n Collection<'a>; 3],
     is_free: impl Fn(&Key) -> bool,
 ) -> Vec<Dispute<'n, 'a>> {
+    // WordPress gives each widget a number for life.
+    if versions[BASE].position("_multiwidget").is_some() {
+        return Vec::new();
+    }
     let mut found = BTreeMap::<_, Series>::new();
     for (version, map) in versions.into_iter().enumerate() {
         for entry in map.entries.iter().filter(|it| is_free(&it.key)) {
@@ -251,4 +256,69 @@ fn rearranged(
         .map_or(unsure.len(), |at| at + 1);
     let cells = |&series: &usize| unsure[start..end].iter().map(move |&number| (series, number));
     involved.iter().flat_map(cells).collect()
+}
+
+/// Keys whose values are numbered alike inside, as in `"names": {"1": …}, "prices": {"1": …}`.
+/// If one side moved the entries of one, another with repeated values cannot show whether it
+/// followed. So an edit there is disputed, together with the move.
+pub fn disputed_siblings<'n, 'a>(
+    versions: [&'n Collection<'a>; 3],
+    is_free: impl Fn(&Key) -> bool,
+) -> Dispute<'n, 'a> {
+    let values = versions
+        .map(|map| map.entries.iter().map(|it| (&it.key, &it.value)).collect::<BTreeMap<_, _>>());
+    let numbered = |node: &'n Node<'a>| {
+        let entry =
+            |(key, value): (&Key, &'n Node<'a>)| Some((u64::try_from(key.as_int()?).ok()?, value));
+        node.entries().map(entry).collect::<Option<BTreeMap<_, _>>>()
+    };
+    let mut siblings = BTreeMap::<Vec<_>, Vec<_>>::new();
+    for (&key, &value) in values[BASE].iter().filter(|it| is_free(it.0)) {
+        if let Some(entries) = numbered(value).filter(|it| it.len() > 1) {
+            siblings.entry(entries.into_keys().collect()).or_default().push(key);
+        }
+    }
+    let is_changed = |side: usize, key: &Key<'a>| values[side].get(key) != values[BASE].get(key);
+    let has_repeats = |key: &Key<'a>| {
+        let mut seen = BTreeSet::new();
+        let mut entries = values[BASE][key].entries();
+        entries.any(|(_, value)| value.as_collection().is_none() && !seen.insert(value.encoded()))
+    };
+    let is_moved = |side: usize, key: &Key<'a>| {
+        let [old, new] = [BASE, side].map(|at| {
+            let slot = |(number, value)| {
+                let mut slot = Slot::default();
+                slot.add(b"", value);
+                (number, slot)
+            };
+            values[at]
+                .get(key)
+                .and_then(|it| numbered(it))
+                .into_iter()
+                .flatten()
+                .map(slot)
+                .collect()
+        });
+        shows_move(&Vec::from_iter(fates(&old, &new).into_values()))
+    };
+    let mut disputed = Dispute::new();
+    for keys in siblings.values().filter(|keys| keys.len() > 1) {
+        for side in [SOURCE, TARGET] {
+            let other = other_side(side);
+            let is_edit = |key: &&Key<'a>| {
+                is_changed(other, key)
+                    && values[side].get(key) != values[other].get(key)
+                    && has_repeats(key)
+            };
+            let edited: Vec<_> = keys.iter().copied().filter(is_edit).collect();
+            let is_at_odds = |key: &&Key<'a>| {
+                edited.iter().any(|it| it != key) && is_changed(side, key) && is_moved(side, key)
+            };
+            let moved: Vec<_> = keys.iter().copied().filter(is_at_odds).collect();
+            if !moved.is_empty() {
+                disputed.extend(moved.into_iter().chain(edited));
+            }
+        }
+    }
+    disputed
 }
