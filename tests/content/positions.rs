@@ -176,3 +176,16 @@ fn a_number_may_be_spelled_out_but_a_widgets_is_no_position() {
     };
     check(&widgets("Old", 0), &widgets("New", 0), &widgets("Old", 1), Some(&widgets("New", 1)));
 }
+
+#[test]
+fn one_row_of_values_does_not_prove_that_columns_moved() {
+    let (swapped, edited) =
+        (r#"[["a","y","y"],["b","n","y"]]"#, r#"[["a","x","y"],["b","y","n"]]"#);
+    check_choices([r#"[["a","y","y"],["b","y","n"]]"#, swapped, edited, swapped, edited]);
+    check(
+        r#"{"fg":[255,0,0],"bg":[9,9,9]}"#,
+        r#"{"fg":[0,255,0],"bg":[9,9,9]}"#,
+        r#"{"fg":[255,0,0],"bg":[1,9,9]}"#,
+        None,
+    );
+}

@@ -190,6 +190,15 @@ fn a_cell_stays_in_its_row_and_column() {
     check_table(["a|y|y|y", "a|n|y|y", "a|y|y|n"], Some("a|n|y|n"));
     check_table(["a|1 / b|2", "a|1|x / b|2|y", "a|1 / b|2 / c|3"], Some("a|1|x / b|2|y / c|3|"));
     check_table(["n|p / | / |", "n|p / a|1 / |", "n|p / | / b|2"], Some("n|p / a|1 / b|2"));
+    check_table(
+        [
+            "n|S|M|L / a|2|3|4 / b|3|4|5",
+            "n|S|M|L / a|3|4|5 / b|3|6|7",
+            "n|S|M|L / a|2|3|4 / b|9|4|5",
+        ],
+        Some("n|S|M|L / a|3|4|5 / b|9|6|7"),
+    );
+    check_table(["1|Al|0 / 2|Bo|0", "1|Bo|0 / 2|Al|0", "1|Al|5 / 2|Bo|0"], Some("1|Bo|0 / 2|Al|5"));
     check_table(["a|5|7", "a|7|9", "a|5|8"], None);
 }
 
@@ -213,6 +222,7 @@ fn an_edit_follows_its_column_though_the_cells_are_alike() {
     check_table(["n|P|Q / a|y|y", "n|Q|P / a|y|y", "n|P|Q / a|no|y"], Some("n|Q|P / a|y|no"));
     check_table(["n|P|Q / a||", "n|Q / a|", "n|P|Q / a||x"], Some("n|Q / a|x"));
     check_table(["n|P|Q / a||", "n|Q / a|", "n|P|Q / a|x|"], None);
+    check_table(["P|Q / y|y", "R|S / y|y", "P|Q / n|y"], None);
     check_table(["n|P|Q / a||", "n|R|Q / a||", "n|P|Q / a|x|"], None);
     check_table(["n|P|Q / a|1|2", "n|R|Q / a|1|2", "n|P|Q / a|3|2"], Some("n|R|Q / a|3|2"));
     check_table(

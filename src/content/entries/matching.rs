@@ -44,7 +44,7 @@ struct Overlap {
 fn vocabulary(document: &Document, index: usize) -> HashMap<Mark, bool> {
     let body = || document.body(index).map(|at| document.entry(at));
     let words = body().flat_map(|entry| &entry.words).map(|word| (*word, false));
-    let names = body().flat_map(|entry| entry.names.iter().chain(&entry.labels));
+    let names = body().flat_map(|entry| entry.names.iter().chain(&entry.label));
     words.chain(names.map(|name| (*name, true))).collect()
 }
 
@@ -119,6 +119,7 @@ impl<'d> Matching<'d> {
     fn by_content(&mut self, olds: &[usize], news: &[usize], ceiling: Grade) {
         self.by_unique([olds, news], ceiling, |it, at| Some((it.entry(at).kind, it.entry(at).id?)));
         self.by_unique([olds, news], ceiling, |it, at| Some(it.entry(at).likeness()));
+        self.by_unique([olds, news], ceiling, |it, at| it.entry(at).gist);
         self.by_unique([olds, news], ceiling, |it, at| {
             (it.entry(at).role == Role::Part).then_some(it.entry(at).kind)
         });

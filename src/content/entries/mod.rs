@@ -67,8 +67,10 @@ pub struct Entry<'a> {
     pub names: Vec<Mark>,
     /// What it says, apart from its children and from markup that its kind shares.
     pub words: Vec<Mark>,
-    /// Words that tell it apart as a name does, but that it may lose.
-    pub labels: Vec<Mark>,
+    /// It tells the entry apart as a name does, but may be lost.
+    pub label: Option<Mark>,
+    /// All that it says but for its numbers, which entries often take over from each other.
+    pub gist: Option<Mark>,
     pub stems: Vec<Stem>,
     /// Its ID may have belonged to another entry.
     pub is_heir: bool,

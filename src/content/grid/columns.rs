@@ -3,9 +3,10 @@
 //! No single row shows where a column went, as its cells may be alike. So the rows vote.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ptr;
 
 use super::Row;
-use crate::content::entries::{mark, unique_pairs};
+use crate::content::entries::{mark, sole_holders, unique_pairs};
 use crate::content::likeness::{is_wordy, share_words};
 
 pub struct Columns {
@@ -21,16 +22,22 @@ impl Columns {
     /// Each version has at least one row, and rows of one width.
     pub fn find(old: &[&Row], new: &[&Row]) -> Self {
         let widths = [old, new].map(|rows| rows[0].cells.len());
-        let anchors = anchors(old, new);
+        let mut anchors = anchors(old, new);
         let mut to_new = vec![None; widths[0]];
         let column = |at: usize, is_new: bool| {
             let cells = anchors.iter().map(|it| if is_new { it.1 } else { it.0 }.says(at));
             (at, mark(cells.collect::<Vec<_>>()))
         };
+        let [before, after] = [false, true].map(|is_new| {
+            (0..widths[usize::from(is_new)]).map(|at| column(at, is_new)).collect::<Vec<_>>()
+        });
+        // Of several columns that are alike, those that are still in their place have not moved.
+        let has_left = |it: &&(usize, _)| widths[0] != widths[1] || before[it.0] != after[it.0];
         let copies = unique_pairs(
-            (0..widths[0]).map(|at| column(at, false)),
-            (0..widths[1]).map(|at| column(at, true)),
+            before.iter().filter(has_left).copied(),
+            after.iter().filter(has_left).copied(),
         );
+        let copies = unique_pairs(before.clone(), after.clone()).into_iter().chain(copies);
         let mut votes = BTreeMap::<_, usize>::new();
         for (old, new) in &anchors {
             for pair in unique_pairs(old.filled(), new.filled()) {
@@ -38,15 +45,29 @@ impl Columns {
             }
         }
         let mut taken = HashSet::new();
-        for (old, new) in copies.into_iter().chain(elected(&votes, widths[0] == widths[1])) {
+        for (old, new) in copies.chain(elected(&votes, widths[0] == widths[1])) {
             if to_new[old].is_none() && taken.insert(new) {
                 to_new[old] = Some(new);
             }
         }
         let mut doubtful = HashSet::new();
-        // In one row alone, a cell that seems to have shifted may just have its neighbour's value.
-        if anchors.len() < 2 && widths[0] == widths[1] && to_new.contains(&None) {
-            doubtful.extend((0..widths[0]).filter(|&at| to_new[at].is_some_and(|new| new != at)));
+        if widths[0] == widths[1] {
+            // In one row alone, a cell that seems to have shifted may just have its neighbour's value.
+            let is_lone_shift = anchors.len() < 2 && to_new.contains(&None);
+            let headings = headings(old);
+            let is_unproven = |from: usize, to: usize| {
+                let shows = |(old, new): &&Anchor| {
+                    old.says(from) == new.says(to) && old.says(from) != old.says(to)
+                };
+                let mut witnesses = anchors.iter().filter(shows);
+                let is_heading =
+                    witnesses.next().is_some_and(|it| headings.contains(it.0.says(from)));
+                is_lone_shift || !is_heading && witnesses.next().is_none()
+            };
+            doubtful.extend(
+                (0..widths[0])
+                    .filter(|&at| to_new[at].is_some_and(|to| to != at && is_unproven(at, to))),
+            );
         }
 
         let mut to_old = vec![None; widths[1]];
@@ -56,6 +77,10 @@ impl Columns {
         let in_base: Vec<_> = (0..widths[0]).map(|at| to_new[at].map(|_| at)).collect();
         let voted: HashSet<_> = votes.keys().map(|(old, _)| *old).collect();
         let shuffled = shuffled([old, new]);
+        // A first row that cannot be recognised any more may have named the columns.
+        if !anchors.iter().any(|it| ptr::eq(it.0, old[0]) || ptr::eq(it.1, new[0])) {
+            anchors.push((old[0], new[0]));
+        }
         let telling: Vec<_> = anchors.iter().map(|(old, _)| Telling::of(old)).collect();
         for (from, to) in unique_pairs(places_left(&in_base), places_left(&to_old)) {
             to_new[from] = Some(to);
@@ -69,9 +94,23 @@ impl Columns {
         Self { to_new, doubtful }
     }
 
+    pub fn are_in_place(&self) -> bool {
+        self.to_new.iter().enumerate().all(|(old, new)| *new == Some(old))
+    }
+
     pub fn are_reordered(&self) -> bool {
         !self.to_new.iter().flatten().is_sorted()
     }
+}
+
+/// The cells that name a column: those of the first row, or of a row with an ID, that no other repeats.
+fn headings<'r>(rows: &[&'r Row]) -> HashSet<&'r [u8]> {
+    let cells =
+        rows.iter().enumerate().flat_map(|(at, row)| row.filled().map(move |it| (at, it.1)));
+    let names = |(says, row): (_, Option<usize>)| {
+        row.filter(|&at| at == 0 || rows[at].id.is_some()).map(|_| says)
+    };
+    sole_holders(cells).into_iter().filter_map(names).collect()
 }
 
 /// The rows that can be recognised whatever the order of their cells.

@@ -19,6 +19,7 @@ use super::dispute::{BASE, OnDispute, SOURCE, TARGET, other_side};
 use super::entries::{Arrangement, Document, Entry, Mark, ROOT, Versions, mark, unique_pairs};
 use super::likeness::{is_wordy, stems};
 use super::order::merge_order_of;
+use super::splice::number;
 use super::{MAX_ITEMS, MAX_SEQUENCE};
 use columns::Columns;
 
@@ -72,6 +73,11 @@ pub fn reorders_columns(base: &[Row], side: &[Row]) -> bool {
         rows.iter().filter(|row| Some(row.cells.len()) == width).collect::<Vec<_>>()
     });
     old.len() > 1 && new.len() > 1 && Columns::find(&old, &new).are_reordered()
+}
+
+/// Whether each column of a regular `base` is still in its place in `side`.
+pub fn keeps_columns(base: &[Row], side: &[Row]) -> bool {
+    Columns::find(&Vec::from_iter(base), &Vec::from_iter(side)).are_in_place()
 }
 
 /// The rows of the result, in order within each section. `None` for a conflict, or if only the
@@ -162,8 +168,9 @@ impl<'g, 'a> Grid<'g, 'a> {
             };
             self.versions[at].iter().map(text).collect::<String>()
         });
-        let documents =
-            [BASE, SOURCE, TARGET].map(|at| self.document(at, texts[at].as_bytes(), &places[at]));
+        let ranks = usize::from(common.first().is_some_and(|it| self.counts_rows(it)));
+        let documents = [BASE, SOURCE, TARGET]
+            .map(|at| self.document(at, texts[at].as_bytes(), &places[at][ranks..]));
         let arrangement = Arrangement::new(&documents, self.on_dispute)?;
         let (mut rows, mut seen) = (Vec::new(), HashSet::new());
         let sections = self.versions.iter().flatten().map(|row| row.section);
@@ -173,6 +180,15 @@ impl<'g, 'a> Grid<'g, 'a> {
             }
         }
         Some(rows)
+    }
+
+    /// Whether a column only numbers the rows, and so says nothing about which is which.
+    fn counts_rows(&self, column: &Column) -> bool {
+        self.versions.iter().zip(column.places).all(|(rows, place)| {
+            let numbers = rows.iter().filter_map(|row| number::<usize>(row.says(place?)));
+            let count = numbers.clone().count();
+            count > 0 && count + 1 >= rows.len() && numbers.eq(1..=count)
+        })
     }
 
     fn document<'t>(&self, version: usize, text: &'t [u8], common: &[usize]) -> Document<'t> {
@@ -187,13 +203,15 @@ impl<'g, 'a> Grid<'g, 'a> {
             let words = |(column, &at): (usize, &usize)| {
                 row.says(at).fields().map(move |word| mark((column, word)))
             };
-            let label = common.iter().map(|&at| row.says(at)).enumerate().find(|it| is_wordy(it.1));
+            let cells = || common.iter().map(|&at| row.says(at));
+            let label = cells().next().filter(|it| is_wordy(it));
             Entry {
                 text,
                 list: row.section,
                 id: row.id,
                 words: common.iter().enumerate().flat_map(words).collect(),
-                labels: Vec::from_iter(label.map(|it| mark(("label", it)))),
+                label: label.map(mark),
+                gist: label.map(|_| mark(cells().filter(|it| is_wordy(it)).collect::<Vec<_>>())),
                 stems: common.iter().flat_map(|&at| stems(row.says(at))).collect(),
                 is_edited_elsewhere: own_columns
                     .iter()
@@ -256,14 +274,21 @@ impl<'g, 'a> Grid<'g, 'a> {
     fn merge_columns(&self, rows: &[(Mark, Versions)]) -> Option<Vec<Column>> {
         let mut kept = HashMap::new();
         let is_one_gone = self.columns.iter().any(|it| it.is_only_in(BASE));
+        // What a side did to the columns in doubt stands or falls as a whole.
+        let is_doubted = [BASE, SOURCE, TARGET].map(|side| {
+            self.columns
+                .iter()
+                .any(|it| it.is_doubtful[side] && self.writes_in(other_side(side), it, rows))
+        });
         for (identity, mut column) in self.columns.iter().copied().enumerate() {
             let is_in = column.places.map(|it| it.is_some());
             let is_disputed = [SOURCE, TARGET].into_iter().any(|side| {
                 let other = other_side(side);
-                let may_be_gone = is_in[BASE] && !is_in[other] || column.is_doubtful[other];
+                let is_gone = is_in[BASE] && !is_in[other];
                 // A new column may be one that the other side deleted, rewritten.
-                may_be_gone && self.writes_in(side, &column, rows)
-                    || is_one_gone && column.is_only_in(side)
+                is_one_gone && column.is_only_in(side)
+                    || is_gone && self.writes_in(side, &column, rows)
+                    || is_doubted[other] && column.is_doubtful[other]
             });
             let is_kept = if is_disputed {
                 column.winner = self.on_dispute.winner();
@@ -277,7 +302,11 @@ impl<'g, 'a> Grid<'g, 'a> {
             let mut order: Vec<_> = (0..self.columns.len())
                 .filter(|&it| self.columns[it].places[at].is_some())
                 .collect();
-            order.sort_by_key(|&it| self.columns[it].places[at]);
+            let has_lost = is_doubted[at] && self.on_dispute.winner() != Some(at);
+            order.sort_by_key(|&it| {
+                let column = self.columns[it];
+                column.places[if has_lost && column.is_doubtful[at] { BASE } else { at }]
+            });
             order
         });
         let orders = orders.each_ref().map(Vec::as_slice);

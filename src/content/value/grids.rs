@@ -164,7 +164,7 @@ impl<'n, 'a> Parallel<'n, 'a> {
     pub fn is_rearranged_by(&self, side: usize) -> bool {
         let rows = self.matrix().rows;
         self.lists[side][0].len() != self.lists[BASE][0].len()
-            || grid::reorders_columns(&rows[BASE], &rows[side])
+            || !grid::keeps_columns(&rows[BASE], &rows[side])
     }
 
     pub fn has_list_that_both_changed(&self) -> bool {
