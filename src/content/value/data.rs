@@ -2,15 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::grids::{self, Matrix};
+use super::grids::{self, Matrix, are_rival_tuples};
 use super::indexed::Membership;
-use super::items::{self, Irregular, Path, text};
+use super::items::{self, Irregular};
+use super::leaves::merge_strings;
 use super::numbering::Numbering;
-use super::{Descent, holds_nothing, indexed, merge_value, numbered_keys, parse};
+use super::places::{Path, text};
+use super::{Descent, holds_nothing, indexed, numbered_keys, parse};
 use crate::content::dispute::{BASE, OnDispute, SOURCE, TARGET, pick};
 use crate::content::entries::{Arrangement, ROOT};
 use crate::content::order::merge_order;
-use crate::content::tree::{Collection, Entry, Format, Key, Node, json, php};
+use crate::content::tree::{Collection, Entry, Key, Node};
 
 pub(super) fn merge<'a>(
     base: Option<&Node<'a>>,
@@ -241,55 +243,6 @@ fn without_repeats<'a>(
     }
     merged.reindex();
     Some(merged)
-}
-
-/// Two new lists of equally many numbers may be two sizes or two colours, which do not add up.
-pub(super) fn are_rival_tuples([base, source, target]: [&Collection; 3]) -> bool {
-    let is_number = |entry: &Entry| {
-        matches!(*entry.value.encoded(), [b'-' | b'0'..=b'9', ..] | [b'i' | b'd', b':', ..])
-    };
-    base.is_empty()
-        && source.len() == target.len()
-        && source.len() > 1
-        && source.entries.iter().chain(&target.entries).all(is_number)
-}
-
-pub(super) fn merge_leaves<'a>(
-    base: Option<&Node<'a>>,
-    source: &Node<'a>,
-    target: &Node<'a>,
-    descent: Descent,
-) -> Option<Node<'a>> {
-    match pick(base, Some(source), Some(target)) {
-        Some(whole) => whole.cloned(),
-        None => merge_strings(base, source, target, descent)
-            .or_else(|| descent.on_dispute.settle(source, target).cloned()),
-    }
-}
-
-fn merge_strings<'a>(
-    base: Option<&Node<'a>>,
-    source: &Node<'a>,
-    target: &Node<'a>,
-    descent: Descent,
-) -> Option<Node<'a>> {
-    let base = match base {
-        Some(base) => Some(base.as_bytes()?),
-        None => None,
-    };
-    let merged = merge_value(base.as_deref(), &source.as_bytes()?, &target.as_bytes()?, descent)?;
-    if let Some(side) =
-        [target, source].into_iter().find(|it| it.as_bytes().as_deref() == Some(&merged))
-    {
-        return Some(side.clone());
-    }
-    Some(match target.format() {
-        Format::Php => php::string(&merged),
-        Format::Json => {
-            let models = [&*source.encoded(), &*target.encoded()];
-            Node::leaf(Format::Json, json::encode_string(str::from_utf8(&merged).ok()?, &models))
-        }
-    })
 }
 
 /// Whether an integer key means the same item in all versions. A list with holes or a few named

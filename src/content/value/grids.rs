@@ -5,8 +5,9 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::items::text;
-use super::{Descent, data, holds_nothing};
+use super::leaves::merge_leaves;
+use super::places::text;
+use super::{Descent, holds_nothing};
 use crate::content::dispute::{BASE, SOURCE, TARGET, other_side};
 use crate::content::entries::mark;
 use crate::content::grid::{self, Cell, MergedRow, Row};
@@ -72,7 +73,7 @@ impl<'n, 'a> Matrix<'n, 'a> {
             let [base, source, target] =
                 [BASE, SOURCE, TARGET].map(|at| Some(&lists[at]?.entries[columns[at]?].value));
             let value = match source.or(target).zip(target.or(source)) {
-                Some((source, target)) => data::merge_leaves(base, source, target, descent)?,
+                Some((source, target)) => merge_leaves(base, source, target, descent)?,
                 // Only a person knows whether the program accepts a blank there.
                 None => descent.on_dispute.winner().map(|_| super::string(model.format(), b""))?,
             };
@@ -127,7 +128,7 @@ pub fn parallel_lists<'n, 'a>(
         let lists: [Vec<_>; 3] =
             lists.each_ref().map(|it| keys.iter().map(|key| it[key]).collect());
         let are_tuples =
-            (0..keys.len()).all(|at| data::are_rival_tuples(lists.each_ref().map(|it| it[at])));
+            (0..keys.len()).all(|at| are_rival_tuples(lists.each_ref().map(|it| it[at])));
         (keys.len() > 1 && !are_tuples).then_some(Parallel { keys, lists, newcomers })
     };
     let is_changed_by_both = |it: &Parallel| {
@@ -191,4 +192,15 @@ impl<'n, 'a> Parallel<'n, 'a> {
             |row: &MergedRow| Some((self.keys[row.rows[TARGET]?], matrix.write(row, descent)?));
         rows.iter().map(list).collect()
     }
+}
+
+/// Two new lists of equally many numbers may be two sizes or two colours, which do not add up.
+pub(super) fn are_rival_tuples([base, source, target]: [&Collection; 3]) -> bool {
+    let is_number = |entry: &Entry| {
+        matches!(*entry.value.encoded(), [b'-' | b'0'..=b'9', ..] | [b'i' | b'd', b':', ..])
+    };
+    base.is_empty()
+        && source.len() == target.len()
+        && source.len() > 1
+        && source.entries.iter().chain(&target.entries).all(is_number)
 }

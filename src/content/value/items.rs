@@ -1,6 +1,5 @@
 //! Reading the items of all the lists in serialized data or JSON as entries.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use bstr::ByteSlice;
@@ -8,35 +7,10 @@ use bstr::ByteSlice;
 use super::grids;
 use super::numbered_keys::has_number;
 use super::numbering::Numbering;
+use super::places::{ID_KEYS, Path, text};
 use crate::content::entries::{Document, Entry, Mark, NAMING_KEYS, ROOT, Role, mark};
 use crate::content::likeness::stems;
-use crate::content::tree::{self, Collection, Key, Node};
-
-/// Keys whose value an item keeps for life.
-pub const ID_KEYS: [&str; 7] = ["id", "_id", "ID", "uid", "uuid", "clientId", "slug"];
-
-/// Where a value is.
-#[derive(Clone, Copy, Default)]
-pub struct Path {
-    /// The keys that lead to it from the nearest item of a list, or from the top.
-    pub in_item: Mark,
-    /// The same from the top, with all the items of a list alike.
-    pub shape: Mark,
-}
-
-impl Path {
-    pub fn key(self, key: &Key) -> Self {
-        Self { in_item: mark((self.in_item, key)), shape: mark((self.shape, key)) }
-    }
-
-    pub fn item(self) -> Self {
-        Self { in_item: 0, shape: mark(self.shape) }
-    }
-
-    pub fn step(self, is_list: bool, key: &Key) -> Self {
-        if is_list { self.item() } else { self.key(key) }
-    }
-}
+use crate::content::tree::{self, Collection, Node};
 
 /// The places where some version has a grid, or an array with holes or named keys. A list there
 /// may be merged by column or by key, so its items are no entries.
@@ -80,14 +54,6 @@ pub fn read<'n, 'a>(
     let mut reader = Reader { irregular, numbering, entries, items: vec![None] };
     root.into_iter().for_each(|root| reader.value(root, ROOT, Path::default(), true));
     (Document::new(reader.entries), reader.items)
-}
-
-/// The bytes that a node was read from.
-pub fn text<'n>(node: &'n Node) -> &'n [u8] {
-    match node.encoded() {
-        Cow::Borrowed(text) => text,
-        Cow::Owned(_) => unreachable!("only parsed values are merged"),
-    }
 }
 
 struct Reader<'i, 'n, 'a> {

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::items::{ID_KEYS, Path, text};
+use super::places::{ID_KEYS, Path, text};
 use super::slots::{Fate, Slot, shows_move, trace};
 use crate::content::dispute::{BASE, SOURCE, TARGET};
 use crate::content::entries::Mark;

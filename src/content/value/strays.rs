@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use super::items::Path;
 use super::parse;
+use super::places::Path;
 use crate::content::dispute::OnDispute;
 use crate::content::entries::Mark;
 use crate::content::likeness::{overlap, stems};
