@@ -191,8 +191,12 @@ impl Lister<'_> {
             let unknown = Difference::of(place, subject, [0, 1, 0].map(Some));
             return unknown.filter(|_| self.draft.paths.is_none()).into_iter().collect();
         };
-        let row =
-            own.rows().next().filter(|row| !matches!(rules.treatment(row), Treatment::Keep(_)));
+        let row = own.rows().next().filter(|row| match rules.treatment(row) {
+            Treatment::Keep(_) => false,
+            // A choice only brings it or takes it along with its thing.
+            Treatment::Live { .. } => own.source.is_empty() || own.target.is_empty(),
+            _ => true,
+        });
         let Some(row) = row else { return Vec::new() };
         let [base, source, target] = [&own.base, &own.source, &own.target]
             .map(|rows| (!rows.is_empty()).then(|| rules.meaning(rows)));

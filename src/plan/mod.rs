@@ -36,8 +36,8 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Rebuild {
-    /// A plugin's PHP function to call.
-    Function(String),
+    /// A plugin's PHP function, and the address of the site of a network to call it in.
+    Function { name: String, home: Option<String> },
     /// A folder to empty.
     Folder(String),
 }

@@ -86,6 +86,7 @@ fn takes(kind: Kind, key: &str) -> bool {
         Kind::Ownership => &["to", "in_name"],
         Kind::Migration => &["keys", "governs", "upgrade"],
         Kind::Encoding => return ["kind", "name", "opens", "closes"].contains(&key),
+        Kind::Warning => &["keys", "message"],
         Kind::Label => &["noun", "title"],
     };
     ["kind", "name", "data", "where"].contains(&key) || own.contains(&key)
@@ -110,6 +111,7 @@ fn suits(rule: &Rule, sort: Sort) -> bool {
         (Kind::Derived, _) if rule.from.is_empty() && rule.compute.is_none() => {
             matches!(sort, Sort::Option | Sort::Column)
         }
+        (Kind::Warning, _) => sort.is_cell(),
         (Kind::Migration, _) => matches!(sort, Sort::Option | Sort::Table),
         (Kind::Label, _) => matches!(sort, Sort::Table | Sort::PostType | Sort::Taxonomy),
         (Kind::NaturalKey, _) if rule.by.is_empty() => sort.is_cell(),
@@ -160,6 +162,7 @@ fn objection(rule: &Rule) -> Option<Objection> {
         Kind::Encoding => ("kind", "this rule needs `opens` or `closes`"),
         _ if rule.data.is_empty() => ("kind", "this rule needs `data`"),
         Kind::Reference | Kind::Ownership if rule.to.is_empty() => ("kind", "this rule needs `to`"),
+        Kind::Warning if rule.message.is_empty() => ("kind", "this rule needs `message`"),
         Kind::Label if rule.noun.is_none() => ("kind", "this rule needs `noun`"),
         Kind::Derived if rule.from.is_empty() && (rule.per.is_some() || rule.rebuild.is_some()) => {
             ("kind", "this rule needs `from`")
@@ -167,8 +170,10 @@ fn objection(rule: &Rule) -> Option<Objection> {
         _ if !rule.rebuild.as_deref().is_none_or(is_function) => {
             ("rebuild", "`rebuild` is the name of a PHP function, or `Class::method`")
         }
-        kind if kind.decides() && rule.keys.iter().any(|path| path.has_any_depth()) => {
-            ("keys", "`**` cannot name the keys that a copy keeps")
+        kind if (kind.decides() || kind == Kind::Warning)
+            && rule.keys.iter().any(|path| path.has_any_depth()) =>
+        {
+            ("keys", "a rule of this kind takes no `**`")
         }
         _ => return None,
     };

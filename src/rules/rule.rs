@@ -36,6 +36,8 @@ pub enum Kind {
     Migration,
     /// Text in Base64, which may hold the site's address.
     Encoding,
+    /// A change to it that reaches main is worth a second look.
+    Warning,
     /// What people call it.
     Label,
     /// People's contact details, and what they wrote in private.
@@ -122,6 +124,8 @@ rule! {
     governs: Vec<Selector>,
     /// Migration: the command that brings a site up to date.
     upgrade: Option<String>,
+    /// Warning: what to say.
+    message: String,
     /// Encoding: the texts that come right before it, and right after it.
     opens: Vec<String>,
     closes: Vec<String>,

@@ -1,5 +1,5 @@
-//! What rules keep apart: the columns and keys that a merge leaves alone, and the count of all
-//! that stays behind.
+//! What rules keep apart: the columns and keys that a merge leaves alone, and what it says of
+//! those that stay behind or go live.
 
 use super::rules::Hit;
 use super::site::Kind;
@@ -8,8 +8,8 @@ use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::live::Flow;
 use crate::merge::versions::Versions;
-use crate::plan::Place;
-use crate::rules::Kind::{Environment, LiveOnly, Volatile};
+use crate::plan::{Decision, Place};
+use crate::rules::Kind::{Environment, LiveOnly, Volatile, Warning};
 use crate::rules::Sort;
 use crate::sqlite::{Row, Value};
 
@@ -113,6 +113,26 @@ fn mask_part(attempt: &Attempt<'_>, part: &Part<'_>, versions: &mut Versions) ->
     }
     base.iter_mut().for_each(|row| _ = part.copy(donor.as_ref(), row));
     source.first_mut().is_some_and(|row| part.copy(donor.as_ref(), row)) && by_source
+}
+
+/// Warns of the changes to main that rules ask to have looked at.
+pub fn warn(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings) {
+    let is_watched =
+        |merge: &&TableMerge<'_>| merge.rules.possible_hits().any(|it| it.rule.kind == Warning);
+    for merge in tables.values().filter(|_| attempt.flow == Flow::ToLive).filter(is_watched) {
+        for own in merge.rows.values().filter(|own| own.result != own.target) {
+            let ([old], [new]) = (&own.target[..], &own.result[..]) else { continue };
+            for hit in merge.rules.hits(new, |kind| kind == Warning) {
+                let part =
+                    hit.position.map(|position| Part { hit, position, default: &Value::Null });
+                if part.is_some_and(|part| part.differs(Some(old), new)) {
+                    let decision =
+                        Decision::new("warning", merge.rules.describe(new), &hit.rule.message);
+                    findings.decisions.push(Decision { needs_attention: true, ..decision });
+                }
+            }
+        }
+    }
 }
 
 /// Counts the things in which the source's changes stay behind.

@@ -193,6 +193,7 @@ impl<'a> WordPress<'a> {
             trash::review(attempt, tables, findings);
             things::review(self, attempt, tables, paths, findings)?;
             apart::count_left(attempt, tables, findings);
+            apart::warn(attempt, tables, findings);
         }
         if self.mode == Mode::Merge {
             Uploads::find(tables).rename_namesakes(attempt, paths, findings)?;

@@ -6,7 +6,7 @@ use super::edits::Edits;
 use super::packs::RuleId;
 use super::rules::Hit;
 use super::treatment::DERIVED;
-use super::{Mode, TableRules, Tables, Treatment, WordPress};
+use super::{Mode, TableRules, Tables, Treatment, WordPress, site};
 use crate::Result;
 use crate::plan::{Decision, Rebuild};
 use crate::rules::{Rule, Sort};
@@ -22,7 +22,10 @@ impl WordPress<'_> {
     pub(super) fn drop_stale(&self, tables: &Tables<'_>, edits: &mut Edits<'_>) -> Result<()> {
         for (((pack, at), prefix), ids) in self.stale(tables) {
             let rule = &self.setting.rules.pack(pack).rules[at];
-            let functions = rule.rebuild.iter().cloned().map(Rebuild::Function);
+            let home = site::option(edits.merged, &format!("{prefix}options"), b"home")?;
+            let home = home.map(|it| it.to_string().trim_end_matches('/').to_owned());
+            let functions =
+                rule.rebuild.clone().map(|name| Rebuild::Function { name, home }).into_iter();
             let folders = rule.named(Sort::File).map(|path| Rebuild::Folder(path.into()));
             edits.findings.rebuilds.extend(functions.chain(folders));
             let merged = edits.merged;

@@ -117,9 +117,9 @@ namespace {
         Flush\reach_objects();
     } elseif ($forkpress_step === 'objects') {
         Flush\flush_objects();
-    } elseif ($forkpress_step === 'rebuild') {
-        // A plugin that is not active has nothing to rebuild.
-        array_map('call_user_func', array_filter(Frame\input()['functions'], 'is_callable'));
+    } elseif ($forkpress_step === 'rebuild' && is_callable(Frame\input()['function'])) {
+        // It is not if its plugin is not active, and then there is nothing to rebuild.
+        Frame\input()['function']();
     }
     Frame\answer(['purged' => $forkpress_step === 'pages' && Flush\flush_pages(), 'written' => $GLOBALS['forkpress_written'] ?? []]);
 }

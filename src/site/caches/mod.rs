@@ -211,24 +211,24 @@ impl Caches<'_> {
     }
 
     fn rebuild(&self, rebuilds: &BTreeSet<Rebuild>) -> Result<(), String> {
-        let mut functions = Vec::new();
+        let is_runnable = self.site.runtime().is_some() || self.site.is_sandbox();
         for rebuild in rebuilds {
-            let folders = match rebuild {
-                Rebuild::Folder(path) => self.site.plan.spellings(&path.as_str().into()),
-                Rebuild::Function(name) => {
-                    functions.push(name.as_str());
-                    continue;
+            match rebuild {
+                Rebuild::Function { name, home } if is_runnable => {
+                    let call = json!({"step": "rebuild", "function": name});
+                    self.run_in_wordpress(call, home.as_deref(), b"")?;
                 }
-            };
-            let folders = folders.iter().map(|folder| self.site.path_of(folder));
-            for folder in folders.filter(|it| it.is_dir() && self.is_own(it)) {
-                self.empty(&folder).map_err(|error| error.message)?;
+                Rebuild::Function { .. } => {}
+                Rebuild::Folder(path) => {
+                    let folders = self.site.plan.spellings(&path.as_str().into());
+                    let folders = folders.iter().map(|folder| self.site.path_of(folder));
+                    for folder in folders.filter(|it| it.is_dir() && self.is_own(it)) {
+                        self.empty(&folder).map_err(|error| error.message)?;
+                    }
+                }
             }
         }
-        if functions.is_empty() || self.site.runtime().is_none() && !self.site.is_sandbox() {
-            return Ok(());
-        }
-        self.run_in_wordpress("rebuild", &functions, b"").map(drop)
+        Ok(())
     }
 
     /// In a copy, a link could lead to the live site's folder.
@@ -239,7 +239,7 @@ impl Caches<'_> {
 
     fn run_in_object_cache(&self, step: &str) -> Result<(), String> {
         match self.site.drop_in("object-cache.php").filter(|_| self.has_object_cache()) {
-            Some(drop_in) => self.run_in_wordpress(step, &[], &drop_in).map(drop),
+            Some(drop_in) => self.run_in_wordpress(json!({"step": step}), None, &drop_in).map(drop),
             None => Ok(()),
         }
     }
@@ -247,16 +247,20 @@ impl Caches<'_> {
     /// Runs a step where `drop_in` keeps its data: APCu is the web server's alone.
     fn run_in_wordpress(
         &self,
-        step: &str,
-        functions: &[&str],
+        mut input: serde_json::Value,
+        home: Option<&str>,
         drop_in: &[u8],
     ) -> Result<Answer, String> {
         let (folders, runtime) = (&self.site.plan.folders, self.site.runtime());
         let real = self.site.root.folder.canonicalize().map_err(|error| error.to_string())?;
         let [wordpress, docroot] = [&folders.wordpress, &folders.docroot]
             .map(|place| real.join(place).components().as_path().display().to_string());
-        let home = runtime.and_then(|it| it.home.as_deref()).unwrap_or("http://localhost");
-        let input = json!({"step": step, "functions": functions, "wordpress": wordpress, "docroot": docroot, "home": format!("{home}/")});
+        let home = home.or(runtime.and_then(|it| it.home.as_deref())).unwrap_or("http://localhost");
+        for (key, value) in
+            [("wordpress", wordpress), ("docroot", docroot), ("home", format!("{home}/"))]
+        {
+            input[key] = value.into();
+        }
         if config_text::mentions(drop_in, "apcu_") {
             self.ask_web_server::<Answer>(SCRIPT, &input)
         } else {
@@ -276,8 +280,9 @@ impl Caches<'_> {
         let drop_in = self.page_drop_in();
         let asks_plugins = drop_in.is_some() || self.page_plugins().next().is_some();
         let drop_in = drop_in.unwrap_or_default();
-        let purged =
-            asks_plugins.then(|| self.run_in_wordpress("pages", &[], &drop_in)).transpose();
+        let purged = asks_plugins
+            .then(|| self.run_in_wordpress(json!({"step": "pages"}), None, &drop_in))
+            .transpose();
         for folder in self.folders().iter().filter(|folder| folder.is_dir()) {
             self.empty(folder).map_err(|error| error.message)?;
         }

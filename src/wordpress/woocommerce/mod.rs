@@ -20,8 +20,10 @@ use crate::merge::FreshId;
 use crate::merge::attempt::Attempt;
 use crate::merge::live::Flow;
 use crate::plan::{Decision, Side};
-use crate::sqlite::Value;
+use crate::sqlite::sql::quote;
+use crate::sqlite::{Database, Value};
 
+const ITEMS: &str = "woocommerce_order_itemmeta";
 const PRICES: [&str; 5] =
     ["_price", "_regular_price", "_sale_price", "_sale_price_dates_from", "_sale_price_dates_to"];
 const STOCK: [&str; 4] = ["_stock", "_stock_status", "_manage_stock", "_backorders"];
@@ -37,7 +39,7 @@ struct Touch {
     keys: BTreeSet<&'static str>,
     /// It brought something that the table of attributes may follow from.
     moves_attributes: bool,
-    /// The meta keys of which main takes the branch's first value.
+    /// The meta keys for which main has no value, so that the one from before the tests counts.
     firsts: BTreeSet<&'static str>,
 }
 
@@ -50,7 +52,19 @@ pub fn recompute(
     edits: &mut Edits<'_>,
 ) -> Result<()> {
     let Some(shop) = Shop::open(wordpress, site, edits.merged) else { return Ok(()) };
-    let (touches, sold) = (touches(site, attempt, tables), test_sales(site, tables));
+    let (mut touches, mut tested) = (touches(site, attempt, tables), attempt.source);
+    if attempt.flow == Flow::FromLive {
+        tested = attempt.target;
+        for id in in_removed_orders(&shop, tables) {
+            if shop.value_in(&attempt.source.database, id, "_stock_status").is_none() {
+                let touch = touches.entry(id).or_default();
+                (touch.is_brought, touch.firsts) = (true, ["_stock", "total_sales"].into());
+                touch.keys.insert("_stock");
+            }
+        }
+    }
+    let new = touches.iter().filter(|(_, touch)| !touch.firsts.is_empty()).map(|(id, _)| *id);
+    let sold = test_sales(&shop, &tested.database, &Vec::from_iter(new))?;
     let mut families = BTreeMap::<i64, Vec<(i64, &Touch)>>::new();
     // The target's own changes to a variation count only if the merge brings some to the product.
     for is_brought in [true, false] {
@@ -162,35 +176,49 @@ fn touches(site: &Known, attempt: &Attempt<'_>, tables: &Tables<'_>) -> BTreeMap
     touches
 }
 
-/// For each product in the source's orders that stay behind: how much they took from its stock.
-fn test_sales(site: &Known, tables: &Tables<'_>) -> BTreeMap<i64, f64> {
-    let mut sold = BTreeMap::new();
-    let Some(merge) = tables.get(&format!("{}woocommerce_order_itemmeta", site.prefix)) else {
-        return sold;
+/// The products in the test orders that a refresh removes, since a merge has left them behind.
+fn in_removed_orders(shop: &Shop<'_>, tables: &Tables<'_>) -> Vec<i64> {
+    let Some(merge) = shop.table(ITEMS).and_then(|it| tables.get(&it.name)) else {
+        return Vec::new();
     };
-    let (layout, mut items) = (&merge.rules.layout, BTreeMap::<_, BTreeMap<&[u8], f64>>::new());
-    let left = merge.rows.values().filter(|own| own.result.is_empty());
-    for row in left.filter_map(|own| own.added_by(Side::Source)) {
-        let number = layout.cell(row, "meta_value").and_then(product::number);
-        let item = items.entry(layout.integer(row, "order_item_id")).or_default();
-        item.extend(number.map(|number| (layout.text(row, "meta_key"), number)));
-    }
-    for item in items.values() {
-        let [product, variation, taken] = ["_product_id", "_variation_id", "_reduced_stock"]
-            .map(|key| item.get(key.as_bytes()).copied().unwrap_or_default());
-        // A variation has a stock of its own, or else draws on its product's.
-        let manages = |id: f64| {
-            let identity = vec![Value::Integer(id as i64), Value::text("_manage_stock")];
-            let select = format!(
-                "SELECT meta_value FROM {} WHERE post_id = ? AND meta_key = ?",
-                site.quoted(Kind::PostMeta)
-            );
-            let source = &merge.rules.wordpress.sides.source;
-            source.value(&select, &identity).ok().flatten() == Some(Value::text("yes"))
+    let removed =
+        merge.rows.values().filter(|own| own.result.is_empty()).flat_map(|own| &own.target);
+    let layout = &merge.rules.layout;
+    let named = removed
+        .filter(|it| matches!(layout.text(it, "meta_key"), b"_product_id" | b"_variation_id"));
+    named.filter_map(|row| layout.integer(row, "meta_value").filter(|id| *id > 0)).collect()
+}
+
+/// For each of `products` that is in orders which `source` has and the result lacks: how much
+/// those took from its stock.
+fn test_sales(shop: &Shop<'_>, source: &Database, products: &[i64]) -> Result<BTreeMap<i64, f64>> {
+    let mut sold = BTreeMap::new();
+    let items = shop.table(ITEMS).filter(|_| !products.is_empty());
+    let Some(items) = items.filter(|it| source.schema.table(&it.name).is_some()) else {
+        return Ok(sold);
+    };
+    let table = quote(&items.name);
+    let ids = Vec::from_iter(products.iter().map(|id| format!("'{id}'"))).join(",");
+    let select = format!(
+        "SELECT DISTINCT order_item_id FROM {table} \
+         WHERE meta_key IN ('_product_id', '_variation_id') AND meta_value IN ({ids})"
+    );
+    let value = format!("SELECT meta_value FROM {table} WHERE order_item_id = ? AND +meta_key = ?");
+    for item in source.query(&select, &[])?.concat() {
+        if !shop.rows(&items, "order_item_id", item.clone())?.is_empty() {
+            continue;
+        }
+        let read = |key: &str| -> Result<f64> {
+            let found = source.value(&value, &[item.clone(), Value::text(key)])?;
+            Ok(found.as_ref().and_then(product::number).unwrap_or_default())
         };
-        sold.entry(product as i64).or_default();
-        *sold.entry(if manages(variation) { variation } else { product } as i64).or_default() +=
-            taken;
+        let (product, variation) = (read("_product_id")? as i64, read("_variation_id")? as i64);
+        // A variation has a stock of its own, or else draws on its product's.
+        let has_own =
+            shop.value_in(source, variation, "_manage_stock").is_some_and(|it| it == "yes");
+        sold.entry(product).or_default();
+        *sold.entry(if has_own { variation } else { product }).or_default() +=
+            read("_reduced_stock")?;
     }
-    sold
+    Ok(sold)
 }

@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bstr::BString;
 
 use crate::Result;
+use crate::merge::rules::Treatment;
 use crate::merge::{self, State};
 use crate::plan::{Action, Place, Step, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
@@ -105,9 +106,20 @@ impl<'a> Work<'a> {
         self.files.get(folder).into_iter().chain(inside)
     }
 
+    /// Test orders never reach main, but the merge reads from them what stock they took.
+    fn stays_behind(&self, place: &Place) -> bool {
+        let is_live = |(rules, diff): (&TableRules<'_>, &RowDiff)| {
+            let treatment = diff.added.first().map(|row| rules.treatment(row));
+            treatment == Some(Treatment::Live { takes_first: false })
+                && !self.redefined.contains(&rules.name)
+        };
+        self.wordpress.setting.destination.is_main && self.row(place).is_some_and(is_live)
+    }
+
     /// The base, with the changes that are `shipped`.
     pub fn state_with(&self, trees: &Trees, shipped: &dyn Fn(&Place) -> bool) -> Result<State> {
         let (old, new) = (&self.base.database, &self.source.database);
+        let shipped = &|place: &Place| shipped(place) || self.stays_behind(place);
         let mut step = Step::default();
         let redefined: BTreeSet<_> =
             self.redefined.iter().filter(|name| shipped(&Place::Table((*name).clone()))).collect();

@@ -190,3 +190,16 @@ fn an_address_in_base64_is_replaced() {
     project.merge();
     assert_eq!(project.select("main", "SELECT post_content FROM wp_posts WHERE ID = 2"), [site]);
 }
+
+#[test]
+fn a_merge_warns_of_a_form_s_new_recipient() {
+    let mail =
+        |to, subject| put("contact", "_mail", &php(&json!({"recipient": to, "subject": subject})));
+    let base =
+        set("wpcf7", "a:0:{}") + &post("wpcf7_contact_form", "contact", &[]) + &mail("shop", "Hi");
+    let project = diverged(&base, &mail("shop", "Hello"), "");
+    assert_eq!(project.merge()["warnings"], json!([]));
+    project.sql("work", &mail("tester", "Hello"));
+    let warning = "meta _mail of form \"contact\" (3): its messages go to another recipient now; check that this is no test address";
+    assert_eq!(project.merge()["warnings"], json!([warning]));
+}

@@ -217,3 +217,50 @@ fn the_order_storage_is_main_s_to_choose() {
     assert_eq!(project.last_line("merge work"), "1 setting of the order storage stays in work.");
     assert_eq!(project.option("main", "woocommerce_custom_orders_table_enabled"), "no");
 }
+
+#[test]
+fn products_that_are_merged_one_by_one_have_their_first_stock() {
+    let tested = |slug| product(slug, "8", "10") + &order(true, slug, slug, 3);
+    let project = diverged(&shop(), &(tested("flask") + &tested("jug")), "");
+    for slug in ["flask", "jug"] {
+        let post = project.select("work", &format!("SELECT {}", id(slug))).concat();
+        project.ok(&format!("merge work --only post:{post}"));
+        assert_eq!(project.meta_of("main", slug, "_stock"), ["10"]);
+    }
+    let lookup =
+        "SELECT sku, CAST(stock_quantity AS INT), total_sales FROM wp_wc_product_meta_lookup";
+    assert_eq!(project.select("main", lookup), ["mug|50|0", "flask|10|0", "jug|10|0"]);
+    assert_eq!(project.merge()["status"], "up_to_date");
+    assert_eq!(project.select("main", BUYERS), [""; 0]);
+}
+
+#[test]
+fn a_choice_that_brings_back_a_product_brings_its_stock() {
+    let delete = "DELETE FROM wp_postmeta; DELETE FROM wp_wc_product_meta_lookup; DELETE FROM wp_posts WHERE ID = 3;";
+    let project = diverged(&shop(), &reprice("12"), delete);
+    project.settle("row-target-deleted", "source");
+    assert_eq!(project.meta_of("main", "mug", "_stock"), ["50"]);
+    assert_eq!(
+        project.select("main", "SELECT CAST(min_price AS INT) FROM wp_wc_product_meta_lookup"),
+        ["12"]
+    );
+}
+
+#[test]
+fn a_product_has_its_first_stock_when_it_is_merged_again_after_an_undo() {
+    for is_refreshed in [false, true] {
+        let project =
+            diverged(&shop(), &(product("flask", "8", "10") + &order(true, "x", "flask", 3)), "");
+        project.merge();
+        project.ok("undo");
+        project.sql("main", &order(true, "a", "mug", 1));
+        if is_refreshed {
+            project.ok("merge main --into work");
+        }
+        project.merge();
+        let found =
+            ["_stock", "total_sales"].map(|key| project.meta_of("main", "flask", key).concat());
+        assert_eq!(found, ["10", "0"]);
+        has_sold(&project, &["a"], 10);
+    }
+}
