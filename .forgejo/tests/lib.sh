@@ -65,7 +65,7 @@ small_project() {
   echo new >work/index.php
 }
 
-sql() { sqlite3 "$1/wp-content/database/.ht.sqlite" "$2"; }
+sql() { sqlite3 -cmd ".timeout 10000" "$1/wp-content/database/.ht.sqlite" "$2"; }
 
 # same WHAT EXPECTED ACTUAL
 same() {

@@ -83,7 +83,7 @@ seen() {
   get --fail "$live/sample-page/" | sed -n -e 's|.*<title>\(.*\) &#8211; \(.*\)</title>.*|\1, \2,|p' \
     -e 's|.*Banner: \([a-z]*\)\..*|\1|p' | xargs
 }
-stored() { as_site sqlite3 "$database" 'SELECT post_title FROM wp_posts WHERE ID = 2'; }
+stored() { as_site sqlite3 -cmd ".timeout 10000" "$database" 'SELECT post_title FROM wp_posts WHERE ID = 2'; }
 OLD="Sample Page, Test Site, winter" NEW="Spring Sale, Spring Shop, spring"
 same "the live site" "$OLD" "$(seen)"
 same "is served from its page cache" 1 "$(get "$live/sample-page/" | grep -c '<!-- cached -->')"

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use bstr::{BStr, ByteSlice};
-use forkpress::content::{Node, SetOrder, json, merge, merge_set, php, replace_url};
+use forkpress::content::{Node, OnDispute, SetOrder, json, merge, merge_set, php, replace_url};
 
 /// Writes a tree from its parts instead of copying the bytes it was read from.
 fn rebuild(mut node: Node) -> Vec<u8> {
@@ -35,9 +35,11 @@ fn main() {
                 (Some(live.into_owned()), Some(new))
             }
             ("merge", &[base, source, target, both]) => {
-                (merge(Some(base), source, target), Some(both))
+                (merge(Some(base), source, target, OnDispute::Conflict), Some(both))
             }
-            ("conflict", &[base, source, target]) => (merge(Some(base), source, target), None),
+            ("conflict", &[base, source, target]) => {
+                (merge(Some(base), source, target, OnDispute::Conflict), None)
+            }
             ("plugins", &[base, source, target, both]) => {
                 (merge_set(Some(base), source, target, SetOrder::Sorted), Some(both))
             }
