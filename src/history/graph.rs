@@ -5,19 +5,24 @@ use std::collections::{BTreeMap, BTreeSet};
 /// A snapshot.
 pub type Id = i64;
 
-#[derive(Clone)]
+#[derive(Default)]
 pub struct Ancestry {
     parents: BTreeMap<Id, Vec<Id>>,
 }
 
+/// Where some lines of descent part.
+#[derive(Default)]
+pub(super) struct Split {
+    /// The ancestors that not all of them have.
+    pub apart: BTreeSet<Id>,
+    /// The latest of those that all have, oldest first.
+    pub floor: Vec<Id>,
+}
+
 impl Ancestry {
-    /// From each child to each of its parents, the one on its own line first.
-    pub fn new(edges: impl IntoIterator<Item = (Id, Id)>) -> Self {
-        let mut parents = BTreeMap::<_, Vec<_>>::new();
-        edges
-            .into_iter()
-            .for_each(|(child, parent)| parents.entry(child).or_default().push(parent));
-        Self { parents }
+    /// A child's first parent is the one on its own line.
+    pub fn add(&mut self, child: Id, parent: Id) {
+        self.parents.entry(child).or_default().push(parent);
     }
 
     pub fn parents(&self, id: Id) -> &[Id] {
@@ -35,17 +40,6 @@ impl Ancestry {
         found
     }
 
-    /// This snapshot and all that descend from it.
-    pub fn descendants(&self, id: Id) -> BTreeSet<Id> {
-        let mut found = BTreeSet::from([id]);
-        for (child, parents) in self.parents.range(id..) {
-            if parents.iter().any(|parent| found.contains(parent)) {
-                found.insert(*child);
-            }
-        }
-        found
-    }
-
     /// A snapshot and its first parents: the past of its own branch, and of those that it came from.
     pub fn own_line(&self, id: Id) -> impl Iterator<Item = Id> {
         std::iter::successors(Some(id), |id| {
@@ -53,63 +47,66 @@ impl Ancestry {
         })
     }
 
-    /// Each part that a merge shipped, with the snapshot that it was taken from. Only such a part
-    /// is later than the first parent of its child.
-    pub fn parts(&self) -> impl Iterator<Item = (Id, Id)> {
-        self.parents.values().filter_map(|parents| match parents[..] {
-            [whole, part] if whole < part => Some((part, whole)),
-            _ => None,
-        })
-    }
-
-    /// The same graph, in which each part also descends from its whole.
-    #[must_use]
-    pub fn with_origins(&self) -> Self {
-        let mut graph = self.clone();
-        self.parts().for_each(|(part, whole)| graph.parents.entry(part).or_default().push(whole));
-        graph
-    }
-
-    /// For each snapshot that is one of `ids` or descends from one, the latest of those.
-    pub fn latest_of(&self, ids: &BTreeSet<Id>) -> BTreeMap<Id, Id> {
-        let mut latest: BTreeMap<_, _> = ids.iter().map(|id| (*id, *id)).collect();
-        for (child, parents) in self.parents.iter().filter(|(child, _)| !ids.contains(child)) {
-            let found = parents.iter().filter_map(|parent| latest.get(parent)).max().copied();
-            latest.extend(found.map(|id| (*child, id)));
+    /// Visits snapshots newest first, and stops below the ones that all `groups` descend from.
+    /// `visit` is told how many descend from each, and the most that descend from any one child.
+    fn descend(&self, groups: &[&[Id]], mut visit: impl FnMut(Id, usize, usize)) {
+        let none = (vec![0u64; groups.len().div_ceil(64)], 0);
+        let mut waiting = BTreeMap::new();
+        for (bit, id) in (0..).zip(groups).flat_map(|(at, it)| it.iter().map(move |id| (at, id))) {
+            waiting.entry(*id).or_insert(none.clone()).0[bit / 64] |= 1 << (bit % 64);
         }
-        latest
+        while waiting.values().any(|(_, most)| *most < groups.len())
+            && let Some((id, (reached, most))) = waiting.pop_last()
+        {
+            let own: usize = reached.iter().map(|word| word.count_ones() as usize).sum();
+            for parent in self.parents(id).iter().filter(|parent| **parent < id) {
+                let (theirs, most) = waiting.entry(*parent).or_insert(none.clone());
+                theirs.iter_mut().zip(&reached).for_each(|(theirs, ours)| *theirs |= ours);
+                *most = own.max(*most);
+            }
+            visit(id, own, most);
+        }
+    }
+
+    pub(super) fn split(&self, groups: &[&[Id]]) -> Split {
+        let (mut split, all) = (Split::default(), groups.len());
+        self.descend(groups, |id, own, most| {
+            split.apart.extend((own < all).then_some(id));
+            split.floor.extend((own == all && most < all).then_some(id));
+        });
+        split.floor.reverse();
+        split
+    }
+
+    /// The snapshots of a split that are or descend from each one of its floor.
+    pub(super) fn above_floor(&self, Split { apart, floor }: &Split) -> BTreeSet<Id> {
+        let mut reached = BTreeMap::from_iter(floor.iter().map(|id| (*id, BTreeSet::from([*id]))));
+        for id in apart {
+            let parents = self.parents(*id).iter().filter_map(|it| reached.get(it));
+            reached.insert(*id, parents.flatten().copied().collect());
+        }
+        reached.into_iter().filter(|(_, it)| it.len() == floor.len()).map(|it| it.0).collect()
     }
 
     /// The common ancestors that no other common ancestor descends from, oldest first.
     pub fn nearest_common(&self, a: &[Id], b: &[Id]) -> Vec<Id> {
-        let ids = &self.ancestors(a) & &self.ancestors(b);
-        let older: BTreeSet<_> = ids.iter().flat_map(|id| self.parents(*id)).copied().collect();
-        ids.difference(&older).copied().collect()
+        self.split(&[a, b]).floor
+    }
+
+    /// The ancestors of `new` that `old` does not have.
+    pub(super) fn since(&self, old: Id, new: Id) -> BTreeSet<Id> {
+        self.split(&[&[new, old], &[old]]).apart
     }
 
     /// `kept`, and every snapshot that a merge among their descendants could need as a base: those
     /// where lines of descent meet. Bases are merged with each other in turn, hence the loop.
     pub fn with_bases(&self, mut kept: BTreeSet<Id>) -> BTreeSet<Id> {
         loop {
-            let words = kept.len().div_ceil(64);
-            // For each snapshot: which of `kept` descend from it, and the most that any child has.
-            let mut waiting = BTreeMap::<Id, (Vec<u64>, u32)>::new();
-            for (bit, id) in kept.iter().enumerate() {
-                waiting.entry(*id).or_insert((vec![0; words], 0)).0[bit / 64] |= 1 << (bit % 64);
-            }
-            let before = kept.len();
-            while let Some((id, (reached, most_of_a_child))) = waiting.pop_last() {
-                let count: u32 = reached.iter().map(|word| word.count_ones()).sum();
-                if count > most_of_a_child {
-                    kept.insert(id);
-                }
-                for parent in self.parents(id).iter().filter(|parent| **parent < id) {
-                    let (theirs, most) = waiting.entry(*parent).or_insert((vec![0; words], 0));
-                    theirs.iter_mut().zip(&reached).for_each(|(theirs, ours)| *theirs |= ours);
-                    *most = count.max(*most);
-                }
-            }
-            if kept.len() == before {
+            let before = Vec::from_iter(kept.iter().copied());
+            self.descend(&Vec::from_iter(before.chunks(1)), |id, own, most| {
+                kept.extend((own > most).then_some(id));
+            });
+            if kept.len() == before.len() {
                 return kept;
             }
         }
@@ -122,7 +119,10 @@ mod tests {
 
     /// 4 and 5 each merged both 2 and 3.
     fn criss_cross() -> Ancestry {
-        Ancestry::new([(1, 0), (2, 1), (3, 1), (4, 2), (4, 3), (5, 3), (5, 2), (6, 4), (7, 6)])
+        let mut ancestry = Ancestry::default();
+        let edges = [(1, 0), (2, 1), (3, 1), (4, 2), (4, 3), (5, 3), (5, 2), (6, 4), (7, 6)];
+        edges.into_iter().for_each(|(child, parent)| ancestry.add(child, parent));
+        ancestry
     }
 
     #[test]

@@ -1,44 +1,77 @@
-//! All that history needs to know about the contents of sites.
+//! All that history needs to know about the contents of sites, and all that it tells a merge.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
 
 use super::graph::Id;
-use super::records::{Claims, Undo};
-use super::trail::Renamed;
-use super::vacated::Vacated;
 use crate::Result;
 use crate::plan::{Alias, Name, Place, Sides};
 
-/// Equal for equal contents of a place, whatever ID a row has.
+/// Equal for equal contents of a place.
 pub type Digest = [u8; 16];
 
-/// One place, by its names in a base and in the two states of a change.
-#[derive(Clone)]
-pub struct Spot {
-    pub base: Place,
-    pub from: Place,
-    pub to: Place,
+/// The number of `main` in [`Sites::lines`].
+pub const MAIN_LINE: i64 = 0;
+
+/// How a snapshot differs from its first parent.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Log {
+    pub written: Vec<Place>,
+    /// The things that could be renamed, and that came or went. One that was replaced did both.
+    pub born: BTreeSet<Name>,
+    pub removed: BTreeSet<Name>,
+    /// Where a person took a side, or gave a value.
+    pub settled: Vec<Place>,
+    /// What a partial merge took, by its source's names.
+    pub shipped: Vec<Place>,
+    /// Merely browsing a site is not work.
+    pub has_work: bool,
+    /// Its data was dropped before logs were kept, so this is not all that it changed.
+    pub is_lost: bool,
 }
 
-/// What two lines of work have in common.
-pub struct Base<State> {
+/// A snapshot whose data is kept.
+#[derive(Clone)]
+pub struct Stored<State> {
     pub state: State,
-    /// The snapshots that it is made of.
-    pub ancestors: Vec<Id>,
-    /// Where it is not known.
-    pub disputed: Vec<Place>,
     /// Where a recovery kept it from reaching the branch that it was merged into.
     pub skipped: Vec<Place>,
-    /// Its things that a side has under another name.
-    pub earlier: Vec<Renamed>,
-    /// The slugs that merges have changed on each side since.
-    pub slugs: Sides<Vec<Alias>>,
 }
 
-/// A stored snapshot.
-pub struct Ancestor<State> {
+/// What two sides have in common. A plain three-way merge from it gives the right result.
+pub struct Base<State> {
     pub state: State,
+    /// Where it is not known, so that any difference between the sides is a conflict.
+    pub disputed: Vec<Place>,
     pub skipped: Vec<Place>,
+    pub earlier: Vec<Renamed>,
+    pub slugs: Vec<Slugs>,
+}
+
+impl<State> Base<State> {
+    pub(super) fn plain(state: State) -> Self {
+        let (disputed, skipped, earlier, slugs) = Default::default();
+        Self { state, disputed, skipped, earlier, slugs }
+    }
+}
+
+/// A thing whose name has changed, or has been another's.
+pub struct Renamed {
+    pub base: Name,
+    /// `None` on a side that does not have it.
+    pub sides: Sides<Option<Name>>,
+}
+
+/// A row that merges have given another slug.
+#[derive(Clone)]
+pub struct Slugs {
+    pub row: Name,
+    /// First the one that a person chose.
+    pub all: Vec<BString>,
+    /// The last that it was given on each side.
+    pub given: Sides<Option<BString>>,
 }
 
 /// Two ancestors, merged.
@@ -46,25 +79,36 @@ pub struct Joined<State> {
     pub state: State,
     pub disputed: Vec<Place>,
     /// How the source's things were renamed.
-    pub names: BTreeMap<Name, Name>,
-    pub vacated: Sides<Vacated>,
+    pub aliases: Vec<Alias>,
+}
+
+/// A change to make in a base, at these places only. Without `from`, they are copied.
+pub struct Amendment<State> {
+    pub from: Option<State>,
+    pub to: State,
+    pub places: Vec<Place>,
 }
 
 pub trait Sites {
     type State: Clone;
 
-    fn stored(&self, id: Id) -> Result<Ancestor<Self::State>>;
+    /// `None` if `gc` has dropped its data.
+    fn stored(&self, id: Id) -> Result<Option<Stored<Self::State>>>;
 
-    /// Of a snapshot whose claims differ from those of its first parent.
-    fn claims(&self, id: Id) -> Result<Claims>;
+    fn log(&self, id: Id) -> Result<Log>;
 
-    /// `None` once `gc` has found that no merge can depend on it.
-    fn undo(&self, id: Id) -> Result<Option<Undo>>;
+    fn compare(&self, old: &Self::State, new: &Self::State) -> Result<Log>;
+
+    /// For each snapshot, a number for its branch. A new branch with an old name has a new one.
+    fn lines(&self) -> Result<BTreeMap<Id, i64>>;
+
+    /// Whether some table may give a new row the ID of a deleted one.
+    fn reuses_ids(&self, state: &Self::State) -> bool;
 
     fn has(&self, state: &Self::State, name: &Name) -> Result<bool>;
 
-    /// The rows that have one of the vacated IDs.
-    fn holders(&self, state: &Self::State, vacated: &Vacated) -> Result<Vec<Name>>;
+    /// `None` for a place that is empty.
+    fn digests(&self, state: &Self::State, places: &[Place]) -> Result<Vec<Option<Digest>>>;
 
     /// Merges without asking. The target's things keep their names.
     fn join(
@@ -73,25 +117,26 @@ pub trait Sites {
         sides: Sides<&Self::State>,
     ) -> Result<Joined<Self::State>>;
 
-    /// Makes the keys of rows follow the IDs that they hold, such as the post of a meta row.
-    fn rekey(
+    /// Looks for uses of the old names in what `state` does not share with `other`.
+    fn rename(
+        &self,
+        state: &Self::State,
+        other: &Self::State,
+        aliases: &[Alias],
+    ) -> Result<Self::State>;
+
+    /// Also makes keys follow the IDs that they hold, such as the post of a meta row.
+    fn rename_places(
         &self,
         state: &Self::State,
         places: &mut [Place],
         names: &BTreeMap<Name, Name>,
     ) -> Result<()>;
 
-    fn changes(&self, old: &Self::State, new: &Self::State) -> Result<Vec<Place>>;
-
-    /// `None` for a place that is empty.
-    fn digests(&self, state: &Self::State, places: &[&Place]) -> Result<Vec<Option<Digest>>>;
-
-    /// Makes in `base` the change that leads from one state to another, at these spots only.
-    /// Returns the places where the change does not fit.
-    fn replay(
+    /// Returns the places where a change does not fit.
+    fn amend(
         &self,
         base: &mut Self::State,
-        change: [&Self::State; 2],
-        spots: &[Spot],
+        amendments: Vec<Amendment<Self::State>>,
     ) -> Result<Vec<Place>>;
 }

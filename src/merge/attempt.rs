@@ -8,6 +8,7 @@ use super::Request;
 use super::live::{Flow, Tally};
 use super::rulings::Rulings;
 use super::state::{Mode, State};
+use crate::history::Slugs;
 use crate::plan::{Alias, Conflict, Decision, Place, Rebuild, Settlement, Side, Sides, Uses};
 use crate::sqlite::diff::Differ;
 use crate::sqlite::{Database, Table};
@@ -26,8 +27,7 @@ pub struct Attempt<'a> {
     pub target: &'a State,
     pub trees: &'a Trees,
     pub rulings: &'a Rulings<'a>,
-    /// The slugs that earlier merges have changed on each side.
-    pub slugs: Sides<&'a [Alias]>,
+    pub slugs: &'a [Slugs],
     names: Sides<&'a str>,
     differs: Sides<Differ<'a>>,
 }
@@ -87,7 +87,7 @@ impl<'a> Attempt<'a> {
             target,
             trees: request.setting.trees,
             rulings,
-            slugs: request.slugs,
+            slugs: &request.slugs,
             names: request.names,
             // The last check looks at the target's changes again.
             differs: Sides {

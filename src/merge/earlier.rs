@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::counters::Ids;
 use super::{Request, Setting, State, aliases};
 use crate::Result;
-use crate::history::Renamed;
+use crate::history::{Renamed, Slugs};
 use crate::plan::{Alias, Name, Place, Side, Step};
 
 /// By table and ID in the base: whether the source and the target have vacated that ID.
@@ -27,22 +27,24 @@ pub fn has_thing(setting: Setting<'_>, state: &State, name: &Name) -> Result<boo
     }
 }
 
-/// Renames things in `base`, its `disputed` places, and `yielder`. Returns how the yielder's were,
+/// Renames things in `base`, in what is said about it, and in `yielder`. Returns how the yielder's were,
 /// the step that did it, and the rows of the base that are gone from a side.
 pub fn catch_up(
     request: &Request<'_>,
     ids: &mut Ids,
-    disputed: &mut [Place],
+    (disputed, slugs): (&mut [Place], &mut [Slugs]),
     [base, yielder]: [&mut State; 2],
 ) -> Result<(Vec<Alias>, Step, Lost)> {
     let (setting, side) = (request.setting, request.yielder);
     let keeper = side.pick(request.target, request.source);
     let (mut in_base, mut in_yielder) = (BTreeMap::new(), BTreeMap::new());
     let (mut dropped, kept): (Vec<_>, Vec<_>) =
-        request.earlier.iter().partition(|thing| thing.on(side.other()).is_none());
-    for (thing, name) in kept.into_iter().filter_map(|it| Some((it, it.on(side.other())?))) {
+        request.earlier.iter().partition(|thing| thing.sides[side.other()].is_none());
+    for (thing, name) in
+        kept.into_iter().filter_map(|it| Some((it, it.sides[side.other()].as_ref()?)))
+    {
         in_base.entry(thing.base.clone()).or_insert(name.clone());
-        if let Some(own) = thing.on(side) {
+        if let Some(own) = thing.sides[side].as_ref() {
             in_yielder.entry(own.clone()).or_insert(name.clone());
         }
     }
@@ -50,17 +52,19 @@ pub fn catch_up(
 
     // What is gone from the keeper stays as the yielder calls it, unless that name is needed.
     let mut taken: BTreeSet<_> = in_base.values().chain(&wanted).cloned().collect();
-    dropped.sort_by_key(|thing| thing.on(side).is_none());
+    dropped.sort_by_key(|thing| thing.sides[side].is_none());
     for thing in dropped {
-        let mut name = thing.on(side).unwrap_or(&thing.base).clone();
+        let mut name = thing.sides[side].as_ref().unwrap_or(&thing.base).clone();
         if in_base.contains_key(&thing.base) {
             continue;
         }
-        if !taken.insert(name.clone()) {
+        // Two rows with one ID are told apart later, and only if need be.
+        let is_anothers = !matches!(name, Name::Id(..)) && has_thing(setting, keeper, &name)?;
+        if !taken.insert(name.clone()) || is_anothers {
             let free = free_name(setting, ids, &name, [base, yielder, keeper], &taken)?;
             name = free.unwrap_or(name);
         }
-        if let Some(own) = thing.on(side).filter(|own| **own != name) {
+        if let Some(own) = thing.sides[side].as_ref().filter(|own| **own != name) {
             in_yielder.entry(own.clone()).or_insert(name.clone());
         }
         in_base.insert(thing.base.clone(), name);
@@ -85,25 +89,21 @@ pub fn catch_up(
     }
 
     let lost = lost_rows(request.earlier, &in_base);
+    slugs.iter_mut().for_each(|it| it.row = in_base.get(&it.row).unwrap_or(&it.row).clone());
     let [in_base, in_yielder] = [in_base, in_yielder].map(Alias::all);
     Place::follow(disputed, &in_base);
     let step = aliases::apply_to_both(setting, keeper, (base, &in_base), (yielder, &in_yielder))?;
     Ok((in_yielder, step, lost))
 }
 
-/// A row that several ancestors have is gone from a side only if it is by the account of each.
 fn lost_rows(things: &[Renamed], in_base: &BTreeMap<Name, Name>) -> Lost {
     let mut lost = Lost::new();
-    for thing in things {
+    for thing in things.iter().filter(|thing| thing.sides.iter().any(Option::is_none)) {
         if let Some(Name::Id(table, id)) = in_base.get(&thing.base) {
-            let by = lost.entry(table.clone()).or_default().entry(*id).or_insert([true; 2]);
-            *by = Side::BOTH.map(|side| by[side.index()] && thing.on(side).is_none());
+            let by = Side::BOTH.map(|side| thing.sides[side].is_none());
+            lost.entry(table.clone()).or_default().insert(*id, by);
         }
     }
-    lost.retain(|_, rows| {
-        rows.retain(|_, by| by.contains(&true));
-        !rows.is_empty()
-    });
     lost
 }
 

@@ -8,6 +8,7 @@
 //! comes in through [`Application`].
 
 mod aliases;
+mod amend;
 mod application;
 pub mod attempt;
 mod counters;
@@ -38,19 +39,18 @@ mod state;
 mod sums;
 pub mod table;
 mod tables;
-mod vacating;
 pub mod versions;
 mod virtual_tables;
 
 pub use aliases::apply as rename;
+pub use amend::amend;
 pub use application::{Addresses, Application, Destination, FreshId, Installation, Setting};
 pub use counters::{follow_rows, fresh_bands};
 pub use earlier::has_thing;
 pub use scratch::rehearse_exactly;
 pub use state::{Mode, State};
-pub use vacating::between as vacated_between;
 
-use crate::history::{Base, Renamed, Vacated};
+use crate::history::{Base, Renamed, Slugs};
 use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Rebuild, Side, Sides, Step};
 use crate::project::{Bands, MAIN};
 use crate::{Error, Result};
@@ -83,8 +83,7 @@ pub struct Request<'a> {
     pub skipped: &'a [Place],
     /// The things of the base that earlier merges have renamed on a side.
     pub earlier: &'a [Renamed],
-    /// The slugs that earlier merges have changed on each side.
-    pub slugs: Sides<&'a [Alias]>,
+    pub slugs: Vec<Slugs>,
     /// The target is known not to have the source's changes, so equal new rows are two rows.
     pub independent: bool,
     /// The source is a part of a branch, so its counts may include rows that it lacks.
@@ -109,8 +108,6 @@ pub struct Outcome {
     /// From what the yielder calls things to what the result does.
     pub aliases: Vec<Alias>,
     pub yielder: Side,
-    /// What the source and the target let go of, on their way to the result.
-    pub vacated: [Vacated; 2],
     pub bands: Bands,
 }
 
@@ -128,7 +125,7 @@ impl<'a> Request<'a> {
             disputed: &[],
             skipped: &[],
             earlier: &[],
-            slugs: Sides::default(),
+            slugs: Vec::new(),
             independent: false,
             is_partial: false,
             has_work: false,
@@ -144,19 +141,18 @@ impl<'a> Request<'a> {
         base: &'a Base<State>,
         sides: Sides<&'a State>,
     ) -> Self {
-        let Base { state, disputed, skipped, earlier, slugs, .. } = base;
-        let slugs = Sides::from_fn(|side| &slugs[side][..]);
+        let Base { state, disputed, skipped, earlier, slugs } = base;
         Self {
             disputed,
             skipped,
             earlier,
-            slugs,
+            slugs: slugs.clone(),
             ..Self::new(setting, mode, [state, sides.source, sides.target])
         }
     }
 
     #[tracing::instrument(level = "debug", name = "plan", skip_all)]
-    pub fn run(self) -> Result<Outcome> {
+    pub fn run(mut self) -> Result<Outcome> {
         let (mut base, mut source, mut target) =
             (self.base.clone(), self.source.clone(), self.target.clone());
         let mut disputed = self.disputed.to_vec();
@@ -168,11 +164,13 @@ impl<'a> Request<'a> {
             &mut decisions,
         )?;
         let yielder = self.yielder.pick(&mut source, &mut target);
+        let mut slugs = std::mem::take(&mut self.slugs);
         let (made, step, lost) =
-            earlier::catch_up(&self, &mut ids, &mut disputed, [&mut base, yielder])?;
+            earlier::catch_up(&self, &mut ids, (&mut disputed, &mut slugs), [&mut base, yielder])?;
+        self.slugs = slugs;
         steps.extend((self.yielder == Side::Target).then_some(step));
         decisions.extend(made.iter().map(aliases::recall));
-        let (mut reuse, step) = Reuse::separate(
+        let (reuse, step) = Reuse::separate(
             &self,
             &mut ids,
             &lost,
@@ -181,9 +179,10 @@ impl<'a> Request<'a> {
         )?;
         steps.extend((self.yielder == Side::Target).then_some(step));
         let mut made = aliases::compose(&made, &reuse.aliases());
-        let authority = (self.yielder, self.names[self.yielder.other()] == MAIN);
+        let authority =
+            (self.yielder, self.mode == Mode::Undo || self.names[self.yielder.other()] == MAIN);
         let sides = Sides { source: &source, target: &target };
-        made.extend(slugs::catch_up(self.setting, self.slugs, authority, &mut base, sides)?);
+        made.extend(slugs::catch_up(self.setting, &self.slugs, authority, &mut base, sides)?);
         let replaced = match self.mode {
             Mode::Merge | Mode::Undo => {
                 replaced::in_doubt(self.setting, [&base, &source, &target])?
@@ -210,7 +209,6 @@ impl<'a> Request<'a> {
             }
             let is_final = draft.is_final();
             questions::prepare(&attempt, &mut draft)?;
-            let mut gains = Side::BOTH.map(|side| vacating::gains(&draft, side, self.mode));
             let Draft { findings, has_work, .. } = draft;
             let mut new_aliases = findings.aliases;
             let origin = if new_aliases.is_empty() { Origin::Chosen } else { Origin::Found };
@@ -254,12 +252,10 @@ impl<'a> Request<'a> {
                 for conflict in conflicts.iter_mut().filter(|it| replaced.contains(&it.about)) {
                     conflict.reason += "; one of them may be a new row that has taken its ID";
                 }
-                reuse.add_replacements(&mut gains);
                 return Ok(Outcome {
                     conflicts,
                     settled,
                     plan: Plan { steps, files },
-                    vacated: vacating::of_sides(&self, &result.database, gains, &made)?,
                     result,
                     has_work,
                     decisions,

@@ -1,24 +1,24 @@
-//! Reads, compares and rewrites single places of a state, for corrections of a base.
+//! Reads and compares single places of states, for [`crate::history`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::aliases;
 use super::application::Setting;
+use super::paths::is_new_media_folder;
 use super::rules::{Role, Rules};
 use super::state::{Mode, State};
-use super::{aliases, counters, schema_renames, scratch};
-use crate::content::OnDispute;
-use crate::history::{Digest, Spot};
-use crate::plan::{Action, Name, Place, RowChange, Step, TableChange};
+use crate::history::{Digest, Log};
+use crate::plan::{Name, Place};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
 use crate::sqlite::sql::match_all;
 use crate::sqlite::{Database, Row, Table, Value};
-use crate::tree::{Entry, FileChange};
-use crate::{Error, Result, content};
+use crate::tree::{Entry, path};
+use crate::{Error, Result};
 
 type Key = Vec<Value>;
 
 /// The rows with each of these identities.
-fn read(
+pub(super) fn read(
     database: &Database,
     rules: &dyn Rules,
     keys: &BTreeSet<&Key>,
@@ -50,7 +50,7 @@ fn read(
     Ok(found)
 }
 
-fn by_table<'a>(places: impl Iterator<Item = &'a Place>) -> BTreeMap<&'a str, BTreeSet<&'a Key>> {
+pub(super) fn by_table(places: &[Place]) -> BTreeMap<&str, BTreeSet<&Key>> {
     let mut tables = BTreeMap::<_, BTreeSet<_>>::new();
     for place in places {
         if let Place::Row(table, key) = place {
@@ -88,11 +88,11 @@ fn digest(value: &impl serde::Serialize) -> Result<Digest> {
 pub fn digests(
     setting: Setting<'_>,
     state: &State,
-    places: &[&Place],
+    places: &[Place],
 ) -> Result<Vec<Option<Digest>>> {
     let (database, mut rows) = (&state.database, BTreeMap::new());
     let app = setting.installation(Mode::Merge, [state; 3]);
-    for (name, keys) in by_table(places.iter().copied()) {
+    for (name, keys) in by_table(places) {
         let Some(table) = database.schema.table(name) else { continue };
         let rules = app.rules(table, database);
         for (key, found) in read(database, &*rules, &keys)? {
@@ -106,7 +106,7 @@ pub fn digests(
             table.layout().names().collect::<BTreeSet<_>>(),
         ))
     };
-    let of = |place: &&Place| match place {
+    let of = |place: &Place| match place {
         Place::Path(path) => {
             setting.trees.entry(state.tree, path)?.as_ref().map(digest).transpose()
         }
@@ -116,13 +116,13 @@ pub fn digests(
             object.map(|it| digest(&it.definition.structure)).transpose()
         }
         Place::UserVersion => digest(&database.user_version()?).map(Some),
-        _ => Ok(rows.get(*place).copied()),
+        _ => Ok(rows.get(place).copied()),
     };
     places.iter().map(of).collect()
 }
 
-/// Makes the keys of rows follow the IDs that they hold.
-pub fn rekey(
+/// Gives places new names, and makes the keys of rows follow the IDs that they hold.
+pub fn rename(
     setting: Setting<'_>,
     state: &State,
     places: &mut [Place],
@@ -133,237 +133,92 @@ pub fn rekey(
         Name::Id(_, new) => Some(*new),
         _ => None,
     };
-    for (name, wanted) in by_table(places.iter().filter(|place| place.thing().is_none())) {
+    for (name, old) in by_table(places) {
         let Some(table) = state.database.schema.table(name) else { continue };
         let (rules, ids) =
             (app.rules(table, &state.database), aliases::id_columns(&state.database, table)?);
-        for (key, rows) in read(&state.database, &*rules, &wanted)? {
-            let new = rules.identity(&aliases::with_ids(&*rules, &ids, &rows[0], replace));
-            keys.insert(Place::Row(name.into(), key), Place::Row(name.into(), new));
+        let mut row = Row { rowid: None, cells: rules.layout.defaults()?.to_vec().into() };
+        let named = [&rules.naming, &rules.layout.key].into_iter().find(|it| !it.is_empty());
+        let positions = named.cloned().unwrap_or_else(|| (0..row.cells.len()).collect());
+        for key in old.into_iter().filter(|key| key.len() == positions.len()) {
+            positions.iter().zip(key).for_each(|(at, value)| row.cells[*at] = value.clone());
+            let new = rules.identity(&aliases::with_ids(&*rules, &ids, &row, replace));
+            keys.insert(Place::Row(name.into(), key.clone()), Place::Row(name.into(), new));
         }
     }
-    places.iter_mut().for_each(|place| *place = keys.get(place).unwrap_or(place).clone());
+    places.iter_mut().for_each(|it| *it = keys.get(it).cloned().unwrap_or_else(|| it.under(names)));
     Ok(())
 }
 
+/// The tables in which a new row may take the ID of a deleted one, and be another thing.
+pub fn reusing_ids<'d>(setting: Setting<'_>, database: &'d Database) -> Vec<&'d String> {
+    let tables = database.schema.tables.iter();
+    let tables = tables.filter(|(_, it)| it.reuses_ids() && it.shadow_of.is_none());
+    let mut names = Vec::from_iter(tables.map(|(name, _)| name));
+    if !names.is_empty() {
+        // A row that a plugin writes again under a key of its choosing is about the same thing.
+        let is_plugins = setting.application.plugin_tables(&database.schema);
+        names.retain(|name| !is_plugins(name));
+    }
+    names
+}
+
 /// The rows, paths, tables and objects in which two states differ.
-pub fn differences(setting: Setting<'_>, old: &State, new: &State) -> Result<Vec<Place>> {
-    let (app, mut places) = (setting.installation(Mode::Merge, [old, new, old]), BTreeSet::new());
+pub fn compare(setting: Setting<'_>, old: &State, new: &State) -> Result<Log> {
+    let (app, mut log) = (setting.installation(Mode::Merge, [old, new, old]), Log::default());
     let (before, after) = (&old.database, &new.database);
-    let differ = Differ::new(before, after);
-    for name in
-        before.schema.tables.keys().chain(after.schema.tables.keys()).collect::<BTreeSet<_>>()
-    {
+    let (differ, reusing) = (Differ::new(before, after), reusing_ids(setting, after));
+    let note = |log: &mut Log, place: Place, is_thing: bool, [was, is]: [bool; 2]| {
+        let list = if is { &mut log.born } else { &mut log.removed };
+        list.extend(place.thing().filter(|_| is_thing && was != is));
+        log.written.push(place);
+    };
+    let tables: BTreeMap<_, _> = before.schema.tables.iter().chain(&after.schema.tables).collect();
+    for (name, table) in tables {
         let (was, is) = (before.schema.table(name), after.schema.table(name));
-        places.extend((was != is).then(|| Place::Table(name.clone())));
-        let Some(table) = is.filter(|_| was.is_some()) else { continue };
-        let (rules, mut rows) = (app.rules(table, after), BTreeMap::<_, [Vec<Row>; 2]>::new());
+        log.written.extend((was != is).then(|| Place::Table(name.clone())));
+        log.has_work |= was != is;
+        let database = if is.is_some() { after } else { before };
+        let (rules, mut rows) = (app.rules(table, database), BTreeMap::<_, [Vec<Row>; 2]>::new());
         let RowDiff { removed, added } = differ.rows(name, &rules.layout)?;
         for (version, found) in [removed, added].into_iter().enumerate() {
             found
                 .into_iter()
                 .for_each(|row| rows.entry(rules.identity(&row)).or_default()[version].push(row));
         }
+        let is_thing = !rows.is_empty()
+            && (table.autoincrement || reusing.contains(&name))
+            && aliases::has_plain_ids(database, table, &*rules)?;
         for (key, [was, is]) in rows {
-            places.extend(
-                (said(&*rules, &was)? != said(&*rules, &is)?)
-                    .then(|| Place::Row(name.clone(), key)),
-            );
+            if said(&*rules, &was)? != said(&*rules, &is)? {
+                log.has_work = log.has_work || rules.is_work(&was, &is);
+                let [old, new] = [&was, &is].map(|rows| rules.widgets(rows));
+                log.born.extend(new.difference(&old).cloned());
+                log.removed.extend(old.difference(&new).cloned());
+                note(
+                    &mut log,
+                    Place::Row(name.clone(), key),
+                    is_thing,
+                    [&was, &is].map(|it| !it.is_empty()),
+                );
+            }
         }
     }
-    let objects = [before, after].map(|database| &database.schema.objects);
-    let keys = objects
-        .iter()
-        .flat_map(|it| it.keys())
-        .filter(|key| objects[0].get(key) != objects[1].get(key));
-    places.extend(keys.map(|(kind, name)| Place::Object(*kind, name.clone())));
-    places.extend((before.user_version()? != after.user_version()?).then_some(Place::UserVersion));
+    let (objects, count) = ([before, after].map(|it| &it.schema.objects), log.written.len());
+    let keys = BTreeSet::from_iter(objects.iter().flat_map(|it| it.keys()));
+    let keys = keys.into_iter().filter(|key| objects[0].get(key) != objects[1].get(key));
+    log.written.extend(keys.map(|(kind, name)| Place::Object(*kind, name.clone())));
+    log.written
+        .extend((before.user_version()? != after.user_version()?).then_some(Place::UserVersion));
+    log.has_work |= log.written.len() > count;
+    let scope = &setting.trees.scope;
     let files = setting.trees.diff(Some(old.tree), Some(new.tree))?;
-    Ok(places.into_iter().chain(files.into_iter().map(|file| Place::Path(file.path))).collect())
-}
-
-/// Makes in `base` the change that leads from one state to another, at these spots only. Returns
-/// the places where it does not fit.
-pub fn replay(
-    setting: Setting<'_>,
-    base: &mut State,
-    change: [&State; 2],
-    spots: &[Spot],
-) -> Result<Vec<Place>> {
-    let ([mut from, mut to], mut misfits) = (change.map(State::clone), Vec::new());
-    if spots.iter().any(|spot| matches!(spot.base, Place::Table(_))) {
-        schema_renames::align([&mut from, &mut to, base], &mut misfits, &mut Vec::new())?;
+    for file in files.into_iter().filter(|file| !scope.is_private(&file.path)) {
+        let versions = [&file.before, &file.after];
+        log.has_work |= !is_new_media_folder(scope, &file.path, versions);
+        let is_upload = path::is_within(&file.path, scope.folders.uploads.as_bytes());
+        let are_files = versions.map(|it| it.as_ref().and_then(Entry::content).is_some());
+        note(&mut log, Place::Path(file.path), is_upload, are_files);
     }
-    let step = schema(&base.database, [&from.database, &to.database], spots, &mut misfits)?;
-    take(base, step, &to.database, &mut misfits)?;
-    let step = rows(setting, [base, &from, &to], spots, &mut misfits)?;
-    take(base, step, &to.database, &mut misfits)?;
-
-    let (trees, mut files) = (setting.trees, Vec::new());
-    for spot in spots {
-        let (Place::Path(path), Place::Path(old), Place::Path(new)) =
-            (&spot.base, &spot.from, &spot.to)
-        else {
-            continue;
-        };
-        let before = trees.entry(base.tree, path)?;
-        let (old, mut after) = (trees.entry(from.tree, old)?, trees.entry(to.tree, new)?);
-        if before != old && before != after && after.is_some() {
-            let [old, new, own] = [&old, &after, &before].map(|it| trees.read_file(it.as_ref()));
-            let texts = old?.zip(new?).zip(own?);
-            let merged = texts.and_then(|((old, new), own)| {
-                content::merge_file(&old, &new, &own, OnDispute::Conflict)
-            });
-            let (Some(merged), Some(Entry::File { mode, .. })) = (merged, &after) else {
-                misfits.push(spot.base.clone());
-                continue;
-            };
-            after = Some(Entry::file(*mode, trees.put_content(&merged)?));
-        }
-        files.push(FileChange { path: path.clone(), before, after });
-    }
-    base.tree = trees.edit(base.tree, &files)?;
-    Ok(misfits)
-}
-
-/// Where the schema refuses the step, the tables that it writes are no longer known.
-fn take(
-    base: &mut State,
-    mut step: Step,
-    origin: &Database,
-    misfits: &mut Vec<Place>,
-) -> Result<()> {
-    counters::follow_rows(&mut step, &base.database, origin)?;
-    match scratch::rehearse(&base.database, &step)? {
-        Ok(database) => base.database = database,
-        Err(_) => misfits.extend(step.names().map(|name| Place::Table(name.to_ascii_lowercase()))),
-    }
-    Ok(())
-}
-
-fn schema(
-    base: &Database,
-    [from, to]: [&Database; 2],
-    spots: &[Spot],
-    misfits: &mut Vec<Place>,
-) -> Result<Step> {
-    let (mut step, mut objects) = (Step::default(), base.schema.objects.clone());
-    for Spot { base: place, .. } in spots {
-        match place {
-            Place::Table(name) => match [base, from, to].map(|it| it.schema.table(name)) {
-                [own, _, new] if own == new => {}
-                [Some(own), _, None] => {
-                    objects.retain(|_, object| object.table != *name);
-                    step.tables.push(TableChange {
-                        action: Action::Drop,
-                        ..TableChange::edit(own, vec![])
-                    });
-                }
-                [None, _, Some(new)] => step.tables.push(TableChange::replace(to, new)?),
-                [own, old, Some(new)] if own == old => step.tables.push(reshaped(base, to, new)?),
-                _ => misfits.push(place.clone()),
-            },
-            Place::Object(kind, name) => {
-                let key = (*kind, name.clone());
-                objects.remove(&key);
-                objects.extend(to.schema.objects.get(&key).map(|object| (key, object.clone())));
-            }
-            Place::UserVersion => step.user_version = Some(to.user_version()?),
-            _ => {}
-        }
-    }
-    for (key, object) in &base.schema.objects {
-        let is_remade = step.table(&object.table).is_some();
-        step.dropped_objects
-            .extend((is_remade || objects.get(key) != Some(object)).then(|| object.clone()));
-    }
-    objects.retain(|key, it| {
-        step.table(&it.table).is_some() || base.schema.objects.get(key) != Some(it)
-    });
-    step.created_objects = objects.into_values().collect();
-    Ok(step)
-}
-
-/// The base's rows in the shape that the table has in `to`, which supplies the columns they lack.
-fn reshaped(base: &Database, to: &Database, table: &Table) -> Result<TableChange> {
-    let layout = table.layout();
-    let lacks =
-        |name: &str| base.schema.table(&table.name).is_some_and(|it| it.column(name).is_none());
-    let lacking: Vec<_> =
-        layout.names().enumerate().filter(|it| lacks(it.1)).map(|it| it.0).collect();
-    let (mut added, other) =
-        (Reader::new(base, &table.name, &layout)?.all()?, Reader::new(to, &table.name, &layout)?);
-    for row in added.iter_mut().filter(|_| !lacking.is_empty()) {
-        let Some(key) = layout.key_of(&row.cells) else { continue };
-        if let Some(whole) = other.matching(&match_all(&table.key), &key)?.pop() {
-            lacking.iter().for_each(|&at| row.cells[at] = whole.cells[at].clone());
-        }
-    }
-    let rows = RowDiff { removed: Vec::new(), added }.into();
-    Ok(TableChange { table: table.clone(), action: Action::Replace, rows })
-}
-
-fn rows(
-    setting: Setting<'_>,
-    states: [&State; 3],
-    spots: &[Spot],
-    misfits: &mut Vec<Place>,
-) -> Result<Step> {
-    let (app, mut step) = (setting.installation(Mode::Merge, states), Step::default());
-    let [base, from, to] = states.map(|state| &state.database);
-    let olds = by_table(spots.iter().map(|spot| &spot.from));
-    let news = by_table(spots.iter().map(|spot| &spot.to));
-    for (name, keys) in by_table(spots.iter().map(|spot| &spot.base)) {
-        let Some(table) = base.schema.table(name) else { continue };
-        let (rules, mut changes) = (app.rules(table, base), Vec::<RowChange>::new());
-        let mut own = read(base, &*rules, &keys)?;
-        let (mut olds, mut news) =
-            (read(from, &*rules, &olds[name])?, read(to, &*rules, &news[name])?);
-        for spot in spots {
-            let [Place::Row(table, key), Place::Row(_, old), Place::Row(_, new)] =
-                [&spot.base, &spot.from, &spot.to]
-            else {
-                continue;
-            };
-            if table != name {
-                continue;
-            }
-            let [removed, old, mut new] = [own.remove(key), olds.remove(old), news.remove(new)]
-                .map(Option::unwrap_or_default);
-            if let (Some(row), [at]) =
-                (new.first_mut().filter(|_| spot.to != spot.base), &rules.layout.key[..])
-            {
-                row.cells[*at] = key[0].clone();
-            }
-            let added = match (&removed[..], &old[..], &new[..]) {
-                (_, _, []) | ([], [], _) => Some(new),
-                ([own], [old], [new]) => replay_cells(&*rules, own, old, new).map(|row| vec![row]),
-                _ if rules.meaning(&removed) == rules.meaning(&new) => Some(removed.clone()),
-                _ => (rules.meaning(&removed) == rules.meaning(&old)).then_some(new),
-            };
-            match added {
-                Some(added) => changes.extend(Vec::from(RowDiff::cancelled(removed, added))),
-                None => misfits.push(spot.base.clone()),
-            }
-        }
-        step.tables.extend((!changes.is_empty()).then(|| TableChange::edit(table, changes)));
-    }
-    Ok(step)
-}
-
-fn replay_cells(rules: &dyn Rules, own: &Row, old: &Row, new: &Row) -> Option<Row> {
-    let mut row = own.clone();
-    for at in (0..rules.roles.len()).filter(|at| !rules.layout.key.contains(at)) {
-        let (from, to) = (&old.cells[at], &new.cells[at]);
-        if from == to || own.cells[at] == *to {
-            continue;
-        }
-        row.cells[at] = match rules.roles[at] {
-            Role::Data if own.cells[at] != *from => {
-                rules.merge_inside(at, Some(from), new, own, OnDispute::Conflict)?
-            }
-            _ => to.clone(),
-        };
-    }
-    Some(row)
+    Ok(log)
 }

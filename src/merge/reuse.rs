@@ -9,7 +9,6 @@ use std::collections::{HashMap, HashSet};
 use super::aliases::Origin;
 use super::counters::Ids;
 use super::earlier::Lost;
-use super::vacating::AllGains;
 use super::{Request, State, aliases, has_thing};
 use crate::Result;
 use crate::plan::{Alias, Conflict, Decision, Name, Place, Side, Step};
@@ -22,8 +21,6 @@ pub struct Reuse {
     /// The yielder's old rows that made way, and its new rows that made way for the keeper's old.
     moved: Vec<Alias>,
     displaced: Vec<Alias>,
-    /// Each old row whose place a new one takes: the side that had it, its table and its ID.
-    replaced: Vec<(Side, String, i64)>,
 }
 
 impl Reuse {
@@ -85,7 +82,6 @@ impl Reuse {
                         unknown => unknown.insert(aliases::mentioned(&*app, base, states[at + 1])?),
                     };
                     if !touched.contains(&thing) {
-                        reuse.replaced.push((Side::BOTH[at], name.clone(), id));
                         continue;
                     }
                 }
@@ -113,12 +109,6 @@ impl Reuse {
         Ok((reuse, step))
     }
 
-    pub fn add_replacements(self, gains: &mut [AllGains; 2]) {
-        for (side, table, id) in self.replaced {
-            gains[side.index()].entry(table).or_default().new.insert(id);
-        }
-    }
-
     /// Says in each conflict about an old row that another has its ID.
     pub fn explain(&self, conflicts: &mut [Conflict]) {
         let (moved, displaced) = (Alias::by_name(&self.moved), Alias::by_name(&self.displaced));
@@ -135,7 +125,7 @@ impl Reuse {
 
     /// Gives a new row its ID back where the old row has gone after all. Returns the step that did it.
     pub fn give_back(
-        &mut self,
+        &self,
         request: &Request<'_>,
         result: &mut State,
         made: &mut Vec<Alias>,
@@ -152,7 +142,6 @@ impl Reuse {
             let has = |id: &i64| has_thing(request.setting, result, &Name::Id(table.clone(), *id));
             if is_new && !has(from)? {
                 back.push(Alias::Id { table: table.clone(), from: *to, to: *from });
-                self.replaced.push((keeper, table.clone(), *from));
             } else if has(to)? {
                 decisions.push(aliases::explain(alias, Origin::Chosen));
             }

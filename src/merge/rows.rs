@@ -230,7 +230,7 @@ impl RowMerger<'_> {
     /// A new ID for the yielder's row, if it can have one.
     fn renumbering(&mut self, row: &Row) -> Result<Option<Alias>> {
         let (table, rules) = (self.table, self.rules);
-        if !matches!(self.attempt.mode, Mode::Merge | Mode::Ancestors) {
+        if !matches!(self.attempt.mode, Mode::Merge | Mode::Ancestors | Mode::Undo) {
             return Ok(None);
         }
         let ask = || has_plain_ids(&self.attempt.source.database, table, rules);

@@ -1,12 +1,13 @@
 //! What the rows of one table mean: how they are identified, and what each column is for.
 
+use std::collections::BTreeSet;
 use std::ops::DerefMut;
 
 use bstr::BString;
 
 use crate::Result;
 use crate::content::OnDispute;
-use crate::plan::{Alias, Conflict, Place, Side, Sides};
+use crate::plan::{Alias, Conflict, Name, Place, Side, Sides};
 use crate::sqlite::diff::RowDiff;
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Layout, Row, Value};
@@ -193,6 +194,9 @@ pub trait Rules: DerefMut<Target = Columns> {
 
     /// The rows that `aliases` may rename things in, even where no side changed them.
     fn rows_to_rename(&self, database: &Database, aliases: &[Alias]) -> Result<Vec<Row>>;
+
+    /// The widgets that these rows hold.
+    fn widgets(&self, rows: &[Row]) -> BTreeSet<Name>;
 
     /// Carries out an alias that is not of an ID.
     fn rename(&self, row: &mut Row, alias: &Alias);

@@ -124,7 +124,8 @@ pub enum Alias {
 }
 
 /// What others refer to a thing by.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Name {
     Id(String, i64),
     Widget(String, BString, i64),
@@ -132,7 +133,7 @@ pub enum Name {
 }
 
 impl Alias {
-    /// The old name and the new. A new slug is an ordinary edit, and has none.
+    /// The old name and the new. Nothing refers to a row by its slug, so that has none.
     pub fn names(&self) -> Option<(Name, Name)> {
         let [from, to] = match self {
             Self::Id { table, from, to } => [from, to].map(|id| Name::Id(table.clone(), *id)),

@@ -2,50 +2,109 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::metadata::{damaged, to_json};
-use super::{MAIN, Metadata, Run, Snapshot};
+use super::metadata::to_json;
+use super::{MAIN, Metadata, Operation, Run, Snapshot, Vacated};
 use crate::Result;
-use crate::history::{Ancestry, Claimant, Claims, Id, Renamings, Undo, Vacated};
-use crate::plan::Alias;
+use crate::history::{Ancestry, Event, Id, Log, MAIN_LINE};
+use crate::plan::{Alias, Side};
 
 const UNDOS: &str = "SELECT json_array(json(undo.body), json(merge.body))
     FROM runs AS undo INDEXED BY undo_runs JOIN runs AS merge ON merge.id = undo.undoes
     WHERE undo.undoes IS NOT NULL AND undo.body ->> 'status' = 'completed'";
+const PARTIAL_MERGES: &str = "SELECT body FROM runs INDEXED BY partial_runs
+    WHERE (body -> '$.selection.only[0]' IS NOT NULL OR body -> '$.selection.except[0]' IS NOT NULL)
+    AND body ->> 'status' = 'completed'";
+const VACANCIES: &str = "FROM vacancies JOIN edges USING (child, parent) WHERE position = 0";
 
 impl Metadata {
     pub fn ancestry(&self) -> Result<Ancestry> {
         let select = "SELECT json_group_array(json_array(child, position, parent)) FROM edges";
-        let mut edges = self.select::<Vec<(Id, u32, Id)>>(select, [])?.concat();
+        let (mut edges, mut ancestry) =
+            (self.select::<Vec<(Id, u32, Id)>>(select, [])?.concat(), Ancestry::default());
         edges.sort_unstable();
-        Ok(Ancestry::new(edges.into_iter().map(|(child, _, parent)| (child, parent))))
+        edges.into_iter().for_each(|(child, _, parent)| ancestry.add(child, parent));
+        Ok(ancestry)
     }
 
-    pub fn renamings(&self) -> Result<Renamings> {
-        let mut renamings = Renamings::default();
-        let select = "SELECT aliases FROM snapshots WHERE aliases IS NOT NULL ORDER BY id";
-        for (child, keeper_first, aliases) in
-            self.select::<(Id, Vec<Id>, Vec<Alias>)>(select, [])?
-        {
-            keeper_first.last().into_iter().for_each(|it| renamings.add((child, *it), &aliases));
+    pub fn events(&self) -> Result<BTreeMap<Id, Event>> {
+        let mut events = BTreeMap::<_, Event>::new();
+        for (undo, run) in self.select::<(Run, Run)>(UNDOS, [])? {
+            events.extend(
+                undo.after.map(|id| {
+                    (id, Event { source: run.before, undoes: run.after, renaming: None })
+                }),
+            );
         }
-        let select = "SELECT json_array(json_array(child, parent), json(body)) FROM vacancies";
-        renamings.vacated.extend(self.select::<((Id, Id), Vacated)>(select, [])?);
-        Ok(renamings)
+        for run in self.select::<Run>(PARTIAL_MERGES, [])? {
+            events
+                .extend(run.after.map(|id| (id, Event { source: run.merged, ..Event::default() })));
+        }
+        let select = "SELECT aliases FROM snapshots WHERE aliases IS NOT NULL";
+        for (id, yielder, aliases) in self.select::<(Id, Side, Vec<Alias>)>(select, [])? {
+            events.entry(id).or_default().renaming = Some((yielder, aliases));
+        }
+        for id in self.select(&format!("SELECT CAST(child AS TEXT) {VACANCIES}"), [])? {
+            events.entry(id).or_default();
+        }
+        Ok(events)
     }
 
-    pub fn claiming(&self) -> Result<BTreeSet<Id>> {
-        Ok(self.select("SELECT CAST(snapshot AS TEXT) FROM claims", [])?.into_iter().collect())
+    /// For each snapshot, the run that created its branch.
+    pub fn lines(&self) -> Result<BTreeMap<Id, i64>> {
+        let (mut branches, mut lines) =
+            (BTreeMap::from([(MAIN.into(), MAIN_LINE)]), BTreeMap::new());
+        let select = "SELECT body FROM runs WHERE body ->> 'status' = 'completed' ORDER BY id";
+        for run in self.select::<Run>(select, [])? {
+            branches
+                .extend((run.operation == Operation::Create).then(|| (run.target.clone(), run.id)));
+            let target = Some(&run.target);
+            for (id, name) in
+                [(run.merged, run.source.as_ref()), (run.before, target), (run.after, target)]
+            {
+                lines.extend(id.zip(name.and_then(|name| branches.get(name)).copied()));
+            }
+        }
+        Ok(lines)
     }
 
-    pub fn claims(&self, id: Id) -> Result<Claims> {
-        let found = self.select("SELECT body FROM claims WHERE snapshot = ?", [id])?.pop();
-        found.ok_or_else(|| damaged(format_args!("the claims of snapshot {id} are missing")))
+    /// The nearest snapshot before this one on its own line whose data is kept, and whether that is
+    /// its parent.
+    pub fn kept_before(&self, id: Id) -> Result<Option<(Snapshot, bool)>> {
+        let select = "WITH RECURSIVE line (id, steps, body) AS (
+                SELECT ?, 0, NULL UNION ALL
+                SELECT parent, steps + 1, snapshots.body FROM line
+                JOIN edges ON child = line.id AND position = 0 AND parent < child
+                JOIN snapshots ON snapshots.id = parent WHERE line.body IS NULL
+            ) SELECT json_array(json(body), json(iif(steps = 1, 'true', 'false'))) FROM line WHERE body IS NOT NULL";
+        Ok(self.select(select, [id])?.pop())
     }
 
-    /// `None` once `gc` has found that no merge can depend on it.
-    pub fn undo(&self, id: Id) -> Result<Option<Undo>> {
-        let found = self.select("SELECT body FROM undos WHERE snapshot = ?", [id])?.pop();
-        found.ok_or_else(|| damaged(format_args!("the undo that made snapshot {id} is missing")))
+    pub fn vacated(&self, id: Id) -> Result<Vacated> {
+        Ok(self
+            .select(&format!("SELECT body {VACANCIES} AND child = ?"), [id])?
+            .pop()
+            .unwrap_or_default())
+    }
+
+    /// Only `gc` stores logs.
+    pub fn log(&self, id: Id) -> Result<Option<Log>> {
+        Ok(self.select("SELECT body FROM logs WHERE snapshot = ?", [id])?.pop())
+    }
+
+    /// Stores the `new` logs, and forgets those that are not `needed`.
+    pub fn keep_logs(
+        &self,
+        needed: &BTreeSet<Id>,
+        new: impl Iterator<Item = Result<(Id, Log)>>,
+    ) -> Result<()> {
+        self.transaction(|| {
+            for log in new {
+                let (id, log) = log?;
+                self.execute("INSERT OR IGNORE INTO logs VALUES (?, ?)", (id, to_json(&log)?))?;
+            }
+            let forget = "DELETE FROM logs WHERE snapshot NOT IN (SELECT value FROM json_each(?))";
+            self.execute(forget, [to_json(needed)?])
+        })
     }
 
     /// The completed runs that an undo has taken back, unless that undo was taken back in turn.
@@ -60,78 +119,19 @@ impl Metadata {
         Ok(undone)
     }
 
-    /// The source of a merge, as the claimant of its work.
-    pub fn source_of(&self, merge: &Run) -> Result<Claimant> {
-        let name = merge.source.as_deref().unwrap_or_default();
-        let branch = self.branch(name)?.filter(|branch| branch.created_at <= merge.started_at);
-        Ok(Claimant {
-            line: branch.map(|it| it.line()),
-            snapshot: merge.merged.filter(|_| name != MAIN),
-        })
-    }
-
-    /// The snapshots that were taken of a branch with this name.
-    pub fn snapshots_of(&self, name: &str) -> Result<BTreeSet<Id>> {
-        let select = "SELECT iif(body ->> 'target' = ?1, json_array(body -> 'before', body -> 'after'), json_array(body -> 'merged'))
-            FROM runs WHERE ?1 IN (body ->> 'source', body ->> 'target') AND body ->> 'status' = 'completed'";
-        Ok(self
-            .select::<Vec<Option<Id>>>(select, [name])?
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect())
-    }
-
-    /// Each undo of format 1 that is still to be adopted, with its merge. Oldest first.
-    pub fn undos_without_claims(&self) -> Result<Vec<(Run, Run)>> {
-        let select = format!(
-            "{UNDOS} AND undo.body ->> 'after' NOT IN (SELECT snapshot FROM undos) ORDER BY undo.id"
-        );
-        self.select(&select, [])
-    }
-
-    pub fn adopt_undo(
-        &self,
-        id: Id,
-        undo: Option<&Undo>,
-        claims: &BTreeMap<Id, Claims>,
-    ) -> Result<()> {
-        self.transaction(|| {
-            // Readers run side by side, and another may have been first.
-            if !self.select::<i64>("SELECT '1' FROM undos WHERE snapshot = ?", [id])?.is_empty() {
-                return Ok(());
-            }
-            self.execute("INSERT INTO undos VALUES (?, ?, 1)", (id, to_json(&undo)?))?;
-            claims.iter().try_for_each(|(id, claims)| {
-                let put =
-                    "INSERT INTO claims VALUES (?1, ?2, 1) ON CONFLICT DO UPDATE SET body = ?2";
-                self.execute(put, (id, to_json(claims)?))
-            })
-        })
-    }
-
     pub(super) fn put_snapshot(&self, snapshot: &Snapshot) -> Result<()> {
-        let id = snapshot.id;
-        let aliases = (!snapshot.aliases.is_empty()).then_some((
-            id,
-            snapshot.keeper_first(),
-            &snapshot.aliases,
-        ));
-        let aliases = aliases.as_ref().map(to_json).transpose()?;
+        let Snapshot { id, yielder, aliases, parents, vacated, .. } = snapshot;
+        let aliases =
+            (!aliases.is_empty()).then(|| to_json(&(id, yielder, aliases))).transpose()?;
         self.execute("REPLACE INTO snapshots VALUES (?, ?, ?)", (id, to_json(snapshot)?, aliases))?;
-        for (position, parent) in (0..).zip(&snapshot.parents) {
-            self.execute("REPLACE INTO edges VALUES (?, ?, ?)", [id, *parent, position])?;
+        for (position, parent) in (0..).zip(parents) {
+            self.execute("REPLACE INTO edges VALUES (?, ?, ?)", [*id, *parent, position])?;
         }
-        for (parent, ids) in
-            snapshot.parents.iter().zip(&snapshot.vacated).filter(|it| !it.1.is_empty())
-        {
-            self.execute("REPLACE INTO vacancies VALUES (?, ?, ?)", (id, parent, to_json(ids)?))?;
-        }
-        if let Some(claims) = &snapshot.claims {
-            self.execute("REPLACE INTO claims VALUES (?, ?, 0)", (id, to_json(claims)?))?;
-        }
-        let Some(undo) = &snapshot.undo else { return Ok(()) };
-        self.execute("REPLACE INTO undos VALUES (?, ?, 0)", (id, to_json(undo)?))
+        let Some(ids) = vacated.first().filter(|ids| !ids.is_empty()) else { return Ok(()) };
+        self.execute(
+            "REPLACE INTO vacancies VALUES (?, ?, ?)",
+            (id, parents.first(), to_json(ids)?),
+        )
     }
 
     /// For a run that was recorded as completed, and then had to be taken back.
@@ -139,18 +139,9 @@ impl Metadata {
         let rows = [
             "edges WHERE child",
             "vacancies WHERE child",
-            "claims WHERE snapshot",
-            "undos WHERE snapshot",
+            "logs WHERE snapshot",
             "snapshots WHERE id",
         ];
         rows.iter().try_for_each(|rows| self.execute(&format!("DELETE FROM {rows} = ?"), [id]))
-    }
-
-    /// Forgets the undos that cannot be honoured without one of these snapshots, a JSON list.
-    pub(super) fn forget_undos(&self, dropped: &str) -> Result<()> {
-        let forget = "UPDATE undos SET body = 'null' WHERE body != 'null' AND EXISTS (
-            SELECT 1 FROM json_each(body -> '$.met') AS met WHERE met.value IN (SELECT value FROM json_each(?1))
-            UNION ALL SELECT 1 FROM json_each(?1) WHERE value IN (body ->> 'with', body ->> 'without'))";
-        self.execute(forget, [dropped])
     }
 }

@@ -42,17 +42,20 @@ const UPGRADE: &str = "
     CREATE TABLE IF NOT EXISTS vacancies (
         child INTEGER, parent INTEGER, body TEXT NOT NULL, PRIMARY KEY (child, parent)
     ) STRICT;
-    -- What is adopted was worked out for an undo of format 1, and is in no journal.
-    CREATE TABLE claims (snapshot INTEGER PRIMARY KEY, body TEXT NOT NULL, adopted INTEGER NOT NULL) STRICT;
-    CREATE TABLE undos (snapshot INTEGER PRIMARY KEY, body TEXT NOT NULL, adopted INTEGER NOT NULL) STRICT;
+    -- How a snapshot differed from its first parent, for when gc has dropped the data of either.
+    CREATE TABLE logs (snapshot INTEGER PRIMARY KEY, body TEXT NOT NULL) STRICT;
+    CREATE INDEX partial_runs ON runs (id)
+        WHERE body -> '$.selection.only[0]' IS NOT NULL OR body -> '$.selection.except[0]' IS NOT NULL;
     INSERT OR IGNORE INTO edges SELECT body ->> 'after', body ->> 'merged' FROM runs
         WHERE body ->> 'operation' = 'merge' AND body ->> 'status' = 'completed';
     ALTER TABLE edges ADD COLUMN position INTEGER NOT NULL DEFAULT 0;
     UPDATE edges SET position = 1
         WHERE parent < (SELECT max(parent) FROM edges AS other WHERE other.child = edges.child);
     UPDATE snapshots SET aliases = json_array(
-        id, json_array(body ->> iif(body ->> 'yielder' = 'target', '$.parents[0]', '$.parents[#-1]')), body -> 'aliases'
-    ) WHERE aliases IS NULL AND json_array_length(body, '$.aliases') > 0;
+        id, iif(aliases ->> '$[1][1]' > aliases ->> '$[1][0]', 'target', 'source'), aliases -> '$[2]'
+    ) WHERE aliases IS NOT NULL;
+    UPDATE snapshots SET aliases = json_array(id, body ->> 'yielder', body -> 'aliases')
+        WHERE json_array_length(body, '$.aliases') > 0;
 ";
 
 pub struct Metadata {
@@ -325,7 +328,6 @@ impl Metadata {
                 &format!("UPDATE snapshots SET body = NULL WHERE id {listed}"),
                 [&snapshots],
             )?;
-            self.forget_undos(&snapshots)?;
             self.execute(&format!("DELETE FROM decisions WHERE run {listed}"), [&runs])?;
             self.execute(
                 &format!("DELETE FROM conflicts WHERE NOT open AND last_run {listed}"),

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Band, DatabaseFile, Growth};
-use crate::history::{Claims, Line, Undo, Vacated};
 use crate::plan::{Alias, Decision, Place, Side, Totals};
 use crate::sqlite::pages::ImageId;
 use crate::tree::{ObjectId, TreeId};
@@ -30,32 +29,25 @@ pub struct Snapshot {
     /// Where a recovery kept later writes, instead of merging this snapshot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Place>,
-    /// What it has let go of since each of its parents, in their order.
-    #[serde(default, skip_serializing_if = "is_nothing")]
+    /// Only the first counts, which is about its first parent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub vacated: Vec<Vacated>,
     /// Where the merge that made it settled conflicts by taking a side or a value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub settled: Vec<Place>,
-    /// `None` if they are those of its first parent.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub claims: Option<Claims>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub undo: Option<Undo>,
+    /// What the partial merge that made it took, by the names of its source.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shipped: Vec<Place>,
 }
 
-fn is_nothing(vacated: &[Vacated]) -> bool {
-    vacated.iter().all(Vacated::is_empty)
-}
+/// By table name in lower case: IDs that no longer stand for the rows that had them, although a
+/// comparison of the two states may not show it.
+pub type Vacated = BTreeMap<String, IdRanges>;
 
-impl Snapshot {
-    /// Its parents: the one whose IDs and names stayed, then the one that yielded.
-    pub fn keeper_first(&self) -> Vec<i64> {
-        let mut parents = self.parents.clone();
-        if self.yielder == Side::Target {
-            parents.reverse();
-        }
-        parents
-    }
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IdRanges {
+    /// The first and the last ID of each.
+    pub vacated: Vec<(i64, i64)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,12 +70,6 @@ pub struct Branch {
     /// Only for main.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub growth: Option<Growth>,
-}
-
-impl Branch {
-    pub fn line(&self) -> Line {
-        Line { name: self.name.clone(), born: self.created_at.as_microsecond() }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

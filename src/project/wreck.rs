@@ -104,13 +104,9 @@ impl Metadata {
                 WHERE aliases IS NOT NULL AND id NOT IN (
                     -- Format 1 forgot these.
                     SELECT merge.body ->> 'after' FROM runs AS undo JOIN runs AS merge ON merge.id = undo.undoes
-                    WHERE undo.body ->> 'after' NOT IN (SELECT snapshot FROM undos WHERE NOT adopted))
-            UNION ALL SELECT json_quote(format('the IDs that snapshot %d vacated since %d', child, parent))
-                FROM vacancies
-            UNION ALL SELECT json_quote(format('the claims of snapshot %d', snapshot)) FROM claims
-                WHERE NOT adopted
-            UNION ALL SELECT json_quote(format('the undo that made snapshot %d', snapshot)) FROM undos
-                WHERE NOT adopted
+                    WHERE merge.body ->> 'after' IS NOT NULL)
+            UNION ALL SELECT json_quote(format('the IDs that snapshot %d vacated', child))
+                FROM vacancies JOIN edges USING (child, parent) WHERE position = 0
             UNION ALL SELECT json_quote(format('snapshot %d as a parent of %d', parent, child)) FROM edges
             UNION ALL SELECT json_quote(format('run %d as completed', id)) FROM runs
                 WHERE body ->> 'status' = 'completed'";
@@ -131,7 +127,7 @@ impl Metadata {
             }
             Ok::<_, Error>(())
         };
-        let sound = ["conflicts", "resolutions", "rollback_failures"]
+        let sound = ["conflicts", "resolutions", "rollback_failures", "logs"]
             .map(|table| format!("{table} WHERE json_valid(body)"));
         let runs = "runs WHERE json_valid(body) AND body ->> 'status' = 'conflicts'";
         sound.iter().map(String::as_str).chain([runs]).filter(|rows| copy(rows).is_err()).count()

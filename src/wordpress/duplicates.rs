@@ -8,10 +8,11 @@ use bstr::BString;
 use super::site::Kind;
 use super::{TableMerge, TableRules, Tables};
 use crate::Result;
+use crate::history::Slugs;
 use crate::merge::Mode;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::versions::Versions;
-use crate::plan::{Alias, Conflict, ConflictKind, Place, Side, Sides};
+use crate::plan::{Alias, Conflict, ConflictKind, Name, Place, Side, Sides};
 use crate::rules::{self, Rule};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::{match_all, quote};
@@ -190,11 +191,11 @@ fn report(
         (kind, attempt.mode, holders[attempt.yielder].0[0].as_integer())
     {
         // The slug that someone had chosen, if an earlier renaming is what led to this.
-        let chosen = attempt.slugs.iter().copied().flatten().find_map(|alias| {
-            let Alias::Slug { table, id: row, from, to } = alias else { return None };
+        let chosen = attempt.slugs.iter().find_map(|Slugs { row, all, .. }| {
+            let Name::Id(table, row) = row else { return None };
             let is_holder = holders.iter().any(|(key, _)| key[0].as_integer() == Some(*row));
-            (*table == rules.name && (is_holder && *from == value || *row == id && *to == value))
-                .then_some(from)
+            (*table == rules.name && is_holder && all.contains(&value))
+                .then(|| if *row == id { &all[0] } else { &value })
         });
         is_aftermath = chosen.is_some();
         let to = free_slug(attempt, &rules.name, column, chosen.unwrap_or(&value))?;

@@ -195,7 +195,7 @@ impl<'a> WordPress<'a> {
             apart::count_left(attempt, tables, findings);
             apart::warn(attempt, tables, findings);
         }
-        if self.mode == Mode::Merge {
+        if matches!(self.mode, Mode::Merge | Mode::Ancestors | Mode::Undo) {
             Uploads::find(tables).rename_namesakes(attempt, paths, findings)?;
         }
         Ok(())

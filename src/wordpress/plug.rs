@@ -169,6 +169,10 @@ impl Rules for TableRules<'_> {
         self.is_work(base, changed)
     }
 
+    fn widgets(&self, rows: &[Row]) -> std::collections::BTreeSet<crate::plan::Name> {
+        self.widgets(rows)
+    }
+
     fn is_identified_by_key(&self) -> bool {
         self.is_identified_by_key()
     }

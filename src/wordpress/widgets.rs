@@ -7,7 +7,7 @@ use super::{TableMerge, TableRules, site};
 use crate::Result;
 use crate::content::{self, Node, OnDispute, SetOrder, php};
 use crate::merge::attempt::Findings;
-use crate::plan::{Alias, Side};
+use crate::plan::{Alias, Name, Side};
 use crate::sqlite::diff::Reader;
 use crate::sqlite::{Database, Row, Value};
 
@@ -58,6 +58,21 @@ pub fn exists(database: &Database, table: &str, option: &[u8], number: i64) -> R
 }
 
 impl TableRules<'_> {
+    pub fn widgets(&self, rows: &[Row]) -> BTreeSet<Name> {
+        let mut widgets = BTreeSet::new();
+        for row in rows.iter().filter(|_| self.kind() == Some(site::Kind::Options)) {
+            let option = self.value_name(row);
+            let Some(node) =
+                option.starts_with(PREFIX).then(|| php::parse(self.value(row))).flatten()
+            else {
+                continue;
+            };
+            let numbers = node.entries().filter_map(|(key, _)| key.as_int());
+            widgets.extend(numbers.map(|it| Name::Widget(self.name.clone(), option.into(), it)));
+        }
+        widgets
+    }
+
     /// The rows in which `aliases` rename widgets. They may read alike on two sides, and mean different ones.
     pub fn widget_rows(&self, database: &Database, aliases: &[Alias]) -> Result<Vec<Row>> {
         let mut options = BTreeSet::new();

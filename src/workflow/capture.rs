@@ -1,13 +1,13 @@
 //! Takes a branch's state as it is now, and turns states into snapshots.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use bstr::BString;
 
 use crate::durable::Batch;
 use crate::error::IoContext;
-use crate::merge::{self, Destination, Setting, State};
+use crate::merge::{Destination, Setting, State};
 use crate::plan::Side;
 use crate::project::{
     Access, Bands, Branch, DatabaseFile, Growth, MAIN, Project, Record, Restore, Run, Snapshot,
@@ -151,8 +151,11 @@ pub fn leads_outside(branch: &str, link: &BString) -> Error {
 }
 
 pub fn stored_state(project: &Project, id: i64) -> Result<State> {
-    let snapshot = project.metadata()?.snapshot(id)?;
-    Ok(State { database: project.stored_database(&snapshot)?, tree: snapshot.tree, folder: None })
+    state_of(project, &project.metadata()?.snapshot(id)?)
+}
+
+pub fn state_of(project: &Project, snapshot: &Snapshot) -> Result<State> {
+    Ok(State { database: project.stored_database(snapshot)?, tree: snapshot.tree, folder: None })
 }
 
 /// What other branches' addresses and folders become in `target`. `captures` spare reading a
@@ -276,8 +279,7 @@ impl<'a> Recorder<'a> {
             skipped: Vec::new(),
             vacated: Vec::new(),
             settled: Vec::new(),
-            claims: None,
-            undo: None,
+            shipped: Vec::new(),
         };
         Ok(self.record.snapshots.push_mut(snapshot))
     }
@@ -286,15 +288,8 @@ impl<'a> Recorder<'a> {
     pub fn advance(&mut self, capture: &Capture, followed: &BTreeSet<BString>) -> Result<Branch> {
         let (file, growth) =
             (DatabaseFile::at(&self.project.layout, capture.live.path()), capture.growth()?);
-        let vacated = merge::vacated_between(
-            &Core,
-            &capture.recorded,
-            &capture.state.database,
-            &BTreeMap::new(),
-        )?;
         let head =
             self.add(&capture.branch.name, &capture.state, vec![capture.head.id], followed)?;
-        head.vacated = vec![vacated];
         Ok(Branch { head: head.id, file, growth, ..capture.branch.clone() })
     }
 

@@ -12,7 +12,7 @@ use crate::merge::{Application, Outcome, State};
 use crate::operation::{self, Preparation};
 use crate::plan::{Choice, Conflict, Decision, Place, Side, Totals};
 use crate::project::{
-    Branch, BranchChange, Operation, Project, Record, Run, Settled, Snapshot, StoredConflict,
+    Branch, BranchChange, Operation, Project, Record, Run, Settled, StoredConflict, Vacated,
 };
 use crate::tree::{Entry, FileChange, path};
 use crate::wordpress::Core;
@@ -104,12 +104,9 @@ pub struct Change<'a> {
     pub source: Option<&'a Capture>,
     /// What is merged in place of all of the source.
     pub part: Option<&'a Part>,
-    /// Adds to the result's snapshot what later merges must know about undos.
-    pub annotate: &'a Annotator<'a>,
+    /// See [`Snapshot::vacated`](crate::project::Snapshot::vacated).
+    pub vacated: Vec<Vacated>,
 }
-
-/// It is given the target as it was.
-type Annotator<'a> = dyn Fn(&mut Snapshot, &Capture, &Outcome) -> Result<()> + 'a;
 
 /// A blanket choice is about disagreements. It never gives up one of two unrelated things, nor
 /// removes a thing that only the target made, nor overrules a validator.
@@ -318,24 +315,22 @@ impl Change<'_> {
     /// Stores the snapshots of both sides and of the result.
     fn record(&self, target: &Capture, outcome: &Outcome, reading: &Reading) -> Result<Record> {
         let mut recorder = Recorder::new(self.project, Record::of(self.run.clone()))?;
-        let record_source = |source: &Capture| match self.part {
-            Some(part) => part.lineage.record(self.project, &mut recorder, &part.state, source),
-            None => recorder.advance(source, &source.scan.followed).map(|it| (it.head, it)),
-        };
-        let (merged, source) = self.source.map(record_source).transpose()?.unzip();
+        let source = self.source.map(|it| recorder.advance(it, &it.scan.followed)).transpose()?;
+        let merged = source.as_ref().map(|source| source.head);
         let before = recorder.advance(target, &target.scan.followed)?;
         let is_reset = self.run.operation == Operation::Reset;
-        let parents = (!is_reset).then_some(before.head).into_iter().chain(merged).collect();
+        // What a partial merge leaves out must stay new to its target.
+        let whole = merged.filter(|_| self.part.is_none());
+        let parents = (!is_reset).then_some(before.head).into_iter().chain(whole).collect();
         let result = recorder.add(&before.name, &outcome.result, parents, &target.scan.followed)?;
         if !is_reset {
             (result.aliases, result.yielder) = (outcome.aliases.clone(), outcome.yielder);
-            let [source, target] = outcome.vacated.clone();
-            result.vacated = vec![target, source];
+            result.vacated.clone_from(&self.vacated);
+            result.shipped = self.part.map_or_else(Vec::new, |part| part.shipped.clone());
             let decided = outcome.settled.iter().filter(|(_, choice)| *choice != Choice::Both);
             result.settled =
                 decided.flat_map(|(conflict, _)| &conflict.places).map(Place::whole).collect();
         }
-        (self.annotate)(result, target, outcome)?;
         let head = result.id;
 
         let record = &mut recorder.record;

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::content::SecretColumns;
 use crate::merge::live::{Flow, LeftBehind};
 use crate::merge::{self, Changes, Destination, Mode, State};
-use crate::plan::{Action, RowChange, Step};
+use crate::plan::{Action, RowChange, Sides, Step};
 use crate::project::{MAIN, Project};
 use crate::sqlite::{Layout, Object, Row};
 use crate::tree::{Entry, Folders, path};
@@ -111,10 +111,9 @@ impl Comparison {
                 let parent =
                     new.branch.parent.as_ref().map_or(Ok(None), |name| metadata.branch(name))?;
                 let parent = parent.map_or_else(|| project.branch(MAIN), Ok)?;
-                let theirs = (&parent, &stored_state(project, parent.head)?);
-                let base = History::load(project, setting)?
-                    .between((&new.branch, &new.state), theirs)?
-                    .base;
+                let mut history = History::load(project, setting)?;
+                let sides = Sides { source: history.tip_of(new), target: parent.head };
+                let base = history.base(sides)?;
                 (base.state, format!("what it has in common with {}", parent.name))
             }
         };

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use super::base::History;
-use super::capture::{Capture, stored_state};
+use super::capture::Capture;
+use crate::history::Id;
 use crate::merge::{self, Changes, Setting, State};
 use crate::plan::{Action, Sides};
-use crate::project::{Branch, Project, Status};
+use crate::project::{Project, Status};
 use crate::tree::Entry;
 use crate::wording::count;
 use crate::{Code, Error, Result};
@@ -71,19 +72,21 @@ fn outcomes(Changes { step, files, .. }: &Changes) -> HashSet<String> {
 
 /// The source's work is what the target lacks, so it also changes when the target gets some of it,
 /// or undoes some.
-pub(super) struct Review<'a> {
+pub(super) struct Review<'a, 'h> {
     pub project: &'a Project,
     pub setting: Setting<'a>,
-    pub history: &'a History<'a>,
+    pub history: &'a mut History<'h>,
+    /// What `history` calls the source as it is now.
+    pub source: Id,
     pub sides: Sides<&'a Capture>,
     /// The digest of the selection, if there is one.
     pub selection: Option<String>,
 }
 
-impl Review<'_> {
+impl Review<'_, '_> {
     /// The fingerprint of the work since `base`, and of the selection. Fails unless all that work is
     /// among what the `expected` fingerprint stands for. Whoever reviewed all may ship any part.
-    pub fn fingerprint(self, base: &State, expected: Option<&str>) -> Result<String> {
+    pub fn fingerprint(mut self, base: &State, expected: Option<&str>) -> Result<String> {
         let Sides { source, target } = self.sides.map(|side| &side.branch.name);
         let work = merge::changes(self.setting, base, &self.sides.source.state)?;
         let digest = of(&work)?;
@@ -116,19 +119,17 @@ impl Review<'_> {
     }
 
     /// The source's work as some earlier state of the target lacked it, if that has this digest.
-    fn reviewed(&self, digest: &str, base: &State) -> Result<Option<Changes>> {
+    fn reviewed(&mut self, digest: &str, base: &State) -> Result<Option<Changes>> {
         let (Sides { source, target }, mut last) = (self.sides, base.clone());
         let runs = self.project.metadata()?.runs()?.into_iter();
         let runs =
             runs.filter(|it| it.target == target.branch.name && it.status == Status::Completed);
         for head in runs.filter_map(|run| run.before).take(MAX_RUNS_SINCE) {
-            let meet = |then: State| {
-                let branch = Branch { head, ..target.branch.clone() };
-                self.history.between((&source.branch, &source.state), (&branch, &then))
-            };
             // From here on, `gc` has dropped what this needs.
-            let Ok(meeting) = stored_state(self.project, head).and_then(meet) else { break };
-            let base = meeting.base.state;
+            let Ok(base) = self.history.base(Sides { source: self.source, target: head }) else {
+                break;
+            };
+            let base = base.state;
             if base.tree != last.tree || !base.database.image.is_identical_to(&last.database.image)
             {
                 let work = merge::changes(self.setting, &base, &source.state)?;

@@ -9,6 +9,8 @@ use super::base::History;
 use super::capture::setting;
 use crate::durable::{self, Lock, failpoint};
 use crate::error::IoContext;
+use crate::history::Sites;
+use crate::merge::Destination;
 use crate::project::{Project, Run, Status};
 use crate::sqlite::pages::Garbage;
 use crate::tree::StatCache;
@@ -36,7 +38,8 @@ pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
         age(run).is_negative() || age(run).unsigned_abs() < project.config.retention
     });
 
-    let needed = needed_snapshots(project, &recent)?;
+    let history = History::load(project, setting(project, Destination::none()))?;
+    let [needed, logged] = needed_snapshots(project, &history, &recent)?;
     let (mut kept, dropped): (Vec<_>, Vec<_>) =
         metadata.snapshots()?.into_iter().partition(|snapshot| needed.contains(&snapshot.id));
     let snapshots_kept = kept.len();
@@ -73,6 +76,14 @@ pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
 
     if !dry_run {
         let ids: Vec<_> = dropped.iter().map(|snapshot| snapshot.id).collect();
+        let is_dropped = |id: &i64| ids.binary_search(id).is_ok();
+        let loses_data = |id: &&i64| {
+            is_dropped(id) || history.ancestry.parents(**id).first().is_some_and(is_dropped)
+        };
+        metadata.keep_logs(
+            &logged,
+            logged.iter().filter(loses_data).map(|id| Ok((*id, history.sites.log(*id)?))),
+        )?;
         failpoint::around("prune", || {
             metadata.prune(&ids, &expired.iter().map(|run| run.id).collect::<Vec<_>>())
         })?;
@@ -83,11 +94,15 @@ pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
     Ok(GcReport { dry_run, snapshots_dropped: dropped.len(), snapshots_kept, bytes_freed })
 }
 
-fn needed_snapshots(project: &Project, recent: &[Run]) -> Result<BTreeSet<i64>> {
+fn needed_snapshots(
+    project: &Project,
+    history: &History<'_>,
+    recent: &[Run],
+) -> Result<[BTreeSet<i64>; 2]> {
     let heads = Vec::from_iter(project.metadata()?.branches()?.iter().map(|branch| branch.head));
     let runs = recent.iter().filter(|run| run.status == Status::Completed);
     let recent = Vec::from_iter(runs.flat_map(|run| [run.before, run.after, run.merged]).flatten());
-    History::load(project, setting(project, &Default::default()))?.needed(&heads, &recent)
+    Ok(history.needed(&heads, &recent))
 }
 
 fn size(path: &Path) -> Result<u64> {

@@ -8,9 +8,9 @@ use super::changeset;
 use super::fingerprint::Review;
 use super::hooks::Validation;
 use super::part::Things;
-use crate::merge::{Mode, Outcome, Request, State};
+use crate::merge::{Mode, Request, State};
 use crate::plan::{Action, Plan, Side, Sides};
-use crate::project::{Branch, MAIN, Operation, Project, Selection, Snapshot};
+use crate::project::{Branch, MAIN, Operation, Project, Selection};
 use crate::{Code, Error, ErrorKind, Result, operation};
 
 /// A source that lost more than this many files or rows, and over half, is probably broken.
@@ -44,20 +44,27 @@ pub fn merge_selection(
     target.refuse_restored(project, options.force)?;
     let home = destination(project, &target.branch.name, &[&source, &target])?;
     let setting = setting(project, &home);
-    let history = History::load(project, setting)?;
-    let mut meeting =
-        history.between((&source.branch, &source.state), (&target.branch, &target.state))?;
+    let mut history = History::load(project, setting)?;
+    let tips = Sides { source: history.tip_of(&source), target: history.tip_of(&target) };
+    let mut base = history.base(tips)?;
     let name = &source.branch.name;
     let found = (options.dry_run || selection.expect.is_some()).then(|| {
         let sides = Sides { source: &source, target: &target };
         let digest = things.as_ref().map(Things::digest);
-        Review { project, setting, history: &history, sides, selection: digest }
-            .fingerprint(&meeting.base.state, selection.expect.as_deref())
+        Review {
+            project,
+            setting,
+            history: &mut history,
+            source: tips.source,
+            sides,
+            selection: digest,
+        }
+        .fingerprint(&base.state, selection.expect.as_deref())
     });
     let found = found.transpose()?;
-    let part = things.map(|things| things.part(setting, name, &mut meeting, &source.state));
+    let part = things.map(|things| things.part(setting, name, &mut base, &source.state));
     let part = part.transpose()?;
-    let (base, shipped) = (&meeting.base, part.as_ref().map_or(&source.state, |part| &part.state));
+    let (base, shipped) = (&base, part.as_ref().map_or(&source.state, |part| &part.state));
     let mut run = project.metadata()?.new_run(
         Operation::Merge,
         Some(&source.branch.name),
@@ -81,37 +88,37 @@ pub fn merge_selection(
     // What is live keeps its IDs, slugs and file names, whichever way the merge goes.
     let is_upstream = source.branch.name == MAIN || target.branch.parent == run.source;
     let yielder = if is_upstream && target_name != MAIN { Side::Target } else { Side::Source };
-    let target_branch = target.branch.clone();
     let validation = RefCell::new(Validation::new(project, setting, &run));
-    let new_claims = |outcome: &Outcome| history.new_claims(&meeting, outcome, target_branch.head);
-    let annotate = &|result: &mut Snapshot, _: &Capture, outcome: &Outcome| {
-        new_claims(outcome).map(|claims| result.claims = claims)
-    };
-    let mut report =
-        Change { project, run, options, source: Some(&source), part: part.as_ref(), annotate }
-            .carry_out(target, &|target, planning| {
-                let request = |has_work| Request {
-                    names: Sides { source: &source.branch.name, target: &target_name },
-                    yielder,
-                    has_work,
-                    is_partial: part.is_some(),
-                    bands: planning.bands.clone(),
-                    choose: planning.choose,
-                    ..Request::on(setting, Mode::Merge, base, Sides { source: shipped, target })
-                };
-                let mut outcome = request(false).run()?;
-                if !outcome.has_work
-                    && part.is_none()
-                    && (new_claims(&outcome)?.is_some()
-                        || history.must_record(base, &source.branch, &target_branch)?)
-                {
-                    outcome = request(true).run()?;
-                }
-                if !options.force {
-                    refuse_mass_loss(project, &outcome.plan, [&base.state, shipped], name)?;
-                }
-                validation.borrow_mut().judge(outcome, [&base.state, shipped, target], &planning)
-            })?;
+    let mut report = Change {
+        project,
+        run,
+        options,
+        source: Some(&source),
+        part: part.as_ref(),
+        vacated: Vec::new(),
+    }
+    .carry_out(target, &|target, planning| {
+        let request = |has_work| Request {
+            names: Sides { source: &source.branch.name, target: &target_name },
+            yielder,
+            has_work,
+            is_partial: part.is_some(),
+            bands: planning.bands.clone(),
+            choose: planning.choose,
+            ..Request::on(setting, Mode::Merge, base, Sides { source: shipped, target })
+        };
+        let mut outcome = request(false).run()?;
+        if !outcome.has_work
+            && part.is_none()
+            && (!base.skipped.is_empty() || history.brings_news(tips)?)
+        {
+            outcome = request(true).run()?;
+        }
+        if !options.force {
+            refuse_mass_loss(project, &outcome.plan, [&base.state, shipped], name)?;
+        }
+        validation.borrow_mut().judge(outcome, [&base.state, shipped, target], &planning)
+    })?;
     report.warnings.extend(warnings);
     Ok(MergeReport { fingerprint: found.filter(|_| options.dry_run), ..report })
 }

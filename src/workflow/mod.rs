@@ -1,6 +1,5 @@
 //! What a user asks for, whole.
 
-mod adopt;
 mod base;
 mod capture;
 mod change;

@@ -34,26 +34,20 @@ pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<D
     )?;
     let (id, options) =
         (run.id, MergeOptions { on_conflict: Some(Side::Source), ..MergeOptions::default() });
-    let report = Change {
-        project,
-        run,
-        options,
-        source: Some(&source),
-        part: None,
-        annotate: &|_, _, _| Ok(()),
-    }
-    .carry_out(target, &|target, planning| {
-        let request = Request::new(setting, Mode::Reset, [target, &source.state, target]);
-        let outcome =
-            Request { bands: planning.bands, choose: planning.choose, ..request }.run()?;
-        match outcome.conflicts.first() {
-            None => Ok(outcome),
-            Some(conflict) => Err(Error::failed(
-                Code::Constraint,
-                format!("{}: {}", conflict.subject, conflict.reason),
-            )
-            .hint("correct that, or delete the branch and create it again")),
-        }
-    })?;
+    let report =
+        Change { project, run, options, source: Some(&source), part: None, vacated: Vec::new() }
+            .carry_out(target, &|target, planning| {
+                let request = Request::new(setting, Mode::Reset, [target, &source.state, target]);
+                let outcome =
+                    Request { bands: planning.bands, choose: planning.choose, ..request }.run()?;
+                match outcome.conflicts.first() {
+                    None => Ok(outcome),
+                    Some(conflict) => Err(Error::failed(
+                        Code::Constraint,
+                        format!("{}: {}", conflict.subject, conflict.reason),
+                    )
+                    .hint("correct that, or delete the branch and create it again")),
+                }
+            })?;
     Ok(Done { run: id, branch: report.target, warnings: report.warnings })
 }

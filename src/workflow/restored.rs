@@ -1,11 +1,12 @@
 //! What `--force` does about a database that was restored: it counts as current from then on.
 
+use std::collections::BTreeSet;
+
 use super::capture::{Capture, destination, setting};
 use super::change::{Change, MergeOptions};
 use crate::Result;
-use crate::history::{Gains, Vacated};
-use crate::merge::{Mode, Outcome, Request};
-use crate::project::{MAIN, Operation, Project, Snapshot, reused_ids};
+use crate::merge::{Mode, Request};
+use crate::project::{IdRanges, MAIN, Operation, Project, Vacated, reused_ids};
 
 /// Gives each restored one of these branches a snapshot, a witness of its own and fresh bands.
 /// That is a run of its own, since the forced one may have nothing to write, or meet a conflict.
@@ -24,7 +25,7 @@ pub(super) fn accept(project: &Project, branches: &[&str]) -> Result<()> {
             options: MergeOptions::default(),
             source: None,
             part: None,
-            annotate: &note_reused_ids,
+            vacated: vec![vacated_ids(&capture)?],
         };
         change.carry_out(capture, &|now, planning| {
             let request = Request::new(setting(project, &home), Mode::Reset, [now, now, now]);
@@ -35,12 +36,9 @@ pub(super) fn accept(project: &Project, branches: &[&str]) -> Result<()> {
 }
 
 /// Otherwise an edit of a lost row, in another branch, would land on the row that has its ID now.
-fn note_reused_ids(result: &mut Snapshot, capture: &Capture, _: &Outcome) -> Result<()> {
-    let mut vacated = Vacated::default();
-    for (table, new) in reused_ids(&capture.recorded, &capture.state.database)? {
-        let last = new.last().copied();
-        vacated.add(&table, last, last, &Gains { new, ..Gains::default() });
-    }
-    result.vacated = vec![vacated];
-    Ok(())
+fn vacated_ids(capture: &Capture) -> Result<Vacated> {
+    let reused = reused_ids(&capture.recorded, &capture.state.database)?.into_iter();
+    let ranges =
+        |ids: BTreeSet<i64>| IdRanges { vacated: ids.into_iter().map(|id| (id, id)).collect() };
+    Ok(reused.map(|(table, ids)| (table, ranges(ids))).collect())
 }

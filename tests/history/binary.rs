@@ -101,6 +101,15 @@ impl Binary {
         Outcome::default()
     }
 
+    /// How `--only` names a thing that the source has.
+    fn selector(&self, source: Branch, thing: Thing) -> String {
+        let select = format!("SELECT ID FROM wp_posts WHERE post_title = '{thing}'");
+        match self.kind {
+            Some(Kind::File) => format!("file:{thing}"),
+            _ => format!("post:{}", self.project.select(BRANCHES[source], &select).concat()),
+        }
+    }
+
     /// Runs a merge or an undo, and answers its questions. Collisions are no conflicts to the model.
     fn change(&mut self, label: u32, command: &str, winner: Winner) -> Result<Outcome, String> {
         let mut answer = self.project.run(command);
@@ -124,13 +133,23 @@ impl Binary {
 impl Player for Binary {
     const IS_BINARY: bool = true;
 
+    /// No selection names one order, nor a post that the source lacks.
+    fn can_take(&self, step: Step) -> bool {
+        let Step::Merge { source, only: Some(thing), .. } = step else { return true };
+        let has = self.names.get(&source).is_some_and(|names| names.contains_key(&thing));
+        self.kind == Some(Kind::File) || self.kind != Some(Kind::Order) && has
+    }
+
     fn take(&mut self, step: Step, exists: &dyn Fn(Branch) -> bool) -> Result<Outcome, String> {
         let command = match step {
             Step::Add(branch, thing) => return Ok(self.write(branch, thing, Some(thing))),
             Step::Edit(branch, thing, value) => return Ok(self.write(branch, thing, Some(value))),
             Step::Delete(branch, thing) => return Ok(self.write(branch, thing, None)),
-            Step::Merge { label, source, target, winner, .. } => {
-                let command = format!("merge {} --into {}", BRANCHES[source], BRANCHES[target]);
+            Step::Merge { label, source, target, only, winner } => {
+                let only = only.map(|thing| format!("--only {}", self.selector(source, thing)));
+                let [source, target] = [source, target].map(|branch| BRANCHES[branch]);
+                let command =
+                    format!("merge {source} --into {target} {}", only.unwrap_or_default());
                 return self.change(label, &command, winner);
             }
             Step::Undo { label, run, winner } => {

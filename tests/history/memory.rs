@@ -3,22 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use forkpress::history::{
-    Ancestor, Ancestry, Base, Claimant, Claims, Digest, History, Id, Joined, Line, Renamings,
-    Reversal, Sites, Spot, Tip, Undo, Vacated,
+    Amendment, Ancestry, Base, Digest, Event, History, Id, Joined, Log, MAIN_LINE, Sites, Stored,
 };
-use forkpress::plan::{Name, Place, Side, Sides};
+use forkpress::plan::{Alias, Name, Place, Sides};
 use forkpress::sqlite::Value;
 use forkpress::{Error, Result};
 
 use super::model::{MAIN, Outcome, Values};
 use super::play::Player;
-use super::steps::{BRANCHES, Branch, Step, Thing, Winner};
+use super::steps::{Branch, Step, Thing, Winner};
 
+/// `gc` removes from the first two what [`History::needed`] lets it.
 #[derive(Default)]
 struct Store {
     states: BTreeMap<Id, Values>,
-    claims: BTreeMap<Id, Claims>,
-    undos: BTreeMap<Id, Undo>,
+    logs: BTreeMap<Id, Log>,
+    lines: BTreeMap<Id, i64>,
 }
 
 fn place(thing: Thing) -> Place {
@@ -35,19 +35,20 @@ fn put(values: &mut Values, thing: Thing, value: Option<&u32>) {
     values.extend(value.map(|value| (thing, *value)));
 }
 
-/// The merged values, and the things that conflict.
-fn merge(
-    base: &Values,
-    disputed: &[Place],
-    sides: Sides<&Values>,
-    winner: Winner,
-) -> (Values, BTreeSet<Thing>) {
-    let (mut result, mut conflicts) = (sides.target.clone(), BTreeSet::new());
-    for &thing in sides.source.keys().chain(sides.target.keys()) {
-        let [old, theirs, ours] = [base, sides.source, sides.target].map(|it| it.get(&thing));
-        let conflict =
-            theirs != ours && (disputed.contains(&place(thing)) || theirs != old && ours != old);
-        conflicts.extend(conflict.then_some(thing));
+fn compare(old: &Values, new: &Values) -> Log {
+    let things = old.keys().chain(new.keys()).filter(|it| old.get(it) != new.get(it));
+    Log { written: things.copied().map(place).collect(), has_work: old != new, ..Log::default() }
+}
+
+/// The merged values, and the places that conflict.
+fn merge(base: &Base<Values>, sides: Sides<&Values>, winner: Winner) -> (Values, Vec<Place>) {
+    let (mut result, mut conflicts) = (sides.target.clone(), Vec::new());
+    for &thing in BTreeSet::from_iter(sides.source.keys().chain(sides.target.keys())) {
+        let [old, theirs, ours] =
+            [&base.state, sides.source, sides.target].map(|it| it.get(&thing));
+        let conflict = theirs != ours
+            && (base.disputed.contains(&place(thing)) || theirs != old && ours != old);
+        conflicts.extend(conflict.then(|| place(thing)));
         if if conflict { winner == Winner::Source } else { ours == old } {
             put(&mut result, thing, theirs);
         }
@@ -55,227 +56,185 @@ fn merge(
     (result, conflicts)
 }
 
-impl Sites for Store {
+impl Sites for &Store {
     type State = Values;
 
-    fn stored(&self, id: Id) -> Result<Ancestor<Values>> {
-        let state =
-            self.states.get(&id).ok_or_else(|| Error::internal(format!("gc dropped {id}")))?;
-        Ok(Ancestor { state: state.clone(), skipped: Vec::new() })
+    fn stored(&self, id: Id) -> Result<Option<Stored<Values>>> {
+        Ok(self.states.get(&id).map(|state| Stored { state: state.clone(), skipped: Vec::new() }))
     }
 
-    fn claims(&self, id: Id) -> Result<Claims> {
-        Ok(self.claims[&id].clone())
+    fn log(&self, id: Id) -> Result<Log> {
+        self.logs.get(&id).cloned().ok_or_else(|| Error::internal(format!("gc dropped log {id}")))
     }
 
-    fn undo(&self, id: Id) -> Result<Option<Undo>> {
-        Ok(self.undos.get(&id).cloned())
+    fn compare(&self, old: &Values, new: &Values) -> Result<Log> {
+        Ok(compare(old, new))
+    }
+
+    fn lines(&self) -> Result<BTreeMap<Id, i64>> {
+        Ok(self.lines.clone())
+    }
+
+    fn reuses_ids(&self, _: &Values) -> bool {
+        false
     }
 
     fn has(&self, _: &Values, name: &Name) -> Result<bool> {
         unreachable!("nothing is renamed here, but {name:?} was")
     }
 
-    fn holders(&self, _: &Values, _: &Vacated) -> Result<Vec<Name>> {
-        unreachable!("no ID is reused here")
+    fn digests(&self, state: &Values, places: &[Place]) -> Result<Vec<Option<Digest>>> {
+        let digest = |place| state.get(&thing(place)).map(|value| u128::from(*value).to_le_bytes());
+        Ok(places.iter().map(digest).collect())
     }
 
     fn join(&self, base: &Base<Values>, sides: Sides<&Values>) -> Result<Joined<Values>> {
-        let (state, conflicts) = merge(&base.state, &base.disputed, sides, Winner::Target);
-        let disputed = conflicts.into_iter().map(place).collect();
-        Ok(Joined { state, disputed, names: BTreeMap::new(), vacated: Sides::default() })
+        let (state, disputed) = merge(base, sides, Winner::Target);
+        Ok(Joined { state, disputed, aliases: Vec::new() })
     }
 
-    fn rekey(&self, _: &Values, _: &mut [Place], _: &BTreeMap<Name, Name>) -> Result<()> {
+    fn rename(&self, _: &Values, _: &Values, _: &[Alias]) -> Result<Values> {
         unreachable!("nothing is renamed here")
     }
 
-    fn changes(&self, old: &Values, new: &Values) -> Result<Vec<Place>> {
-        let things = old.keys().chain(new.keys()).filter(|it| old.get(it) != new.get(it));
-        Ok(things.copied().map(place).collect())
+    fn rename_places(&self, _: &Values, _: &mut [Place], _: &BTreeMap<Name, Name>) -> Result<()> {
+        unreachable!("nothing is renamed here")
     }
 
-    fn digests(&self, state: &Values, places: &[&Place]) -> Result<Vec<Option<Digest>>> {
-        Ok(places
-            .iter()
-            .map(|it| state.get(&thing(it)).map(|value| u128::from(*value).to_le_bytes()))
-            .collect())
-    }
-
-    fn replay(
-        &self,
-        base: &mut Values,
-        [from, to]: [&Values; 2],
-        spots: &[Spot],
-    ) -> Result<Vec<Place>> {
+    fn amend(&self, base: &mut Values, amendments: Vec<Amendment<Values>>) -> Result<Vec<Place>> {
         let mut misfits = Vec::new();
-        for thing in spots.iter().map(|spot| thing(&spot.base)) {
-            let (own, old, new) = (base.get(&thing), from.get(&thing), to.get(&thing));
-            match own == old || own == new || new.is_none() {
-                true => put(base, thing, new),
-                false => misfits.push(place(thing)),
+        for Amendment { from, to, places } in amendments {
+            for thing in places.iter().map(thing) {
+                match from.as_ref().is_none_or(|from| from.get(&thing) == base.get(&thing)) {
+                    true => put(base, thing, to.get(&thing)),
+                    false => misfits.push(place(thing)),
+                }
             }
         }
         Ok(misfits)
     }
 }
 
-struct Run {
-    target: Branch,
-    ids: [Id; 2],
-    source: Option<(Claimant, Id)>,
-    settled: Vec<Place>,
-}
-
 pub struct Memory {
-    history: History<Store>,
+    store: Store,
     edges: Vec<(Id, Id)>,
-    /// Whether each snapshot is one of `main`.
-    is_mains: Vec<bool>,
+    /// For each undo and partial merge, its source and the result that it takes back.
+    events: BTreeMap<Id, (Id, Option<Id>)>,
     /// With its head and its site.
-    branches: BTreeMap<Branch, (Line, Id, Values)>,
-    runs: BTreeMap<u32, Run>,
+    branches: BTreeMap<Branch, (Id, Values)>,
+    /// With its target, and the snapshots before and after it.
+    runs: BTreeMap<u32, (Branch, [Id; 2])>,
     /// The first snapshot that `gc` must keep for undos.
     recent: Id,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        let sites = Store { states: [(0, Values::new())].into(), ..Store::default() };
-        let (ancestry, renamings) = (Ancestry::new([]), Renamings::default());
-        Self {
-            history: History { sites, ancestry, renamings, claiming: BTreeSet::new() },
-            edges: Vec::new(),
-            is_mains: vec![true],
-            branches: [(MAIN, (Line { name: "main".into(), born: 0 }, 0, Values::new()))].into(),
-            runs: BTreeMap::new(),
-            recent: 0,
-        }
+        let (states, lines) = ([(0, Values::new())].into(), [(0, MAIN_LINE)].into());
+        let (store, branches) =
+            (Store { states, lines, ..Store::default() }, [(MAIN, (0, Values::new()))].into());
+        let (edges, events, runs, recent) = Default::default();
+        Self { store, edges, events, branches, runs, recent }
     }
 }
 
 impl Memory {
-    fn add(&mut self, branch: Branch, state: Values, parents: &[Id]) -> Id {
-        let id = self.is_mains.len() as Id;
-        self.is_mains.push(branch == MAIN);
-        self.edges.extend(parents.iter().map(|parent| (id, *parent)));
-        self.history.ancestry = Ancestry::new(self.edges.iter().copied());
-        self.history.sites.states.insert(id, state);
-        id
+    fn history(&self) -> History<&Store> {
+        let mut ancestry = Ancestry::default();
+        self.edges.iter().for_each(|(child, parent)| ancestry.add(*child, *parent));
+        let event = |&(source, undoes)| Event { source: Some(source), undoes, renaming: None };
+        History::new(
+            &self.store,
+            ancestry,
+            self.events.iter().map(|(id, it)| (*id, event(it))).collect(),
+        )
     }
 
     /// Gives the branch a new head, with its site as it is.
     fn advance(&mut self, branch: Branch, more: Option<Id>) -> Id {
-        let (_, head, state) = self.branches[&branch].clone();
-        let id = self.add(branch, state, &Vec::from_iter([head].into_iter().chain(more)));
-        self.branches.get_mut(&branch).unwrap().1 = id;
+        let (store, (head, state)) = (&mut self.store, self.branches.get_mut(&branch).unwrap());
+        let id = store.lines.len() as Id;
+        self.edges.extend([*head].into_iter().chain(more).map(|parent| (id, parent)));
+        store.logs.insert(id, compare(&store.states[head], state));
+        store.lines.insert(id, store.lines[head]);
+        store.states.insert(id, state.clone());
+        *head = id;
         id
     }
 
-    fn tip(&self, branch: Branch) -> Result<Tip<Values>> {
-        let (line, head, state) = self.branches[&branch].clone();
-        self.history.tip(Some(line), head, state)
-    }
-
     fn site(&mut self, branch: Branch) -> &mut Values {
-        &mut self.branches.get_mut(&branch).unwrap().2
+        &mut self.branches.get_mut(&branch).unwrap().1
     }
 
+    /// Returns the outcome, and the result's snapshot.
     fn finish(
         &mut self,
         label: u32,
         target: Branch,
-        source: Option<(Claimant, Id)>,
-        (result, conflicts): (Values, BTreeSet<Thing>),
-        claims: Claims,
-    ) -> Outcome {
-        let before = self.advance(target, None);
+        parent: Option<Id>,
+        (result, conflicts): (Values, Vec<Place>),
+    ) -> (Outcome, Id) {
+        let (before, has_conflicts) = (self.advance(target, None), !conflicts.is_empty());
         *self.site(target) = result;
-        let after = self.advance(target, source.as_ref().map(|it| it.1));
-        self.history.claiming.insert(after);
-        self.history.sites.claims.insert(after, claims);
-        let settled = conflicts.iter().copied().map(place).collect();
-        self.runs.insert(label, Run { target, ids: [before, after], source, settled });
-        Outcome { has_conflicts: !conflicts.is_empty(), is_recorded: true }
+        let after = self.advance(target, parent);
+        self.store.logs.get_mut(&after).unwrap().settled = conflicts;
+        self.runs.insert(label, (target, [before, after]));
+        (Outcome { has_conflicts, is_recorded: true }, after)
     }
 
     fn merge(
         &mut self,
         label: u32,
-        [source, target]: [Branch; 2],
+        branches: Sides<Branch>,
         only: Option<Thing>,
         winner: Winner,
     ) -> Result<Outcome> {
-        let (theirs, ours, history) = (self.tip(source)?, self.tip(target)?, &self.history);
-        let mut meeting = history.meet(Sides { source: &theirs, target: &ours })?;
-        let mut offered = theirs.state.clone();
+        let (mut history, sides) = (self.history(), branches.map(|it| &self.branches[&it]));
+        let tips = sides.map(|(head, state)| history.tip(*head, state.clone()));
+        let (mut base, mut offered) = (history.base(tips)?, sides.source.1.clone());
         if let Some(thing) = only {
-            offered = meeting.base.state.clone();
-            put(&mut offered, thing, theirs.state.get(&thing));
-            meeting.keep_claims_open();
+            offered = base.state.clone();
+            put(&mut offered, thing, sides.source.1.get(&thing));
+            base.disputed.retain(|it| *it == place(thing));
         }
-        let (base, sides) = (&meeting.base, Sides { source: &offered, target: &ours.state });
-        let merged = merge(&base.state, &base.disputed, sides, winner);
-        let claims = history.review(&meeting, &merged.0, (Side::Source, &BTreeMap::new()))?;
-        let others = self.branches.iter().filter(|(branch, _)| **branch != source);
-        let others = Vec::from_iter(others.map(|(_, other)| other.1));
-        let heads = Sides { source: theirs.heads[0], target: ours.heads[0] };
-        if offered == base.state
-            && merged.1.is_empty()
-            && claims == ours.claims
-            && !history.has_retracted(heads, &others, |old, new| Ok(old != new))?
-        {
+        let merged = merge(&base, Sides { source: &offered, target: &sides.target.1 }, winner);
+        if offered == base.state && merged.1.is_empty() && !history.brings_news(tips)? {
             return Ok(Outcome::default());
         }
-        let mut id = self.advance(source, None);
-        if only.is_some() {
-            id = self.add(source, offered, &meeting.base.ancestors);
-            self.advance(source, Some(id));
-        }
-        let claimant =
-            Claimant { line: theirs.line, snapshot: Some(id).filter(|_| source != MAIN) };
-        Ok(self.finish(label, target, Some((claimant, id)), merged, claims))
+        let whole = self.advance(branches.source, None);
+        let (outcome, id) =
+            self.finish(label, branches.target, only.is_none().then_some(whole), merged);
+        self.events.extend(only.map(|_| (id, (whole, None))));
+        self.store.logs.get_mut(&id).unwrap().shipped.extend(only.map(place));
+        Ok(outcome)
     }
 
-    fn undo(&mut self, label: u32, run: Run, winner: Winner) -> Result<Outcome> {
-        let (now, [before, after]) = (self.tip(run.target)?, run.ids);
-        let [old, new] = run.ids.map(|id| self.history.sites.stored(id));
-        let merged =
-            merge(&new?.state, &[], Sides { source: &old?.state, target: &now.state }, winner);
-        let others = self.branches.iter().filter(|(branch, _)| **branch != run.target);
-        let reversal = Reversal {
-            before,
-            after,
-            source: run.source,
-            settled: &run.settled,
-            others: &Vec::from_iter(others.map(|(_, other)| (other.0.clone(), other.1))),
-            is_mains: &|id| self.is_mains[id as usize],
-            main: &self.branches[&MAIN].0,
-        };
-        let next = self.is_mains.len() as Id;
-        let (undo, claims) =
-            self.history.record_undo(&reversal, &now, &merged.0, [next, next + 1])?;
-        self.history.sites.undos.insert(next + 1, undo);
-        Ok(self.finish(label, run.target, None, merged, claims))
+    fn undo(&mut self, label: u32, run: u32, winner: Winner) -> Result<Outcome> {
+        let (target, [before, after]) = self.runs[&run];
+        let (mut history, (head, state)) = (self.history(), &self.branches[&target]);
+        let now = history.tip(*head, state.clone());
+        let sides = Sides { source: &self.store.states[&before], target: state };
+        let merged = merge(&history.base_of_undo(after, now)?, sides, winner);
+        let (outcome, id) = self.finish(label, target, None, merged);
+        self.events.insert(id, (before, Some(after)));
+        Ok(outcome)
     }
 
     fn fork(&mut self, branch: Branch, from: Branch) {
-        let old = self.branches.get(&branch).map(|it| it.0.clone());
-        old.iter().for_each(|_| _ = self.advance(branch, None));
-        let (parent, state) = (self.advance(from, None), self.site(from).clone());
-        let head = self.add(branch, state.clone(), &[parent]);
-        let line = old.unwrap_or(Line { name: BRANCHES[branch].into(), born: head });
-        self.branches.insert(branch, (line, head, state));
+        let old = self.branches.contains_key(&branch).then(|| self.advance(branch, None));
+        self.advance(from, None);
+        self.branches.insert(branch, self.branches[&from].clone());
+        let head = self.advance(branch, None);
+        self.store.lines.insert(head, old.map_or(head, |id| self.store.lines[&id]));
     }
 
-    fn gc(&mut self, is_total: bool) -> Result<()> {
-        let next = self.is_mains.len() as Id;
+    fn gc(&mut self, is_total: bool) {
+        let next = self.store.lines.len() as Id;
         self.recent = if is_total { next } else { self.recent };
-        let heads = Vec::from_iter(self.branches.values().map(|it| it.1));
-        let needed = self.history.needed(&heads, &Vec::from_iter(self.recent..next))?;
-        self.history.sites.states.retain(|id, _| needed.contains(id));
-        self.history.sites.undos.retain(|_, undo| undo.snapshots().all(|id| needed.contains(&id)));
-        Ok(())
+        let heads = Vec::from_iter(self.branches.values().map(|it| it.0));
+        let [states, logs] = self.history().needed(&heads, &Vec::from_iter(self.recent..next));
+        self.store.states.retain(|id, _| states.contains(id));
+        self.store.logs.retain(|id, _| logs.contains(id));
     }
 }
 
@@ -289,15 +248,14 @@ impl Player for Memory {
             Step::Edit(branch, thing, value) => put(self.site(branch), thing, Some(&value)),
             Step::Delete(branch, thing) => put(self.site(branch), thing, None),
             Step::Merge { label, source, target, only, winner } => {
-                return self.merge(label, [source, target], only, winner).map_err(text);
+                return self.merge(label, Sides { source, target }, only, winner).map_err(text);
             }
             Step::Undo { label, run, winner } => {
-                let run = self.runs.remove(&run).unwrap();
                 return self.undo(label, run, winner).map_err(text);
             }
             Step::Fork(branch, from) => self.fork(branch, from),
             Step::Drop(branch) => drop(self.branches.remove(&branch)),
-            Step::Gc(is_total) => self.gc(is_total).map_err(text)?,
+            Step::Gc(is_total) => self.gc(is_total),
         }
         Ok(Outcome::default())
     }

@@ -1,7 +1,8 @@
-//! What each step must do, exactly. The model knows each thing by what it is, and never forgets
-//! a snapshot, so it needs no IDs, no names and no `gc`.
+//! What each step must do, exactly. The model knows each thing by what it is, and carries every
+//! write along with every site. So it needs no IDs, no names, no window and no `gc`.
 //!
-//! It also holds its own results against the rules of `docs/history.md`, by who wrote what.
+//! Apart from that, it holds its own results against rule 2 of `docs/history.md`, by who
+//! wrote what and what they had seen.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,83 +11,64 @@ use super::steps::{Branch, Step, Thing, Winner};
 pub type Values = BTreeMap<Thing, u32>;
 pub const MAIN: Branch = 0;
 
-/// A set of snapshots.
-type Past = BTreeSet<usize>;
+/// Snapshots, or the writes that they first had.
+type Ids = BTreeSet<usize>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Claimant {
-    /// The first snapshot of its branch.
-    born: usize,
-    /// A branch that forks after this snapshot keeps the work too.
-    snapshot: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Claim {
-    undo: usize,
-    claimant: Claimant,
-    /// The value before the undo, and after it.
-    work: Option<u32>,
-    undone: Option<u32>,
-    /// The value in the undone merge's source, and in its base.
-    met: Option<[Option<u32>; 2]>,
-    was_conflict: bool,
-}
+/// Stands for the write by which ancestors that disagree are merged.
+const GUESS: usize = usize::MAX;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Cell {
     value: Option<u32>,
-    is_disputed: bool,
-    claims: BTreeSet<Claim>,
-    /// The undos that removed the thing, if another version of it has been here since.
-    doubts: BTreeSet<usize>,
-    /// During a merge, the undos about whose claims its three states disagree.
-    disagreed: BTreeSet<usize>,
+    /// Each write that has reached it: how often it was undone or came back, and to whom it is owed.
+    writes: BTreeMap<usize, (u32, Ids)>,
+}
+
+impl Cell {
+    fn standing(&self) -> Ids {
+        self.writes.iter().filter(|(_, it)| it.0 % 2 == 0).map(|(write, _)| *write).collect()
+    }
+
+    fn undone(&self) -> Ids {
+        &self.writes.keys().copied().collect() - &self.standing()
+    }
 }
 
 #[derive(Clone, Default)]
 struct Site(BTreeMap<Thing, Cell>);
 
 impl Site {
-    fn value(&self, thing: Thing) -> Option<u32> {
-        self.0.get(&thing)?.value
-    }
-
     fn get(&self, thing: Thing) -> Cell {
         self.0.get(&thing).cloned().unwrap_or_default()
-    }
-
-    fn cell(&mut self, thing: Thing) -> &mut Cell {
-        self.0.entry(thing).or_default()
     }
 
     fn values(&self) -> Values {
         self.0.iter().filter_map(|(thing, cell)| Some((*thing, cell.value?))).collect()
     }
 
-    fn claims(&self) -> impl Iterator<Item = (Thing, &BTreeSet<Claim>, &BTreeSet<usize>)> {
-        let all = self.0.iter().map(|(thing, cell)| (*thing, &cell.claims, &cell.doubts));
-        all.filter(|(_, claims, doubts)| claims.len() + doubts.len() > 0)
+    fn things(sites: [&Self; 2]) -> BTreeSet<Thing> {
+        sites.iter().flat_map(|site| site.0.keys().copied()).collect()
     }
 }
 
+#[derive(Clone)]
 struct Snapshot {
     site: Site,
     parents: Vec<usize>,
-    past: Past,
+    past: Ids,
+    /// The first snapshot of its branch.
+    line: usize,
     /// Also the past of each branch that it has a part of.
-    seen: Past,
-    is_mains: bool,
-    is_choice: bool,
+    seen: Ids,
     /// What a person wrote here, or decided in a conflict.
     written: BTreeSet<Thing>,
+    is_choice: bool,
 }
 
 #[derive(Clone)]
 struct Line {
-    born: usize,
     head: usize,
-    site: Site,
+    values: Values,
     /// For each thing that holds the branch's own latest write, the snapshot that first had it.
     last_words: BTreeMap<Thing, usize>,
 }
@@ -94,11 +76,9 @@ struct Line {
 #[derive(Clone)]
 struct Run {
     target: Branch,
-    before: usize,
     after: usize,
-    /// The source, if it is a merge.
-    source: Option<(Claimant, usize)>,
-    settled: BTreeSet<Thing>,
+    /// The source's snapshot, if it is a merge.
+    merged: Option<usize>,
 }
 
 /// What a step comes to, besides the values that it leaves.
@@ -108,415 +88,295 @@ pub struct Outcome {
     pub is_recorded: bool,
 }
 
+#[derive(Clone)]
 pub struct Model {
     snapshots: Vec<Snapshot>,
     lines: BTreeMap<Branch, Line>,
     runs: BTreeMap<u32, Run>,
-    /// Each part that was shipped, and the snapshot that it was taken from.
-    parts: Vec<(usize, usize)>,
 }
 
 /// The value that a three-way merge gives, or `None` for a conflict.
-fn three_way(base: &Cell, source: Option<u32>, target: Option<u32>) -> Option<Option<u32>> {
-    match () {
-        () if source == target => Some(target),
-        () if base.is_disputed => None,
-        () if source == base.value => Some(target),
-        () => (target == base.value).then_some(source),
-    }
-}
-
-/// Makes a change in a base, and says whether it fits.
-fn replay(base: &mut Cell, [from, to]: [Option<u32>; 2]) -> bool {
-    let fits = base.value == from || base.value == to || to.is_none();
-    base.value = if fits { to } else { base.value };
-    fits
-}
-
-/// Corrects the base of one thing, and gives it the claims that the merge leaves open.
-fn weigh(base: &mut Cell, sides: [&Cell; 2], keeps: [&dyn Fn(Claimant) -> bool; 2]) {
-    let has = |cell: &Cell, undo| cell.claims.iter().any(|claim| claim.undo == undo);
-    for claim in base.claims.iter().rev() {
-        let is_answered = !sides.iter().any(|side| has(side, claim.undo));
-        if is_answered && !claim.was_conflict && claim.work.is_some() && base.value == claim.undone
-        {
-            base.value = claim.work;
-        }
-    }
-    let (plain, is_equal) = (base.clone(), sides[0].value == sides[1].value);
-    base.join_claims(sides);
-    let mut corrections = BTreeMap::new();
-    for (own, other, keeps) in [(sides[0], sides[1], keeps[1]), (sides[1], sides[0], keeps[0])] {
-        let is_undone_too = other.claims.difference(&own.claims).any(|it| it.undone == other.value);
-        let has_acted = other.value != plain.value || !plain.claims.is_subset(&other.claims);
-        let is_rewritten = is_equal && has_acted && !is_undone_too;
-        let new = &(&own.claims - &other.claims) - &plain.claims;
-        for claim in own.claims.difference(&other.claims) {
-            let is_kept = new.iter().any(|it| it.undo == claim.undo && keeps(it.claimant));
-            let had_work = plain.value == claim.work;
-            let is_closed = match () {
-                () if !new.contains(claim) => !is_undone_too,
-                () if is_equal => is_rewritten && had_work,
-                () => keeps(claim.claimant) || is_kept && had_work,
-            };
-            base.claims.retain(|it| it != claim || !is_closed);
-            base.doubts.extend((is_rewritten && new.contains(claim)).then_some(claim.undo));
-            if is_kept && own.value != plain.value {
-                corrections
-                    .insert(claim.undo, (claim, is_undone_too || own.doubts.contains(&claim.undo)));
-            }
-        }
-        base.is_disputed |=
-            own.value.or(plain.value).is_none() && !own.doubts.is_subset(&other.doubts);
-    }
-    for (claim, is_in_doubt) in corrections.into_values() {
-        base.is_disputed |= match claim.met {
-            _ if is_in_doubt => true,
-            Some([_, old]) if claim.was_conflict => !replay(base, [base.value, old]),
-            met => {
-                !replay(base, [claim.work, claim.undone]) && !met.is_some_and(|it| replay(base, it))
-            }
-        };
-    }
-}
-
-impl Cell {
-    /// Makes a base's claims those of both sides.
-    fn join_claims(&mut self, [a, b]: [&Self; 2]) {
-        let disagreed = &(&a.claims ^ &b.claims) | &(&a.claims ^ &self.claims);
-        self.disagreed =
-            &disagreed.iter().map(|claim| claim.undo).collect() | &(&a.doubts ^ &b.doubts);
-        (self.claims, self.doubts) = (&a.claims | &b.claims, &a.doubts | &b.doubts);
-    }
-
-    /// Closes the claims whose work is back.
-    fn review(&mut self) {
-        let undos = std::mem::take(&mut self.disagreed);
-        self.claims.retain(|it| {
-            !undos.contains(&it.undo) || it.work != self.value || it.work == it.undone
-        });
-        let is_back =
-            |it: &&Claim| undos.contains(&it.undo) && it.undone.is_none() && self.value.is_some();
-        self.doubts.extend(self.claims.iter().filter(is_back).map(|claim| claim.undo));
+fn three_way([base, source, target]: [Option<u32>; 3]) -> Option<Option<u32>> {
+    if source == target || source == base {
+        Some(target)
+    } else {
+        (target == base).then_some(source)
     }
 }
 
 impl Model {
     pub fn new() -> Self {
-        let mut model = Self {
-            snapshots: vec![],
-            lines: BTreeMap::new(),
-            runs: BTreeMap::new(),
-            parts: vec![],
-        };
-        model.add(MAIN, Site::default(), vec![]);
-        let line = Line { born: 0, head: 0, site: Site::default(), last_words: BTreeMap::new() };
-        model.lines.insert(MAIN, line);
+        let mut model = Self { snapshots: vec![], lines: BTreeMap::new(), runs: BTreeMap::new() };
+        model.add(Site::default(), vec![]);
+        model
+            .lines
+            .insert(MAIN, Line { head: 0, values: Values::new(), last_words: BTreeMap::new() });
         model
     }
 
     pub fn branches(&self) -> BTreeMap<Branch, Values> {
-        self.lines.iter().map(|(branch, line)| (*branch, line.site.values())).collect()
+        self.lines.iter().map(|(branch, line)| (*branch, line.values.clone())).collect()
     }
 
-    pub fn has(&self, branch: Branch) -> bool {
+    fn has(&self, branch: Branch) -> bool {
         self.lines.contains_key(&branch)
     }
 
-    fn add(&mut self, branch: Branch, site: Site, parents: Vec<usize>) -> usize {
+    fn add(&mut self, site: Site, parents: Vec<usize>) -> &mut Snapshot {
         let id = self.snapshots.len();
-        let past = &self.past(&parents) | &Past::from([id]);
-        let is_mains = branch == MAIN;
-        let seen =
-            parents.iter().flat_map(|it| &self.snapshots[*it].seen).copied().chain([id]).collect();
-        self.snapshots.push(Snapshot {
-            site,
-            parents,
-            past,
-            seen,
-            is_mains,
-            is_choice: false,
-            written: BTreeSet::new(),
-        });
-        id
-    }
-
-    fn past(&self, ids: &[usize]) -> Past {
-        ids.iter().flat_map(|id| &self.snapshots[*id].past).copied().collect()
-    }
-
-    fn own_line(&self, id: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(id), |id| self.snapshots[*id].parents.first().copied())
-    }
-
-    fn nearest(&self, a: &[usize], b: &[usize]) -> Vec<usize> {
-        let common = &self.past(a) & &self.past(b);
-        let older: Past =
-            common.iter().flat_map(|id| &self.snapshots[*id].parents).copied().collect();
-        common.difference(&older).copied().collect()
-    }
-
-    fn changed(old: &Site, new: &Site) -> BTreeSet<Thing> {
-        let things = old.0.keys().chain(new.0.keys()).copied();
-        things.filter(|thing| old.value(*thing) != new.value(*thing)).collect()
+        let all = |of: fn(&Snapshot) -> &Ids| {
+            parents.iter().flat_map(|it| of(&self.snapshots[*it])).copied().chain([id]).collect()
+        };
+        let (past, seen) = (all(|it| &it.past), all(|it| &it.seen));
+        let line = parents.first().map_or(0, |it| self.snapshots[*it].line);
+        let (written, is_choice) = Default::default();
+        self.snapshots.push_mut(Snapshot { site, parents, past, line, seen, written, is_choice })
     }
 
     fn capture(&mut self, branch: Branch) -> usize {
-        let Line { head, site, .. } = self.lines[&branch].clone();
-        let written = Self::changed(&self.snapshots[head].site, &site);
-        let id = self.add(branch, site, vec![head]);
-        let line = self.lines.get_mut(&branch).unwrap();
-        line.last_words.extend(written.iter().map(|thing| (*thing, id)));
-        (line.head, self.snapshots[id].written) = (id, written);
+        let (id, line) = (self.snapshots.len(), self.lines.get_mut(&branch).unwrap());
+        let (head, mut written) = (std::mem::replace(&mut line.head, id), BTreeSet::new());
+        let mut site = self.snapshots[head].site.clone();
+        line.values.keys().for_each(|thing| _ = site.0.entry(*thing).or_default());
+        for (thing, cell) in &mut site.0 {
+            let value = line.values.get(thing).copied();
+            if std::mem::replace(&mut cell.value, value) != value {
+                cell.writes.insert(id, Default::default());
+                line.last_words.insert(*thing, id);
+                written.insert(*thing);
+            }
+        }
+        self.add(site, vec![head]).written = written;
         id
     }
 
-    fn keeps(&self, line: Option<&Line>, claimant: Claimant) -> bool {
-        let is_fork =
-            |line: &Line| self.own_line(line.head).any(|id| Some(id) == claimant.snapshot);
-        line.is_some_and(|line| line.born == claimant.born || is_fork(line))
+    /// Whether the branch at `head` made this snapshot, or was forked from a branch but main that did.
+    fn made(&self, head: usize, id: usize) -> bool {
+        let mut own =
+            std::iter::successors(Some(head), |it| self.snapshots[*it].parents.first().copied());
+        own.any(|it| it == id) && (self.snapshots[id].line != 0 || self.snapshots[head].line == 0)
+    }
+
+    /// The writes of both cells. `heads` is `None` where the sides are no branches.
+    fn united(&self, cells: [&Cell; 2], heads: Option<[usize; 2]>) -> Cell {
+        let mut united = cells[0].clone();
+        for (&write, ours) in &cells[1].writes {
+            let theirs = cells[0].writes.get(&write).unwrap_or(ours);
+            let (turns, mut owed) = (theirs.0.max(ours.0), Ids::new());
+            [theirs, ours].iter().filter(|it| it.0 == turns).for_each(|it| owed.extend(&it.1));
+            if turns % 2 == 0 && [theirs, ours].iter().any(|it| it.0 == turns && it.1.is_empty()) {
+                owed.clear();
+            }
+            let mut standing = (turns, owed.clone());
+            if let Some(heads) = heads.filter(|_| theirs.0 != ours.0) {
+                let (behind, differ) =
+                    (heads[usize::from(ours.0 < turns)], theirs.0 % 2 != ours.0 % 2);
+                let is_owed = owed.iter().any(|source| {
+                    self.made(behind, *source)
+                        || self.snapshots[behind].line == self.snapshots[*source].line
+                });
+                let is_authors = [theirs, ours]
+                    .iter()
+                    .zip(heads)
+                    .any(|(it, head)| it.0 % 2 == 0 && self.made(head, write));
+                if is_authors && (turns % 2 == 1 || !owed.is_empty()) {
+                    standing = ((turns + 1).next_multiple_of(2), Ids::new());
+                } else if !is_authors && differ && is_owed {
+                    standing = (turns + 1, Ids::new());
+                }
+            }
+            united.writes.insert(write, standing);
+        }
+        united
     }
 
     /// The nearest common ancestors, merged.
     fn common(&self, heads: [&[usize]; 2]) -> Site {
-        let nearest = self.nearest(heads[0], heads[1]);
+        let past = |ids: &[usize]| {
+            Ids::from_iter(ids.iter().flat_map(|id| &self.snapshots[*id].past).copied())
+        };
+        let all = &past(heads[0]) & &past(heads[1]);
+        let older = Ids::from_iter(all.iter().flat_map(|id| &self.snapshots[*id].parents).copied());
+        let nearest = Vec::from_iter(all.difference(&older).copied());
         let mut base = self.snapshots[nearest[0]].site.clone();
         for count in 1..nearest.len() {
-            let other = &self.snapshots[nearest[count]].site;
-            let heads = [&nearest[count..=count], &nearest[..count]];
-            for (thing, common) in self.base(heads, [other, &base], [None; 2]).0 {
-                let cell = base.cell(thing);
-                let merged = three_way(&common, other.value(thing), cell.value);
-                cell.is_disputed |= merged.is_none();
-                cell.value = merged.unwrap_or(cell.value);
-                (cell.claims, cell.doubts, cell.disagreed) =
-                    (common.claims, common.doubts, common.disagreed);
-                cell.review();
+            let (older, other) = (
+                self.common([&nearest[count..=count], &nearest[..count]]),
+                &self.snapshots[nearest[count]].site,
+            );
+            for thing in Site::things([other, &base]) {
+                let cells = [&older, other, &base].map(|site| site.get(thing));
+                let (mut cell, value) = self.merged(cells.each_ref(), None);
+                cell.value = value.unwrap_or(cells[2].value);
+                cell.writes.extend(value.is_none().then(|| (GUESS, Default::default())));
+                base.0.insert(thing, cell);
             }
         }
         base
     }
 
-    /// The base of two sites, whose cells hold the claims that stay open in their merge.
-    fn base(&self, heads: [&[usize]; 2], sites: [&Site; 2], lines: [Option<&Line>; 2]) -> Site {
-        let (mut base, pasts) = (self.common(heads), heads.map(|ids| self.past(ids)));
-        // What one side got in a part is common, if the other got it from the same origin.
-        for &(part, whole) in &self.parts {
-            let has =
-                |side: &usize| pasts[*side].contains(&part) && !pasts[1 - side].contains(&part);
-            let Some(side) = (0..2).find(has) else { continue };
-            let wider = self.common([&[heads[side], &[whole]].concat(), heads[1 - side]]);
-            for thing in self.snapshots[part].site.values().into_keys() {
-                base.cell(thing).value = base.value(thing).or(wider.value(thing));
-            }
-        }
-        let things = sites.into_iter().chain([&base]).flat_map(|site| site.0.keys().copied());
-        for thing in things.collect::<BTreeSet<_>>() {
-            let [source, target] = sites.map(|site| site.get(thing));
-            let keeps = lines.map(|line| move |claimant| self.keeps(line, claimant));
-            let cell = base.cell(thing);
-            weigh(cell, [&source, &target], [&keeps[0], &keeps[1]]);
-        }
-        base
-    }
-
-    fn stored_base(&self, source: usize, target: usize) -> Site {
-        let sites = [source, target].map(|id| &self.snapshots[id].site);
-        self.base([&[source], &[target]], sites, [None; 2])
-    }
-
-    /// The merged site, with the claims of `base`, and the things that conflict.
+    /// The writes of a merge, and its value unless that is a conflict.
     fn merged(
-        base: &Site,
-        source: &Site,
-        target: &Site,
-        winner: Winner,
-    ) -> (Site, BTreeSet<Thing>) {
-        let (mut result, mut conflicts) = (base.clone(), BTreeSet::new());
-        for &thing in source.0.keys().chain(target.0.keys()) {
-            result.cell(thing);
+        &self,
+        [base, source, target]: [&Cell; 3],
+        heads: Option<[usize; 2]>,
+    ) -> (Cell, Option<Option<u32>>) {
+        let mut cell = self.united([source, target], heads);
+        let (theirs, ours) = (source.standing(), target.standing());
+        let is_plain = theirs.is_disjoint(&target.undone())
+            && ours.is_disjoint(&source.undone())
+            && base.standing() == &theirs & &ours;
+        if source.value == target.value && ![&theirs, &ours].contains(&&cell.standing()) {
+            for write in &(&theirs | &ours) & &cell.undone() {
+                cell.writes.insert(write, (cell.writes[&write].0 + 1, Ids::new()));
+            }
         }
-        for (&thing, cell) in &mut result.0 {
-            let (theirs, ours) = (source.value(thing), target.value(thing));
-            cell.value = three_way(cell, theirs, ours).unwrap_or_else(|| {
-                conflicts.insert(thing);
-                if winner == Winner::Source { theirs } else { ours }
-            });
-            cell.is_disputed = false;
-        }
-        (result, conflicts)
+        let value = match () {
+            () if source.value == target.value || cell.standing() == ours => Some(target.value),
+            () if cell.standing() == theirs => Some(source.value),
+            () => three_way([base, source, target].map(|it| it.value)).filter(|_| is_plain),
+        };
+        (cell, value)
     }
 
-    /// Whether the source has taken back work that a third branch could still bring to the target.
-    fn has_retracted(&self, source: Branch, target: usize) -> bool {
-        let others = self.lines.iter().filter(|(branch, _)| **branch != source);
-        let shared =
-            others.flat_map(|(_, it)| self.nearest(&[self.lines[&source].head], &[it.head]));
-        shared
-            .filter(|id| !self.snapshots[target].past.contains(id))
-            .any(|id| self.stored_base(id, target).values() != self.snapshots[id].site.values())
-    }
-
-    fn finish(&mut self, label: u32, mut run: Run, site: Site, parents: Vec<usize>) {
-        run.after = self.add(run.target, site.clone(), parents);
-        self.snapshots[run.after].is_choice = true;
-        self.snapshots[run.after].written.clone_from(&run.settled);
+    /// Gives `target` this site. The things in `conflicts` count as written.
+    fn finish(
+        &mut self,
+        label: u32,
+        run: Run,
+        mut site: Site,
+        more: Option<usize>,
+        conflicts: BTreeSet<Thing>,
+    ) -> Outcome {
         let line = self.lines.get_mut(&run.target).unwrap();
-        line.last_words.retain(|thing, _| line.site.value(*thing) == site.value(*thing));
-        (line.head, line.site) = (run.after, site);
+        let (before, values) = (std::mem::replace(&mut line.head, run.after), site.values());
+        line.last_words.retain(|thing, _| line.values.get(thing) == values.get(thing));
+        line.values = values;
+        for thing in &conflicts {
+            site.0.get_mut(thing).unwrap().writes.insert(run.after, Default::default());
+        }
+        let seen = run.merged.map(|id| self.snapshots[id].seen.clone());
+        let snapshot = self.add(site, [before].into_iter().chain(more).collect());
+        snapshot.seen.extend(seen.into_iter().flatten());
+        (snapshot.is_choice, snapshot.written) = (true, conflicts.clone());
         self.runs.insert(label, run);
+        Outcome { has_conflicts: !conflicts.is_empty(), is_recorded: true }
+    }
+
+    /// Holds a change that a merge makes unasked against rule 2.
+    fn check(
+        &self,
+        thing: Thing,
+        target: Branch,
+        [whole, before]: [usize; 2],
+    ) -> Result<(), String> {
+        let Some(own) = self.lines[&target].last_words.get(&thing) else { return Ok(()) };
+        let is_deletion = self.snapshots[before].site.get(thing).value.is_none();
+        let writes_over = |id: &usize| {
+            let later = &self.snapshots[*id];
+            // Who chose against one deletion of a thing has chosen against any other.
+            id != own
+                && later.written.contains(&thing)
+                && (later.seen.contains(own) || is_deletion && later.is_choice)
+        };
+        match self.snapshots[whole].seen.iter().any(writes_over) {
+            true => Ok(()),
+            false => Err(format!("rule 2: the target loses its last word on {thing}")),
+        }
     }
 
     fn merge(
         &mut self,
         label: u32,
         [source, target]: [Branch; 2],
-        only: Option<Thing>,
-        winner: Winner,
+        (only, winner): (Option<Thing>, Winner),
         renames: bool,
     ) -> Result<Option<Outcome>, String> {
-        let (theirs, ours) = (self.lines[&source].clone(), self.lines[&target].clone());
-        let (heads, lines) = ([&[theirs.head][..], &[ours.head]], [Some(&theirs), Some(&ours)]);
-        let nearest = self.nearest(heads[0], heads[1]);
-        let (mut base, mut offered) =
-            (self.base(heads, [&theirs.site, &ours.site], lines), theirs.site.clone());
-        if let Some(only) = only {
-            if theirs.site.value(only) == base.value(only)
-                || base.0.values().any(|it| it.is_disputed)
+        let unchanged = self.clone();
+        let heads = [source, target].map(|branch| self.capture(branch));
+        let [theirs, ours] = heads.map(|id| self.snapshots[id].site.clone());
+        let (base, mut site) = (self.common([&heads[..1], &heads[1..]]), ours.clone());
+        let (mut conflicts, mut is_news) = (BTreeSet::new(), renames);
+        for thing in only.map_or(Site::things([&theirs, &ours]), |thing| [thing].into()) {
+            let cells = [&base, &theirs, &ours].map(|site| site.get(thing));
+            let (mut cell, value) = self.merged(cells.each_ref(), Some(heads));
+            // A part is taken only where the source's value simply follows the target's.
+            if only.is_some()
+                && (cell.standing() != cells[1].standing() || value == Some(cells[2].value))
             {
+                *self = unchanged;
                 return Ok(None);
             }
-            offered = self.snapshots[nearest[0]].site.clone();
-            for (&thing, cell) in &mut base.0 {
-                offered.cell(thing).value =
-                    if thing == only { theirs.site.value(only) } else { cell.value };
-                cell.claims = &theirs.site.get(thing).claims | &ours.site.get(thing).claims;
+            if value.is_some_and(|value| value != cells[2].value) {
+                self.check(thing, target, heads)?;
             }
+            conflicts.extend(value.is_none().then_some(thing));
+            cell.value = value.unwrap_or(cells[if winner == Winner::Source { 1 } else { 2 }].value);
+            is_news |= cell != cells[2] || value.is_none();
+            site.0.insert(thing, cell);
         }
-        let (mut site, conflicts) = Self::merged(&base, &offered, &ours.site, winner);
-        site.0.values_mut().for_each(Cell::review);
-        if offered.values() == base.values()
-            && conflicts.is_empty()
-            && !renames
-            && site.claims().eq(ours.site.claims())
-            && !self.has_retracted(source, ours.head)
-        {
+        if !is_news {
+            *self = unchanged;
             return Ok(Some(Outcome::default()));
         }
-        let whole = self.capture(source);
-        let mut merged = whole;
-        if only.is_some() {
-            merged = self.add(source, offered, nearest);
-            self.parts.push((merged, whole));
-            let seen = self.snapshots[whole].seen.clone();
-            self.snapshots[merged].seen.extend(seen);
-            let head = self.add(source, theirs.site.clone(), vec![whole, merged]);
-            self.lines.get_mut(&source).unwrap().head = head;
-        }
-        let before = self.capture(target);
-        for thing in Self::changed(&ours.site, &site).difference(&conflicts) {
-            let Some(own) = self.lines[&target].last_words.get(thing) else { continue };
-            let writes_over = |id: &usize| {
-                let later = &self.snapshots[*id];
-                // One deletion is like another, so what was done knowing any was done knowing this one.
-                let is_alike = ours.site.value(*thing).is_none()
-                    && (later.is_choice || later.site.value(*thing).is_none());
-                id != own && later.written.contains(thing) && (later.seen.contains(own) || is_alike)
-            };
-            if !self.snapshots[whole].seen.iter().any(writes_over) {
-                return Err(format!("rule 2: the target loses its last word on {thing}"));
-            }
-        }
-        let snapshot = Some(merged).filter(|_| source != MAIN);
-        let source = Some((Claimant { born: theirs.born, snapshot }, merged));
-        let run = Run { target, before, after: 0, source, settled: conflicts.clone() };
-        self.finish(label, run, site, vec![before, merged]);
-        Ok(Some(Outcome { has_conflicts: !conflicts.is_empty(), is_recorded: true }))
+        let run = Run { target, after: self.snapshots.len(), merged: Some(heads[0]) };
+        Ok(Some(self.finish(label, run, site, only.is_none().then_some(heads[0]), conflicts)))
     }
 
     fn undo(&mut self, label: u32, run: &Run, winner: Winner) -> Outcome {
-        let now = self.capture(run.target);
-        let [before, after, current] =
-            [run.before, run.after, now].map(|id| self.snapshots[id].site.clone());
-        let (mut site, conflicts) = Self::merged(&after, &before, &current, winner);
-        let mut contributors = Vec::new();
-        for line in self.lines.values().filter(|line| line.born != self.lines[&run.target].born) {
-            let is_handed_on = |id: &usize| {
-                self.snapshots[now].seen.contains(id)
-                    && !self.snapshots[*id].past.contains(&run.after)
-            };
-            let last = self.own_line(line.head).find(is_handed_on).unwrap();
-            let is_mains = self.snapshots[last].is_mains;
-            if !is_mains || line.born == 0 {
-                let things =
-                    Self::changed(&self.stored_base(last, run.before), &self.snapshots[last].site);
-                contributors.push((
-                    Claimant { born: line.born, snapshot: Some(last).filter(|_| !is_mains) },
-                    things,
-                ));
-            }
-        }
-        let asked = run
-            .source
-            .map(|(_, id)| [self.snapshots[id].site.clone(), self.stored_base(id, run.before)]);
+        let ids = [run.after, self.snapshots[run.after].parents[0], self.capture(run.target)];
+        let [after, before, mut site] = ids.map(|id| self.snapshots[id].site.clone());
+        let mut conflicts = BTreeSet::new();
         for (&thing, cell) in &mut site.0 {
-            let (work, undone) = (current.value(thing), cell.value);
-            let was_conflict =
-                asked.is_some() && run.settled.contains(&thing) && work == after.value(thing);
-            let met = asked.as_ref().map(|sites| sites.each_ref().map(|site| site.value(thing)));
-            let own = current.get(thing);
-            cell.join_claims([&before.get(thing), &own]);
-            (cell.claims, cell.doubts) = (own.claims, own.doubts);
-            cell.review();
-            if work == undone && !was_conflict {
-                continue;
+            let (after, before, now) = (after.get(thing), before.get(thing), cell.value);
+            let is_untouched = cell.standing() == after.standing();
+            let value =
+                three_way([after.value, before.value, now]).filter(|it| is_untouched || *it == now);
+            conflicts.extend(value.is_none().then_some(thing));
+            cell.value = value.unwrap_or(if winner == Winner::Source { before.value } else { now });
+            for write in (&before.standing() ^ &after.standing())
+                .iter()
+                .filter(|_| is_untouched || cell.value != now)
+            {
+                let (turns, owed) = cell.writes.get_mut(write).unwrap();
+                if (*turns % 2 == 0) == after.standing().contains(write) {
+                    (*turns, *owed) = (*turns + 1, run.merged.into_iter().collect());
+                }
             }
-            let moved = &before.get(thing).claims - &after.get(thing).claims;
-            let claimants = contributors.iter().filter(|(_, things)| things.contains(&thing));
-            let claimants = (claimants.map(|(claimant, _)| *claimant))
-                .chain(moved.iter().map(|claim| claim.claimant))
-                .chain(run.source.map(|(claimant, _)| claimant));
-            let claim =
-                |claimant| Claim { undo: now + 1, claimant, work, undone, met, was_conflict };
-            cell.claims.extend(claimants.map(claim));
         }
-        let run = Run { before: now, source: None, settled: conflicts.clone(), ..run.clone() };
-        self.finish(label, run, site, vec![now]);
-        Outcome { has_conflicts: !conflicts.is_empty(), is_recorded: true }
+        let run = Run { target: run.target, after: self.snapshots.len(), merged: None };
+        self.finish(label, run, site, None, conflicts)
     }
 
     fn fork(&mut self, branch: Branch, from: Branch) {
-        if self.has(branch) {
-            self.capture(branch);
-        }
-        let (parent, site) = (self.capture(from), self.lines[&from].site.clone());
-        let head = self.add(branch, site.clone(), vec![parent]);
-        let born = self.lines.get(&branch).map_or(head, |line| line.born);
-        self.lines.insert(branch, Line { born, head, site, last_words: BTreeMap::new() });
+        let old = self.has(branch).then(|| self.capture(branch)).map(|id| self.snapshots[id].line);
+        let (parent, head) = (self.capture(from), self.snapshots.len());
+        let site = self.snapshots[parent].site.clone();
+        self.lines
+            .insert(branch, Line { head, values: site.values(), last_words: BTreeMap::new() });
+        self.add(site, vec![parent]).line = old.unwrap_or(head);
         self.runs.retain(|_, run| run.target != branch);
     }
 
     /// `None` if the step does not apply, and an error if its result breaks a rule.
     pub fn take(&mut self, step: Step, renames: bool) -> Result<Option<Outcome>, String> {
-        let has_thing =
-            |branch, thing| self.lines.get(&branch).and_then(|it| it.site.value(thing)).is_some();
-        let write = |lines: &mut BTreeMap<Branch, Line>, branch, thing, value| {
-            lines.get_mut(&branch).unwrap().site.cell(thing).value = value;
+        let has_thing = |branch, thing| {
+            self.lines.get(&branch).is_some_and(|it| it.values.contains_key(&thing))
         };
         match step {
             Step::Add(branch, thing) if self.has(branch) => {
-                write(&mut self.lines, branch, thing, Some(thing))
+                self.lines.get_mut(&branch).unwrap().values.insert(thing, thing);
             }
             Step::Edit(branch, thing, value) if has_thing(branch, thing) => {
-                write(&mut self.lines, branch, thing, Some(value))
+                self.lines.get_mut(&branch).unwrap().values.insert(thing, value);
             }
             Step::Delete(branch, thing) if has_thing(branch, thing) => {
-                write(&mut self.lines, branch, thing, None)
+                self.lines.get_mut(&branch).unwrap().values.remove(&thing);
             }
             Step::Merge { label, source, target, only, winner }
                 if self.has(source) && self.has(target) =>
             {
-                return self.merge(label, [source, target], only, winner, renames);
+                return self.merge(label, [source, target], (only, winner), renames);
             }
             Step::Undo { label, run, winner } if self.runs.contains_key(&run) => {
                 let run = self.runs.remove(&run).unwrap();

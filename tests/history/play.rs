@@ -6,6 +6,10 @@ use super::steps::{self, BRANCHES, Branch, Step, Winner};
 pub trait Player: Default {
     const IS_BINARY: bool;
 
+    fn can_take(&self, _: Step) -> bool {
+        true
+    }
+
     /// Only steps that apply are given.
     fn take(&mut self, step: Step, exists: &dyn Fn(Branch) -> bool) -> Result<Outcome, String>;
 
@@ -29,6 +33,9 @@ pub fn play<P: Player>(steps: &[Step]) -> Result<(), String> {
         let is_settled = before.values().all(|values| *values == before[&MAIN]);
         if at >= steps.len() && is_settled {
             break;
+        }
+        if !player.can_take(step) {
+            continue;
         }
         let fault = |fault| format!("step {at}, {step:?}: {fault}");
         let Some(mut expected) = model.take(step, false).map_err(fault)? else { continue };
@@ -64,7 +71,7 @@ pub fn campaign<P: Player>(usual: u64, length: u32) {
         (setting("HISTORY_SEED").unwrap_or(0), setting("HISTORY_RUNS").unwrap_or(usual));
     let mut failed = Vec::new();
     for seed in first..first + runs {
-        let steps = steps::history(seed, length, !P::IS_BINARY);
+        let steps = steps::history(seed, length);
         if let Err(fault) = play::<P>(&steps) {
             let is_shrunk = (failed.len() as u64) < setting("HISTORY_SHRINK").unwrap_or(3);
             println!(

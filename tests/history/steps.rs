@@ -44,7 +44,7 @@ pub enum Step {
     Gc(bool),
 }
 
-pub fn history(seed: u64, length: u32, has_parts: bool) -> Vec<Step> {
+pub fn history(seed: u64, length: u32) -> Vec<Step> {
     let mut random = Rng::with_seed(seed);
     let (branches, most_things) = (random.usize(3..=4), random.usize(1..6));
     let (mut things, mut runs) = (Vec::new(), Vec::new());
@@ -75,7 +75,7 @@ pub fn history(seed: u64, length: u32, has_parts: bool) -> Vec<Step> {
                     label,
                     source,
                     target,
-                    only: thing.filter(|_| has_parts && kind == 22),
+                    only: thing.filter(|_| (22..25).contains(&kind)),
                     winner,
                 }
             }

@@ -1,15 +1,7 @@
 //! The part of a branch's work that `--only` and `--except` select, as a state of its own.
 //!
-//! That state is the base plus the selection. It is merged in place of the source, and becomes an
-//! ancestor of both sides, so that the rest is still the source's work in every later merge:
-//!
-//! ```text
-//!      .-----------.-- source
-//!     /           /
-//! base ---- part <
-//!     \           \
-//!      `- target --`-- result
-//! ```
+//! That state is the base plus the selection, and is merged in place of the source. The source does
+//! not become a parent of the result, so the rest is still its work in every later merge.
 
 mod lineage;
 mod select;
@@ -22,14 +14,13 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::history::Meeting;
+use super::base::Base;
 use crate::merge::{Mode, Setting, State};
 use crate::plan::Place;
 use crate::project::Selection;
 use crate::tree::Entry;
 use crate::wordpress::WordPress;
 use crate::{Code, Error, Result};
-use lineage::Lineage;
 use thing::Thing;
 use ties::{Reached, Tie};
 use work::Work;
@@ -50,7 +41,8 @@ pub struct Additions {
 
 pub struct Part {
     pub state: State,
-    pub lineage: Lineage,
+    /// Where it has all of the source's work.
+    pub shipped: Vec<Place>,
     pub additions: Additions,
 }
 
@@ -76,15 +68,15 @@ impl Things {
         blake3::hash(text.as_bytes()).to_hex()[..16].into()
     }
 
-    /// Also makes `meeting` that of the part and the target.
+    /// Also makes `common` the base of the part and the target.
     pub fn part(
         &self,
         setting: Setting<'_>,
         name: &str,
-        meeting: &mut Meeting<State>,
+        common: &mut Base,
         source: &State,
     ) -> Result<Part> {
-        let base = &lineage::as_the_source_calls_it(setting, &meeting.base, source)?;
+        let base = &lineage::as_the_source_calls_it(setting, common, source)?;
         let wordpress = WordPress::detect(setting, Mode::Merge, [base, source, base]);
         let work = Work::between(&wordpress, base, source)?;
         let ties = survey::ties(&work)?;
@@ -132,9 +124,9 @@ impl Things {
             })?;
         let added = additions(&work, &shipped, ["belongs to", "is needed by"]);
         let left_out = additions(&work, &left_out, ["belongs to", "needs"]);
-        meeting.keep_claims_open();
-        let lineage = Lineage::of(setting, &mut meeting.base, &state, &is_shipped)?;
-        Ok(Part { state, lineage, additions: Additions { added, left_out } })
+        lineage::narrow(setting, common, &state, &is_shipped)?;
+        let shipped = lineage::shipped(setting, [base, &state, source])?;
+        Ok(Part { state, shipped, additions: Additions { added, left_out } })
     }
 }
 

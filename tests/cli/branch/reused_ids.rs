@@ -176,16 +176,17 @@ fn a_row_that_a_choice_kept_is_the_same_row() {
 }
 
 #[test]
-fn an_undo_brings_a_deleted_row_back_under_the_id_that_it_was_given() {
+fn an_undo_brings_back_a_row_that_was_renumbered_and_deleted() {
     let project = Project::branched(ORDERS);
     project.sql("main", "INSERT INTO orders (name) VALUES ('c')");
     project.sql("work", "INSERT INTO orders (name) VALUES ('d')");
     project.ok("merge work --into main --on-conflict target");
-    let id = project.select("main", "SELECT id FROM orders WHERE name = 'd'").concat();
     project.sql("main", "DELETE FROM orders WHERE name = 'd'");
     project.ok("merge main --into work");
     project.ok("branch undo work");
-    assert_eq!(project.orders("work"), format!("1|a|new 2|b|new {id}|d|new"));
+    assert_eq!(project.orders("work"), "1|a|new 2|b|new 3|d|new");
+    project.ok("merge main --into work");
+    assert_eq!(project.orders("work"), "1|a|new 2|b|new 3|c|new");
 }
 
 #[test]
@@ -301,19 +302,6 @@ fn a_check_decides_whether_two_new_rows_can_both_stay() {
         project.ok("merge work --into main --on-conflict source");
         assert_eq!(project.select("main", "SELECT * FROM t"), rows);
     }
-}
-
-#[test]
-fn a_lost_record_of_vacated_ids_is_found_and_repaired() {
-    let project = Project::branched(ORDERS);
-    project.reuse("work", "c");
-    project.sql("main", PAY);
-    let metadata = rusqlite::Connection::open(project.path(".forkpress/metadata.sqlite")).unwrap();
-    metadata.execute_batch("DELETE FROM vacancies").unwrap();
-    drop(metadata);
-    project.run("integrity check").data(5);
-    project.ok("integrity repair");
-    assert_eq!(project.conflicts(), ["row-source-deleted"]);
 }
 
 #[test]

@@ -27,10 +27,11 @@ pub fn journal(input: &[u8]) -> bool {
     let rebuild = || -> Result<()> {
         let metadata = Metadata::replay([&journal.record])?;
         let heads: Vec<_> = metadata.branches()?.iter().map(|branch| branch.head).collect();
-        let ancestry = metadata.ancestry()?.with_origins();
+        let ancestry = metadata.ancestry()?;
         ancestry.nearest_common(&heads[..heads.len() / 2], &heads[heads.len() / 2..]);
         ancestry.with_bases(heads.iter().copied().collect());
-        metadata.renamings()?.slugs(&ancestry, &[], &heads);
+        metadata.events()?;
+        metadata.lines()?;
         metadata.facts().map(drop)
     };
     rebuild().is_ok()
