@@ -33,9 +33,9 @@ pub fn merge(
         let changed = table.rows.iter().filter(|(_, versions)| versions.is_changed_by(side));
         let owner = |(identity, versions): (&Vec<Value>, &Versions)| {
             let may_be_tied = versions.rows().any(|row| {
-                is_plain(rules, row)
-                    && (content::has_number(&rules.value_name(row).into())
-                        || may_be_list(rules.value(row)))
+                (content::has_number(&rules.value_name(row).into())
+                    || may_be_list(rules.value(row)))
+                    && is_plain(rules, row)
             });
             may_be_tied.then(|| identity[..identity.len() - 1].to_vec())
         };

@@ -1,6 +1,7 @@
 //! What a rule may ask about a row, and the row itself does not say: its post's type, its user's roles.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use bstr::BString;
@@ -13,12 +14,16 @@ use crate::sqlite::{Database, Row, Value};
 use crate::wordpress::site::{Kind, Known};
 
 /// The answer to one question in each state, as far as it was needed.
-type Answers = [std::cell::OnceCell<Vec<BString>>; 3];
+type Answers = [OnceCell<Vec<BString>>; 3];
 
-/// For each sort: the query, the ID that it was last asked about, and the answers. The parts of a
-/// thing come one after another, so nothing older is worth keeping.
+/// What has been found out about one table's things, since each stage of a merge asks again.
 #[derive(Default)]
-pub(super) struct Recent(RefCell<Vec<(Sort, Rc<str>, i64, Rc<Answers>)>>);
+pub(super) struct Facts(RefCell<Vec<(Sort, Question)>>);
+
+struct Question {
+    select: Rc<str>,
+    by_id: BTreeMap<i64, Rc<Answers>>,
+}
 
 /// The query for the names that a thing has, given its ID.
 fn question(sort: Sort, site: &Known) -> String {
@@ -79,7 +84,7 @@ impl TableRules<'_> {
             _ => return true,
         };
         let Some(id) = self.layout.integer(row, column) else { return false };
-        let (select, answers) = self.recent.about(sort, site, id);
+        let (select, answers) = self.matcher.facts.about(sort, site, id);
         let mut found = (self.wordpress.databases().zip(&*answers))
             .flat_map(|(database, known)| known.get_or_init(|| ask(database, sort, &select, id)));
         found.next().is_some_and(|first| names(first)) && found.all(|other| names(other))
@@ -127,17 +132,17 @@ impl TableRules<'_> {
     }
 }
 
-impl Recent {
+impl Facts {
     fn about(&self, sort: Sort, site: &Known, id: i64) -> (Rc<str>, Rc<Answers>) {
         let mut all = self.0.borrow_mut();
-        let at = all.iter().position(|it| it.0 == sort).unwrap_or_else(|| {
-            all.push((sort, question(sort, site).into(), id, Rc::default()));
+        let at = all.iter().position(|(own, _)| *own == sort).unwrap_or_else(|| {
+            all.push((
+                sort,
+                Question { select: question(sort, site).into(), by_id: BTreeMap::new() },
+            ));
             all.len() - 1
         });
-        let (_, select, last, answers) = &mut all[at];
-        if std::mem::replace(last, id) != id {
-            *answers = Rc::default();
-        }
-        (Rc::clone(select), Rc::clone(answers))
+        let Question { select, by_id } = &mut all[at].1;
+        (Rc::clone(select), Rc::clone(by_id.entry(id).or_default()))
     }
 }

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use bstr::BString;
 
 use super::TableRules;
+use super::facts::Facts;
 use crate::rules::{self, Origin, Pack, Patterns, Rule, Selector, Sort};
 use crate::sqlite::{Layout, Row};
 use crate::wordpress::WordPress;
@@ -59,6 +60,7 @@ pub struct Matcher {
     by_name: Option<RefCell<HashMap<BString, Rc<[Candidate]>>>>,
     /// The table that each reference leads to.
     targets: HashMap<RuleId, String>,
+    pub(super) facts: Facts,
 }
 
 /// Whether a selector of this sort can name a row of such a table. What is said of a thing holds
@@ -121,7 +123,14 @@ impl WordPress<'_> {
             }
         }
         let by_name = all.iter().any(|it| it.sort.is_named_value()).then(RefCell::default);
-        Matcher { list, has_conditions: false, all: all.into(), by_name, targets }
+        Matcher {
+            list,
+            has_conditions: false,
+            all: all.into(),
+            by_name,
+            targets,
+            facts: Facts::default(),
+        }
     }
 
     /// The matcher of the rules' own data, which is kept, since it is asked for again and again.

@@ -14,7 +14,6 @@ use crate::merge::rules::{Columns, Role};
 use crate::rules::{self, Sort};
 use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, ObjectKind, Row, Table, Value};
-use facts::Recent;
 pub use matching::{Hit, Matcher};
 
 pub struct TableRules<'a> {
@@ -24,7 +23,6 @@ pub struct TableRules<'a> {
     /// The target has this table, and so has its own environment values in it.
     pub(super) in_target: bool,
     pub(super) matcher: Rc<Matcher>,
-    recent: Recent,
 }
 
 impl Deref for TableRules<'_> {
@@ -75,11 +73,11 @@ impl<'a> WordPress<'a> {
         };
         let roles = layout.names().enumerate().map(role).collect();
 
-        let (matcher, recent) = (self.data_matcher(&name, &layout), Recent::default());
+        let matcher = self.data_matcher(&name, &layout);
         let in_target = target.schema.table(&name).is_some();
         let ignores_case = kind == Some(Kind::Options);
         let columns = Columns { name, layout, roles, naming, ignores_case, backfilled: Vec::new() };
-        let mut rules = TableRules { columns, wordpress: self, known, in_target, matcher, recent };
+        let mut rules = TableRules { columns, wordpress: self, known, in_target, matcher };
         let is_plain = |hit: &Hit<'_>| hit.sort == Sort::Column && hit.rule.conditions.is_empty();
         let mut hits: Vec<_> = rules.possible_hits().filter(is_plain).collect();
         // The project's rules come first in the rulebook, and have the last word.
