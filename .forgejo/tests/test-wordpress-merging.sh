@@ -191,8 +191,29 @@ section_validators() {
   [[ $(wp main post list --meta_key=price --field=post_title) == Unpriced ]]
 }
 
+section_rebuilding() {
+  site ast
+  cat >main/wp-content/mu-plugins/banner.php <<'PHP'
+<?php
+function make_banner() {
+	is_file( ABSPATH . '../broken' ) && throw new Exception( 'no ink' );
+	update_option( 'banner', 'Welcome to ' . get_option( 'blogname' ) );
+}
+PHP
+  branch
+  printf '[[rule]]\nkind = "derived"\ndata = ["option:banner"]\nfrom = ["option:blogname"]\nrebuild = "make_banner"\n' >>.forkpress/config.toml
+  wp work option update blogname Promo
+  fp merge work --into main | expect "a plugin rebuilds its data" '.warnings == []'
+  same "from the merged values" "Welcome to Promo" "$(wp main option get banner)"
+  touch broken
+  fp branch undo | expect "a rebuild that fails is due" '.warnings[0] | contains("derived data") and contains("no ink")'
+  rm broken
+  fp flush >/dev/null
+  same "until a flush has made it" "Welcome to Test Site" "$(wp main option get banner)"
+}
+
 (($#)) || set -- agreeing disputing prefix_without_bands multisite legacy legacy_network_disputing \
-  switching mixed_drivers browsing validators
+  switching mixed_drivers browsing validators rebuilding
 # Two at a time.
 started=()
 for section; do

@@ -14,14 +14,12 @@ use crate::sqlite::Value;
 pub const META: &str = "wc_product_meta_lookup";
 pub const ATTRIBUTES: &str = "wc_product_attributes_lookup";
 
-/// The meta that [`META`] copies, besides prices and stock.
-pub const SOURCES: [&str; 9] = [
+/// The meta that [`META`] copies, besides prices, stock and ratings.
+pub const SOURCES: [&str; 7] = [
     "_sku",
     "_global_unique_id",
     "_virtual",
     "_downloadable",
-    "_wc_rating_count",
-    "_wc_average_rating",
     "total_sales",
     "_tax_status",
     "_tax_class",

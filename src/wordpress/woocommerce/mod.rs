@@ -1,11 +1,12 @@
 //! What WooCommerce works out when a product is saved: the price that it charges, whether it is
-//! in stock, and the tables by which the shop sorts and filters.
+//! in stock, its rating, and the tables by which the shop sorts and filters.
 //!
 //! Where a merged product is just as the source has it, that has been done. The others are redone.
 
 mod lookups;
 mod product;
 mod shop;
+mod visibility;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,6 +27,7 @@ use crate::sqlite::{Database, Value};
 const ITEMS: &str = "woocommerce_order_itemmeta";
 const PRICES: [&str; 5] =
     ["_price", "_regular_price", "_sale_price", "_sale_price_dates_from", "_sale_price_dates_to"];
+const REVIEWS: [&str; 3] = ["_wc_review_count", "_wc_rating_count", "_wc_average_rating"];
 const STOCK: [&str; 4] = ["_stock", "_stock_status", "_manage_stock", "_backorders"];
 
 /// What a merge did to one post and its parts.
@@ -80,6 +82,7 @@ pub fn recompute(
             return Ok(());
         }
     }
+    let mut gains = visibility::Gains::default();
     for (head, touches) in families {
         let is_tested =
             |(id, touch): &(i64, &Touch)| !touch.firsts.is_empty() && sold.contains_key(id);
@@ -93,15 +96,20 @@ pub fn recompute(
             for product in family.iter_mut() {
                 if let Some(touch) = touches.get(&product.id) {
                     redo(&shop, attempt, product, touch, sold.get(&product.id).copied());
+                    if REVIEWS.iter().any(|key| touch.keys.contains(key)) {
+                        shop.count_reviews(product)?;
+                    }
                 }
             }
             shop.sync(&mut family)?;
             let mut is_changed = false;
             for product in &family {
                 is_changed |= shop.save(product, fresh_id, edits)?;
+                is_changed |= gains.file(&shop, product, edits)?;
                 is_changed |= lookups::of_meta(&shop, product, edits)?;
             }
-            let why = "its price, its stock status and the shop's tables follow the merged values";
+            let why =
+                "its price, stock status, rating and the shop's tables follow the merged values";
             let decision = || {
                 Decision::new("recomputed", wordpress.describe(site.table(Kind::Posts), head), why)
             };
@@ -109,7 +117,7 @@ pub fn recompute(
         }
         lookups::of_attributes(&shop, head, &family, edits)?;
     }
-    shop.recount_sold_out(edits)
+    gains.recount(&shop, edits)
 }
 
 /// `sold` is what test orders, which stay behind, took from the product's stock.
@@ -152,7 +160,7 @@ fn touches(site: &Known, attempt: &Attempt<'_>, tables: &Tables<'_>) -> BTreeMap
         for own in merge.rows.values() {
             let Some(row) = own.rows().next() else { continue };
             let name = rules.value_name(row);
-            let mut keys = PRICES.iter().chain(&STOCK).chain(&lookups::SOURCES);
+            let mut keys = PRICES.iter().chain(&STOCK).chain(&REVIEWS).chain(&lookups::SOURCES);
             let key = keys.find(|key| key.as_bytes() == name).copied();
             let is_attribute = name == b"_product_attributes" || name.starts_with(b"attribute_");
             let matters = match rules.kind() {
@@ -162,7 +170,10 @@ fn touches(site: &Known, attempt: &Attempt<'_>, tables: &Tables<'_>) -> BTreeMap
             };
             let Some(id) = rules.layout.integer(row, column).filter(|_| matters) else { continue };
             let (touch, is_taken) = (touches.entry(id).or_default(), own.result != own.target);
-            touch.is_blended |= own.result != own.source;
+            // Two sides that each got one review have the same count.
+            let is_counted_twice =
+                key.is_some_and(|key| REVIEWS.contains(&key)) && own.is_changed_by(Side::Target);
+            touch.is_blended |= own.result != own.source || is_counted_twice;
             if is_taken || own.is_changed_by(Side::Source) {
                 touch.is_brought = true;
                 touch.keys.extend(key);

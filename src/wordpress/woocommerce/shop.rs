@@ -1,6 +1,5 @@
 //! Reads products from the merged state, makes a product agree with its variations, and writes them.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use bstr::BString;
@@ -9,7 +8,7 @@ use super::super::edits::Edits;
 use super::super::site::{self, Kind, Known};
 use super::super::{TableRules, WordPress};
 use super::product::{IN_STOCK, ON_BACKORDER, Product, SOLD_OUT, Term, number};
-use crate::content::php;
+use crate::content::{Node, php};
 use crate::merge::FreshId;
 use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::match_all;
@@ -21,14 +20,11 @@ pub struct Shop<'s> {
     merged: &'s Database,
     wordpress: &'s WordPress<'s>,
     meta: TableRules<'s>,
-    links: TableRules<'s>,
     /// The stock at which a product counts as sold out.
     pub sold_out_at: f64,
     hides_sold_out: bool,
-    /// The term by which the shop hides them.
-    sold_out_term: Option<Value>,
-    /// The published products that were filed under it, less those that were taken out.
-    newly_sold_out: Cell<i64>,
+    /// The terms of the taxonomy `product_visibility`, by slug.
+    pub visibility: Vec<(BString, Value)>,
 }
 
 impl<'s> Shop<'s> {
@@ -39,14 +35,17 @@ impl<'s> Shop<'s> {
         merged: &'s Database,
     ) -> Option<Self> {
         let table = |kind| merged.schema.table(site.table(kind));
-        [Kind::Terms, Kind::TermTaxonomy].map(table).into_iter().collect::<Option<Vec<_>>>()?;
+        [Kind::Terms, Kind::TermTaxonomy, Kind::Relationships]
+            .map(table)
+            .into_iter()
+            .collect::<Option<Vec<_>>>()?;
         let columns = ["post_type", "post_parent", "post_status"];
         columns.map(|it| table(Kind::Posts)?.column(it)).into_iter().collect::<Option<Vec<_>>>()?;
         let option =
             |name: &str| site::option(merged, site.table(Kind::Options), name.as_bytes()).ok()?;
         let select = format!(
-            "SELECT term_taxonomy_id FROM {} JOIN {} USING (term_id) \
-             WHERE taxonomy = 'product_visibility' AND slug = '{SOLD_OUT}'",
+            "SELECT slug, term_taxonomy_id FROM {} JOIN {} USING (term_id) \
+             WHERE taxonomy = 'product_visibility'",
             site.quoted(Kind::TermTaxonomy),
             site.quoted(Kind::Terms),
         );
@@ -56,12 +55,15 @@ impl<'s> Shop<'s> {
             merged,
             wordpress,
             meta: wordpress.rules(table(Kind::PostMeta)?, merged),
-            links: wordpress.rules(table(Kind::Relationships)?, merged),
             sold_out_at: threshold.as_ref().and_then(number).unwrap_or_default().abs(),
             hides_sold_out: option("woocommerce_hide_out_of_stock_items")
                 .is_some_and(|it| it == "yes"),
-            sold_out_term: merged.value(&select, &[]).ok()?,
-            newly_sold_out: Cell::new(0),
+            visibility: merged
+                .query(&select, &[])
+                .ok()?
+                .iter()
+                .map(|it| (it[0].bytes(), it[1].clone()))
+                .collect(),
         })
     }
 
@@ -212,37 +214,36 @@ impl<'s> Shop<'s> {
                 is_changed |= edits.change(&self.meta, stored.get(at).cloned(), after.transpose()?);
             }
         }
-        Ok(self.file(product, edits)? | is_changed)
+        Ok(is_changed)
     }
 
-    /// Files a product under the term for sold-out ones, or takes it out.
-    fn file(&self, product: &Product, edits: &mut Edits<'_>) -> Result<bool> {
-        let Some(term) = &self.sold_out_term else { return Ok(false) };
-        let id = Value::Integer(product.id);
-        let mut links = self.rows(&self.links, "object_id", id.clone())?.into_iter();
-        let before =
-            links.find(|row| self.links.layout.cell(row, "term_taxonomy_id") == Some(term));
-        let cells = [("object_id", id), ("term_taxonomy_id", term.clone())];
-        let after = product
-            .has_stock_status(SOLD_OUT)
-            .then(|| filled(&self.links, before.as_ref(), &cells));
-        let gain = i64::from(after.is_some()) - i64::from(before.is_some());
-        self.newly_sold_out
-            .update(|count| count + if product.status == "publish" { gain } else { 0 });
-        Ok(edits.change(&self.links, before, after.transpose()?))
-    }
-
-    pub fn recount_sold_out(&self, edits: &mut Edits<'_>) -> Result<()> {
-        let (Some(term), Some(terms)) = (self.sold_out_term.clone(), self.table("term_taxonomy"))
-        else {
+    /// Counts a product's approved reviews and their stars.
+    pub fn count_reviews(&self, product: &mut Product) -> Result<()> {
+        if self.table("comments").and(self.table("commentmeta")).is_none() {
             return Ok(());
-        };
-        for before in self.rows(&terms, "term_taxonomy_id", term)? {
-            let count = terms.layout.integer(&before, "count").unwrap_or_default()
-                + self.newly_sold_out.get();
-            let after = filled(&terms, Some(&before), &[("count", Value::Integer(count.max(0)))])?;
-            edits.change(&terms, Some(before), Some(after));
         }
+        let [comments, meta] = [Kind::Comments, Kind::CommentMeta].map(|it| self.site.quoted(it));
+        let (id, approved) =
+            ([Value::Integer(product.id)], "comment_post_ID = ? AND +comment_approved = '1'");
+        let reviews = format!(
+            "SELECT count(*) FROM {comments} WHERE {approved} AND +comment_parent = 0 \
+             AND +comment_type IN ('review', '', 'comment')"
+        );
+        product.set("_wc_review_count", self.merged.value(&reviews, &id)?.map(|it| it.bytes()));
+        let ratings = format!(
+            "SELECT CAST(meta_value AS INTEGER) AS stars, count(*) FROM {comments} JOIN {meta} USING (comment_id) \
+             WHERE {approved} AND +meta_key = 'rating' AND stars > 0 GROUP BY stars ORDER BY stars"
+        );
+        let (mut counts, mut sum, mut total) = (php::array(), 0.0, 0.0);
+        for row in self.merged.query(&ratings, &id)? {
+            let [stars, count] = [0, 1].map(|at| row[at].as_integer().unwrap_or_default());
+            counts.set(stars, php::int(count));
+            (sum, total) = (sum + stars as f64 * count as f64, total + count as f64);
+        }
+        let average =
+            (total > 0.0).then(|| format!("{:.2}", (100.0 * sum / total).round() / 100.0));
+        product.set("_wc_rating_count", average.is_some().then(|| Node::from(counts).to_bytes()));
+        product.set("_wc_average_rating", [average.as_deref().unwrap_or("0")]);
         Ok(())
     }
 }

@@ -152,3 +152,32 @@ fn a_list_of_meta_rows_that_the_target_only_wrote_anew_may_be_replaced() {
     project.merge();
     assert_eq!(project.meta_of("main", "hello", "prices"), ["9", "21"]);
 }
+
+#[test]
+fn a_rating_counts_both_sides_reviews() {
+    let terms = "INSERT INTO wp_terms VALUES (12, '', 'rated-2'), (14, '', 'rated-4'), (15, '', 'rated-5');
+        INSERT INTO wp_term_taxonomy (term_taxonomy_id, term_id, taxonomy) SELECT term_id, term_id, 'product_visibility' FROM wp_terms WHERE term_id > 10;";
+    let review = |stars: u32| {
+        format!(
+            "INSERT INTO wp_comments (comment_post_ID, comment_type) VALUES (3, 'review');
+             INSERT INTO wp_commentmeta (comment_id, meta_key, meta_value) VALUES (last_insert_rowid(), 'rating', {stars});
+             INSERT INTO wp_term_relationships VALUES (3, 1{stars}, 0); UPDATE wp_term_taxonomy SET count = 1 WHERE term_id = 1{stars};"
+        ) + &put("mug", "_wc_review_count", "1")
+            + &put("mug", "_wc_rating_count", &format!("a:1:{{i:{stars};i:1;}}"))
+            + &put("mug", "_wc_average_rating", &format!("{stars}.00"))
+    };
+    let project =
+        diverged(&format!("{SHOP}{terms}{}", product("mug", "1", "1")), &review(5), &review(2));
+    project.merge();
+    let keys = ["_wc_review_count", "_wc_rating_count", "_wc_average_rating"];
+    assert_eq!(
+        keys.map(|key| project.meta_of("main", "mug", key).concat()),
+        ["2", "a:2:{i:2;i:1;i:5;i:1;}", "3.50"]
+    );
+    let filed = "SELECT term_id, count, object_id FROM wp_term_taxonomy LEFT JOIN wp_term_relationships USING (term_taxonomy_id) WHERE term_id > 10";
+    assert_eq!(
+        project
+            .select("main", &format!("SELECT term_id, count, ifnull(object_id, 0) FROM ({filed})")),
+        ["12|0|0", "14|1|3", "15|0|0"]
+    );
+}

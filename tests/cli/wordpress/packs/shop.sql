@@ -11,6 +11,8 @@ CREATE TABLE wp_wc_product_attributes_lookup (
     in_stock INTEGER, PRIMARY KEY (product_or_parent_id, term_id, product_id, taxonomy)) STRICT;
 CREATE TABLE wp_woocommerce_attribute_taxonomies (
     attribute_id INTEGER PRIMARY KEY AUTOINCREMENT, attribute_name TEXT, attribute_label TEXT) STRICT;
+CREATE TABLE wp_commentmeta (
+    meta_id INTEGER PRIMARY KEY AUTOINCREMENT, comment_id INTEGER, meta_key TEXT, meta_value TEXT) STRICT;
 CREATE TABLE wp_actionscheduler_actions (
     action_id INTEGER PRIMARY KEY AUTOINCREMENT, hook TEXT, status TEXT DEFAULT 'pending') STRICT;
 
