@@ -79,8 +79,8 @@ pub struct WordPress<'a> {
     own_hosts: OnceCell<BTreeSet<BString>>,
     /// For each pack of the rulebook, whether it is on.
     switches: OnceCell<Vec<bool>>,
-    /// By table, with the columns that each was made for.
-    matchers: RefCell<HashMap<String, (Vec<String>, Rc<Matcher>)>>,
+    /// By table.
+    matchers: RefCell<HashMap<String, Rc<Matcher>>>,
 }
 
 impl<'a> WordPress<'a> {

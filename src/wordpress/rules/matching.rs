@@ -6,13 +6,14 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bstr::BString;
 
 use super::TableRules;
 use super::facts::Facts;
 use crate::rules::{self, Origin, Pack, Patterns, Rule, Selector, Sort};
-use crate::sqlite::{Layout, Row};
+use crate::sqlite::{Column, Layout, Row};
 use crate::wordpress::WordPress;
 use crate::wordpress::packs::RuleId;
 use crate::wordpress::site::{Kind, Known};
@@ -53,6 +54,8 @@ impl Hit<'_> {
 /// The candidates for one table.
 pub struct Matcher {
     list: List,
+    /// Those that it was made for. A table may have others in another state.
+    columns: Arc<[Column]>,
     /// Conditions narrow a rule's data, and not what that comes from.
     has_conditions: bool,
     all: Rc<[Candidate]>,
@@ -125,6 +128,7 @@ impl WordPress<'_> {
         let by_name = all.iter().any(|it| it.sort.is_named_value()).then(RefCell::default);
         Matcher {
             list,
+            columns: Arc::clone(&layout.columns),
             has_conditions: false,
             all: all.into(),
             by_name,
@@ -135,16 +139,13 @@ impl WordPress<'_> {
 
     /// The matcher of the rules' own data, which is kept, since it is asked for again and again.
     pub(super) fn data_matcher(&self, table: &str, layout: &Layout) -> Rc<Matcher> {
-        let columns = || layout.names().map(String::from).collect::<Vec<_>>();
         let mut matchers = self.matchers.borrow_mut();
-        if let Some((known, matcher)) = matchers.get(table)
-            && layout.names().eq(known)
-        {
-            return Rc::clone(matcher);
+        if let Some(known) = matchers.get(table).filter(|it| it.columns == layout.columns) {
+            return Rc::clone(known);
         }
         let matcher = self.matcher(table, layout, |rule| &rule.data);
         let matcher = Rc::new(Matcher { has_conditions: true, ..matcher });
-        matchers.insert(table.into(), (columns(), Rc::clone(&matcher)));
+        matchers.insert(table.into(), Rc::clone(&matcher));
         matcher
     }
 }

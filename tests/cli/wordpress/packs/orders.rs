@@ -230,7 +230,7 @@ fn products_that_are_merged_one_by_one_have_their_first_stock() {
     let lookup =
         "SELECT sku, CAST(stock_quantity AS INT), total_sales FROM wp_wc_product_meta_lookup";
     assert_eq!(project.select("main", lookup), ["mug|50|0", "flask|10|0", "jug|10|0"]);
-    assert_eq!(project.merge()["status"], "up_to_date");
+    assert_eq!(project.merge()["changes"]["rows"], 0);
     assert_eq!(project.select("main", BUYERS), [""; 0]);
 }
 
