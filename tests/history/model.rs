@@ -206,7 +206,7 @@ impl Model {
             );
             for thing in Site::things([other, &base]) {
                 let cells = [&older, other, &base].map(|site| site.get(thing));
-                let (mut cell, value) = self.merged(cells.each_ref(), None);
+                let (mut cell, value, _) = self.merged(cells.each_ref(), None);
                 cell.value = value.unwrap_or(cells[2].value);
                 cell.writes.extend(value.is_none().then(|| (GUESS, Default::default())));
                 base.0.insert(thing, cell);
@@ -215,28 +215,31 @@ impl Model {
         base
     }
 
-    /// The writes of a merge, and its value unless that is a conflict.
+    /// The writes of a merge, its value unless that is a conflict, and whether the source has work.
     fn merged(
         &self,
         [base, source, target]: [&Cell; 3],
         heads: Option<[usize; 2]>,
-    ) -> (Cell, Option<Option<u32>>) {
+    ) -> (Cell, Option<Option<u32>>, bool) {
         let mut cell = self.united([source, target], heads);
-        let (theirs, ours) = (source.standing(), target.standing());
-        let is_plain = theirs.is_disjoint(&target.undone())
-            && ours.is_disjoint(&source.undone())
-            && base.standing() == &theirs & &ours;
-        if source.value == target.value && ![&theirs, &ours].contains(&&cell.standing()) {
-            for write in &(&theirs | &ours) & &cell.undone() {
-                cell.writes.insert(write, (cell.writes[&write].0 + 1, Ids::new()));
-            }
+        let (theirs, ours, united) = (source.standing(), target.standing(), cell.standing());
+        let is_base_right = base.standing() == &(&theirs & &ours) | &(&(&theirs | &ours) - &united);
+        let is_contested =
+            !theirs.is_disjoint(&target.undone()) || !ours.is_disjoint(&source.undone());
+        let is_mixed = united != theirs && united != ours;
+        for write in (&(&theirs | &ours) - &united)
+            .iter()
+            .filter(|_| is_mixed && source.value == target.value)
+        {
+            cell.writes.insert(*write, (cell.writes[write].0 + 1, Ids::new()));
         }
         let value = match () {
-            () if source.value == target.value || cell.standing() == ours => Some(target.value),
-            () if cell.standing() == theirs => Some(source.value),
-            () => three_way([base, source, target].map(|it| it.value)).filter(|_| is_plain),
+            () if source.value == target.value => Some(target.value),
+            () if is_mixed && (is_contested || !is_base_right) => None,
+            () if is_base_right => three_way([base, source, target].map(|it| it.value)),
+            () => Some(if united == ours { target.value } else { source.value }),
         };
-        (cell, value)
+        (cell, value, is_base_right && source.value != base.value)
     }
 
     /// Gives `target` this site. The things in `conflicts` count as written.
@@ -299,7 +302,7 @@ impl Model {
         let (mut conflicts, mut is_news) = (BTreeSet::new(), renames);
         for thing in only.map_or(Site::things([&theirs, &ours]), |thing| [thing].into()) {
             let cells = [&base, &theirs, &ours].map(|site| site.get(thing));
-            let (mut cell, value) = self.merged(cells.each_ref(), Some(heads));
+            let (mut cell, value, has_work) = self.merged(cells.each_ref(), Some(heads));
             // A part is taken only where the source's value simply follows the target's.
             if only.is_some()
                 && (cell.standing() != cells[1].standing() || value == Some(cells[2].value))
@@ -312,7 +315,7 @@ impl Model {
             }
             conflicts.extend(value.is_none().then_some(thing));
             cell.value = value.unwrap_or(cells[if winner == Winner::Source { 1 } else { 2 }].value);
-            is_news |= cell != cells[2] || value.is_none();
+            is_news |= has_work || cell != cells[2] || value.is_none();
             site.0.insert(thing, cell);
         }
         if !is_news {
