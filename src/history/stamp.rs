@@ -86,15 +86,11 @@ impl Stamp {
         joined
     }
 
-    /// For a join that left the value as it was. Unless it is simply one side's, the value may
-    /// rest on writes that the join took out, so those are put back.
-    pub fn keep_all(&mut self, sides: Sides<&Self>) {
-        let (own, sides) = (self.in_force(), sides.map(Self::in_force));
-        if sides.iter().all(|side| *side != own) {
-            for write in &(&sides.source | &sides.target) - &own {
-                let turns = self.0[&write].turns + 1;
-                self.0.insert(write, Standing { turns, owed: BTreeSet::new() });
-            }
+    /// Puts back the writes of a side whose value a merge has kept, since that may rest on them.
+    pub fn put_back(&mut self, side: &Self) {
+        for write in &side.in_force() - &self.in_force() {
+            let turns = self.0[&write].turns + 1;
+            self.0.insert(write, Standing { turns, owed: BTreeSet::new() });
         }
     }
 

@@ -172,9 +172,17 @@ impl<'a, S: Sites> Survey<'a, S> {
                         sides.map(|side| Some(side).filter(|_| !self.history.is_draft(id)));
                     let sides = sides.map(|side| stamps.at(side));
                     stamp = self.join(sides, branches);
-                    if !has(Mark::Written) && !has(Mark::Settled) && stamp != *sides.target {
-                        Rc::make_mut(&mut stamp).keep_all(sides.map(|it| &**it));
-                    }
+                    let is_mixed = || {
+                        stamp != *sides.target
+                            && sides.iter().all(|it| it.in_force() != stamp.in_force())
+                    };
+                    let kept = match (has(Mark::Settled), has(Mark::Written)) {
+                        (true, true) => vec![sides.source],
+                        (true, false) => vec![sides.target],
+                        (false, false) if is_mixed() => vec![sides.source, sides.target],
+                        (false, _) => Vec::new(),
+                    };
+                    kept.into_iter().for_each(|side| Rc::make_mut(&mut stamp).put_back(side));
                 }
                 (None, _) if has(Mark::Written) => Rc::make_mut(&mut stamp).write(id),
                 _ => {}

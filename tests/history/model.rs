@@ -29,6 +29,18 @@ impl Cell {
         self.writes.iter().filter(|(_, it)| it.0 % 2 == 0).map(|(write, _)| *write).collect()
     }
 
+    fn put_back(&mut self, side: &Self) {
+        for write in &side.standing() & &self.undone() {
+            self.writes.insert(write, (self.writes[&write].0 + 1, Ids::new()));
+        }
+    }
+
+    /// Settles a conflict for one of its sides.
+    fn choose(&mut self, side: &Self) {
+        self.value = side.value;
+        self.put_back(side);
+    }
+
     fn undone(&self) -> Ids {
         &self.writes.keys().copied().collect() - &self.standing()
     }
@@ -207,7 +219,10 @@ impl Model {
             for thing in Site::things([other, &base]) {
                 let cells = [&older, other, &base].map(|site| site.get(thing));
                 let (mut cell, value, _) = self.merged(cells.each_ref(), None);
-                cell.value = value.unwrap_or(cells[2].value);
+                match value {
+                    Some(value) => cell.value = value,
+                    None => cell.choose(&cells[2]),
+                }
                 cell.writes.extend(value.is_none().then(|| (GUESS, Default::default())));
                 base.0.insert(thing, cell);
             }
@@ -227,11 +242,8 @@ impl Model {
         let is_contested =
             !theirs.is_disjoint(&target.undone()) || !ours.is_disjoint(&source.undone());
         let is_mixed = united != theirs && united != ours;
-        for write in (&(&theirs | &ours) - &united)
-            .iter()
-            .filter(|_| is_mixed && source.value == target.value)
-        {
-            cell.writes.insert(*write, (cell.writes[write].0 + 1, Ids::new()));
+        if is_mixed && source.value == target.value {
+            [source, target].iter().for_each(|side| cell.put_back(side));
         }
         let value = match () {
             () if source.value == target.value => Some(target.value),
@@ -314,7 +326,10 @@ impl Model {
                 self.check(thing, target, heads)?;
             }
             conflicts.extend(value.is_none().then_some(thing));
-            cell.value = value.unwrap_or(cells[if winner == Winner::Source { 1 } else { 2 }].value);
+            match value {
+                Some(value) => cell.value = value,
+                None => cell.choose(&cells[if winner == Winner::Source { 1 } else { 2 }]),
+            }
             is_news |= has_work || cell != cells[2] || value.is_none();
             site.0.insert(thing, cell);
         }

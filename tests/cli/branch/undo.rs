@@ -140,3 +140,57 @@ fn a_last_row_that_may_have_been_replaced_takes_no_edit_unasked() {
     project.sql("work", "UPDATE sales SET state = 'refunded' WHERE name = 'b'");
     assert_eq!(project.conflicts(), ["ambiguous-base"]);
 }
+
+#[test]
+fn the_same_write_by_two_branches_stands_until_both_are_undone() {
+    for (sql, both) in [("DELETE FROM notes", ""), ("UPDATE notes SET v = 5", "old|5")] {
+        let project = Project::branched(NOTES);
+        project.ok("branch create other");
+        ["work", "other"].iter().for_each(|branch| project.sql(branch, sql));
+        project.merge();
+        project.ok("merge main --into other");
+        project.ok("branch undo");
+        project.configure("retention = '0s'");
+        project.ok("gc");
+        project.ok("merge main --into other");
+        assert_eq!([project.notes("main"), project.notes("other")], ["old|0", both]);
+        project.ok("merge other --into main");
+        assert_eq!(project.notes("main"), both);
+    }
+}
+
+#[test]
+fn undos_elsewhere_do_not_bring_back_what_main_deleted() {
+    let project = Project::branched(NOTES);
+    project.ok("branch create other");
+    project.sql("work", "INSERT INTO notes VALUES ('new', 1)");
+    project.merge();
+    let first = project.ok("merge work --into other")["run"].take();
+    project.sql("main", "DELETE FROM notes WHERE k = 'new'");
+    project.ok("merge main --into other");
+    project.ok("branch undo other");
+    project.ok(&format!("branch undo --run {first}"));
+    project.ok("merge other --into main");
+    project.merge();
+    assert_eq!(project.notes("main"), "old|0");
+}
+
+#[test]
+fn a_row_that_is_renumbered_again_after_an_undo_stays_one_row() {
+    let project = Project::branched("CREATE TABLE notes (k INTEGER PRIMARY KEY, v)");
+    project.sql("main", "INSERT INTO notes (v) VALUES ('live')");
+    project.sql("work", "INSERT INTO notes (v) VALUES ('draft')");
+    project.ok("merge work --into main --on-conflict target");
+    project.ok("branch create other");
+    project.ok("branch undo");
+    project.ok("merge work --into main --on-conflict target");
+    project.sql("other", "UPDATE notes SET v = 'final' WHERE v = 'draft'");
+    for merge in ["other --into main", "main --into other", "main --into work"] {
+        project.ok(&format!("merge {merge}"));
+    }
+    assert_eq!(project.select("main", "SELECT v FROM notes ORDER BY k"), ["live", "final"]);
+    assert_eq!(
+        [project.notes("other"), project.notes("work")],
+        [(); 2].map(|()| project.notes("main"))
+    );
+}

@@ -153,3 +153,14 @@ fn an_address_is_a_use_in_a_file_too_but_not_on_another_host() {
     project.merge();
     project.has_uploads(&["work|a.jpg"]);
 }
+
+#[test]
+fn a_redo_leaves_main_the_upload_that_has_taken_the_name() {
+    let project = Project::branched(WORDPRESS);
+    project.upload("work", "work", "a.jpg");
+    project.merge();
+    let undo = project.ok("undo")["run"].take();
+    project.upload("main", "main", "a.jpg");
+    project.ok(&format!("undo --run {undo}"));
+    project.has_uploads(&["work|a-1.jpg", "main|a.jpg"]);
+}
