@@ -142,7 +142,7 @@ fn a_last_row_that_may_have_been_replaced_takes_no_edit_unasked() {
 }
 
 #[test]
-fn the_same_write_by_two_branches_stands_until_both_are_undone() {
+fn undoing_one_of_two_equal_writes_does_not_take_the_other_unasked() {
     for (sql, both) in [("DELETE FROM notes", ""), ("UPDATE notes SET v = 5", "old|5")] {
         let project = Project::branched(NOTES);
         project.ok("branch create other");
@@ -152,7 +152,9 @@ fn the_same_write_by_two_branches_stands_until_both_are_undone() {
         project.ok("branch undo");
         project.configure("retention = '0s'");
         project.ok("gc");
-        project.ok("merge main --into other");
+        let asked = project.run("merge main --into other").data(3)["conflicts"][0].take();
+        assert_eq!(asked["type"], "ambiguous-base");
+        project.ok("merge main --into other --on-conflict target");
         assert_eq!([project.notes("main"), project.notes("other")], ["old|0", both]);
         project.ok("merge other --into main");
         assert_eq!(project.notes("main"), both);
