@@ -9,6 +9,7 @@
 //! limit below. It is never merged in part: a change on one side wins, changes on both are a dispute.
 
 pub mod blocks;
+mod credentials;
 mod cron;
 mod dispute;
 mod entries;
@@ -28,6 +29,7 @@ mod splice;
 mod tree;
 mod value;
 
+pub use credentials::{Harm, Risk, Signs, is_credential_name, is_trivial, put_back};
 pub use cron::merge_cron;
 pub use dispute::OnDispute;
 pub use order::merge_order;

@@ -43,7 +43,8 @@ const PREFIXES: &[&str] = &[
 ];
 const SHORTEST_KEY: usize = 20;
 
-pub fn is_secret_name(name: &[u8]) -> bool {
+/// `apiKey` and `API_KEY` are both `api key`.
+pub(super) fn words_of(name: &[u8]) -> Vec<u8> {
     let mut spaced = Vec::with_capacity(name.len());
     for (at, byte) in name.iter().enumerate() {
         if at > 0 && byte.is_ascii_uppercase() && name[at - 1].is_ascii_lowercase() {
@@ -51,7 +52,11 @@ pub fn is_secret_name(name: &[u8]) -> bool {
         }
         spaced.push(if byte.is_ascii_alphabetic() { byte.to_ascii_lowercase() } else { b' ' });
     }
-    spaced.fields().any(|word| {
+    spaced
+}
+
+pub fn is_secret_name(name: &[u8]) -> bool {
+    words_of(name).fields().any(|word| {
         STEMS.split(' ').any(|stem| word.contains_str(stem))
             || ENDINGS.split(' ').any(|ending| word.ends_with_str(ending))
             || WORDS.split(' ').any(|whole| word == whole.as_bytes())

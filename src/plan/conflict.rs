@@ -221,6 +221,8 @@ pub struct Conflict {
     pub subject: String,
     pub reason: String,
     pub details: Vec<Detail>,
+    /// Disputed values that are secret. A choice holds only while they stay the same.
+    pub unshown: Vec<Option<Vec<u8>>>,
     /// What choosing a side settles.
     pub places: Vec<Place>,
     /// What else one side's choice settles: the uses of things that it takes away.
@@ -257,6 +259,7 @@ impl Conflict {
             subject,
             reason: reason.into(),
             details: Vec::new(),
+            unshown: Vec::new(),
             last_resort: Vec::new(),
             both: Vec::new(),
             allows_value: false,
@@ -367,7 +370,9 @@ impl Conflict {
     pub fn fingerprint(&self) -> String {
         let losses = self.changes.source.iter().filter(|listed| listed.effect.loses.is_some());
         let losses: Vec<_> = losses.map(|listed| (&listed.place, &listed.effect)).collect();
-        format!("{}:{}", digest(&(self.kind.to_string(), &self.details)), digest(&losses))
+        let shown = digest(&(self.kind.to_string(), &self.details));
+        let values = if self.unshown.is_empty() { shown } else { digest(&(shown, &self.unshown)) };
+        format!("{values}:{}", digest(&losses))
     }
 
     /// The type that a validator gave it, if it is a validator's.

@@ -17,7 +17,7 @@ use crate::{Code, Error, Result, durable};
 
 const FORMAT: u64 = 1;
 /// What the config's own rules are called, as a pack.
-const OWN_PACK: &str = "config";
+pub const OWN_PACK: &str = "config";
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Bands must fit far below 2^53, above which the block editor rounds IDs.
 const BAND_SIZES: std::ops::RangeInclusive<i64> = 10..=1_000_000_000;

@@ -24,6 +24,7 @@ use std::time::Duration;
 pub use band::{Band, Span, limits as band_limits};
 pub use bands::{Bands, Claim};
 pub use config::Config;
+pub use config::OWN_PACK;
 pub use database_file::DatabaseFile;
 pub use dirty::{DirtyMark, Evidence, WrongWrite};
 pub use growth::Growth;

@@ -6,6 +6,7 @@ mod apart;
 mod belongings;
 mod cells;
 mod companions;
+mod credentials;
 mod derived;
 mod describe;
 mod driver;
@@ -17,7 +18,9 @@ mod id_types;
 mod identity;
 mod loops;
 mod menus;
+mod migrations;
 mod network;
+mod options;
 mod packs;
 mod plug;
 mod references;
@@ -46,8 +49,10 @@ use bstr::BString;
 
 pub use activation::{Active, active_by_site, active_plugins, newly_active};
 pub use belongings::Link;
+pub use credentials::Endangered;
 pub use describe::{Part, Topic};
 pub use id_types::id_ceilings;
+pub use migrations::Stranding;
 pub use plug::Core;
 pub use rules::{Hit, Matcher, TableRules};
 pub use site::{Kind, Known, first_option, home_url, recognize};
@@ -86,7 +91,15 @@ pub struct WordPress<'a> {
 impl<'a> WordPress<'a> {
     pub fn detect(setting: Setting<'a>, mode: Mode, [base, source, target]: [&State; 3]) -> Self {
         let sides = Sides { source, target }.map(|state| state.database.clone());
-        let base = base.database.clone();
+        Self::over(setting, mode, base.database.clone(), sides)
+    }
+
+    /// For reading one state.
+    pub fn of(setting: Setting<'a>, database: &Database) -> Self {
+        Self::over(setting, Mode::Merge, database.clone(), Sides::from_fn(|_| database.clone()))
+    }
+
+    fn over(setting: Setting<'a>, mode: Mode, base: Database, sides: Sides<Database>) -> Self {
         let databases = sides.iter().chain([&base]);
         let known: BTreeMap<_, _> = databases.flat_map(|it| site::recognize(&it.schema)).collect();
         let sites = known.values().filter(|it| it.kind != Kind::Driver);

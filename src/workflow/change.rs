@@ -10,7 +10,7 @@ use super::safeguards::Safeguards;
 use crate::merge::live::LeftBehind;
 use crate::merge::{Application, Outcome, State};
 use crate::operation::{self, Preparation};
-use crate::plan::{Choice, Conflict, Decision, Place, Side, Totals};
+use crate::plan::{Choice, Conflict, ConflictKind, Decision, Place, Side, Totals};
 use crate::project::{
     Branch, BranchChange, Operation, Project, Record, Run, Settled, StoredConflict, Vacated,
 };
@@ -84,11 +84,14 @@ impl MergeReport {
             Some(_) => "see the values and the choices with `forkpress branch conflicts`",
             None => "run it without `--dry-run` to record them for review",
         };
+        let guarded = [ConflictKind::Migration, ConflictKind::Credential].map(|it| it.to_string());
+        let needs_person =
+            |it: &StoredConflict| it.choices.len() == 1 || guarded.contains(&it.kind);
         let hint = match self.blanket {
-            None if self.conflicts.iter().all(|it| it.choices.len() == 1) => review.into(),
+            None if self.conflicts.iter().all(needs_person) => review.into(),
             None => format!("{review}, or settle them all with `--on-conflict source|target`"),
             Some(_) => format!(
-                "{review}; `--on-conflict` never removes what only {} made, or overrules a validator",
+                "{review}; `--on-conflict` never removes what only {} made, takes a credential, settles a migration, or overrules a validator",
                 self.target
             ),
         };
@@ -109,12 +112,15 @@ pub struct Change<'a> {
 }
 
 /// A blanket choice is about disagreements. It never gives up one of two unrelated things, nor
-/// removes a thing that only the target made, nor overrules a validator.
+/// removes a thing that only the target made, nor takes a credential, nor overrules a check.
 fn blanket(side: Side, conflict: &Conflict) -> Option<Choice> {
     if !conflict.both.is_empty() {
         return Some(Choice::Both);
     }
-    let needs_person = conflict.finding_type().is_some() || conflict.removes_new_thing(side);
+    let needs_person = conflict.finding_type().is_some()
+        || conflict.removes_new_thing(side)
+        || conflict.kind == ConflictKind::Migration
+        || conflict.kind == ConflictKind::Credential && side == Side::Source;
     (!needs_person).then_some(Choice::Side(side))
 }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::packs::Coverage;
 use crate::operation::{self, DueFlush};
 use crate::project::{MAIN, Project};
 use crate::site::caches::Cache;
@@ -19,6 +20,8 @@ pub struct Diagnosis {
     pub database: String,
     pub caches: Vec<FoundCache>,
     pub plugins: Vec<String>,
+    #[serde(flatten)]
+    pub coverage: Coverage,
     pub sandboxes: Vec<Sandbox>,
     pub gaps: Vec<Gap>,
 }
@@ -80,7 +83,20 @@ pub fn doctor(project: &Project) -> Result<Diagnosis> {
     if let (Err(missing), false) = (&php, matches!(site.kind, Kind::Plain)) {
         gaps.push(missing.clone().about("merges cannot be tried out, nor caches flushed").into());
     }
-    gaps.extend(project.live_database(MAIN).err().map(Gap::from));
+    let coverage = Coverage::of_main(project).map_err(|error| gaps.push(error.into()));
+    let coverage = coverage.unwrap_or_default();
+    if !coverage.plugins_without_pack.is_empty() {
+        let slugs = Vec::from_iter(coverage.plugins_without_pack.iter().cloned()).join(", ");
+        gaps.push(Gap {
+            message: format!(
+                "No pack has rules for {slugs}: all that they store is merged, test data too"
+            ),
+            remedy:
+                "read `forkpress diff BRANCH --rows` before a merge; if one keeps orders, entries, \
+                     logs or caches, write a pack for it, and name that in `packs.add`"
+                    .into(),
+        });
+    }
     let remedy = || "mend that, or delete the branch".to_owned();
     let unsafe_branches = operation::renew_sandboxes(project)?.into_iter();
     gaps.extend(unsafe_branches.map(|message| Gap { message, remedy: remedy() }));
@@ -103,6 +119,7 @@ pub fn doctor(project: &Project) -> Result<Diagnosis> {
         database: shown(&site.root.database),
         caches,
         plugins: site.runtime().map(|runtime| runtime.plugins.clone()).unwrap_or_default(),
+        coverage,
         sandboxes: sandboxes.collect(),
         gaps,
     })

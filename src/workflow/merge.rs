@@ -8,6 +8,7 @@ use super::changeset;
 use super::fingerprint::Review;
 use super::hooks::Validation;
 use super::part::Things;
+use super::safeguards::Questions;
 use crate::merge::{Mode, Request, State};
 use crate::plan::{Action, Plan, Side, Sides};
 use crate::project::{Branch, MAIN, Operation, Project, Selection};
@@ -88,6 +89,8 @@ pub fn merge_selection(
     // What is live keeps its IDs, slugs and file names, whichever way the merge goes.
     let is_upstream = source.branch.name == MAIN || target.branch.parent == run.source;
     let yielder = if is_upstream && target_name != MAIN { Side::Target } else { Side::Source };
+    let names = Sides { source: name.as_str(), target: target_name.as_str() };
+    let questions = Questions { setting, names, source_lacks_live_data: false };
     let validation = RefCell::new(Validation::new(project, setting, &run));
     let mut report = Change {
         project,
@@ -117,7 +120,8 @@ pub fn merge_selection(
         if !options.force {
             refuse_mass_loss(project, &outcome.plan, [&base.state, shipped], name)?;
         }
-        validation.borrow_mut().judge(outcome, [&base.state, shipped, target], &planning)
+        let states = [&base.state, shipped, target];
+        validation.borrow_mut().judge(questions.ask(outcome, states, &planning)?, states, &planning)
     })?;
     report.warnings.extend(warnings);
     Ok(MergeReport { fingerprint: found.filter(|_| options.dry_run), ..report })

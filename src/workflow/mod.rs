@@ -15,6 +15,7 @@ mod hooks;
 mod init;
 mod merge;
 mod overview;
+mod packs;
 mod part;
 mod past;
 mod planning;

@@ -45,6 +45,9 @@ fn describe(found: &Diagnosis) -> Text {
     if !found.plugins.is_empty() {
         row("Plugins", &found.plugins.join(", "));
     }
+    if !found.coverage.packs.is_empty() {
+        row("Packs", &found.coverage.packs.join(", "));
+    }
     for sandbox in &found.sandboxes {
         row(
             "Sandbox",

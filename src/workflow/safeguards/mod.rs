@@ -3,6 +3,7 @@
 mod boot;
 mod databases;
 mod permalinks;
+mod questions;
 
 use super::capture::Capture;
 use super::planning::Planning;
@@ -11,6 +12,7 @@ use crate::merge::Outcome;
 use crate::project::{MAIN, Operation, Project, Run};
 use crate::site::{Kind, Site};
 use boot::BootCheck;
+pub use questions::Questions;
 
 pub struct Safeguards<'a> {
     project: &'a Project,

@@ -2,6 +2,7 @@
 //! same writes through the real plugins.
 
 mod content;
+mod guards;
 mod language;
 mod orders;
 mod products;

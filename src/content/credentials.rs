@@ -1,0 +1,313 @@
+//! The credentials in a setting, and its switches to a test mode.
+//!
+//! Redacting hides whatever may be a secret. What is found here stops a merge or is taken out of a
+//! working site, so the signs are narrower: `api_key` is a credential, `api_version` is not.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use bstr::ByteSlice;
+
+use super::redact::{REDACTED, is_secret_name, redact, words_of};
+use super::{Key, MAX_LAYERS, Node, json, php};
+
+/// They may follow the word that says what a value is.
+const QUALIFIERS: &str = "live prod production test sandbox url value v encrypted";
+/// Worth hiding from a reader, but they open nothing.
+const HARMLESS: &str = "hash nonce session sessions api signature bypass compass monkey hotkey";
+/// Kinds of key that only name something.
+const NAMING: &str = "meta sort order cache field query array primary foreign shortcut unique";
+const ON: &str = "1 yes on true enabled";
+const OFF: &str = "0 no off false disabled none";
+const TEST_MODES: &str = "test testing testmode sandbox staging dev development";
+
+fn is_among(list: &str, word: &[u8]) -> bool {
+    list.split(' ').any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+}
+
+fn backwards(words: &[u8]) -> impl Iterator<Item = &[u8]> {
+    words.rsplit_str(" ").filter(|word| !word.is_empty())
+}
+
+pub fn is_credential_name(name: &[u8]) -> bool {
+    let words = words_of(name);
+    let mut words = backwards(&words).skip_while(|word| is_among(QUALIFIERS, word));
+    let (last, before) = (words.next().unwrap_or_default(), words.next());
+    let only_names = is_among("key keys", last) && before.is_none_or(|it| is_among(NAMING, it));
+    is_secret_name(last) && !is_among(HARMLESS, last) && !only_names
+}
+
+/// Whether it is too little to be anybody's: nothing, a switch or a small number.
+pub fn is_trivial(text: &[u8]) -> bool {
+    text.len() < 4 && text.iter().all(u8::is_ascii_digit)
+        || is_among(ON, text)
+        || is_among(OFF, text)
+}
+
+fn collection(value: &[u8]) -> Option<Node<'_>> {
+    let root = if json::looks_like_json(value) { json::parse(value) } else { php::parse(value) };
+    root.filter(|root| root.as_collection().is_some())
+}
+
+/// A value without keys is a tree of one string.
+fn tree(value: &[u8]) -> Node<'_> {
+    collection(value).unwrap_or_else(|| php::string(value))
+}
+
+fn written(tree: &Node<'_>) -> Vec<u8> {
+    tree.as_bytes().map_or_else(|| tree.to_bytes(), Cow::into_owned)
+}
+
+fn string_like(node: &Node<'_>, text: &[u8]) -> Node<'static> {
+    match node.format() {
+        super::tree::Format::Php => php::string(text),
+        super::tree::Format::Json => json::string(&text.to_str_lossy()),
+    }
+}
+
+fn is_map(node: &Node<'_>) -> bool {
+    node.as_collection().is_some_and(|it| it.is_empty() || !it.is_list())
+}
+
+fn spelled<'k>(key: &'k Key<'_>) -> Cow<'k, [u8]> {
+    match key {
+        Key::Name(name) => Cow::Borrowed(name),
+        Key::Int(number) => number.to_string().into_bytes().into(),
+    }
+}
+
+/// What says that a part of a value is a credential, besides its shape.
+#[derive(Clone, Copy)]
+pub struct Signs<'a> {
+    /// The parts that a rule names, as they are encoded.
+    named: &'a [Vec<u8>],
+    is_inside: bool,
+    depth: usize,
+    layers: usize,
+}
+
+/// What a new value does to an old one, at a path of keys.
+#[derive(Debug)]
+pub struct Risk {
+    pub path: Vec<Key<'static>>,
+    pub harm: Harm,
+    /// Before and after.
+    pub values: [Option<Vec<u8>>; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Harm {
+    Replaces,
+    Removes,
+    SwitchesToTests,
+}
+
+impl<'a> Signs<'a> {
+    pub fn new(is_credential: bool, named: &'a [Vec<u8>]) -> Self {
+        Self { named, is_inside: is_credential, depth: 0, layers: 0 }
+    }
+
+    fn below(self, key: &Key<'_>, node: &Node<'_>) -> Self {
+        let name = spelled(key);
+        // Further down, a bare `key` is what a field or an element is called.
+        let is_inside = self.is_inside
+            || is_credential_name(&name)
+            || self.depth == 0 && *name == *b"key"
+            || self.named.iter().any(|it| *it == *node.encoded());
+        Self { is_inside, depth: self.depth + 1, ..self }
+    }
+
+    /// Replaces each credential in `node`, and adds it to `found`.
+    fn take(self, node: &mut Node<'_>, found: &mut Vec<Vec<u8>>) {
+        let Some(text) = node.as_bytes() else {
+            let all: Vec<_> = node.entries().map(|(key, it)| self.below(key, it)).collect();
+            let children = node.as_collection_mut().into_iter().flat_map(|it| it.values_mut());
+            return children.zip(all).for_each(|(child, signs)| signs.take(child, found));
+        };
+        let has_shape = || {
+            text.contains_str("PRIVATE KEY-----")
+                || text.find_byteset(" \n<").is_none() && matches!(redact(&text), Cow::Owned(_))
+        };
+        let new = match collection(&text).filter(|_| self.layers < MAX_LAYERS) {
+            Some(mut inner) => {
+                let before = found.len();
+                Self { layers: self.layers + 1, ..self }.take(&mut inner, found);
+                (found.len() > before).then(|| inner.to_bytes())
+            }
+            None if !is_trivial(&text) && (self.is_inside || has_shape()) => {
+                found.push(text.to_vec());
+                Some(REDACTED.into())
+            }
+            None => None,
+        };
+        if let Some(new) = new {
+            *node = string_like(node, &new);
+        }
+    }
+
+    fn credentials(self, node: Option<&Node<'_>>) -> Vec<Vec<u8>> {
+        let mut found = Vec::new();
+        node.into_iter().for_each(|node| self.take(&mut node.clone(), &mut found));
+        found
+    }
+
+    /// `None` if it has no credential.
+    pub fn hide(self, value: &[u8]) -> Option<Vec<u8>> {
+        let (mut root, mut found) = (tree(value), Vec::new());
+        self.take(&mut root, &mut found);
+        (!found.is_empty()).then(|| written(&root))
+    }
+
+    /// What changing the setting `name` from `old` to `new` puts at risk.
+    pub fn risks(self, name: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) -> Vec<Risk> {
+        let (mut found, [old, new]) = (Vec::new(), [old, new].map(|it| it.map(tree)));
+        self.compare(name, &[], [old.as_ref(), new.as_ref()], &mut found);
+        found
+    }
+
+    fn compare(
+        self,
+        name: &[u8],
+        path: &[Key<'static>],
+        versions: [Option<&Node<'_>>; 2],
+        found: &mut Vec<Risk>,
+    ) {
+        let [old, new] = versions;
+        let values = versions.map(|it| it.map(written));
+        if values[0] == values[1] {
+            return;
+        }
+        // A list's entries shift, so it is judged, and kept, as one.
+        if let Some((old, new)) = old.zip(new).filter(|(old, new)| is_map(old) && is_map(new)) {
+            let mut entries = BTreeMap::<_, [Option<&Node<'_>>; 2]>::new();
+            for (at, map) in [old, new].into_iter().enumerate() {
+                map.entries().for_each(|(key, it)| entries.entry(key).or_default()[at] = Some(it));
+            }
+            for (key, versions) in entries {
+                let Some(node) = versions[0].or(versions[1]) else { continue };
+                let path = [path, &[key.clone().into_owned()]].concat();
+                self.below(key, node).compare(&spelled(key), &path, versions, found);
+            }
+            return;
+        }
+        let (had, has) = (self.credentials(old), self.credentials(new));
+        let harm = match had.iter().any(|it| !has.contains(it)) {
+            true if values[1].as_ref().is_none_or(Vec::is_empty) => Harm::Removes,
+            true => Harm::Replaces,
+            false if new.is_some() && is_testing(name, new) && !is_testing(name, old) => {
+                Harm::SwitchesToTests
+            }
+            false => return,
+        };
+        found.push(Risk { path: path.into(), harm, values });
+    }
+}
+
+/// Whether the setting `name` is a switch, and stands on its test mode.
+fn is_testing(name: &[u8], node: Option<&Node<'_>>) -> bool {
+    let Some(node) = node.filter(|it| it.as_collection().is_none()) else { return false };
+    let (raw, text) = (node.encoded(), node.as_bytes());
+    let text = text.as_deref().unwrap_or_else(|| match raw.trim_ascii() {
+        [b'b' | b'i', b':', number @ .., b';'] => number,
+        word => word,
+    });
+    let words = words_of(name);
+    let is_filler = |word: &&[u8]| is_among("mode enable enabled active on", word);
+    let subject = backwards(&words).find(|word| !is_filler(word)).unwrap_or_default();
+    let is_mode = backwards(&words).next().is_some_and(|it| is_among("mode env environment", it));
+    is_among(TEST_MODES, subject) && (is_among(ON, text) || is_among(TEST_MODES, text))
+        || is_among("live livemode production", subject) && is_among(OFF, text)
+        || is_mode && is_among(TEST_MODES, text)
+}
+
+impl Risk {
+    /// `stripe.live.secret_key`, or nothing if it is about the whole value.
+    pub fn keys(&self) -> String {
+        let keys: Vec<_> = self.path.iter().map(|key| spelled(key).into_owned()).collect();
+        keys.join(&b'.').to_str_lossy().into()
+    }
+
+    /// `new`, with what `old` has at this path. `None` if the whole of `old` must stand.
+    pub fn avert(&self, old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
+        let (last, parents) = self.path.split_last()?;
+        let (old, mut root) = (collection(old)?, collection(new)?);
+        let (mut from, mut to) = (&old, &mut root);
+        for key in parents {
+            (from, to) = (from.get(key.clone())?, to.get_mut(key.clone())?);
+        }
+        if from.format() != to.format() {
+            return None;
+        }
+        match (from.get(last.clone()), to.as_collection_mut()?) {
+            (Some(value), entries) => entries.set(last.clone(), value.clone()),
+            (None, entries) => drop(entries.remove(last.clone())),
+        }
+        Some(root.to_bytes())
+    }
+}
+
+/// `edited`, with each part of `whole` that was taken out to make `hidden`.
+pub fn put_back(whole: &[u8], hidden: &[u8], edited: &[u8]) -> Vec<u8> {
+    if hidden == edited {
+        return whole.into();
+    }
+    match (collection(whole), collection(hidden), collection(edited)) {
+        (Some(whole), Some(hidden), Some(mut edited)) => {
+            put_back_inside(&whole, &hidden, &mut edited);
+            edited.to_bytes()
+        }
+        // The setting was emptied, which is a change of its own.
+        (Some(_), Some(_), None) => edited.into(),
+        _ => whole.into(),
+    }
+}
+
+fn put_back_inside<'a>(whole: &Node<'a>, hidden: &Node<'_>, edited: &mut Node<'a>) {
+    if whole.format() != edited.format() {
+        return;
+    }
+    let mut taken = Vec::new();
+    for (key, real) in whole.entries() {
+        let Some(masked) = hidden.get(key.clone()).filter(|it| it.encoded() != real.encoded())
+        else {
+            continue;
+        };
+        // In a list, an entry may have moved.
+        let is_twin = |(key, it): &(&Key<'a>, &Node<'a>)| {
+            it.encoded() == masked.encoded() && !taken.contains(*key)
+        };
+        let twin = edited.entries().filter(|_| !is_map(whole)).find(is_twin).map(|it| it.0.clone());
+        let key = twin.unwrap_or(key.clone());
+        taken.push(key.clone());
+        let has_room = is_map(whole) && is_map(edited);
+        match (edited.get_mut(key.clone()), real.as_bytes().zip(masked.as_bytes())) {
+            (Some(own), Some((text, masked))) => {
+                let new = put_back(&text, &masked, &own.as_bytes().unwrap_or_default());
+                *own = if new == *text { real.clone() } else { string_like(real, &new) };
+            }
+            (Some(own), None) => put_back_inside(real, masked, own),
+            (None, Some(_)) if has_room => {
+                edited
+                    .as_collection_mut()
+                    .into_iter()
+                    .for_each(|it| it.set(key.clone(), real.clone()));
+            }
+            (None, _) => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_credential_name;
+
+    #[test]
+    fn a_credential_is_known_by_the_end_of_its_name() {
+        for name in ["api_key", "smtpPass", "secret_key_live", "slack_webhook_url", "acme_apikey"] {
+            assert!(is_credential_name(name.as_bytes()), "{name}");
+        }
+        for name in ["api_version", "api_url", "meta_key", "password_label", "css_hash", "key"] {
+            assert!(!is_credential_name(name.as_bytes()), "{name}");
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! What is asked even where no pack says so: about migrations, credentials and test modes.
+
+use serde_json::json;
+
+use super::{SHOP, diverged, order, php, product, set};
+use crate::support::Project;
+
+const UNMATCHED: &str = "SELECT url FROM wp_redirection_items WHERE match_url IS NULL";
+
+fn redirection(version: &str, token: &str) -> String {
+    set("redirection_options", &php(&json!({"database": version, "monitor": token})))
+}
+
+fn redirect(url: &str) -> String {
+    format!("INSERT INTO wp_redirection_items (url) VALUES ('{url}');")
+}
+
+fn redirects() -> String {
+    "CREATE TABLE wp_redirection_items (id INTEGER PRIMARY KEY AUTOINCREMENT, url TEXT);".to_owned()
+        + &redirect("/a")
+        + &redirect("/b")
+        + &redirection("2.4", "old")
+}
+
+/// As the plugin's own upgrade does, which runs only under the old version.
+fn upgrade(project: &Project, branch: &str) {
+    assert!(project.option(branch, "redirection_options").contains("2.4"));
+    project.sql(branch, "UPDATE wp_redirection_items SET match_url = url;");
+    project.sql(branch, &redirection("4.2", "new"));
+}
+
+fn upgraded_in_work(main: &str) -> Project {
+    let project =
+        diverged(&redirects(), "ALTER TABLE wp_redirection_items ADD match_url TEXT;", main);
+    upgrade(&project, "work");
+    project
+}
+
+#[test]
+fn a_migration_that_missed_rows_runs_again_in_the_refreshed_branch() {
+    let project = upgraded_in_work(&redirect("/meanwhile"));
+    assert_eq!(project.conflicts(), ["migration"]);
+    for side in ["source", "target"] {
+        assert_eq!(project.run(&format!("merge work --on-conflict {side}")).code, 3);
+    }
+    let conflict = project.run("merge main --into work").data(3)["conflicts"][0].take();
+    let reason = "work was migrated, and main wrote 1 row of wp_redirection_items in the old shape";
+    assert_eq!(conflict["reason"], reason);
+    project
+        .ok(&format!("branch merge-resolve conflict {} --choice source --apply", conflict["id"]));
+    let settings = php(&json!({"database": "2.4", "monitor": "new"}));
+    assert_eq!(project.option("work", "redirection_options"), settings);
+    upgrade(&project, "work");
+    project.merge();
+    assert_eq!(project.select("main", UNMATCHED), [""; 0]);
+    assert_eq!(project.state("main"), project.state("work"));
+}
+
+#[test]
+fn a_busy_main_keeps_its_old_version_and_upgrades_itself() {
+    let project = upgraded_in_work(&redirect("/meanwhile"));
+    assert_eq!(project.conflicts(), ["migration"]);
+    project.sql("main", &redirect("/later"));
+    let warning = "option redirection_options: it has the old version; \
+                   run `wp redirection database upgrade` in main";
+    assert_eq!(project.merge_choosing("target")["warnings"], json!([warning]));
+    upgrade(&project, "main");
+    assert_eq!(project.select("main", UNMATCHED), [""; 0]);
+    project.converges();
+}
+
+#[test]
+fn a_migration_is_no_question_if_the_other_side_wrote_none_of_its_rows() {
+    let project = upgraded_in_work(&set("blogname", "Other"));
+    project.merge();
+    assert!(project.option("main", "redirection_options").contains("4.2"));
+}
+
+#[test]
+fn markers_of_core_and_of_plugins_without_a_pack_count_on_either_side() {
+    let table = "CREATE TABLE wp_acme_events (id INTEGER PRIMARY KEY AUTOINCREMENT, day TEXT);";
+    let event = "INSERT INTO wp_acme_events (day) VALUES ('1/2/27');";
+    for (marker, write) in [
+        ("acme_db_version", event),
+        ("acme-version", &set("acme_settings", "old shape")),
+        ("db_version", &super::super::publish("news")),
+    ] {
+        let (base, migrate) = (table.to_owned() + &set(marker, "9"), set(marker, "10"));
+        for (work, main, old) in [(&*migrate, write, "target"), (write, &*migrate, "source")] {
+            let project = diverged(&base, work, main);
+            project.settle("migration", old);
+            assert_eq!(project.option("main", marker), "9");
+        }
+    }
+    diverged(&(table.to_owned() + &set("other_version", "1")), &set("other_version", "2"), event)
+        .merge();
+}
+
+#[test]
+fn a_backfill_without_a_marker_is_finished_in_the_branch() {
+    let insert = |day: &str| format!("INSERT INTO wp_acme (day) VALUES ('{day}');");
+    let table = "CREATE TABLE wp_acme (id INTEGER PRIMARY KEY AUTOINCREMENT, day TEXT);";
+    let (base, fill) =
+        (table.to_owned() + &insert("a") + &insert("b"), "UPDATE wp_acme SET at = day;");
+    let add = "ALTER TABLE wp_acme ADD at TEXT;";
+    diverged(&base, add, &insert("c")).merge();
+
+    let project = diverged(&base, &format!("{add}{fill}"), &insert("c"));
+    assert_eq!(project.conflicts(), ["migration"]);
+    let id = project.run("merge main --into work").data(3)["conflicts"][0]["id"].take();
+    project.ok(&format!("branch merge-resolve conflict {id} --choice source --apply"));
+    project.sql("work", fill);
+    project.merge();
+    assert_eq!(project.select("main", "SELECT at FROM wp_acme ORDER BY 1"), ["a", "b", "c"]);
+}
+
+#[test]
+fn orders_that_a_branch_converted_still_need_the_upgrade_on_main() {
+    let marker = |version| set("woocommerce_db_version", version);
+    let base = SHOP.to_owned() + &product("mug", "10", "50") + &order(true, "a", "mug", 1);
+    let base = base + &marker("10.3");
+    diverged(&base, &(marker("10.7") + &order(true, "x", "mug", 1)), "").merge();
+
+    let convert = "UPDATE wp_wc_orders SET billing_email = upper(billing_email);";
+    let project = diverged(&base, &(marker("10.7") + convert), "");
+    project.settle("migration", "target");
+    assert_eq!(project.option("main", "woocommerce_db_version"), "10.3");
+}
+
+#[test]
+fn a_branch_that_switched_the_order_storage_is_asked_about_mains_new_orders() {
+    let storage = "woocommerce_custom_orders_table_enabled";
+    let base = SHOP.to_owned() + &product("mug", "10", "50") + &set(storage, "no");
+    let main = order(false, "a", "mug", 1) + &set("blogname", "Shop");
+    let project = diverged(&base, &(set(storage, "yes") + &set("motto", "new")), &main);
+    let conflicts = project.run("merge main --into work").data(3)["conflicts"].take();
+    assert_eq!(conflicts[0]["type"], "migration");
+    project.merge();
+    assert_eq!(project.option("main", storage), "no");
+}
+
+fn gateway(key: &str, sandbox: &str, label: &str) -> String {
+    php(&json!({"account": {"api_key": key}, "label": label, "sandbox": sandbox}))
+}
+
+#[test]
+fn each_credential_and_test_mode_is_asked_about_by_itself() {
+    let project = diverged(
+        &set("acme_pay", &gateway("LIVE-1", "no", "Pay")),
+        &set("acme_pay", &gateway("TEST-2", "yes", "Pay now")),
+        "",
+    );
+    assert_eq!(project.conflicts(), ["credential", "credential"]);
+    assert_eq!(project.run("merge work --on-conflict source").code, 3);
+    let shown = project.text("branch conflicts").stdout + &project.run("branch conflicts").stdout;
+    assert!(shown.contains("key account.api_key"), "{shown}");
+    assert!(!shown.contains("LIVE-1") && !shown.contains("TEST-2"), "{shown}");
+
+    project.ok("branch merge-resolve conflict 1 --choice source");
+    project.ok("branch merge-resolve conflict 2 --choice target");
+    project.sql("work", &set("acme_pay", &gateway("LIVE-3", "yes", "Pay now")));
+    let id = project.run("merge work").data(3)["conflicts"][0]["id"].take();
+    project.ok(&format!("branch merge-resolve conflict {id} --choice source --apply"));
+    assert_eq!(project.option("main", "acme_pay"), gateway("LIVE-3", "no", "Pay now"));
+    project.ok("branch undo");
+    assert_eq!(project.option("main", "acme_pay"), gateway("LIVE-1", "no", "Pay"));
+}
+
+#[test]
+fn choosing_main_keeps_its_credential_however_it_would_go() {
+    let delete = "DELETE FROM wp_options WHERE option_name = 'acme';".to_owned();
+    for (old, work) in [
+        ("sk_live_0123456789abcdefgh", set("acme", "sk_test_0123456789abcdefgh")),
+        (r#"{"smtpPass":"hunter2"}"#, set("acme", r#"{"smtpPass":""}"#)),
+        (r#"{"smtpPass":"hunter2"}"#, set("acme", "{}")),
+        (r#"{"smtpPass":"hunter2"}"#, delete),
+        (r#"[{"token":"one"},{"token":"two"}]"#, set("acme", r#"[{"token":"two"}]"#)),
+        (r#"{"mode":"live"}"#, set("acme", r#"{"mode":"sandbox"}"#)),
+        (r#"{"live_mode":true}"#, set("acme", r#"{"live_mode":false}"#)),
+        (r#"{"a":1}"#, set("acme", r#"{"a":1,"testmode":1}"#)),
+    ] {
+        let project = diverged(&set("acme", old), &work, "");
+        assert_eq!(project.conflicts(), ["credential"], "{work}");
+        project.ok("merge work --on-conflict target");
+        assert_eq!(project.option("main", "acme"), old);
+    }
+}
+
+#[test]
+fn a_first_credential_and_ordinary_settings_are_no_question() {
+    let settings = |key, it| json!({"api_key": key, "api_version": it, "sort_key": it}).to_string();
+    let work =
+        set("acme", &settings("first", "b")) + &set("new_token", "abc") + &set("new_sandbox", "1");
+    let project = diverged(&set("acme", &settings("", "a")), &work, "");
+    project.merge();
+    project.sql("main", &set("new_token", "rotated"));
+    project.converges();
+}
+
+#[test]
+fn doctor_names_the_packs_in_use_and_the_plugins_without_one() {
+    let active = php(&json!(["acme-pay/pay.php", "woocommerce/woocommerce.php"]));
+    let project = diverged(SHOP, "", &set("active_plugins", &active));
+    let found = project.ok("doctor");
+    assert_eq!(found["packs"], json!(["action-scheduler", "woocommerce", "wordpress"]));
+    assert_eq!(found["plugins_without_pack"], json!(["acme-pay"]));
+    assert!(project.text("doctor").stdout.contains("No pack has rules for acme-pay"));
+}
