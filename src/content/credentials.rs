@@ -15,8 +15,9 @@ use super::{Key, MAX_LAYERS, Node, json, php};
 const QUALIFIERS: &str = "live prod production test sandbox url value v encrypted";
 /// Worth hiding from a reader, but they open nothing.
 const HARMLESS: &str = "hash nonce session sessions api signature bypass compass monkey hotkey";
-/// Kinds of key that only name something.
-const NAMING: &str = "meta sort order cache field query array primary foreign shortcut unique";
+/// Kinds of key that only name something. WordPress calls its lists of banned words keys.
+const NAMING: &str = "meta sort order cache field query array primary foreign shortcut unique \
+                      disallowed moderation blacklist";
 const ON: &str = "1 yes on true enabled";
 const OFF: &str = "0 no off false disabled none";
 const TEST_MODES: &str = "test testing testmode sandbox staging dev development";
@@ -82,6 +83,8 @@ pub struct Signs<'a> {
     /// The parts that a rule names, as they are encoded.
     named: &'a [Vec<u8>],
     is_inside: bool,
+    /// Names and shapes count too.
+    guesses: bool,
     depth: usize,
     layers: usize,
 }
@@ -104,15 +107,19 @@ pub enum Harm {
 
 impl<'a> Signs<'a> {
     pub fn new(is_credential: bool, named: &'a [Vec<u8>]) -> Self {
-        Self { named, is_inside: is_credential, depth: 0, layers: 0 }
+        Self { named, is_inside: is_credential, guesses: true, depth: 0, layers: 0 }
+    }
+
+    #[must_use]
+    pub fn only_named(self) -> Self {
+        Self { guesses: false, ..self }
     }
 
     fn below(self, key: &Key<'_>, node: &Node<'_>) -> Self {
         let name = spelled(key);
         // Further down, a bare `key` is what a field or an element is called.
         let is_inside = self.is_inside
-            || is_credential_name(&name)
-            || self.depth == 0 && *name == *b"key"
+            || self.guesses && (is_credential_name(&name) || self.depth == 0 && *name == *b"key")
             || self.named.iter().any(|it| *it == *node.encoded());
         Self { is_inside, depth: self.depth + 1, ..self }
     }
@@ -134,7 +141,7 @@ impl<'a> Signs<'a> {
                 Self { layers: self.layers + 1, ..self }.take(&mut inner, found);
                 (found.len() > before).then(|| inner.to_bytes())
             }
-            None if !is_trivial(&text) && (self.is_inside || has_shape()) => {
+            None if !is_trivial(&text) && (self.is_inside || self.guesses && has_shape()) => {
                 found.push(text.to_vec());
                 Some(REDACTED.into())
             }

@@ -5,13 +5,15 @@ use serde_json::json;
 use super::{Session, Tool};
 use crate::Result;
 use crate::project::{Access, MAIN, Project, StoredConflict, not_initialized};
-use crate::workflow::{self, MergeOptions, secrets};
+use crate::workflow::{self, CreateOptions, MergeOptions, people, secrets};
 
 arguments! {
     Create {
         name: String,
         /// By default, main.
-        from: Option<String>
+        from: Option<String>,
+        /// Leave out orders and other live-only data, people's contact details, and keys.
+        without_personal_data: Option<bool>
     }
     Diff {
         name: String,
@@ -32,8 +34,11 @@ fn project(session: &Session, access: Access) -> Result<Project> {
     Project::open(session.home.layout().ok_or_else(not_initialized)?.clone(), access)
 }
 
-fn redact(session: &Session, conflicts: &mut [StoredConflict]) {
-    if !session.shows_secrets {
+fn redact(session: &Session, project: &Project, conflicts: &mut [StoredConflict]) {
+    for conflict in conflicts.iter_mut().filter(|_| !session.shows.personal_data) {
+        people::take_from_conflict(project.config.rulebook(), conflict);
+    }
+    if !session.shows.secrets {
         conflicts.iter_mut().for_each(secrets::take_from_conflict);
     }
 }
@@ -47,7 +52,10 @@ pub fn all() -> Vec<Tool> {
                 &project(s, Access::Write)?,
                 &a.name,
                 a.from.as_deref().unwrap_or(MAIN),
-                false,
+                CreateOptions {
+                    without_personal_data: a.without_personal_data == Some(true),
+                    force: false,
+                },
             )
         },
     );
@@ -61,9 +69,12 @@ pub fn all() -> Vec<Tool> {
             |s, a: Diff| {
                 let mut diff =
                     workflow::diff(&project(s, Access::Read)?, &a.name, a.other.as_deref())?;
+                if !s.shows.personal_data {
+                    people::take_from_diff(&mut diff);
+                }
                 if a.values != Some(true) {
                     diff.drop_values();
-                } else if !s.shows_secrets {
+                } else if !s.shows.secrets {
                     secrets::take_from_diff(&mut diff);
                 }
                 Ok(diff)
@@ -74,17 +85,23 @@ pub fn all() -> Vec<Tool> {
             "What a merge would write, or its conflicts. Changes nothing.",
             |s, a: Merge| {
                 let options = MergeOptions { dry_run: true, ..MergeOptions::default() };
+                let project = project(s, Access::Settled)?;
                 let mut report = workflow::merge(
-                    &project(s, Access::Settled)?,
+                    &project,
                     &a.source,
                     a.target.as_deref().unwrap_or(MAIN),
                     options,
                 )?;
-                redact(s, &mut report.conflicts);
+                redact(s, &project, &mut report.conflicts);
+                if !s.shows.personal_data {
+                    let rules = project.config.rulebook();
+                    report.settled.iter_mut().for_each(|it| people::take_from_settled(rules, it));
+                    report.warnings.iter_mut().for_each(|text| *text = people::message(text));
+                }
                 report
                     .settled
                     .iter_mut()
-                    .filter(|_| !s.shows_secrets)
+                    .filter(|_| !s.shows.secrets)
                     .for_each(secrets::take_from_settled);
                 report.warnings.iter_mut().for_each(|text| *text = s.message(text));
                 Ok(report)
@@ -94,8 +111,9 @@ pub fn all() -> Vec<Tool> {
             "list_merge_conflicts",
             "The conflicts that have stopped merges, with their values.",
             |s, _: Nothing| {
-                let mut conflicts = project(s, Access::Read)?.metadata()?.open_conflicts()?;
-                redact(s, &mut conflicts);
+                let project = project(s, Access::Read)?;
+                let mut conflicts = project.metadata()?.open_conflicts()?;
+                redact(s, &project, &mut conflicts);
                 Ok(json!({"conflicts": conflicts}))
             },
         ),

@@ -29,6 +29,7 @@ use serde_json::json;
 use crate::ledger::Home;
 use crate::{Code, Error, Result};
 use session::Session;
+pub use session::Shown;
 use tool::Tool;
 
 const INSTRUCTIONS: &str = "Call register_agent once. Before editing, call publish_intent with the \
@@ -42,10 +43,10 @@ pub struct Server {
 
 impl Server {
     /// `checks` are the shell commands that clients may run, by name. They cannot name others.
-    pub fn new(home: Home, checks: BTreeMap<String, String>, shows_secrets: bool) -> Self {
+    pub fn new(home: Home, checks: BTreeMap<String, String>, shows: Shown) -> Self {
         let for_sites = home.layout().map(|_| branch_tools::all()).into_iter().flatten();
         let tools = ledger_tools::all().into_iter().chain(for_sites).map(Arc::new).collect();
-        Self { session: Arc::new(Session::new(home, checks, shows_secrets)), tools }
+        Self { session: Arc::new(Session::new(home, checks, shows)), tools }
     }
 
     /// Returns when the client disconnects. `agent_id` is kept alive from the start.

@@ -8,22 +8,29 @@ use std::sync::{Arc, Mutex};
 use crate::ledger::{Home, KeepAlive, Ledger};
 use crate::{Code, Error, Result};
 
+/// What the operator lets the client see.
+#[derive(Clone, Copy)]
+pub struct Shown {
+    pub secrets: bool,
+    pub personal_data: bool,
+}
+
 pub struct Session {
     pub home: Home,
     checks: BTreeMap<String, String>,
-    pub shows_secrets: bool,
+    pub shows: Shown,
     agents: Mutex<HashMap<String, KeepAlive>>,
     /// Set when the connection has closed, to end the checks that still run.
     pub closed: Arc<AtomicBool>,
 }
 
 impl Session {
-    pub fn new(home: Home, checks: BTreeMap<String, String>, shows_secrets: bool) -> Self {
-        Self { home, checks, shows_secrets, agents: Mutex::default(), closed: Arc::default() }
+    pub fn new(home: Home, checks: BTreeMap<String, String>, shows: Shown) -> Self {
+        Self { home, checks, shows, agents: Mutex::default(), closed: Arc::default() }
     }
 
     pub fn message(&self, text: &str) -> String {
-        if self.shows_secrets { text.into() } else { crate::content::redact_message(text) }
+        if self.shows.secrets { text.into() } else { crate::content::redact_message(text) }
     }
 
     /// Opened for each call: calls run side by side, and the ledger may be created at any time.

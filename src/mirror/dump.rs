@@ -1,11 +1,15 @@
-//! `database.sql`: the same bytes for the same rows, one row a line, without secrets.
+//! `database.sql`: the same bytes for the same rows, one row a line, without secrets and,
+//! by default, without personal data.
 
 use bstr::ByteSlice;
 
 use crate::Result;
 use crate::content::{REDACTED, SecretColumns, redact};
+use crate::merge::{Destination, Setting};
+use crate::project::Project;
 use crate::sqlite::sql::{quote, quote_all};
-use crate::sqlite::{Database, ObjectKind, Table, Value};
+use crate::sqlite::{Database, ObjectKind, Row, Table, Value};
+use crate::wordpress::{Core, Hidden, Sieve, WordPress, is_transient};
 
 /// Past this size, tables are listed without their rows.
 const MAX_BYTES: usize = 256 << 20;
@@ -13,8 +17,16 @@ const MAX_BYTES: usize = 256 << 20;
 const HEADER: &str = "-- Made by forkpress, and read-only. Secrets are redacted, and transients \
                       are left out.\n";
 
-pub fn dump(database: &Database) -> Result<Vec<u8>> {
+const WITHOUT_PEOPLE: &str = "-- So are live-only data, such as orders, and contact details.\n";
+
+pub fn dump(project: &Project, database: &Database) -> Result<Vec<u8>> {
+    let (config, trees, destination) = (&project.config, &project.trees, Destination::none());
+    let setting =
+        Setting { application: &Core, config, rules: config.rulebook(), trees, destination };
+    let wordpress = WordPress::of(setting, database);
+    let hidden = Hidden { people: !config.serve.show_personal_data, keys: true };
     let mut out = Vec::from(HEADER);
+    out.extend(if hidden.people { WITHOUT_PEOPLE } else { "" }.bytes());
     // A search index repeats, in pieces, what is redacted elsewhere.
     let is_shown = |name: &str| {
         !name.starts_with("_wp_sqlite_")
@@ -23,7 +35,7 @@ pub fn dump(database: &Database) -> Result<Vec<u8>> {
     };
     for (_, table) in database.schema.tables.iter().filter(|(name, _)| is_shown(name)) {
         out.extend(format!("\n{};\n", table.sql).bytes());
-        rows(database, table, &mut out)?;
+        rows(database, table, &wordpress.sieve(table, hidden), &mut out)?;
     }
     out.push(b'\n');
     for object in database.schema.objects.values() {
@@ -34,7 +46,7 @@ pub fn dump(database: &Database) -> Result<Vec<u8>> {
     Ok(out)
 }
 
-fn rows(database: &Database, table: &Table, out: &mut Vec<u8>) -> Result<()> {
+fn rows(database: &Database, table: &Table, sieve: &Sieve<'_>, out: &mut Vec<u8>) -> Result<()> {
     let stored = table.columns.iter().filter(|column| !column.generated);
     let names: Vec<_> = stored.map(|column| column.name.as_str()).collect();
     let secrets = SecretColumns::new(&table.name, &names);
@@ -54,7 +66,8 @@ fn rows(database: &Database, table: &Table, out: &mut Vec<u8>) -> Result<()> {
             break;
         }
         let cells = (0..names.len()).map(|at| row.get_ref(at).map(Value::from));
-        let cells = cells.collect::<Result<Vec<_>, _>>()?;
+        let row = Row { rowid: None, cells: cells.collect::<Result<_, _>>()? };
+        let Some(Row { cells, .. }) = sieve.sift(&row) else { continue };
         let labels = secrets.labels.iter().filter_map(|at| cells[*at].as_text());
         if labels.clone().any(is_transient) {
             continue;
@@ -67,10 +80,6 @@ fn rows(database: &Database, table: &Table, out: &mut Vec<u8>) -> Result<()> {
         out.extend(b");\n");
     }
     Ok(())
-}
-
-fn is_transient(name: &[u8]) -> bool {
-    name.starts_with(b"_transient_") || name.starts_with(b"_site_transient_")
 }
 
 fn literal(cell: &Value, is_secret: bool, out: &mut Vec<u8>) {

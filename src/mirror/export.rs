@@ -72,7 +72,7 @@ impl Mirror<'_> {
         let dump = match (database, known.into_iter().find(|(id, _)| Some(*id) == image)) {
             (_, Some((_, blob))) => Some(blob),
             (Some((database, _)), _) => {
-                Some(self.objects.put(ObjectType::Blob, &dump::dump(database)?)?)
+                Some(self.objects.put(ObjectType::Blob, &dump::dump(self.project, database)?)?)
             }
             _ => kept(DUMP)?,
         };

@@ -41,7 +41,7 @@ const EMAIL: &str = "forkpress@localhost";
 pub struct Published {
     /// The history covers the runs up to this one.
     pub last_run: i64,
-    /// The rules under which each tip's `files` were exported.
+    /// The rules under which each tip's `files` and `dump` were exported.
     scope: String,
     pub tips: BTreeMap<String, Tip>,
 }
@@ -112,7 +112,10 @@ impl<'a> Mirror<'a> {
             durable::sync_filesystem(&path)?;
         }
         let (mut state, scope) = (saved.clone().unwrap_or_default(), project.trees.scope.clone());
-        let rules = format!("{} {scope:?}", env!("CARGO_PKG_VERSION"));
+        let dumped =
+            format!("{:?}", (project.config.serve.show_personal_data, project.config.rulebook()));
+        let dumped = blake3::hash(dumped.as_bytes());
+        let rules = format!("{} {scope:?} {dumped}", env!("CARGO_PKG_VERSION"));
         if state.scope != rules {
             state.scope = rules;
             state.tips.values_mut().for_each(|tip| *tip = Tip::at(tip.commit));

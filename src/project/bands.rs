@@ -381,6 +381,7 @@ mod tests {
             token: None,
             file: None,
             growth: None,
+            without_personal_data: false,
         }
     }
 

@@ -229,6 +229,7 @@ impl Metadata {
             merged: None,
             undoes: None,
             at: None,
+            without_personal_data: false,
             changeset: None,
             selection: Default::default(),
             commit: None,

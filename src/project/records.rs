@@ -67,6 +67,9 @@ pub struct Branch {
     /// The file that its latest snapshot was read from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<DatabaseFile>,
+    /// It lacks main's live-only data, contact details and keys, and never gets them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_personal_data: bool,
     /// Only for main.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub growth: Option<Growth>,
@@ -131,6 +134,9 @@ pub struct Run {
     /// The run whose state a create brings back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<i64>,
+    /// A create made such a branch.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_personal_data: bool,
     /// The fingerprint of the source's ChangeSet, which completing the run commits.
     pub changeset: Option<String>,
     #[serde(default, skip_serializing_if = "Selection::is_empty")]

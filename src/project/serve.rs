@@ -11,6 +11,8 @@ pub const PREVIEW_HOST: &str = "wp.localhost";
 #[serde(default, deny_unknown_fields)]
 pub struct Serve {
     pub push_to_main: bool,
+    /// Leaves live-only data and contact details in `database.sql` and on the review page.
+    pub show_personal_data: bool,
     /// By default, `php-cgi` on the `PATH`.
     pub php_cgi: Option<PathBuf>,
     /// The Unix socket of a php-fpm pool, to be used in place of `php-cgi`.

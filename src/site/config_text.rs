@@ -131,6 +131,23 @@ fn rewritten(source: &[u8], edits: Vec<(Range<usize>, Vec<u8>)>) -> Vec<u8> {
     text
 }
 
+/// Replaces each text that is given to a name, as in `define('NAME', 'text')` or `$name = 'text'`.
+pub fn with_values(source: &[u8], value: impl Fn(&[u8]) -> Option<String>) -> Vec<u8> {
+    let (mut edits, mut name, mut is_given) = (Vec::new(), &source[..0], false);
+    for (token, range) in tokens(source) {
+        let text = &source[range.clone()];
+        if token == Token::Mark {
+            is_given = matches!(text, b"," | b"=" | b">");
+            continue;
+        }
+        let new = (token == Token::Text && is_given).then(|| value(name)).flatten();
+        name = if new.is_some() { &[] } else { text };
+        edits.extend(new.map(|new| (range, literal(new.as_bytes()))));
+        is_given = false;
+    }
+    rewritten(source, edits)
+}
+
 /// Makes each absolute path that `inside` places in the site relative to `file`, so that the copy
 /// of a config or a drop-in leads to the copy's own code.
 pub fn relocate(source: &[u8], file: &str, inside: impl Fn(&Path) -> Option<String>) -> Vec<u8> {

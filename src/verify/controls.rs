@@ -89,7 +89,7 @@ impl Fixture {
             SELECT i, 'item:' || i, 'name ' || i, i, i + 9 FROM n;";
         fixture.connect("main").execute_batch(schema).unwrap();
         workflow::init(fixture.layout.root(), &InitOptions::default()).unwrap();
-        workflow::create(&fixture.open(), "work", "main", false).unwrap();
+        workflow::create(&fixture.open(), "work", "main", Default::default()).unwrap();
         fixture
             .connect("work")
             .execute_batch("UPDATE items SET name = 'edited' WHERE id = 7")

@@ -27,6 +27,7 @@ mod references;
 mod releases;
 mod repeaters;
 mod rules;
+mod sieve;
 mod site;
 mod spellings;
 mod stale;
@@ -55,6 +56,7 @@ pub use id_types::id_ceilings;
 pub use migrations::Stranding;
 pub use plug::Core;
 pub use rules::{Hit, Matcher, TableRules};
+pub use sieve::{Hidden, Sieve, is_transient};
 pub use site::{Kind, Known, first_option, home_url, recognize};
 pub use urls::is_text_upload;
 

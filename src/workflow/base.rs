@@ -122,11 +122,12 @@ impl<'a> History<'a> {
     /// Fails if the branch has work that no other branch has, or that an undo took from them.
     pub fn refuse_unmerged(mut self, capture: &Capture, verb: &str) -> Result<()> {
         let (name, setting, tip) = (&capture.branch.name, self.sites.setting, self.tip_of(capture));
-        let others = self.sites.project.metadata()?.branches()?.into_iter();
+        let project = self.sites.project;
+        let others = project.metadata()?.branches()?.into_iter();
         let heads = Vec::from_iter(others.filter(|it| it.name != *name).map(|it| it.head));
         let has_work = |base: Base| -> Result<bool> {
-            Ok(!base.skipped.is_empty()
-                || merge::changes(setting, &base.state, &capture.state)?.has_work)
+            let state = super::sifted::beside(project, capture, &base.state)?;
+            Ok(!base.skipped.is_empty() || merge::changes(setting, &base.state, &state)?.has_work)
         };
         let mut is_unmerged = has_work(self.common(&[tip], &heads)?.1)?;
         // The graph does not show what partial merges have shipped.

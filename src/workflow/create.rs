@@ -5,7 +5,7 @@ use super::capture::{Capture, Recorder, Unrecorded, save_cache};
 use super::past::{Past, keep_uploads};
 use super::reading::Reading;
 use super::scratch::{isolate, put_database};
-use super::{BranchInfo, Done, branch_info};
+use super::{BranchInfo, Done, branch_info, sifted};
 use crate::durable;
 use crate::merge::{self, State};
 use crate::operation::{self, Preparation};
@@ -26,15 +26,31 @@ pub struct Created {
     pub warnings: Vec<String>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct CreateOptions {
+    pub force: bool,
+    pub without_personal_data: bool,
+}
+
 /// Copies `from` to a new branch with ID bands of its own.
-pub fn create(project: &Project, name: &str, from: &str, force: bool) -> Result<Created> {
-    created(project, copy(project, name, from, None, force)?)
+pub fn create(
+    project: &Project,
+    name: &str,
+    from: &str,
+    options: CreateOptions,
+) -> Result<Created> {
+    created(project, copy(project, name, from, None, options)?)
 }
 
 /// Makes a branch of the state that a run left its target in, or of the branch that it deleted.
-pub fn create_at(project: &Project, name: &str, run: i64, force: bool) -> Result<Created> {
+pub fn create_at(
+    project: &Project,
+    name: &str,
+    run: i64,
+    options: CreateOptions,
+) -> Result<Created> {
     let past = Past::at(project, run)?;
-    created(project, copy(project, name, &past.parent, Some(&past), force)?)
+    created(project, copy(project, name, &past.parent, Some(&past), options)?)
 }
 
 fn created(project: &Project, Done { run, branch, warnings }: Done) -> Result<Created> {
@@ -46,11 +62,12 @@ fn copy(
     name: &str,
     from: &str,
     past: Option<&Past>,
-    force: bool,
+    CreateOptions { force, without_personal_data }: CreateOptions,
 ) -> Result<Done> {
     check_branch_name(name)?;
     if let Some(run) = operation::clear_way(project, Operation::Create, name)?
         && project.branch(name)?.parent.is_some_and(|parent| parent.eq_ignore_ascii_case(from))
+        && (project.branch(name)?.without_personal_data || !without_personal_data)
     {
         return Ok(Done { run, branch: name.into(), warnings: Vec::new() });
     }
@@ -70,7 +87,11 @@ fn copy(
         super::restored::accept(project, &[&from])?;
     }
     let at = past.map(|past| past.run);
-    let run = Run { at, ..metadata.new_run(Operation::Create, Some(&from), name)? };
+    let run = Run {
+        at,
+        without_personal_data,
+        ..metadata.new_run(Operation::Create, Some(&from), name)?
+    };
     let Birth { preparation, record, cache, mut warnings } =
         prepare(project, run, &from, past, &Unrecorded::default(), force, &|_| Ok(Vec::new()))?;
     let run = record.run.id;
@@ -91,7 +112,7 @@ pub(super) struct Birth<'a> {
 /// `edits` says how the new branch's files are to differ from those of its parent.
 pub(super) fn prepare<'a>(
     project: &'a Project,
-    run: Run,
+    mut run: Run,
     from: &str,
     past: Option<&Past>,
     earlier: &Unrecorded,
@@ -99,6 +120,13 @@ pub(super) fn prepare<'a>(
     edits: &dyn Fn(&Capture) -> Result<Vec<FileChange>>,
 ) -> Result<Birth<'a>> {
     project.refuse_dirty(from)?;
+    // What is a copy of a branch without personal data has none to take out, and is such a branch too.
+    let is_sifted = match past {
+        Some(past) => past.without_personal_data,
+        None => project.branch(from)?.without_personal_data,
+    };
+    let must_sift = run.without_personal_data && !is_sifted;
+    run.without_personal_data |= is_sifted;
     let name = &run.target.clone();
     let mut preparation = Preparation::begin(project, &run)?;
     let site = preparation.new_site();
@@ -111,6 +139,7 @@ pub(super) fn prepare<'a>(
             (&parent.state.database, (edits(&parent)?, Vec::new()))
         }
     };
+    let database = &if must_sift { sifted::sift(project, database)? } else { database.clone() };
     preparation.edit_new_site(name, &files)?;
     let mut bands = project.bands(name, &earlier.0)?;
     parent.inform(&mut bands, name)?;
@@ -119,14 +148,20 @@ pub(super) fn prepare<'a>(
     preparation.witness.bands = band_limits(&bands.own);
     witness::write(&scratch.connection, Some(&preparation.witness))?;
     let tree = project.trees.edit(parent.state.tree, &files)?;
-    let state = State { database: scratch.finish()?, tree, folder: None };
+    let mut state = State { database: scratch.finish()?, tree, folder: None };
     let original = project.site(from);
     let copy = sandbox::Copy {
         home: project.layout.branch(name),
         ..sandbox::Copy::of(&original, site.clone(), name, &project.config.sandbox)
     };
     export_database(project, &state.database, parent.live.path(), &copy.site)?;
+    if must_sift {
+        state.database = sifted::wipe(project, &copy.site.root.database)?;
+    }
     isolate(project, from, &copy)?;
+    if run.without_personal_data && !parent.branch.without_personal_data {
+        sifted::sift_files(project, &copy)?;
+    }
 
     let mut recorder = Recorder::new(project, Record::of(run.clone()))?.after(earlier);
     // Links out of main are the operator's. A link out of any other branch is not to be trusted.
@@ -152,6 +187,7 @@ pub(super) fn prepare<'a>(
         token: Some(preparation.witness.token),
         file: None,
         growth: None,
+        without_personal_data: run.without_personal_data,
     };
     let record = &mut recorder.record;
     record.run = Run { merged, after: Some(head), ..run };

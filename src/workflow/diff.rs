@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::base::History;
 use super::capture::{Capture, destination, setting, stored_state};
+use super::sifted;
 use crate::Result;
 use crate::content::SecretColumns;
 use crate::merge::live::{Flow, LeftBehind};
@@ -12,7 +13,7 @@ use crate::plan::{Action, RowChange, Sides, Step};
 use crate::project::{MAIN, Project};
 use crate::sqlite::{Layout, Object, Row};
 use crate::tree::{Entry, Folders, path};
-use crate::wordpress::{Part, WordPress};
+use crate::wordpress::{Hidden, Part, WordPress};
 
 #[derive(Debug, Serialize)]
 pub struct Diff {
@@ -44,6 +45,9 @@ pub struct RowDiff {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
     pub cells: Vec<CellDiff>,
+    /// The same cells without people's details. `None` if the whole row is about people.
+    #[serde(skip)]
+    pub(super) impersonal: Option<Vec<CellDiff>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -103,7 +107,8 @@ impl Comparison {
         let home = destination(project, MAIN, &other.iter().chain([new]).collect::<Vec<_>>())?;
         let (setting, metadata) = (setting(project, &home), project.metadata()?);
         let (old, against) = match other {
-            Some(other) => (other.state, other.branch.name),
+            Some(other) if new.branch.without_personal_data => (other.state, other.branch.name),
+            Some(other) => (sifted::beside(project, &other, &new.state)?, other.branch.name),
             None if new.branch.name == MAIN => {
                 (stored_state(project, new.branch.head)?, "its last snapshot".into())
             }
@@ -118,7 +123,8 @@ impl Comparison {
             }
         };
         let flow = if new.branch.name == MAIN { Flow::FromLive } else { Flow::ToLive };
-        Ok(Self { changes: merge::changes_along(flow, setting, &old, &new.state)?, old, against })
+        let new = sifted::beside(project, new, &old)?;
+        Ok(Self { changes: merge::changes_along(flow, setting, &old, &new)?, old, against })
     }
 
     pub fn wordpress<'a>(&self, project: &'a Project, new: &Capture) -> WordPress<'a> {
@@ -143,8 +149,13 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
         let rules = wordpress.rules(&change.table, &old.database);
         let names: Vec<_> = rules.layout.names().collect();
         let secrets = SecretColumns::new(&change.table.name, &names);
+        let sieve = wordpress.sieve(&change.table, Hidden { people: true, keys: false });
         for (row, sample) in change.rows.iter().filter_map(|row| Some((row, row.rows().last()?))) {
             let only_follows = matches!((&row.before, &row.after), (Some(old), Some(new)) if !rules.is_edit(old, new));
+            let sift =
+                |row: &Option<Row>| row.as_ref().map_or(Some(None), |it| sieve.sift(it).map(Some));
+            let left = sift(&row.before).zip(sift(&row.after));
+            let left = left.map(|(before, after)| RowChange { before, after });
             rows.push(RowDiff {
                 change: verb(row.before.is_some(), row.after.is_some()),
                 table: change.table.name.clone(),
@@ -158,7 +169,8 @@ pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> 
                 subject: rules.describe(sample),
                 minor: only_follows || rules.is_minor(sample),
                 part: rules.part(sample).filter(|_| !only_follows),
-                cells: cells(&rules.layout, &secrets, row),
+                cells: cells(&rules.layout, &secrets, row, row),
+                impersonal: left.map(|left| cells(&rules.layout, &secrets, row, &left)),
             });
         }
     }
@@ -195,15 +207,21 @@ fn bundle(folders: &Folders, file: &[u8]) -> Option<(String, String)> {
     Some((format!("folder {core}"), text(core)))
 }
 
-fn cells(layout: &Layout, secrets: &SecretColumns, change: &RowChange) -> Vec<CellDiff> {
+/// The cells that differ in `change`, as they are in `shown`.
+fn cells(
+    layout: &Layout,
+    secrets: &SecretColumns,
+    change: &RowChange,
+    shown: &RowChange,
+) -> Vec<CellDiff> {
     let cell =
         |row: &'_ Option<Row>, position: usize| row.as_ref().map(|row| row.cells[position].clone());
     let pairs = layout
         .names()
         .enumerate()
-        .map(|(at, name)| (at, name, cell(&change.before, at), cell(&change.after, at)));
+        .map(|(at, name)| (at, name, cell(&shown.before, at), cell(&shown.after, at)));
     let show = |value: Option<crate::sqlite::Value>| value.map(|value| value.to_string());
-    let differing = pairs.filter(|(_, _, before, after)| before != after);
+    let differing = pairs.filter(|(at, ..)| cell(&change.before, *at) != cell(&change.after, *at));
     let labels = || {
         let cells = change.rows().flat_map(|row| secrets.labels.iter().map(|at| &row.cells[*at]));
         cells.filter_map(crate::sqlite::Value::as_text)

@@ -241,6 +241,7 @@ fn populate(project: &Project, copy: bool) -> Result<Done> {
         token: None,
         file: None,
         growth: None,
+        without_personal_data: false,
     };
     recorder.record.run.after = Some(head);
     recorder.record.branches.push(BranchChange { before: None, after: Some(main) });

@@ -4,11 +4,11 @@ use std::os::unix::fs::MetadataExt;
 use super::base::History;
 use super::capture::{Capture, destination, setting};
 use super::change::{Change, MergeOptions, MergeReport};
-use super::changeset;
 use super::fingerprint::Review;
 use super::hooks::Validation;
 use super::part::Things;
 use super::safeguards::Questions;
+use super::{changeset, sifted};
 use crate::merge::{Mode, Request, State};
 use crate::plan::{Action, Plan, Side, Sides};
 use crate::project::{Branch, MAIN, Operation, Project, Selection};
@@ -63,16 +63,22 @@ pub fn merge_selection(
         .fingerprint(&base.state, selection.expect.as_deref())
     });
     let found = found.transpose()?;
-    let part = things.map(|things| things.part(setting, name, &mut base, &source.state));
+    let (offered, left_out) = sifted::align(project, &mut base.state, [&source, &target])?;
+    let lacks_live_data =
+        source.branch.without_personal_data && !target.branch.without_personal_data;
+    let part = things.map(|things| things.part(setting, name, &mut base, &offered));
     let part = part.transpose()?;
-    let (base, shipped) = (&base, part.as_ref().map_or(&source.state, |part| &part.state));
+    let (base, shipped) = (&base, part.as_ref().map_or(&offered, |part| &part.state));
+    if lacks_live_data && !options.force {
+        sifted::refuse_placeholders(project, [&base.state, shipped], name)?;
+    }
     let mut run = project.metadata()?.new_run(
         Operation::Merge,
         Some(&source.branch.name),
         &target.branch.name,
     )?;
     run.selection = selection;
-    let mut warnings = Vec::new();
+    let mut warnings = Vec::from_iter(left_out);
     match changeset::check(project, &source) {
         // Trying the work out in some other branch does not land it.
         Ok(fingerprint) => {
@@ -90,7 +96,7 @@ pub fn merge_selection(
     let is_upstream = source.branch.name == MAIN || target.branch.parent == run.source;
     let yielder = if is_upstream && target_name != MAIN { Side::Target } else { Side::Source };
     let names = Sides { source: name.as_str(), target: target_name.as_str() };
-    let questions = Questions { setting, names, source_lacks_live_data: false };
+    let questions = Questions { setting, names, source_lacks_live_data: lacks_live_data };
     let validation = RefCell::new(Validation::new(project, setting, &run));
     let mut report = Change {
         project,

@@ -21,6 +21,7 @@ pub struct BranchInfo {
     pub git_ref: String,
     /// Why it is marked as damaged, if it is.
     pub dirty: Option<String>,
+    pub without_personal_data: bool,
     pub bands: BTreeMap<String, Band>,
 }
 
@@ -45,7 +46,7 @@ pub fn open_for_reading(layout: Layout) -> Result<Project> {
 
 pub fn branch_info(
     project: &Project,
-    Branch { name, head, parent, created_at, bands, .. }: Branch,
+    Branch { name, head, parent, created_at, bands, without_personal_data, .. }: Branch,
 ) -> Result<BranchInfo> {
     Ok(BranchInfo {
         path: project.layout.branch(&name).to_string_lossy().into(),
@@ -56,6 +57,7 @@ pub fn branch_info(
         parent,
         created_at,
         snapshot: head,
+        without_personal_data,
         bands,
     })
 }

@@ -21,6 +21,7 @@ pub(super) struct Past {
     pub state: State,
     /// The living branch that gives the new one its environment, and becomes its parent.
     pub parent: String,
+    pub without_personal_data: bool,
 }
 
 impl Past {
@@ -43,7 +44,14 @@ impl Past {
             Some(id) => id,
         };
         let parent = living_relative(project, &run)?;
-        Ok(Self { run: id, snapshot, state: stored_state(project, snapshot)?, parent })
+        let is_birth = |it: &Run| {
+            let is_done = it.operation == Operation::Create && it.status == Status::Completed;
+            is_done && it.target == run.target && it.id <= id
+        };
+        let birth = metadata.runs()?.into_iter().filter(is_birth).max_by_key(|it| it.id);
+        let without_personal_data = birth.is_some_and(|it| it.without_personal_data);
+        let state = stored_state(project, snapshot)?;
+        Ok(Self { run: id, snapshot, state, parent, without_personal_data })
     }
 
     /// From the files of a copy of the parent to those of the past. Also returns warnings.

@@ -16,6 +16,16 @@ pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<D
     }
     let [source, target] = capture_both(project, [from, name])?;
     source.refuse_restored(project, force)?;
+    let [is_sifted, must_be] = [&source, &target].map(|it| it.branch.without_personal_data);
+    if is_sifted && !must_be {
+        let message = format!("{from} has no personal data, so {name} would lose its own");
+        return Err(Error::usage(message)
+            .hint(format!("merge {from} into it, or create a branch from {from}")));
+    }
+    let mut wanted = source.state.clone();
+    if must_be && !is_sifted {
+        wanted.database = super::sifted::sift(project, &wanted.database)?;
+    }
     let home = destination(project, &target.branch.name, &[&source, &target])?;
     let setting = setting(project, &home);
     if !force && target.branch.name == MAIN {
@@ -37,7 +47,7 @@ pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<D
     let report =
         Change { project, run, options, source: Some(&source), part: None, vacated: Vec::new() }
             .carry_out(target, &|target, planning| {
-                let request = Request::new(setting, Mode::Reset, [target, &source.state, target]);
+                let request = Request::new(setting, Mode::Reset, [target, &wanted, target]);
                 let outcome =
                     Request { bands: planning.bands, choose: planning.choose, ..request }.run()?;
                 match outcome.conflicts.first() {

@@ -13,12 +13,19 @@ pub fn page(server: &Server, project: &Project, name: &str) -> Result<Markup> {
     let name = branch.name.as_str();
     let mut open = metadata.open_conflicts()?;
     open.retain(|conflict| conflict.source == name);
+    for conflict in open.iter_mut().filter(|_| !project.config.serve.show_personal_data) {
+        workflow::people::take_from_conflict(project.config.rulebook(), conflict);
+    }
     let mut targets: Vec<_> = metadata.branches()?.into_iter().map(|other| other.name).collect();
     targets.retain(|other| other != name);
     let usual = open.first().map(|conflict| &conflict.target).or(branch.parent.as_ref());
-    let diff = workflow::diff(project, name, None);
+    let mut diff = workflow::diff(project, name, None);
     // Visitors change main all the time, so it is never merged exactly as it was seen.
     let reviewed = diff.as_ref().ok().filter(|_| name != MAIN).map(changes::fingerprint);
+    let mut left_out = 0;
+    if let (Ok(diff), false) = (&mut diff, project.config.serve.show_personal_data) {
+        left_out = workflow::people::take_from_diff(diff);
+    }
     let fields: Vec<_> = [("source", name)]
         .into_iter()
         .chain(reviewed.as_deref().map(|seen| ("reviewed", seen)))
@@ -48,6 +55,6 @@ pub fn page(server: &Server, project: &Project, name: &str) -> Result<Markup> {
             div.notice.bad { p { "Marked as damaged: " (reason) } }
         }
         @if !open.is_empty() { (card("Conflicts", Ok(conflicts::list(&open)))) }
-        (card(&title, diff.and_then(|diff| changes::list(project, &diff))))
+        (card(&title, diff.and_then(|diff| changes::list(project, &diff, left_out))))
     })
 }

@@ -34,7 +34,8 @@ fn exactly(entry: &Entry) -> String {
     format!("{entry} {}", entry.content().map(|content| content.hex()).unwrap_or_default())
 }
 
-pub fn list(project: &Project, diff: &Diff) -> Result<Markup> {
+/// `personal` rows have been taken out of the diff.
+pub fn list(project: &Project, diff: &Diff, personal: usize) -> Result<Markup> {
     let (minor, mut major): (Vec<_>, Vec<_>) = diff.rows.iter().partition(|row| row.minor);
     major.sort_by_key(|row| !row.table.ends_with("posts"));
     let files: Vec<_> =
@@ -46,7 +47,8 @@ pub fn list(project: &Project, diff: &Diff) -> Result<Markup> {
         html! { @if length > SHOWN { (empty(&text())) } }
     };
     Ok(html! {
-        @if diff.is_empty() { (empty("Nothing has changed.")) }
+        @if diff.is_empty() && personal == 0 { (empty("Nothing has changed.")) }
+        @if personal > 0 { (empty(&format!("Not shown: {} of personal data.", count(personal, "row")))) }
         @for change in diff.schema.iter().take(SHOWN) { div.row { (badge(change.change)) span.grow { (change.subject) } } }
         (rest(diff.schema.len()))
         @for change in major.iter().take(SHOWN) { (row(change, is_open)) }

@@ -89,6 +89,7 @@ fn editor(conflict: &StoredConflict, id: &str) -> Markup {
         detail.source.as_deref().filter(|value| {
             value.len() < LONGEST_EDITABLE
                 && !value.contains(['\0', char::REPLACEMENT_CHARACTER])
+                && !value.contains(crate::content::REDACTED)
                 && secrets::detail(&conflict.subject, &detail.what, value) == *value
         })
     });

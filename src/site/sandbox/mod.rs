@@ -3,6 +3,7 @@
 //! The copy's config loads a prelude first. The prelude and its settings are in a folder of the
 //! copy that is never merged, and do not depend on where the copy is.
 
+mod keys;
 mod outside;
 
 use std::path::{Path, PathBuf};

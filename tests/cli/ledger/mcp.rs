@@ -194,3 +194,29 @@ fn a_dry_run_hides_a_secret_that_a_choice_settles() {
         client.close();
     }
 }
+
+#[test]
+fn answers_have_no_contact_details_unless_the_operator_allows_them() {
+    let project = crate::support::Project::branched(crate::support::WORDPRESS);
+    for branch in ["main", "work"] {
+        project.sql(branch, &format!("UPDATE wp_users SET user_email = '{branch}@home.example'"));
+    }
+    project.conflicts();
+    for (command, is_shown) in [("mcp", false), ("mcp --show-personal-data", true)] {
+        let client = Client::connect(project.command(command));
+        for (tool, arguments) in [
+            ("diff_branch", json!({"name": "work", "values": true})),
+            ("dry_run_merge", json!({"source": "work"})),
+            ("list_merge_conflicts", json!({})),
+        ] {
+            let answer = client.ok(tool, arguments).to_string();
+            let found = ["user_email", "@home.example"].map(|text| answer.contains(text));
+            assert_eq!(found, [true, is_shown], "{command}, {tool}: {answer}");
+        }
+        client.close();
+    }
+    let client = Client::connect(project.command("mcp"));
+    client.ok("create_branch", json!({"name": "agent", "without_personal_data": true}));
+    assert_eq!(project.select("agent", "SELECT user_email FROM wp_users"), ["1@redacted.invalid"]);
+    client.close();
+}

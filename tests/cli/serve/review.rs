@@ -95,3 +95,25 @@ fn site_text_stays_text_and_secrets_stay_out() {
     let page = server.page("/_forkpress/");
     assert!(page.contains(">active<") && page.contains("Quick check"), "{page}");
 }
+
+#[test]
+fn the_page_and_the_dump_have_personal_data_only_if_the_config_says_so() {
+    let orders =
+        "CREATE TABLE wp_woocommerce_order_items (order_item_id INTEGER PRIMARY KEY, name TEXT);";
+    let project = Project::branched(&format!("{WORDPRESS}{orders}"));
+    for branch in ["main", "work"] {
+        project.sql(branch, &format!("UPDATE wp_users SET user_email = '{branch}@home.example'"));
+    }
+    project.sql("main", "INSERT INTO wp_woocommerce_order_items VALUES (1, 'For Ann'); UPDATE wp_posts SET post_title = 'Round'");
+    project.conflicts();
+    for is_shown in [false, true] {
+        project.configure(&format!("[serve]\nshow_personal_data = {is_shown}"));
+        let server = Server::start(&project);
+        for text in [server.page("/_forkpress/branch/main"), server.checkout().read("database.sql")]
+        {
+            let found = ["Round", "@home.example", "For Ann"].map(|it| text.contains(it));
+            assert_eq!(found, [true, is_shown, is_shown], "{text}");
+        }
+        assert_eq!(server.page(WORK).contains("@home.example"), is_shown);
+    }
+}

@@ -14,6 +14,9 @@ pub struct Args {
     /// Bring back the state that this run left its target in, or the branch that it deleted
     #[arg(long, value_name = "RUN", conflicts_with = "from")]
     at: Option<i64>,
+    /// Leave out orders and other live-only data, people's contact details, and keys
+    #[arg(long)]
+    without_personal_data: bool,
     /// Go on even if its database is a backup or another's, or if files of a past state are lost
     #[arg(long)]
     force: bool,
@@ -22,14 +25,23 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
         let project = context.project_to_change(false)?;
+        let options = workflow::CreateOptions {
+            force: self.force,
+            without_personal_data: self.without_personal_data,
+        };
         let (created, origin) = match self.at {
             Some(run) => {
-                (workflow::create_at(&project, &self.name, run, self.force)?, format!("run {run}"))
+                (workflow::create_at(&project, &self.name, run, options)?, format!("run {run}"))
             }
-            None => (workflow::create(&project, &self.name, &self.from, self.force)?, self.from),
+            None => (workflow::create(&project, &self.name, &self.from, options)?, self.from),
         };
         let (name, path) = (&self.name, &created.branch.path);
         let mut text = Text::of(format_args!("Created {name} from {origin} at {path}"));
+        if created.branch.without_personal_data {
+            text.line(format_args!(
+                "It has no personal data or passwords. To log in: wp --path={path} user update LOGIN --user_pass=NEW"
+            ));
+        }
         text.styled(DIM, "Edit it with any tool; `forkpress serve` shows it in a browser.");
         Report::new(created, text)
     }

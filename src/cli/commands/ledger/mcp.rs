@@ -1,5 +1,5 @@
 use forkpress::Result;
-use forkpress::mcp::Server;
+use forkpress::mcp::{Server, Shown};
 
 use super::{OptionalActor, home};
 use crate::cli::{Context, Report};
@@ -14,6 +14,9 @@ pub struct Args {
     /// Leave passwords and keys in the values of diffs and conflicts
     #[arg(long)]
     show_secrets: bool,
+    /// Leave live-only data and contact details in diffs and conflicts
+    #[arg(long)]
+    show_personal_data: bool,
 }
 
 fn check(text: &str) -> Result<(String, String), &'static str> {
@@ -26,8 +29,8 @@ fn check(text: &str) -> Result<(String, String), &'static str> {
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
         crate::cli::signals::stop_at_safe_point()?;
-        let server =
-            Server::new(home(context)?, self.checks.into_iter().collect(), self.show_secrets);
+        let shows = Shown { secrets: self.show_secrets, personal_data: self.show_personal_data };
+        let server = Server::new(home(context)?, self.checks.into_iter().collect(), shows);
         server.serve_stdio(self.actor.agent.as_deref())?;
         Ok(Report::default())
     }

@@ -5,6 +5,7 @@ mod content;
 mod guards;
 mod language;
 mod orders;
+mod people;
 mod products;
 
 use super::{NEWEST_POST, diverged, meta, php, set};

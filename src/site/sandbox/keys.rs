@@ -1,0 +1,55 @@
+//! Takes keys and visitors' traces out of the files that belong to one copy.
+
+use bstr::ByteSlice;
+
+use super::Copy;
+use crate::content::is_credential_name;
+use crate::site::{config_text, own_files};
+use crate::tree::path;
+use crate::{Result, durable};
+
+impl Copy<'_> {
+    /// Removes `paths`, and gives each credential in the config a random value, so that the copy's
+    /// salts still work and open nothing on the live site. Only what `is_private` is touched.
+    pub fn take_out<'p>(
+        &self,
+        paths: impl Iterator<Item = &'p str>,
+        is_private: &dyn Fn(&[u8]) -> bool,
+    ) -> Result<()> {
+        let (plan, root) = (&self.site.plan, &self.site.root.folder);
+        let paths = paths.flat_map(|it| plan.spellings(&it.into())).chain(plan.cache_folders());
+        for file in paths.filter(|it| is_private(it)).map(|it| path::below(root, &it)) {
+            // A link on the way could lead to the live site.
+            let real = |it: &std::path::Path| it.canonicalize().ok();
+            let folder = file.parent().and_then(real).zip(real(root));
+            if folder.is_some_and(|(folder, root)| folder.starts_with(root)) {
+                durable::remove(&file)?;
+            }
+        }
+        let tools = own_files::settings_of_tools(&plan.folders);
+        let files = [&plan.config].into_iter().chain(&plan.config_parts).chain(&tools);
+        for file in files.filter(|it| is_private(it.as_bytes())) {
+            let Ok(source) = std::fs::read(self.site.path_of(file)) else { continue };
+            let seed = [crate::random_id()?, crate::random_id()?];
+            let random = |name: &[u8]| {
+                blake3::hash(format!("{seed:?}{name:?}").as_bytes()).to_hex().to_string()
+            };
+            let line = |line: &[u8]| match line.split_once_str("=") {
+                Some((name, _)) if is_credential_name(name) => {
+                    [name, b"=", random(name).as_bytes(), b"\n"].concat()
+                }
+                _ => line.into(),
+            };
+            let new = match file.ends_with(".php") {
+                true => config_text::with_values(&source, |name| {
+                    is_credential_name(name).then(|| random(name))
+                }),
+                false => source.lines_with_terminator().flat_map(line).collect(),
+            };
+            if new != source {
+                self.replace(file, &new, &self.site.path_of(file))?;
+            }
+        }
+        Ok(())
+    }
+}
