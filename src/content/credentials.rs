@@ -18,6 +18,7 @@ const HARMLESS: &str = "hash nonce session sessions api signature bypass compass
 /// Kinds of key that only name something. WordPress calls its lists of banned words keys.
 const NAMING: &str = "meta sort order cache field query array primary foreign shortcut unique \
                       disallowed moderation blacklist";
+const NAMES_REACH: usize = 2;
 const ON: &str = "1 yes on true enabled";
 const OFF: &str = "0 no off false disabled none";
 const TEST_MODES: &str = "test testing testmode sandbox staging dev development";
@@ -35,7 +36,9 @@ pub fn is_credential_name(name: &[u8]) -> bool {
     let mut words = backwards(&words).skip_while(|word| is_among(QUALIFIERS, word));
     let (last, before) = (words.next().unwrap_or_default(), words.next());
     let only_names = is_among("key keys", last) && before.is_none_or(|it| is_among(NAMING, it));
-    is_secret_name(last) && !is_among(HARMLESS, last) && !only_names
+    // A route such as `^wc-auth/(.*)` is a key in an array, and no name.
+    let is_name = name.find_byteset("^$/?(").is_none();
+    is_name && is_secret_name(last) && !is_among(HARMLESS, last) && !only_names
 }
 
 /// Whether it is too little to be anybody's: nothing, a switch or a small number.
@@ -82,7 +85,9 @@ fn spelled<'k>(key: &'k Key<'_>) -> Cow<'k, [u8]> {
 pub struct Signs<'a> {
     /// The parts that a rule names, as they are encoded.
     named: &'a [Vec<u8>],
-    is_inside: bool,
+    /// How many levels, from this one down, are credentials. A name speaks only for what is right
+    /// below it: the event `clean_expired_keys` has a schedule, and that is no key.
+    reach: usize,
     /// Names and shapes count too.
     guesses: bool,
     depth: usize,
@@ -107,7 +112,13 @@ pub enum Harm {
 
 impl<'a> Signs<'a> {
     pub fn new(is_credential: bool, named: &'a [Vec<u8>]) -> Self {
-        Self { named, is_inside: is_credential, guesses: true, depth: 0, layers: 0 }
+        Self {
+            named,
+            reach: if is_credential { NAMES_REACH } else { 0 },
+            guesses: true,
+            depth: 0,
+            layers: 0,
+        }
     }
 
     #[must_use]
@@ -118,10 +129,13 @@ impl<'a> Signs<'a> {
     fn below(self, key: &Key<'_>, node: &Node<'_>) -> Self {
         let name = spelled(key);
         // Further down, a bare `key` is what a field or an element is called.
-        let is_inside = self.is_inside
-            || self.guesses && (is_credential_name(&name) || self.depth == 0 && *name == *b"key")
-            || self.named.iter().any(|it| *it == *node.encoded());
-        Self { is_inside, depth: self.depth + 1, ..self }
+        let is_named = is_credential_name(&name) || self.depth == 0 && *name == *b"key";
+        let reach = match self.reach.saturating_sub(1) {
+            _ if self.named.iter().any(|it| *it == *node.encoded()) => usize::MAX,
+            above if self.guesses && is_named => above.max(NAMES_REACH),
+            above => above,
+        };
+        Self { reach, depth: self.depth + 1, ..self }
     }
 
     /// Replaces each credential in `node`, and adds it to `found`.
@@ -132,8 +146,11 @@ impl<'a> Signs<'a> {
             return children.zip(all).for_each(|(child, signs)| signs.take(child, found));
         };
         let has_shape = || {
+            let is_route = text.contains(&b'?') && !text.contains_str("://");
             text.contains_str("PRIVATE KEY-----")
-                || text.find_byteset(" \n<").is_none() && matches!(redact(&text), Cow::Owned(_))
+                || !is_route
+                    && text.find_byteset(" \n<").is_none()
+                    && matches!(redact(&text), Cow::Owned(_))
         };
         let new = match collection(&text).filter(|_| self.layers < MAX_LAYERS) {
             Some(mut inner) => {
@@ -141,7 +158,7 @@ impl<'a> Signs<'a> {
                 Self { layers: self.layers + 1, ..self }.take(&mut inner, found);
                 (found.len() > before).then(|| inner.to_bytes())
             }
-            None if !is_trivial(&text) && (self.is_inside || self.guesses && has_shape()) => {
+            None if !is_trivial(&text) && (self.reach > 0 || self.guesses && has_shape()) => {
                 found.push(text.to_vec());
                 Some(REDACTED.into())
             }

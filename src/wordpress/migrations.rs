@@ -303,7 +303,7 @@ impl<'a> Search<'a, '_> {
             let matcher = wordpress.matcher(name, &rules.layout, |rule| &rule.governs);
             let has_options = rules.kind().is_some_and(Kind::holds_options);
             let is_its_table =
-                |start| is_named_after(&plain(name[prefix.len()..].as_bytes()), start);
+                |start| is_named_after(&plain(&name.as_bytes()[prefix.len()..]), start);
             let may_be_governed = match &governed {
                 Some(Governed::ByRule(_)) => !matcher.is_empty(),
                 Some(Governed::ByName(start)) => has_options || is_its_table(start),

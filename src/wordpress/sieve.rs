@@ -69,6 +69,7 @@ impl Sieve<'_> {
             match () {
                 () if !hit.rule.keys.is_empty() => _ = parts.insert(at, false),
                 () if is_live && is_figure && hit.sort != Sort::UserMeta => {}
+                () if text.is_empty() && !is_live => {}
                 () if self.identifies(at) => return None,
                 () if hit.is_whole() && (is_live || !is_address(&text)) => return None,
                 () => left.cells[at] = self.placeholder(row, at),
@@ -136,10 +137,14 @@ impl Sieve<'_> {
         let (names, marks) = (quote_all(rules.layout.names()), placeholders(rules.roles.len()));
         let insert = format!("INSERT OR REPLACE INTO {table} ({names}) VALUES ({marks})");
         for row in rows {
-            let cell = |(cell, role): (&Value, &Role)| {
-                if *role == Role::Surrogate { Value::Null } else { cell.clone() }
-            };
-            let cells: Vec<_> = row.cells.iter().zip(&rules.roles).map(cell).collect();
+            let mut cells = row.cells.clone();
+            // Another row may have taken its number, and must not make way for it.
+            if let Some(at) = rules.roles.iter().position(|role| *role == Role::Surrogate) {
+                let select = format!("SELECT 1 FROM {table} WHERE rowid = ?");
+                if !query_rows(connection, &select, &cells[at..=at])?.is_empty() {
+                    cells[at] = Value::Null;
+                }
+            }
             let written = query_rows(connection, &insert, &cells);
             // A changed table may refuse the row. No merge carries the absence of such a one.
             if rules.treatment(row) == Treatment::Merge {
@@ -222,7 +227,10 @@ impl<'a> WordPress<'a> {
                 }
             }
             for rows in missing.values() {
-                if rules.meaning(&rules.namesakes(other, &rows[0])?) != rules.meaning(rows) {
+                let own = rules.namesakes(other, &rows[0])?;
+                if rules.meaning(&own) != rules.meaning(rows) {
+                    overruled +=
+                        own.iter().filter(|it| rules.treatment(it) == Treatment::Merge).count();
                     sieve.replace(&scratch, rows)?;
                 }
             }

@@ -206,3 +206,13 @@ fn doctor_names_the_packs_in_use_and_the_plugins_without_one() {
     assert_eq!(found["plugins_without_pack"], json!(["acme-pay"]));
     assert!(project.text("doctor").stdout.contains("No pack has rules for acme-pay"));
 }
+
+#[test]
+fn routes_and_scheduled_events_are_no_credentials() {
+    let value = |it| {
+        let event = json!({"clean_expired_keys": {"40cd": {"schedule": it}}});
+        let route = format!("index.php?wc-auth-version={it}");
+        set("acme", &php(&json!({"^wc-auth/v([1]{1})/(.*)?": route, "1700": event})))
+    };
+    diverged(&value("daily"), &value("weekly"), "").merge();
+}

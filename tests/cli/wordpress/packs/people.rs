@@ -38,6 +38,8 @@ fn shop() -> Project {
             &set("mailer", &mailer("private-1", "Mail")),
             &set("acme_token", "private-2"),
             &set("admin_email", "private@site.example"),
+            &set("woocommerce_new_order_settings", &php(&json!({"recipient": "private@d.example"}))),
+            &set("mailserver_pass", ""),
             &set("_transient_list", "private"),
             "UPDATE wp_users SET user_pass = 'private', user_email = 'private@a.example' WHERE ID = 1;
              CREATE TABLE wp_signups (signup_id INTEGER PRIMARY KEY AUTOINCREMENT, user_email TEXT);
@@ -176,4 +178,14 @@ fn its_upgrade_has_converted_none_of_mains_orders() {
     let project = shop();
     project.sql("work", &set("woocommerce_db_version", "10.7"));
     assert_eq!(project.conflicts(), ["migration"]);
+}
+
+#[test]
+fn a_first_key_merges_and_only_its_own_orders_stay_behind() {
+    let project = shop();
+    project.sql("work", &(set("mailserver_pass", "first") + &order(true, "x", "mug", 1)));
+    project.sql("main", &order(false, "private-c", "mug", 1));
+    let line = "1 customer, 1 order and 1 queued job stay in work.";
+    assert_eq!(project.last_line("merge work"), line);
+    assert_eq!(project.option("main", "mailserver_pass"), "first");
 }
