@@ -162,6 +162,13 @@ same "$name: saving in main does" ./flushed "$(find . -maxdepth 1 -name flushed)
 same "$name: the live site runs the file that main's preview changed" oldnew \
   "$(get "http://$address/word.php" "$main/edit.php?file" "http://$address/word.php")"
 
+begin "a plugin that logs its key"
+echo '<?php error_log("refused: api_key=hunter2hunter2 for shop");' >main/noisy.php
+branch_and_serve 2>"$scratch/log"
+get --fail "$promo/noisy.php"
+eventually "$name: the line arrives" grep -q refused "$scratch/log"
+same "$name: the server's log leaves it out" "refused: api_key=[redacted] for shop" "$(grep -o 'refused.*shop' "$scratch/log")"
+
 begin "a site of www-data"
 [[ $EUID == 0 ]] || { echo "FAIL: this needs root" >&2 && exit 1; }
 cat >main/upload.php <<'PHP'

@@ -4,6 +4,7 @@
 //! `docs/history.md` has the rules, with examples.
 
 mod base;
+mod corrections;
 mod graph;
 mod names;
 mod sites;

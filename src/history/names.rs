@@ -201,8 +201,11 @@ impl Identities {
             .collect()
     }
 
-    pub fn given_slug(&self, id: Id, own_name: &Name) -> Option<&BString> {
-        self.at(id).slugs.get(own_name)
+    /// By common name: the slug that a merge last gave each row of the snapshot.
+    pub fn slugs(&self, id: Id) -> BTreeMap<Name, BString> {
+        let given =
+            |(common, own): (&Name, _)| Some((common.clone(), self.at(id).slugs.get(own)?.clone()));
+        self.own_names(id).into_iter().filter_map(given).collect()
     }
 }
 

@@ -33,7 +33,7 @@ impl Stamps {
 }
 
 pub struct Survey<'a, S: Sites> {
-    history: &'a History<S>,
+    pub history: &'a History<S>,
     /// The snapshots that have all that came before the window. Their stamps say all about their values.
     pub complete: BTreeSet<Id>,
     pub steps: Vec<Step<'a>>,

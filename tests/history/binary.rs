@@ -133,11 +133,18 @@ impl Binary {
 impl Player for Binary {
     const IS_BINARY: bool = true;
 
-    /// No selection names one order, nor a post that the source lacks.
+    /// No selection names one order, nor a post that the source lacks. And the model has no names,
+    /// so it cannot know that a part needs the change that freed its slug.
     fn can_take(&self, step: Step) -> bool {
-        let Step::Merge { source, only: Some(thing), .. } = step else { return true };
+        let Step::Merge { source, target, only: Some(thing), .. } = step else { return true };
         let has = self.names.get(&source).is_some_and(|names| names.contains_key(&thing));
-        self.kind == Some(Kind::File) || self.kind != Some(Kind::Order) && has
+        if self.kind == Some(Kind::File) || self.kind == Some(Kind::Order) || !has {
+            return self.kind == Some(Kind::File);
+        }
+        let (only, [source, target]) =
+            (self.selector(source, thing), [source, target].map(|it| BRANCHES[it]));
+        let command = format!("merge {source} --into {target} --only {only} --dry-run");
+        !self.project.run(&command).stdout.contains("is needed by")
     }
 
     fn take(&mut self, step: Step, exists: &dyn Fn(Branch) -> bool) -> Result<Outcome, String> {

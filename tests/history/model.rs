@@ -348,14 +348,19 @@ impl Model {
         for (&thing, cell) in &mut site.0 {
             let (after, before, now) = (after.get(thing), before.get(thing), cell.value);
             let is_untouched = cell.standing() == after.standing();
-            let value =
-                three_way([after.value, before.value, now]).filter(|it| is_untouched || *it == now);
+            let turned = &before.standing() ^ &after.standing();
+            let is_done = &cell.standing() & &turned == &before.standing() & &turned;
+            let is_partly_back = !(&before.standing() & &turned).is_disjoint(&cell.standing());
+            let value = match () {
+                () if is_untouched || turned.is_empty() => {
+                    three_way([after.value, before.value, now])
+                }
+                () if is_done || before.value == now => Some(now),
+                () => (before.value == after.value && !is_partly_back).then_some(now),
+            };
             conflicts.extend(value.is_none().then_some(thing));
             cell.value = value.unwrap_or(if winner == Winner::Source { before.value } else { now });
-            for write in (&before.standing() ^ &after.standing())
-                .iter()
-                .filter(|_| is_untouched || cell.value != now)
-            {
+            for write in turned.iter().filter(|_| is_untouched || cell.value != now) {
                 let (turns, owed) = cell.writes.get_mut(write).unwrap();
                 if (*turns % 2 == 0) == after.standing().contains(write) {
                     (*turns, *owed) = (*turns + 1, run.merged.into_iter().collect());
