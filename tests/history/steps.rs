@@ -49,7 +49,9 @@ pub fn history(seed: u64, length: u32) -> Vec<Step> {
     let (branches, most_things) = (random.usize(3..=4), random.usize(1..6));
     let (mut things, mut runs) = (Vec::new(), Vec::new());
     let mut steps: Vec<_> = (1..branches).map(|branch| Step::Fork(branch, 0)).collect();
-    for label in 1..=length {
+    // The number of the first thing tells the binary's player what kind of things to make.
+    let first = 1 + (seed % 4) as u32;
+    for label in first..first + length {
         let target = random.usize(..branches);
         let source = (target + random.usize(1..branches)) % branches;
         let winner = if random.bool() { Winner::Source } else { Winner::Target };
