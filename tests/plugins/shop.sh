@@ -4,6 +4,7 @@
 #   PLUGINS=DIR [ORDERS=tables|posts] [FORKPRESS=PROGRAM] tests/plugins/shop.sh
 #
 # DIR has a folder for each of the slugs below. WP_SITE may name a site from make-site.sh to copy.
+# With KEEP=1 the project is not removed at the end.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 PLUGINS=$(realpath "${PLUGINS:?name the folder of plugins}")
@@ -45,7 +46,13 @@ play main prepare
 play main open
 play main trade
 # The first visit to the dashboard finishes each plugin's installation.
-browse() { php "$here/../wordpress/merging/browse.php" "http://$1" --redirects; }
+about=$(wp main post list --post_type=page --name=about --field=ID)
+browse() {
+  php "$here/../wordpress/merging/browse.php" "http://$1" /{about,shop,product/tee,cart,checkout,my-account}/ "/?sitemap=1" \
+    /wp-admin/edit.php?post_type={product,shop_coupon,acf-field-group} "/wp-admin/post.php?post=$about&action="{edit,elementor} \
+    /wp-admin/admin.php?page={wc-admin,wc-settings,wc-status,wpseo_dashboard,mlang,wpcf7,flamingo,fluent_forms} \
+    /wp-admin/tools.php?page=redirection.php
+}
 browse "$LIVE"
 
 fp init >/dev/null

@@ -68,6 +68,7 @@ function buy( string $name, array $quantities ): void {
 	$id = WC()->checkout()->create_order( array( 'billing_first_name' => $name, 'billing_email' => $email, 'payment_method' => 'cod' ) );
 	check( 'the checkout', null, is_wp_error( $id ) ? $id->get_error_message() : null );
 	wc_get_order( $id )->payment_complete();
+	WC()->cart->empty_cart();
 	wp_set_current_user( 1 );
 }
 

@@ -2,9 +2,9 @@
 /**
  * Visits a site over HTTP, logs in, and opens its screens and editors without saving anything.
  *
- *   php browse.php URL [--redirects]
+ *   php browse.php URL [PLUGINS-SCREEN...]
  *
- * With `--redirects`, any screen may redirect, as plugins make them do after they were activated.
+ * With plugins' screens, any may redirect, as plugins make them do after they were activated.
  */
 
 $address = $argv[1];
@@ -56,6 +56,7 @@ $screens = array(
 foreach ( $screens as $screen ) {
 	visit( "/wp-admin/$screen" );
 }
+array_map( 'visit', array_slice( $argv, 2 ) );
 // What the editors' scripts ask for.
 $nonce = visit( '/wp-admin/admin-ajax.php?action=rest-nonce' );
 foreach ( array( 'wp-block-editor/v1/navigation-fallback', 'wp/v2/themes&status=active', 'wp/v2/templates' ) as $route ) {
