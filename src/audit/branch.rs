@@ -130,8 +130,10 @@ impl Audit<'_> {
                 .find(|branch| branch.name == name)
                 .map(|branch| (branch.witness, branch.head))
         };
-        // A run writes its witness and moves the counters before it records them.
-        if !records::is_in_flux(project)? && own(&branches()) == own(&recorded) {
+        // A run writes its witness and moves the counters before it records them, and those of its
+        // source even before it has a journal.
+        let is_idle = crate::durable::list(&project.layout.operations())?.is_empty();
+        if is_idle && own(&branches()) == own(&recorded) {
             // Damage to the snapshot is another check's finding.
             let restore = recorded.iter().find(|branch| branch.name == name).and_then(|branch| {
                 let head = project.metadata().and_then(|metadata| metadata.snapshot(branch.head));

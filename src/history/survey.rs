@@ -154,12 +154,15 @@ impl<'a, S: Sites> Survey<'a, S> {
 
     fn play(&self, past: &BTreeSet<(Id, Mark)>) -> Stamps {
         let mut stamps = Stamps::default();
-        for &Step { id, parent, source, undoes, is_partial, .. } in &self.steps {
+        for &Step { id, parent, source, undoes, is_partial, ref log, .. } in &self.steps {
             let (has, mut stamp) = (|mark| past.contains(&(id, mark)), stamps.at(parent).clone());
             match (source, undoes) {
                 (Some(before), Some(after)) => {
-                    // Where a later write has kept the undo from changing anything, all stays.
-                    if has(Mark::Written) || stamp.in_force() == stamps.at(after).in_force() {
+                    // Where a later write or a choice has kept the value, its writes stay too.
+                    let is_kept = past.contains(&(after, Mark::Written)) && !log.is_lost;
+                    if has(Mark::Written)
+                        || !is_kept && stamp.in_force() == stamps.at(after).in_force()
+                    {
                         let is_merge =
                             self.history.events.get(&after).is_none_or(|it| it.undoes.is_none());
                         let merged = self.history.source_of(after).filter(|_| is_merge);

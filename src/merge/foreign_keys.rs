@@ -1,9 +1,11 @@
 //! Finds foreign keys that the merge breaks. Those that a side had already broken are its own.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::application::Installation;
 use super::attempt::{Attempt, Findings};
+use super::draft::Draft;
+use super::table::TableMerge;
 use super::versions::show;
 use crate::Result;
 use crate::plan::{Conflict, ConflictKind, Place, Side, Step};
@@ -82,6 +84,53 @@ pub fn check(
         }
     }
     Ok(())
+}
+
+/// A choice that keeps a deleted row also keeps the rows that referred to it and were deleted by the
+/// same side, such as the items of an order.
+pub fn keep_children(attempt: &Attempt<'_>, draft: &mut Draft<'_>) -> Result<()> {
+    let (tables, base) = (&draft.tables, &attempt.base.database);
+    let mut children = HashMap::<_, Vec<_>>::new();
+    for (name, child) in tables.iter().filter(|_| !draft.findings.conflicts.is_empty()) {
+        let Some(table) = base.schema.table(name) else { continue };
+        for key in Schema::foreign_keys(&base.connection, table)? {
+            let Some(parent) = tables.get(&key.parent) else { continue };
+            let Some(columns) = parent_columns(&parent.table, &key) else { continue };
+            for deleter in Side::BOTH {
+                let parents: HashMap<_, _> = deleted(parent, deleter, columns).collect();
+                for (values, place) in deleted(child, deleter, &key.columns) {
+                    let Some(parent) = parents.get(&values) else { continue };
+                    children.entry((parent.clone(), deleter.index())).or_default().push(place);
+                }
+            }
+        }
+    }
+    for conflict in draft.findings.conflicts.iter_mut().filter(|_| !children.is_empty()) {
+        for deleter in Side::BOTH {
+            let (mut waiting, mut found) = (conflict.places.clone(), BTreeSet::new());
+            while let Some(place) = waiting.pop() {
+                let below = children.get(&(place, deleter.index())).into_iter().flatten();
+                waiting.extend(below.filter(|it| found.insert(*it)).cloned());
+            }
+            conflict.along[deleter.other()].extend(found.into_iter().cloned());
+        }
+    }
+    Ok(())
+}
+
+/// The rows that only `deleter` has deleted, each with its values in these columns.
+fn deleted<'t>(
+    merge: &'t TableMerge<'_>,
+    deleter: Side,
+    columns: &'t [String],
+) -> impl Iterator<Item = (Vec<Option<&'t Value>>, Place)> {
+    merge.rows.iter().filter_map(move |(identity, versions)| {
+        let is_deleted =
+            versions.side(deleter).is_empty() && !versions.side(deleter.other()).is_empty();
+        let row = versions.base.first().filter(|_| is_deleted)?;
+        let values = columns.iter().map(|name| merge.rules.layout.cell(row, name)).collect();
+        Some((values, Place::Row(merge.rules.name.clone(), identity.clone())))
+    })
 }
 
 fn declares(database: &Database, table: &str, key: &ForeignKey) -> Result<bool> {

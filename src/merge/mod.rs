@@ -208,6 +208,7 @@ impl<'a> Request<'a> {
                 )?;
             }
             let is_final = draft.is_final();
+            foreign_keys::keep_children(&attempt, &mut draft)?;
             questions::prepare(&attempt, &mut draft)?;
             let Draft { findings, has_work, .. } = draft;
             let mut new_aliases = findings.aliases;

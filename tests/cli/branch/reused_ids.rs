@@ -218,8 +218,7 @@ fn the_new_row_keeps_a_child_that_the_old_one_had_too() {
         project.sql(editor, PAY);
         project.ok(&format!("merge work --into main --on-conflict {side}"));
         let tagged = "SELECT name FROM orders JOIN tags ON o = id ORDER BY name";
-        // The side that deleted b deleted its tag too, and only b itself was in dispute.
-        assert_eq!(project.select("main", tagged), ["c"], "{reuser}");
+        assert_eq!(project.select("main", tagged), ["b", "c"], "{reuser}");
     }
 }
 

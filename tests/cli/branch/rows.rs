@@ -214,8 +214,8 @@ const PAIRS: &str = "SELECT parent.name, child.name FROM parent LEFT JOIN child 
 fn a_new_child_of_a_deleted_parent_is_a_conflict() {
     let (delete, add) =
         ("DELETE FROM parent", "INSERT INTO child (parent, name) VALUES (1, 'new')");
-    conflict([FAMILY, delete, add], &["foreign-key-violation"], PAIRS, &[], &["p|new"]);
-    conflict([FAMILY, add, delete], &["foreign-key-violation"], PAIRS, &["p|new"], &[]);
+    conflict([FAMILY, delete, add], &["foreign-key-violation"], PAIRS, &[], &["p|c", "p|new"]);
+    conflict([FAMILY, add, delete], &["foreign-key-violation"], PAIRS, &["p|c", "p|new"], &[]);
 }
 
 #[test]
@@ -324,4 +324,21 @@ fn a_choice_is_carried_down_a_long_chain() {
         "INSERT INTO t VALUES (206, 206)",
     )
     .merges_to("--on-conflict target", "SELECT count(*) FROM t WHERE id = place", &["206"]);
+}
+
+#[test]
+fn a_choice_that_keeps_a_deleted_row_keeps_what_was_deleted_with_it() {
+    for (deleter, editor, keeper) in [("work", "main", "target"), ("main", "work", "source")] {
+        let project = Project::branched(
+            "CREATE TABLE orders (k TEXT PRIMARY KEY, state); INSERT INTO orders VALUES ('a', 0), ('b', 0);
+             CREATE TABLE items (k TEXT PRIMARY KEY, owner REFERENCES orders); INSERT INTO items VALUES ('a1', 'a'), ('b1', 'b');
+             CREATE TABLE taxes (k TEXT PRIMARY KEY, item REFERENCES items); INSERT INTO taxes VALUES ('vat', 'a1')",
+        );
+        project.sql(deleter, "DELETE FROM taxes; DELETE FROM items; DELETE FROM orders");
+        project.sql(editor, "UPDATE orders SET state = 1 WHERE k = 'a'");
+        project.ok(&format!("merge work --into main --on-conflict {keeper}"));
+        let all =
+            "SELECT k FROM orders UNION ALL SELECT k FROM items UNION ALL SELECT k FROM taxes";
+        assert_eq!(project.select("main", all), ["a", "a1", "vat"]);
+    }
 }
