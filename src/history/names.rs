@@ -119,6 +119,25 @@ fn moving(steps: &[Step<'_>]) -> BTreeSet<Name> {
     moving
 }
 
+/// The `moving` names that nothing had before the window, since something first takes each of them.
+/// A snapshot that is not `complete` may lack a name only because it has not heard of its holder.
+fn free_names(
+    steps: &[Step<'_>],
+    complete: &BTreeSet<Id>,
+    moving: &BTreeSet<Name>,
+) -> BTreeSet<Name> {
+    let mut was_free = BTreeMap::new();
+    for Step { parent, renaming, log, .. } in steps.iter().filter(|_| !moving.is_empty()) {
+        let names = renaming.map_or_else(BTreeMap::new, |it| Alias::by_name(&it.1));
+        let given_up = names.keys().chain(&log.removed).map(|name| (name, false));
+        let taken = names.values().chain(log.born.iter().filter(|_| complete.contains(parent)));
+        for (name, is_free) in given_up.chain(taken.map(|name| (name, true))) {
+            was_free.entry(name.clone()).or_insert(is_free);
+        }
+    }
+    was_free.into_iter().filter(|it| it.1).map(|it| it.0).collect()
+}
+
 /// Gives each thing one name for the whole window: its name in a base, if it has one there.
 pub struct Identities {
     before: Names,
@@ -135,15 +154,7 @@ impl Identities {
         base_has: impl Fn(&Name) -> Result<bool>,
     ) -> Result<Self> {
         let (moving, mut before) = (moving(steps), Names::default());
-        let logs = Vec::from_iter(
-            steps.iter().filter(|it| complete.contains(&it.parent)).map(|it| &it.log),
-        );
-        let was_free = |name: &Name| {
-            let first =
-                logs.iter().find(|log| log.born.contains(name) || log.removed.contains(name));
-            first.is_some_and(|log| !log.removed.contains(name))
-        };
-        for name in moving.iter().filter(|name| !was_free(name)) {
+        for name in moving.difference(&free_names(steps, complete, &moving)) {
             before.holders.insert(name.clone(), [(BEFORE, name.clone())].into());
             before.known.insert((BEFORE, name.clone()));
         }
