@@ -293,6 +293,12 @@ impl Conflict {
         self.places.iter().chain(&self.along[side])
     }
 
+    /// Every place that either choice settles or changes.
+    pub fn all_places(&self) -> impl Iterator<Item = &Place> {
+        let listed = self.changes.iter().flatten().map(|listed| &listed.place);
+        self.places.iter().chain(self.along.iter().flatten()).chain(listed)
+    }
+
     /// Whether choosing `side` removes a thing that only the target made.
     pub fn removes_new_thing(&self, side: Side) -> bool {
         self.changes[side].iter().any(|Listed { effect, is_part, .. }| {

@@ -1,5 +1,7 @@
 //! From a plan to a changed branch, for merge, undo and reset.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::capture::{Capture, Recorder, leads_outside};
@@ -334,8 +336,8 @@ impl Change<'_> {
             result.vacated.clone_from(&self.vacated);
             result.shipped = self.part.map_or_else(Vec::new, |part| part.shipped.clone());
             let decided = outcome.settled.iter().filter(|(_, choice)| *choice != Choice::Both);
-            result.settled =
-                decided.flat_map(|(conflict, _)| &conflict.places).map(Place::whole).collect();
+            let settled = decided.flat_map(|(conflict, _)| conflict.all_places().map(Place::whole));
+            result.settled = BTreeSet::from_iter(settled).into_iter().collect();
         }
         let head = result.id;
 

@@ -10,7 +10,7 @@ use super::steps::{BRANCHES, Branch, Step, Thing, Winner};
 use super::support::{Project, WORDPRESS};
 
 const TABLES: &str = "CREATE TABLE orders (id INTEGER PRIMARY KEY, thing, value);
-    CREATE TABLE notes (thing TEXT PRIMARY KEY, about REFERENCES orders);
+    CREATE TABLE notes (thing TEXT PRIMARY KEY, about REFERENCES orders, value);
     DELETE FROM wp_posts; DELETE FROM wp_term_relationships; UPDATE wp_term_taxonomy SET count = 0";
 /// Each thing, its value and its name. The value of an upload is in its file.
 const THINGS: &str = "SELECT thing, value, 'order ' || id FROM orders
@@ -55,6 +55,8 @@ impl Default for Binary {
 }
 
 impl Binary {
+    /// An edit writes both the order and its note, or both the attachment and its file, since the
+    /// model gives a thing one past.
     fn write(&mut self, branch: Branch, thing: Thing, value: Option<u32>) -> Outcome {
         let kind = *self
             .kind
@@ -76,17 +78,17 @@ impl Binary {
         let (name, branch) = (name.split_once(' ').unwrap().1, BRANCHES[branch]);
         let post = format!("post_title = '{thing}'");
         let sql = match (kind, value) {
-            (Kind::Order, _) if is_new => format!("INSERT INTO orders VALUES ({name}, {thing}, {thing}); INSERT INTO notes VALUES ({thing}, {name})"),
-            (Kind::Order, Some(value)) => format!("UPDATE orders SET value = {value} WHERE id = {name}"),
+            (Kind::Order, _) if is_new => format!("INSERT INTO orders VALUES ({name}, {thing}, {thing}); INSERT INTO notes VALUES ({thing}, {name}, {thing})"),
+            (Kind::Order, Some(value)) => format!("UPDATE orders SET value = {value} WHERE id = {name}; UPDATE notes SET value = {value} WHERE about = {name}"),
             (Kind::Order, None) => format!("DELETE FROM notes WHERE about = {name}; DELETE FROM orders WHERE id = {name}"),
             (Kind::Post, _) if is_new => format!("INSERT INTO wp_posts (post_title, post_excerpt, post_name) VALUES ('{thing}', '{thing}', '{name}')"),
-            (Kind::Post, Some(value)) => format!("UPDATE wp_posts SET post_excerpt = '{value}' WHERE {post}"),
             (Kind::Upload, _) if is_new => format!(
                 "INSERT INTO wp_posts (post_title, post_type, post_status) VALUES ('{thing}', 'attachment', 'inherit');
                  INSERT INTO wp_postmeta VALUES (NULL, last_insert_rowid(), '_wp_attached_file', '{name}')"
             ),
+            (Kind::Post | Kind::Upload, Some(value)) => format!("UPDATE wp_posts SET post_excerpt = '{value}' WHERE {post}"),
             (Kind::Post | Kind::Upload, None) => format!("DELETE FROM wp_postmeta WHERE post_id IN (SELECT ID FROM wp_posts WHERE {post}); DELETE FROM wp_posts WHERE {post}"),
-            (Kind::Upload | Kind::File, _) => String::new(),
+            (Kind::File, _) => String::new(),
         };
         self.project.sql(branch, &sql);
         let path = match kind {
