@@ -7,8 +7,23 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use super::pack::{Fault, Pack};
+use super::pattern::Patterns;
 use super::rule::{Kind, Rule};
 use super::selector::{Selector, Sort};
+
+/// Folders with files that nothing makes again. Uploads are filed by site, year and month.
+const SHARED: [&str; 10] = [
+    "wp-admin",
+    "wp-includes",
+    "wp-content/database",
+    "wp-content/languages",
+    "wp-content/mu-plugins",
+    "wp-content/plugins",
+    "wp-content/themes",
+    "wp-content/uploads/#/#",
+    "wp-content/uploads/sites/#/#/#",
+    "wp-content/uploads/woocommerce_uploads/#/#",
+];
 
 /// Where in a file its parts are.
 #[derive(Default, Deserialize)]
@@ -134,6 +149,19 @@ fn malformed(selector: &Selector) -> Option<String> {
     Some(format!("`{selector}` {fault}"))
 }
 
+/// Whether the path is one of [`SHARED`], or has one in it. There, `#` is any number.
+fn is_shared(path: &str) -> bool {
+    let is_number = |name: &str| name.bytes().all(|it| it.is_ascii_digit() || it == b'*');
+    let fits = |(own, shared): (&str, &str)| match shared {
+        "#" => is_number(own),
+        _ => Patterns::matches(own, shared.as_bytes()),
+    };
+    SHARED.iter().any(|shared| {
+        let (own, shared) = (path.split('/'), shared.split('/'));
+        own.clone().count() <= shared.clone().count() && own.zip(shared).all(fits)
+    })
+}
+
 fn objection(rule: &Rule) -> Option<Objection> {
     for (key, list) in [("data", &rule.data), ("from", &rule.from), ("governs", &rule.governs)] {
         if let Some(message) = list.iter().find_map(malformed) {
@@ -145,6 +173,15 @@ fn objection(rule: &Rule) -> Option<Objection> {
             "data",
             format!("`{selector}` cannot be the data of this {} rule", rule.kind),
         ));
+    }
+    if let Some(path) =
+        rule.named(Sort::File).find(|it| rule.kind == Kind::Derived && is_shared(it))
+    {
+        let message = format!(
+            "`file:{path}` has files that nothing makes again, and a derived folder is emptied; \
+             name the plugin's own folder, such as wp-content/uploads/PLUGIN/cache"
+        );
+        return Some(("data", message));
     }
     if let Some(selector) = rule.from.iter().find(|it| matches!(it.sort, Sort::File | Sort::Event))
     {

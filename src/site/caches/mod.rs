@@ -221,7 +221,9 @@ impl Caches<'_> {
                 Rebuild::Function { .. } => {}
                 Rebuild::Folder(path) => {
                     let folders = self.site.plan.spellings(&path.as_str().into());
-                    let folders = folders.iter().map(|folder| self.site.path_of(folder));
+                    // A rule is checked without the site, which may keep its uploads anywhere.
+                    let folders = folders.iter().filter(|it| !self.site.plan.folders.is_shared(it));
+                    let folders = folders.map(|folder| self.site.path_of(folder));
                     for folder in folders.filter(|it| it.is_dir() && self.is_own(it)) {
                         self.empty(&folder).map_err(|error| error.message)?;
                     }

@@ -106,6 +106,48 @@ fn counters_take_decimals_and_any_updated_at_takes_the_later_time() {
 }
 
 #[test]
+fn a_table_s_name_may_have_the_site_s_prefix() {
+    let table = "CREATE TABLE wp_bookings (id INTEGER PRIMARY KEY AUTOINCREMENT);
+        CREATE TABLE wp_till (id INTEGER PRIMARY KEY, sum INTEGER); INSERT INTO wp_till VALUES (1, 10);";
+    let add = "UPDATE wp_till SET sum = sum + 1;";
+    let project = diverged(table, &format!("{add} INSERT INTO wp_bookings DEFAULT VALUES"), add);
+    project.write(".forkpress/bookings.toml", BOOKINGS.replace("table:", "table:wp_"));
+    project
+        .configure("[packs]\nadd = ['bookings.toml']\n[rules]\ncounter_columns = ['wp_till.sum']");
+    assert_eq!(project.last_line("merge work"), "1 booking stays in work.");
+    assert_eq!(project.select("main", "SELECT sum FROM wp_till"), ["12"]);
+}
+
+#[test]
+fn a_derived_folder_must_be_one_plugin_s_own() {
+    let project = diverged("", "", "");
+    let check = |path| {
+        project.configure(&format!(
+            "[[rule]]\nkind = 'derived'\nfrom = ['option:a']\ndata = ['file:{path}']"
+        ));
+        project.run("config check")
+    };
+    for path in [
+        "wp-content/uploads",
+        "wp-content",
+        "wp-content/uploads/*",
+        "wp-content/uploads/2027",
+        "wp-content/uploads/sites/2",
+        "wp-content/themes",
+    ] {
+        let said = check(path).error(1, "INVALID_CONFIG");
+        let message = format!(
+            "line 4: `file:{path}` has files that nothing makes again, and a derived folder is emptied; \
+             name the plugin's own folder, such as wp-content/uploads/PLUGIN/cache"
+        );
+        assert!(said.contains(&message), "{said}");
+    }
+    for path in ["wp-content/uploads/acme", "wp-content/uploads/sites/2/acme", "wp-content/acme"] {
+        assert_eq!(check(path).code, 0, "{path}");
+    }
+}
+
+#[test]
 fn a_fault_in_a_pack_is_named_with_its_line() {
     let project = diverged("", "", "");
     project.configure("[packs]\nadd = ['p.toml']");
