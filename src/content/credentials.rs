@@ -18,9 +18,14 @@ const HARMLESS: &str = "hash nonce session sessions api signature bypass compass
 /// Kinds of key that only name something. WordPress calls its lists of banned words keys.
 const NAMING: &str = "meta sort order cache field query array primary foreign shortcut unique \
                       disallowed moderation blacklist";
+/// Before `password`, they make it the name of a link or a button.
+const PROMPTS: &str = "forgot forgotten lost reset change show hide";
+/// Tokens of these kinds are a design's values, or a count of words.
+const PLAIN_TOKENS: &str = "design color colour style css max";
 const NAMES_REACH: usize = 2;
 const ON: &str = "1 yes on true enabled";
 const OFF: &str = "0 no off false disabled none";
+const LIVE_MODES: &str = "live prod production";
 const TEST_MODES: &str = "test testing testmode sandbox staging dev development";
 
 fn is_among(list: &str, word: &[u8]) -> bool {
@@ -36,9 +41,12 @@ pub fn is_credential_name(name: &[u8]) -> bool {
     let mut words = backwards(&words).skip_while(|word| is_among(QUALIFIERS, word));
     let (last, before) = (words.next().unwrap_or_default(), words.next());
     let only_names = is_among("key keys", last) && before.is_none_or(|it| is_among(NAMING, it));
+    let follows = |list| before.is_some_and(|it| is_among(list, it));
+    let is_plain = is_among("password", last) && follows(PROMPTS)
+        || is_among("token tokens", last) && follows(PLAIN_TOKENS);
     // A route such as `^wc-auth/(.*)` is a key in an array, and no name.
     let is_name = name.find_byteset("^$/?(").is_none();
-    is_name && is_secret_name(last) && !is_among(HARMLESS, last) && !only_names
+    is_name && is_secret_name(last) && !is_among(HARMLESS, last) && !only_names && !is_plain
 }
 
 /// Whether it is too little to be anybody's: nothing, a switch or a small number.
@@ -108,6 +116,8 @@ pub enum Harm {
     Replaces,
     Removes,
     SwitchesToTests,
+    /// A key or an address goes from its live form to its test form.
+    TakesTestForm,
 }
 
 impl<'a> Signs<'a> {
@@ -221,6 +231,7 @@ impl<'a> Signs<'a> {
             false if new.is_some() && is_testing(name, new) && !is_testing(name, old) => {
                 Harm::SwitchesToTests
             }
+            false if old.zip(new).is_some_and(takes_test_form) => Harm::TakesTestForm,
             false => return,
         };
         found.push(Risk { path: path.into(), harm, values });
@@ -242,6 +253,23 @@ fn is_testing(name: &[u8], node: Option<&Node<'_>>) -> bool {
     is_among(TEST_MODES, subject) && (is_among(ON, text) || is_among(TEST_MODES, text))
         || is_among("live livemode production", subject) && is_among(OFF, text)
         || is_mode && is_among(TEST_MODES, text)
+}
+
+/// How often one of `list` is a word in the keys and addresses in `node`. Prose does not count.
+fn mentions(node: &Node<'_>, list: &str) -> usize {
+    match node.as_bytes() {
+        Some(text) if text.contains(&b' ') => 0,
+        Some(text) => backwards(&words_of(&text)).filter(|word| is_among(list, word)).count(),
+        None => node.entries().map(|(_, it)| mentions(it, list)).sum(),
+    }
+}
+
+/// As from `rzp_live_1` to `rzp_test_1`, or from `api.pay.example` to `sandbox.pay.example`.
+fn takes_test_form((old, new): (&Node<'_>, &Node<'_>)) -> bool {
+    let gains = |list| mentions(new, list) > mentions(old, list);
+    let is_address = old.as_bytes().is_some_and(|it| it.contains(&b'.'));
+    gains(TEST_MODES) && mentions(new, LIVE_MODES) < mentions(old, LIVE_MODES)
+        || is_address && gains("sandbox") && mentions(old, TEST_MODES) == 0
 }
 
 impl Risk {

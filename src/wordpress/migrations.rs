@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use bstr::{BString, ByteSlice};
 
 use super::site::{self, Kind};
-use super::{TableRules, WordPress};
+use super::{Mode, TableRules, WordPress};
 use crate::Result;
 use crate::merge::rules::Treatment;
 use crate::plan::{Place, Side, Sides, Step, TableChange};
@@ -16,7 +16,9 @@ use crate::sqlite::{Database, Row, Table};
 
 /// How the marker of a plugin without a pack ends, with `_` for `-`. The longest come first.
 const ENDINGS: [&str; 5] =
-    ["_database_version", "_schema_version", "_db_version", "_dbversion", "_version"];
+    ["_database_version", "_schema_version", "_db_version", "_dbversion", OF_RELEASE];
+/// Most plugins raise this one with each release, whether or not they migrate.
+const OF_RELEASE: &str = "_version";
 
 /// A migration, and the rows that it missed.
 pub struct Stranding<'a> {
@@ -30,6 +32,8 @@ pub struct Stranding<'a> {
     pub rows: Vec<(String, usize)>,
     /// They are live-only, so the migrated ones stay in the source.
     pub are_live_only: bool,
+    /// An undo takes the migration back, so it is the rows that have the new shape.
+    pub is_undone: bool,
     pub upgrade: Option<&'a str>,
     table: Table,
     sign: Sign<'a>,
@@ -65,13 +69,20 @@ fn is_named_after(name: &str, start: &str) -> bool {
     name.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
 }
 
+fn numbers(version: &[u8]) -> Vec<u64> {
+    let parts = version.split(|byte| !byte.is_ascii_digit());
+    parts.filter_map(|it| it.to_str().ok()?.parse().ok()).collect()
+}
+
 /// Under a lower version the upgrade runs again, so that strands nothing.
 fn is_downgrade(old: &[u8], new: &[u8]) -> bool {
-    let numbers = |text: &[u8]| -> Vec<u64> {
-        let parts = text.split(|byte| !byte.is_ascii_digit());
-        parts.filter_map(|it| it.to_str().ok()?.parse().ok()).collect()
-    };
     !numbers(new).is_empty() && numbers(new) < numbers(old)
+}
+
+/// As from 2.4 or 2.4.1 to 2.4.3. A date, such as 2027.01.04, is no such version.
+fn is_patch(old: &[u8], new: &[u8]) -> bool {
+    let [old, new] = [old, new].map(numbers);
+    matches!((&old[..], &new[..]), ([a, b, ..], [c, d, ..]) if (a, b) == (c, d) && *a < 1000)
 }
 
 impl<'a> Governed<'a> {
@@ -190,6 +201,7 @@ impl<'a> Search<'a, '_> {
             versions: [None, None],
             rows: Vec::new(),
             are_live_only: false,
+            is_undone: false,
             upgrade: rule.and_then(|it| it.upgrade.as_deref()),
             table: table.clone(),
             sign,
@@ -199,6 +211,7 @@ impl<'a> Search<'a, '_> {
     fn by_markers(&self, side: Side) -> Result<Vec<Stranding<'a>>> {
         let (wordpress, mut found) = (self.wordpress, Vec::new());
         let (own, other) = (&wordpress.sides[side], &wordpress.sides[side.other()]);
+        let is_undo = wordpress.mode == Mode::Undo && side == Side::Source;
         let is_list = |rule: &&Rule| {
             rule.kind == rules::Kind::Migration && rule.named(rules::Sort::Table).next().is_some()
         };
@@ -210,11 +223,19 @@ impl<'a> Search<'a, '_> {
             };
             if let Some(rule) = lists.iter().find(names_it) {
                 let layout = table.layout();
-                let ran = Differ::new(other, self.result).rows(name, &layout)?.added.len();
+                let RowDiff { added, removed } =
+                    Differ::new(other, self.result).rows(name, &layout)?;
+                let is_undone = is_undo && removed.len() > added.len();
+                let (ran, noun) = if is_undone {
+                    (removed.len(), "removed row")
+                } else {
+                    (added.len(), "more row")
+                };
                 if ran > 0 && self.differs[side.other()].rows(name, &layout)?.is_empty() {
-                    let versions = [None, Some(crate::wording::count(ran, "more row").into())];
+                    let versions = [None, Some(crate::wording::count(ran, noun).into())];
                     found.push(Stranding {
                         versions,
+                        is_undone,
                         ..Self::stranding(side, table, Sign::Table(rule))
                     });
                 }
@@ -229,8 +250,14 @@ impl<'a> Search<'a, '_> {
                     Ok(governed.version(&rules, rules.namesakes(database, &row)?.first()))
                 };
                 let (old, Some(new)) = (version(other)?, version(own)?) else { continue };
+                // An undo raises a version only where it makes a merge again.
+                let is_undone = is_undo && old.as_ref().is_some_and(|old| !is_downgrade(&new, old));
                 let is_migration = match &old {
-                    Some(old) => *old != new && !is_downgrade(old, &new),
+                    Some(old) => {
+                        *old != new
+                            && (is_undone || !is_downgrade(old, &new))
+                            && !(is_patch(old, &new) && self.is_mere_release(side, &rules, &row)?)
+                    }
                     None => governed.rule().is_some(),
                 };
                 let is_merged = version(self.result)?.as_ref() == Some(&new);
@@ -239,12 +266,54 @@ impl<'a> Search<'a, '_> {
                         place: Place::Row(name.clone(), rules.identity(&row)),
                         subject: rules.describe(&row),
                         versions: [old, Some(new)],
+                        is_undone,
                         ..Self::stranding(side, table, Sign::Option(row.clone(), governed))
                     });
                 }
             }
         }
         Ok(found)
+    }
+
+    /// Whether `marker` only says which release is installed, and `side` neither changed that
+    /// plugin's tables nor rewrote its rows or options.
+    fn is_mere_release(&self, side: Side, options: &TableRules<'a>, marker: &Row) -> Result<bool> {
+        let wordpress = self.wordpress;
+        let Some(Governed::ByName(start)) = wordpress.governed(options, marker) else {
+            return Ok(false);
+        };
+        if plain(options.value_name(marker)) != format!("{start}{OF_RELEASE}") {
+            return Ok(false);
+        }
+        let [old, new] = [&wordpress.base, &wordpress.sides[side]].map(|it| &it.schema.tables);
+        let is_its = |name: &[u8]| is_named_after(&plain(name), &start);
+        let names: HashSet<_> = old.keys().chain(new.keys()).collect();
+        for name in names {
+            let has_options = wordpress.known.get(name).is_some_and(|it| it.kind.holds_options());
+            if !has_options && !wordpress.spellings(name).any(|it| is_its(it.as_bytes())) {
+                continue;
+            }
+            let tables = old.get(name).zip(new.get(name));
+            let Some((_, table)) = tables.filter(|(old, new)| old.sql == new.sql) else {
+                return Ok(false);
+            };
+            let rules = self.rules(table);
+            let RowDiff { removed, added } = self.differs[side].rows(name, &rules.layout)?;
+            let is_setting = |row: &Row| {
+                is_its(rules.value_name(row))
+                    && wordpress.governed(&rules, row).is_none()
+                    && rules.treatment(row) == Treatment::Merge
+            };
+            // New rows in a table are the plugin's daily work.
+            let has_rewritten = match has_options {
+                true => removed.iter().chain(&added).any(is_setting),
+                false => !removed.is_empty(),
+            };
+            if has_rewritten {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn by_backfills(&self, side: Side) -> Result<Vec<Stranding<'a>>> {

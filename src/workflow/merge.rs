@@ -96,7 +96,8 @@ pub fn merge_selection(
     let is_upstream = source.branch.name == MAIN || target.branch.parent == run.source;
     let yielder = if is_upstream && target_name != MAIN { Side::Target } else { Side::Source };
     let names = Sides { source: name.as_str(), target: target_name.as_str() };
-    let questions = Questions { setting, names, source_lacks_live_data: lacks_live_data };
+    let questions =
+        Questions { setting, mode: Mode::Merge, names, source_lacks_live_data: lacks_live_data };
     let validation = RefCell::new(Validation::new(project, setting, &run));
     let mut report = Change {
         project,

@@ -3,6 +3,7 @@
 use super::base::History;
 use super::capture::{Capture, destination, setting, stored_state};
 use super::change::{Change, MergeOptions, MergeReport};
+use super::safeguards::Questions;
 use crate::merge::{Mode, Request};
 use crate::plan::Sides;
 use crate::project::{MAIN, Operation, Project, Run, Status};
@@ -49,14 +50,16 @@ pub fn undo(
         ..metadata.new_run(Operation::Undo, undone.source.as_deref(), &undone.target)?
     };
     let change = Change { project, run, options, source: None, part: None, vacated: Vec::new() };
+    let names = Sides { source: "the undo", target: undone.target.as_str() };
+    let questions = Questions { setting, mode: Mode::Undo, names, source_lacks_live_data: false };
     change.carry_out(target, &|target, planning| {
-        Request {
-            names: Sides { source: "the undo", target: &undone.target },
-            bands: planning.bands,
+        let request = Request {
+            names,
+            bands: planning.bands.clone(),
             choose: planning.choose,
             ..Request::on(setting, Mode::Undo, &base, Sides { source: &old, target })
-        }
-        .run()
+        };
+        questions.ask(request.run()?, [&base.state, &old, target], &planning)
     })
 }
 

@@ -15,6 +15,8 @@ const NAMED_TABLES: usize = 3;
 
 pub struct Questions<'a> {
     pub setting: Setting<'a>,
+    /// A merge or an undo.
+    pub mode: Mode,
     pub names: Sides<&'a str>,
     pub source_lacks_live_data: bool,
 }
@@ -30,9 +32,17 @@ impl Questions<'_> {
         if !outcome.conflicts.is_empty() || !outcome.has_work {
             return Ok(outcome);
         }
-        let wordpress = WordPress::detect(self.setting, Mode::Merge, states);
+        let wordpress = WordPress::detect(self.setting, self.mode, states);
         let (merged, upstream) = (outcome.result.database.clone(), outcome.yielder.other());
         for stranding in wordpress.strandings(&merged, upstream, self.source_lacks_live_data)? {
+            if stranding.is_undone {
+                let conflict = self.about_undone(&stranding);
+                match (planning.choose)(&conflict) {
+                    Some(choice) => outcome.settled.push((conflict, choice)),
+                    None => outcome.conflicts.push(conflict),
+                }
+                continue;
+            }
             let (conflict, old) = (self.about_migration(&stranding), stranding.side.other());
             let step = |result: &Database| wordpress.keep_old_marker(&stranding, result);
             if put(conflict, &mut outcome, planning, (old, &step))? && stranding.has_marker() {
@@ -41,7 +51,8 @@ impl Questions<'_> {
                 outcome.decisions.push(Decision { needs_attention: true, ..decision });
             }
         }
-        if self.names.target == MAIN {
+        // An undo brings back only what main itself had.
+        if self.names.target == MAIN && self.mode != Mode::Undo {
             for endangered in wordpress.endangered(&merged)? {
                 let step = |result: &Database| wordpress.spare(&endangered, result);
                 let conflict = self.about_credential(&endangered);
@@ -59,22 +70,36 @@ impl Questions<'_> {
         }
     }
 
-    fn about_migration(&self, stranding: &Stranding<'_>) -> Conflict {
-        let Stranding { side, place, subject, versions: [old, new], rows, .. } = stranding;
-        let (own, other) = (self.names[*side], self.names[side.other()]);
-        let tables: Vec<_> = rows.iter().take(NAMED_TABLES).map(|it| it.0.clone()).collect();
-        let missed = format!(
-            "{} of {}",
-            count(rows.iter().map(|it| it.1).sum(), "row"),
-            some_of(&tables, ", ", rows.len())
+    /// It can only be accepted: no plugin converts rows back, and under the new version those that
+    /// the undo restores would be the misfits.
+    fn about_undone(&self, stranding: &Stranding<'_>) -> Conflict {
+        let Stranding { subject, versions: [now, restored], .. } = stranding;
+        let kind = ConflictKind::Migration;
+        let about = Place::Finding(kind.to_string(), "undone".into(), subject.clone());
+        let reason = format!(
+            "the undo takes a migration back, and {} has since written {} in the new shape; \
+             leave the merge in place, or accept this and convert them back yourself",
+            self.names.target,
+            missed_rows(stranding)
         );
+        Conflict::new(kind, about, subject.clone(), reason)
+            .showing("version", [now.clone(), restored.clone(), now.clone()])
+    }
+
+    fn about_migration(&self, stranding: &Stranding<'_>) -> Conflict {
+        let Stranding { side, place, subject, versions: [old, new], .. } = stranding;
+        let own = match (self.mode, side) {
+            (Mode::Undo, Side::Source) => "what the undo brings back",
+            _ => self.names[*side],
+        };
+        let (other, missed) = (self.names[side.other()], missed_rows(stranding));
         let kind = ConflictKind::Migration;
         let versions = Sides::seen_from(*side, new.clone(), old.clone());
         let versions = [old.clone(), versions.source, versions.target];
         if !stranding.has_marker() {
             let about = Place::Finding(kind.to_string(), "backfill".into(), subject.clone());
             let way_on = match self.names {
-                Sides { source, target: MAIN } => format!(
+                Sides { source, target: MAIN } if self.mode != Mode::Undo => format!(
                     "merge {MAIN} into {source}, accept this there, fill them in, and merge again"
                 ),
                 Sides { target, .. } => format!("accept this, then fill them in for {target}"),
@@ -107,7 +132,7 @@ impl Questions<'_> {
                 ("replace one of main's credentials", "the live site uses the new one")
             }
             Harm::Removes => ("remove one of main's credentials", "the live site loses it"),
-            Harm::SwitchesToTests => {
+            Harm::SwitchesToTests | Harm::TakesTestForm => {
                 ("switch main to a test mode", "the live site is in test mode")
             }
         };
@@ -133,6 +158,12 @@ impl Questions<'_> {
         .showing("value", [shown(old), shown(new), shown(old)]);
         Conflict { places: vec![place.clone()], unshown: risk.values.to_vec(), ..conflict }
     }
+}
+
+fn missed_rows(Stranding { rows, .. }: &Stranding<'_>) -> String {
+    let tables: Vec<_> = rows.iter().take(NAMED_TABLES).map(|it| it.0.clone()).collect();
+    let total = count(rows.iter().map(|it| it.1).sum(), "row");
+    format!("{total} of {}", some_of(&tables, ", ", rows.len()))
 }
 
 type TakeBack<'s> = (Side, &'s dyn Fn(&Database) -> Result<Step>);

@@ -97,6 +97,80 @@ fn markers_of_core_and_of_plugins_without_a_pack_count_on_either_side() {
 }
 
 #[test]
+fn a_patch_release_that_converts_nothing_is_no_migration() {
+    let event = "INSERT INTO wp_acme_events (day) VALUES ('1/2/27');";
+    let base = "CREATE TABLE wp_acme_events (id INTEGER PRIMARY KEY AUTOINCREMENT, day TEXT);";
+    let base = [base, event, &set("acme_settings", "a")].concat();
+    for (marker, [old, new], work, is_migration) in [
+        ("acme_version", ["2.4.1", "2.4.3"], "", false),
+        ("acme_version", ["2.4", "2.4.1"], event, false),
+        ("acme_version", ["2.4.1", "2.5.0"], "", true),
+        ("acme_version", ["2027.01.02", "2027.01.04"], "", true),
+        ("acme_db_version", ["2.4.1", "2.4.3"], "", true),
+        ("acme_version", ["2.4.1", "2.4.3"], "UPDATE wp_acme_events SET day = '2027-02-01';", true),
+        ("acme_version", ["2.4.1", "2.4.3"], "ALTER TABLE wp_acme_events ADD at TEXT;", true),
+        ("acme_version", ["2.4.1", "2.4.3"], "CREATE TABLE wp_acme_days (day TEXT);", true),
+        ("acme_version", ["2.4.1", "2.4.3"], &set("acme_settings", "b"), true),
+    ] {
+        let project = diverged(&(set(marker, old) + &base), &(set(marker, new) + work), event);
+        if is_migration {
+            assert_eq!(project.conflicts(), ["migration"], "{marker} {new} {work}");
+        } else {
+            project.merge();
+            assert_eq!(project.option("main", marker), new);
+            project.ok("undo");
+        }
+    }
+}
+
+#[test]
+fn undoing_a_migration_asks_about_rows_in_the_new_shape() {
+    let event = |day| format!("INSERT INTO wp_acme_events (day) VALUES ('{day}');");
+    let days = "SELECT day FROM wp_acme_events ORDER BY 1";
+    let base = "CREATE TABLE wp_acme_events (id INTEGER PRIMARY KEY AUTOINCREMENT, day TEXT);";
+    let base = [base, &event("1/2/27"), &set("acme_db_version", "1")].concat();
+    let work = set("acme_db_version", "2") + "UPDATE wp_acme_events SET day = '2027-02-01';";
+    let project = diverged(&base, &work, "");
+    project.merge();
+    project.sql("main", &set("blogname", "Other"));
+    project.ok("undo");
+    project.merge();
+
+    project.sql("main", &event("2027-03-01"));
+    assert_eq!(project.run("undo --on-conflict source").code, 3);
+    let conflict = project.run("undo").data(3)["conflicts"][0].take();
+    let reason = "the undo takes a migration back, and main has since written 1 row of wp_acme_events \
+                  in the new shape; leave the merge in place, or accept this and convert them back yourself";
+    assert_eq!([&conflict["type"], &conflict["reason"]], ["migration", reason]);
+    assert_eq!(project.option("main", "acme_db_version"), "2");
+    let accept = |id, side| format!("branch merge-resolve conflict {id} --choice {side} --apply");
+    let undo = project.ok(&accept(conflict["id"].clone(), "source"));
+    assert_eq!(project.option("main", "acme_db_version"), "1");
+    assert_eq!(project.select("main", days), ["1/2/27", "2027-03-01"]);
+
+    // Undoing the undo migrates again, as a merge does.
+    project.sql("main", &event("1/4/27"));
+    let redo = format!("undo --run {}", undo["run"]);
+    let conflict = project.run(&redo).data(3)["conflicts"][0].take();
+    let reason = "what the undo brings back was migrated, and main wrote 1 row of wp_acme_events in the old shape";
+    assert_eq!(conflict["reason"], reason);
+    project.ok(&accept(conflict["id"].clone(), "target"));
+    assert_eq!(project.option("main", "acme_db_version"), "1");
+}
+
+#[test]
+fn undoing_a_listed_migration_asks_too() {
+    let base = "CREATE TABLE wp_steps (name TEXT PRIMARY KEY); CREATE TABLE wp_days (day TEXT PRIMARY KEY);";
+    let project = diverged(base, "INSERT INTO wp_steps VALUES ('iso');", "");
+    project.configure(
+        "[[rule]]\nkind = 'migration'\ndata = ['table:steps']\ngoverns = ['table:days']",
+    );
+    project.merge();
+    project.sql("main", "INSERT INTO wp_days VALUES ('2027-03-01');");
+    assert_eq!(project.run("undo").data(3)["conflicts"][0]["type"], "migration");
+}
+
+#[test]
 fn a_backfill_without_a_marker_is_finished_in_the_branch() {
     let insert = |day: &str| format!("INSERT INTO wp_acme (day) VALUES ('{day}');");
     let table = "CREATE TABLE wp_acme (id INTEGER PRIMARY KEY AUTOINCREMENT, day TEXT);";
@@ -176,6 +250,9 @@ fn choosing_main_keeps_its_credential_however_it_would_go() {
         (r#"{"smtpPass":"hunter2"}"#, delete),
         (r#"[{"token":"one"},{"token":"two"}]"#, set("acme", r#"[{"token":"two"}]"#)),
         (r#"{"mode":"live"}"#, set("acme", r#"{"mode":"sandbox"}"#)),
+        (r#"{"key_id":"rzp_live_a1"}"#, set("acme", r#"{"key_id":"rzp_test_a1"}"#)),
+        (r#"[{"id":"pk_live_a1"}]"#, set("acme", r#"[{"id":"pk_test_b2"}]"#)),
+        ("https://api.pay.example", set("acme", "https://api.sandbox.pay.example")),
         (r#"{"live_mode":true}"#, set("acme", r#"{"live_mode":false}"#)),
         (r#"{"a":1}"#, set("acme", r#"{"a":1,"testmode":1}"#)),
     ] {
@@ -195,6 +272,19 @@ fn a_first_credential_and_ordinary_settings_are_no_question() {
     project.merge();
     project.sql("main", &set("new_token", "rotated"));
     project.converges();
+}
+
+#[test]
+fn labels_and_design_tokens_are_no_credentials() {
+    let theme = |label, tokens, motto| {
+        set(
+            "acme",
+            &php(&json!({"forgot_password": label, "design_tokens": tokens, "motto": motto})),
+        )
+    };
+    let work = theme("Lost it?", "red-22", "We test it") + &set("acme_skin", "sandbox");
+    let base = theme("Forgot it?", "blue-1", "We live it") + &set("acme_skin", "meadow");
+    assert_eq!(diverged(&base, &work, "").merge()["conflicts"], json!([]));
 }
 
 #[test]
