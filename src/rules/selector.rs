@@ -20,7 +20,7 @@ pub enum Sort {
     CommentMeta,
     PostType,
     CommentType,
-    /// The users who have no other.
+    /// The users who have it, unless another role makes them staff.
     Role,
     Taxonomy,
     /// `TAXONOMY.SLUG`: the rows that file something under that term.

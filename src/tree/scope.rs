@@ -45,6 +45,10 @@ fn is_own_name(name: &[u8]) -> bool {
 }
 
 fn matches(pattern: &[u8], path: &[u8]) -> bool {
+    // Every file is tested, and nearly all differ before the first `*`.
+    if pattern.iter().zip(path).take_while(|(own, _)| **own != b'*').any(|(a, b)| a != b) {
+        return false;
+    }
     let Some((head, rest)) = pattern.split_once_str("*") else { return pattern == path };
     let (middle, tail) = rest.rsplit_once_str("*").unwrap_or((b"", rest));
     let inner = path.strip_prefix(head).and_then(|path| path.strip_suffix(tail));

@@ -1,6 +1,7 @@
 //! What rules keep apart: the columns and keys that a merge leaves alone, and what it says of
 //! those that stay behind or go live.
 
+use super::companions::ROLES;
 use super::rules::Hit;
 use super::site::Kind;
 use super::{Mode, TableMerge, TableRules, Tables};
@@ -166,6 +167,12 @@ pub fn count_left(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Fin
                 && !(is_part && is_deleted && !hit.sort.is_named_value())
             {
                 note(rules, hit, &identity[0], is_deleted, findings);
+            }
+            let is_role = hit.sort == Sort::Role && rules.is_user_meta(row, ROLES);
+            if is_role && !is_deleted && !own.target.is_empty() {
+                let site = rules.wordpress.prefix_of(&rules.name);
+                let nouns = ["change of role", "changes of role"].map(String::from);
+                findings.left.note(nouns, false, (site.into(), identity[0].clone()));
             }
         }
     }

@@ -48,6 +48,14 @@ impl TableRules<'_> {
         found
     }
 
+    /// Whether it is meta for an ID that holds none, as saving a variation writes for its image.
+    pub(super) fn is_empty_reference(&self, row: &Row) -> bool {
+        self.value_position().is_some_and(|at| {
+            matches!(&row.cells[at].bytes()[..], b"" | b"0")
+                && self.is(rules::Kind::Reference, row, at)
+        })
+    }
+
     /// The cells that `visit` changes, with their new values.
     pub fn rewritten(&self, row: &Row, visit: &mut Visitor<'_>) -> Vec<(usize, Value)> {
         let is_revision =

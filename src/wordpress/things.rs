@@ -139,7 +139,9 @@ fn broken_references(usage: &Usage, tables: &Tables<'_>) -> (Vec<Use>, Vec<(Stri
                 if found.bond == Bond::Weak || own.side(deleter).iter().any(refers) {
                     continue;
                 }
-                if rules.treatment(row) == Treatment::Merge {
+                let says_nothing = own.base.is_empty()
+                    && own.result.iter().all(|row| rules.is_empty_reference(row));
+                if rules.treatment(row) == Treatment::Merge && !says_nothing {
                     broken.push(found);
                 } else if found.bond == Bond::Owner {
                     litter.push((name.clone(), identity.clone()));

@@ -1,17 +1,18 @@
 //! To a visitor, a post in the trash is gone. So one side must not trash what the other edited or
 //! began to use. A choice settles only whether it is in the trash, and the rest of it still merges.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::ByteSlice;
 
 use super::cells::{DATES, NO_DATE};
 use super::references::Bond;
-use super::site::{Kind, thing};
-use super::{Role, TableRules, Tables};
+use super::site::{Kind, Known, thing};
+use super::{Role, TableMerge, TableRules, Tables, Treatment};
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::versions::Versions;
-use crate::plan::{Conflict, ConflictKind, Place, Side};
+use crate::plan::{Conflict, ConflictKind, Place, Side, Sides};
 use crate::sqlite::{Row, Value};
 
 /// A post that one side put in the trash, and the other still has out of it.
@@ -54,8 +55,31 @@ impl Trashed {
     }
 }
 
+/// The posts of whose meta and terms `side` changed live-only ones, and none that is work. A sale
+/// stamps its product, but is no edit.
+fn merely_sold(tables: &Tables<'_>, side: Side) -> BTreeSet<Place> {
+    let (mut sold, mut edited) = (BTreeSet::new(), BTreeSet::new());
+    for TableMerge { rules, rows, .. } in tables.values() {
+        let is_part = |site: &&Known| matches!(site.kind, Kind::PostMeta | Kind::Relationships);
+        let Some(site) = rules.known.filter(is_part) else { continue };
+        for own in rows.values().filter(|own| own.is_changed_by(side)) {
+            let Some(row) = own.side(side).first().or(own.base.first()) else { continue };
+            let Some(id) = rules.layout.integer(row, site.kind.id_column()) else { continue };
+            let post = thing(site.table(Kind::Posts), id);
+            let says_nothing = own.base.is_empty() && rules.is_empty_reference(row);
+            if matches!(rules.treatment(row), Treatment::Live { .. }) {
+                sold.insert(post);
+            } else if !says_nothing && rules.is_work(&own.base, own.side(side)) {
+                edited.insert(post);
+            }
+        }
+    }
+    &sold - &edited
+}
+
 pub fn review(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings) {
     let (rulings, mut trashed, mut conflicts) = (attempt.rulings, BTreeMap::new(), Vec::new());
+    let sold = LazyCell::new(|| Sides::from_fn(|side| merely_sold(tables, side)));
     for merge in tables.values().filter(|merge| merge.rules.kind() == Some(Kind::Posts)) {
         for (identity, own) in &merge.rows {
             let Some(found) = Trashed::of(&merge.rules, identity, own) else { continue };
@@ -65,7 +89,10 @@ pub fn review(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Finding
                 continue;
             }
             let edited = &own.side(found.trasher.other())[0];
-            if rules.differs_in(&own.base[0], edited, &[Role::Data, Role::Modified]) {
+            let differs = |role| rules.differs_in(&own.base[0], edited, &[role]);
+            if differs(Role::Data)
+                || differs(Role::Modified) && !sold[found.trasher.other()].contains(&post)
+            {
                 let (what, shown) = rules.shown([&own.base, &own.source, &own.target]);
                 let reason = attempt.contrast(found.trasher, "trashed", "edited");
                 conflicts.push(found.conflict(&post, reason).showing(what, shown));

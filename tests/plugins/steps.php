@@ -55,7 +55,7 @@ function variation( string $size, int $price, int $stock ): void {
 }
 
 /** Goes through the cart and the checkout as a new customer. */
-function buy( string $name, array $quantities ): void {
+function buy( string $name, array $quantities ): \WC_Order {
 	$email    = uniqid( $name ) . '@example.test';
 	$customer = wc_create_new_customer( $email, '', 'password' );
 	wp_set_current_user( $customer );
@@ -65,11 +65,24 @@ function buy( string $name, array $quantities ): void {
 		WC()->cart->add_to_cart( product( $sku )->get_id(), $quantity );
 	}
 	WC()->cart->apply_coupon( 'welcome' );
+	if ( isset( $quantities['flask'] ) ) {
+		WC()->cart->apply_coupon( 'launch' );
+	}
 	$id = WC()->checkout()->create_order( array( 'billing_first_name' => $name, 'billing_email' => $email, 'payment_method' => 'cod' ) );
 	check( 'the checkout', null, is_wp_error( $id ) ? $id->get_error_message() : null );
 	wc_get_order( $id )->payment_complete();
 	WC()->cart->empty_cart();
 	wp_set_current_user( 1 );
+	return wc_get_order( $id );
+}
+
+/** As the dashboard does, which knows an order in the old storage only as a post. */
+function discard( \WC_Order $order, bool $for_good ): void {
+	if ( \Automattic\WooCommerce\Utilities\OrderUtil::custom_orders_table_usage_is_enabled() ) {
+		wc_get_order( $order->get_id() )->delete( $for_good );
+	} else {
+		$for_good ? wp_delete_post( $order->get_id(), true ) : wp_trash_post( $order->get_id() );
+	}
 }
 
 function fill_in_forms( string $name ): void {
@@ -110,10 +123,14 @@ function stripe( array $settings = array() ): array {
 	return get_option( 'woocommerce_stripe_settings' );
 }
 
-/** How many times main has traded. The count is kept outside the site. */
+/** How many times main has done something. The count is kept outside the site. */
+function tally( string $name, int $more = 0 ): int {
+	file_put_contents( $name, str_repeat( '.', $more ), FILE_APPEND );
+	return strlen( file_get_contents( $name ) );
+}
+
 function rounds( int $more = 0 ): int {
-	file_put_contents( 'rounds', str_repeat( '.', $more ), FILE_APPEND );
-	return strlen( file_get_contents( 'rounds' ) );
+	return tally( 'rounds', $more );
 }
 
 function buyers(): array {
@@ -126,7 +143,7 @@ function judge_trade(): void {
 	$rounds = rounds();
 	$count  = fn( string $rows ) => (int) $wpdb->get_var( "SELECT COUNT(*) FROM $wpdb->prefix$rows" );
 	check( 'orders', array( 'real' => $rounds ), buyers() );
-	check( 'order items', 3 * $rounds, $count( 'woocommerce_order_items' ) );
+	check( 'order items', 3 * $rounds + 2 * tally( 'flasks' ), $count( 'woocommerce_order_items' ) );
 	check( 'customers', $rounds, count( get_users( array( 'role' => 'customer' ) ) ) );
 	check( 'stock of the mug', array( 50 - $rounds, $rounds ), array( product( 'mug' )->get_stock_quantity(), product( 'mug' )->get_total_sales() ) );
 	check( 'stock of the small tee', 50 - $rounds, product( 'tee-s' )->get_stock_quantity() );
@@ -167,7 +184,9 @@ function judge_design( bool $is_merged ): void {
 	check( 'the price of the mug', $pick( '1200', '1000' ), $prices['mug']['price'] );
 	check( "the hat, at main's sale price", array( '2500', $pick( '3500', '3000' ) ), array( $prices['hat']['price'], $prices['hat']['regular_price'] ) );
 	check( 'the range of the tee', $pick( array( '900', '2400' ), array( '1800', '2100' ) ), array_values( $prices['tee']['price_range'] ) );
-	check( 'the new product', $pick( array( 10, 0 ), null ), product( 'flask' ) ? array( product( 'flask' )->get_stock_quantity(), product( 'flask' )->get_total_sales() ) : null );
+	$sold = tally( 'flasks' );
+	check( 'uses of the new coupon', $pick( $sold, 0 ), ( new \WC_Coupon( 'launch' ) )->get_usage_count() );
+	check( 'the new product', $pick( array( 20 - $sold, $sold ), null ), product( 'flask' ) ? array( product( 'flask' )->get_stock_quantity(), product( 'flask' )->get_total_sales() ) : null );
 	check( 'fields', $pick( array( 'motto', 'phone', 'related' ), array( 'phone', 'related' ) ), sorted( array_column( acf_get_fields( 'group_page' ), 'name' ) ) );
 	check( 'related pages', $pick( array( 2, post( 'news' ), post( 'sale' ) ), array( 2, post( 'news' ) ) ), sorted( array_map( 'intval', get_field( 'related', post( 'about' ), false ) ) ) );
 	check( 'translations', $pick( array( 'de', 'en', 'fr' ), array( 'de', 'en' ) ), sorted( array_keys( pll_get_post_translations( post( 'about' ) ) ) ) );
@@ -215,7 +234,9 @@ $phases = array(
 		delete_option( 'rewrite_rules' );
 	},
 	'trade'     => function () {
-		buy( 'real', array( 'mug' => 1, 'tee-s' => 1 ) );
+		$flasks = product( 'flask' ) ? array( 'flask' => 1 ) : array();
+		buy( 'real', array( 'mug' => 1, 'tee-s' => 1 ) + $flasks );
+		tally( 'flasks', count( $flasks ) );
 		fill_in_forms( 'real' );
 		rounds( 1 );
 		add_action( 'daily_job', '__return_true' );
@@ -243,7 +264,8 @@ $phases = array(
 		change( product( 'hat' ), array( 'regular_price' => 35 ) );
 		change( product( 'tee-s' ), array( 'regular_price' => 9 ) );
 		variation( 'l', 24, 5 );
-		change( new \WC_Product_Simple(), array( 'name' => 'flask' ) + stocked( 'flask', 8, 10 ) + sizes( array( 'l' ), false ) );
+		change( new \WC_Product_Simple(), array( 'name' => 'flask' ) + stocked( 'flask', 8, 20 ) + sizes( array( 'l' ), false ) );
+		change( new \WC_Coupon(), array( 'code' => 'launch', 'discount_type' => 'percent', 'amount' => 5 ) );
 		update_post_meta( post( 'about' ), '_yoast_wpseo_title', 'All about us' );
 		lay_out( post( 'about' ), array( 'w1' => 'New', 'w2' => 'More' ), '#00ff00' );
 		lay_out( new_page( 'sale', 'en' ), array( 'w3' => 'Sale' ), '#ff0000' );
@@ -257,11 +279,20 @@ $phases = array(
 	},
 	'test'      => function () {
 		buy( 'test', array( 'mug' => 3, 'flask' => 2, 'pen' => 1, 'tee-s' => 2 ) );
+		$stock = product( 'flask' )->get_stock_quantity();
+		discard( buy( 'test', array( 'flask' => 1 ) ), false );
+		$order = buy( 'test', array( 'flask' => 3 ) );
+		discard( $order, false );
+		discard( $order, true );
+		buy( 'test', array( 'flask' => 2 ) )->delete( true );
+		check( 'stock after one test order was trashed and two were deleted', $stock - 1, product( 'flask' )->get_stock_quantity() );
 		fill_in_forms( 'test' );
 	},
 	'refreshed' => function () {
 		check( 'orders on the branch', array( 'real' => rounds(), 'test' => 1 ), buyers() );
 		check( 'stock on the branch', 50 - rounds(), product( 'mug' )->get_stock_quantity() );
+		discard( wc_get_orders( array( 'limit' => 1, 'orderby' => 'ID', 'order' => 'ASC' ) )[0], true );
+		check( "stock after one of main's orders was deleted", 50 - rounds(), product( 'mug' )->get_stock_quantity() );
 		check( 'test mode on the branch', 'yes', stripe()['testmode'] );
 	},
 	'merged'    => fn() => array( judge_design( true ), judge_trade() ),

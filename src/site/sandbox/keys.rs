@@ -1,12 +1,22 @@
 //! Takes keys and visitors' traces out of the files that belong to one copy.
 
-use bstr::ByteSlice;
+use std::path::Path;
+
+use bstr::{BString, ByteSlice};
 
 use super::Copy;
 use crate::content::is_credential_name;
 use crate::site::{config_text, own_files};
 use crate::tree::path;
 use crate::{Result, durable};
+
+/// The paths that `pattern` stands for, if one folder in it is a `*`, as for each site of a network.
+fn expand(root: &Path, pattern: BString) -> Vec<BString> {
+    let Some((above, below)) = pattern.split_once_str("/*/") else { return vec![pattern] };
+    let entries = path::below(root, above).read_dir().into_iter().flatten().flatten();
+    let folders = entries.map(|it| path::join(above, it.file_name().as_encoded_bytes()));
+    folders.filter(|it| path::below(root, it).is_dir()).map(|it| path::join(&it, below)).collect()
+}
 
 impl Copy<'_> {
     /// Removes `paths`, and gives each credential in the config a random value, so that the copy's
@@ -18,9 +28,10 @@ impl Copy<'_> {
     ) -> Result<()> {
         let (plan, root) = (&self.site.plan, &self.site.root.folder);
         let paths = paths.flat_map(|it| plan.spellings(&it.into())).chain(plan.cache_folders());
+        let paths = paths.flat_map(|it| expand(root, it));
         for file in paths.filter(|it| is_private(it)).map(|it| path::below(root, &it)) {
             // A link on the way could lead to the live site.
-            let real = |it: &std::path::Path| it.canonicalize().ok();
+            let real = |it: &Path| it.canonicalize().ok();
             let folder = file.parent().and_then(real).zip(real(root));
             if folder.is_some_and(|(folder, root)| folder.starts_with(root)) {
                 durable::remove(&file)?;

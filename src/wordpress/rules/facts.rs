@@ -13,8 +13,13 @@ use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Row, Value};
 use crate::wordpress::site::{Kind, Known};
 
+/// Whoever has one of these works on the site, whatever other role they have.
+const STAFF: [&str; 5] = ["administrator", "editor", "author", "contributor", "shop_manager"];
+
 /// The answer to one question in each state, as far as it was needed.
 type Answers = [OnceCell<Vec<BString>>; 3];
+/// The target's place among them.
+const TARGET: usize = 1;
 
 /// What has been found out about one table's things, since each stage of a merge asks again.
 #[derive(Default)]
@@ -69,7 +74,7 @@ fn ask(database: &Database, sort: Sort, select: &str, id: i64) -> Vec<BString> {
 
 impl TableRules<'_> {
     /// Whether the row is, or is a part of, a thing of a sort that `names` accepts. Every state
-    /// that has the thing must agree, so a customer who became an editor is no customer.
+    /// that has the thing must agree, except about a user, where main's word counts.
     pub(super) fn belongs(&self, row: &Row, sort: Sort, names: &dyn Fn(&[u8]) -> bool) -> bool {
         let Some(site) = self.known else { return true };
         let column = match (sort, site.kind) {
@@ -85,8 +90,21 @@ impl TableRules<'_> {
         };
         let Some(id) = self.layout.integer(row, column) else { return false };
         let (select, answers) = self.matcher.facts.about(sort, site, id);
-        let mut found = (self.wordpress.databases().zip(&*answers))
-            .flat_map(|(database, known)| known.get_or_init(|| ask(database, sort, &select, id)));
+        let states = (self.wordpress.databases().zip(&*answers))
+            .map(|(database, known)| known.get_or_init(|| ask(database, sort, &select, id)));
+        if sort == Sort::Role {
+            let fits = |roles: &Vec<BString>| {
+                roles.iter().any(|role| names(role))
+                    && roles.iter().all(|role| names(role) || !STAFF.iter().any(|it| role == it))
+            };
+            let states = Vec::from_iter(states);
+            let on_main = self.wordpress.setting.destination.is_main.then(|| states[TARGET]);
+            return match on_main.filter(|roles| !roles.is_empty()) {
+                Some(roles) => fits(roles),
+                None => states.into_iter().any(fits),
+            };
+        }
+        let mut found = states.flatten();
         found.next().is_some_and(|first| names(first)) && found.all(|other| names(other))
     }
 

@@ -3,13 +3,17 @@
 //!
 //! Where a merged product is just as the source has it, that has been done. The others are redone.
 
+mod firsts;
 mod lookups;
+mod orders;
 mod product;
 mod shop;
 mod visibility;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use firsts::First;
+use orders::ITEMS;
 use product::Product;
 use shop::Shop;
 
@@ -21,10 +25,8 @@ use crate::merge::FreshId;
 use crate::merge::attempt::Attempt;
 use crate::merge::live::Flow;
 use crate::plan::{Decision, Side};
-use crate::sqlite::sql::quote;
-use crate::sqlite::{Database, Value};
+use crate::sqlite::Database;
 
-const ITEMS: &str = "woocommerce_order_itemmeta";
 const PRICES: [&str; 5] =
     ["_price", "_regular_price", "_sale_price", "_sale_price_dates_from", "_sale_price_dates_to"];
 const REVIEWS: [&str; 3] = ["_wc_review_count", "_wc_rating_count", "_wc_average_rating"];
@@ -43,6 +45,8 @@ struct Touch {
     moves_attributes: bool,
     /// The meta keys for which main has no value, so that the one from before the tests counts.
     firsts: BTreeSet<&'static str>,
+    /// It begins to count its stock, and what main has there is left from an earlier time.
+    counts_again: bool,
 }
 
 pub fn recompute(
@@ -54,9 +58,8 @@ pub fn recompute(
     edits: &mut Edits<'_>,
 ) -> Result<()> {
     let Some(shop) = Shop::open(wordpress, site, edits.merged) else { return Ok(()) };
-    let (mut touches, mut tested) = (touches(site, attempt, tables), attempt.source);
+    let mut touches = touches(site, attempt, tables);
     if attempt.flow == Flow::FromLive {
-        tested = attempt.target;
         for id in in_removed_orders(&shop, tables) {
             if shop.value_in(&attempt.source.database, id, "_stock_status").is_none() {
                 let touch = touches.entry(id).or_default();
@@ -65,8 +68,18 @@ pub fn recompute(
             }
         }
     }
-    let new = touches.iter().filter(|(_, touch)| !touch.firsts.is_empty()).map(|(id, _)| *id);
-    let sold = test_sales(&shop, &tested.database, &Vec::from_iter(new))?;
+    if attempt.flow == Flow::ToLive {
+        firsts::count_coupons(&shop, site, tables, fresh_id, edits)?;
+        find_restarts(&shop, attempt, edits.merged, &mut touches);
+    }
+    let firsts = firsts::of_products(&shop, attempt, edits.merged, &touches)?;
+    for (id, first) in firsts.iter().filter(|_| attempt.flow == Flow::ToLive) {
+        if let Some(stock) = first.stock.filter(|_| shop.manages_stock(edits.merged, *id)) {
+            let why = format!("it starts with a stock of {stock}");
+            let subject = wordpress.describe(site.table(Kind::Posts), *id);
+            edits.findings.decisions.push(Decision::new("first-stock", subject, why));
+        }
+    }
     let mut families = BTreeMap::<i64, Vec<(i64, &Touch)>>::new();
     // The target's own changes to a variation count only if the merge brings some to the product.
     for is_brought in [true, false] {
@@ -84,9 +97,8 @@ pub fn recompute(
     }
     let mut gains = visibility::Gains::default();
     for (head, touches) in families {
-        let is_tested =
-            |(id, touch): &(i64, &Touch)| !touch.firsts.is_empty() && sold.contains_key(id);
-        let is_in_doubt = touches.iter().any(|it| it.1.is_blended || is_tested(it));
+        let is_corrected = |id| firsts.get(id).is_some_and(|it| it.is_correction);
+        let is_in_doubt = touches.iter().any(|(id, touch)| touch.is_blended || is_corrected(id));
         if !is_in_doubt && !touches.iter().any(|(_, touch)| touch.moves_attributes) {
             continue;
         }
@@ -95,7 +107,7 @@ pub fn recompute(
             let touches = BTreeMap::from_iter(touches);
             for product in family.iter_mut() {
                 if let Some(touch) = touches.get(&product.id) {
-                    redo(&shop, attempt, product, touch, sold.get(&product.id).copied());
+                    redo(&shop, attempt, product, touch, firsts.get(&product.id));
                     if REVIEWS.iter().any(|key| touch.keys.contains(key)) {
                         shop.count_reviews(product)?;
                     }
@@ -120,21 +132,36 @@ pub fn recompute(
     gains.recount(&shop, edits)
 }
 
-/// `sold` is what test orders, which stay behind, took from the product's stock.
+/// A stock that main does not count is no stock, so it gives way to a first one.
+fn find_restarts(
+    shop: &Shop<'_>,
+    attempt: &Attempt<'_>,
+    merged: &Database,
+    touches: &mut BTreeMap<i64, Touch>,
+) {
+    let [source, target] = attempt.sides();
+    for (&id, touch) in touches.iter_mut().filter(|(_, it)| it.keys.contains("_manage_stock")) {
+        let stock = |database| shop.value_in(database, id, "_stock");
+        if shop.manages_stock(merged, id)
+            && !shop.manages_stock(target, id)
+            && stock(source) != stock(merged)
+        {
+            touch.counts_again = true;
+            touch.firsts.insert("_stock");
+        }
+    }
+}
+
 fn redo(
     shop: &Shop<'_>,
     attempt: &Attempt<'_>,
     product: &mut Product,
     touch: &Touch,
-    sold: Option<f64>,
+    first: Option<&First>,
 ) {
-    if let Some(sold) = sold {
-        if let Some(stock) = product.number("_stock").filter(|_| touch.firsts.contains("_stock")) {
-            product.set("_stock", [(stock + sold).to_string()]);
-        }
-        if touch.firsts.contains("total_sales") {
-            product.set("total_sales", ["0"]);
-        }
+    if let Some(First { stock, sales, is_correction: true }) = first {
+        stock.iter().for_each(|stock| product.set("_stock", [stock.to_string()]));
+        sales.iter().for_each(|sales| product.set("total_sales", [sales.to_string()]));
     }
     if PRICES.iter().any(|key| touch.keys.contains(key)) {
         product.work_out_price(crate::clock::now().as_second());
@@ -198,38 +225,4 @@ fn in_removed_orders(shop: &Shop<'_>, tables: &Tables<'_>) -> Vec<i64> {
     let named = removed
         .filter(|it| matches!(layout.text(it, "meta_key"), b"_product_id" | b"_variation_id"));
     named.filter_map(|row| layout.integer(row, "meta_value").filter(|id| *id > 0)).collect()
-}
-
-/// For each of `products` that is in orders which `source` has and the result lacks: how much
-/// those took from its stock.
-fn test_sales(shop: &Shop<'_>, source: &Database, products: &[i64]) -> Result<BTreeMap<i64, f64>> {
-    let mut sold = BTreeMap::new();
-    let items = shop.table(ITEMS).filter(|_| !products.is_empty());
-    let Some(items) = items.filter(|it| source.schema.table(&it.name).is_some()) else {
-        return Ok(sold);
-    };
-    let table = quote(&items.name);
-    let ids = Vec::from_iter(products.iter().map(|id| format!("'{id}'"))).join(",");
-    let select = format!(
-        "SELECT DISTINCT order_item_id FROM {table} \
-         WHERE meta_key IN ('_product_id', '_variation_id') AND meta_value IN ({ids})"
-    );
-    let value = format!("SELECT meta_value FROM {table} WHERE order_item_id = ? AND +meta_key = ?");
-    for item in source.query(&select, &[])?.concat() {
-        if !shop.rows(&items, "order_item_id", item.clone())?.is_empty() {
-            continue;
-        }
-        let read = |key: &str| -> Result<f64> {
-            let found = source.value(&value, &[item.clone(), Value::text(key)])?;
-            Ok(found.as_ref().and_then(product::number).unwrap_or_default())
-        };
-        let (product, variation) = (read("_product_id")? as i64, read("_variation_id")? as i64);
-        // A variation has a stock of its own, or else draws on its product's.
-        let has_own =
-            shop.value_in(source, variation, "_manage_stock").is_some_and(|it| it == "yes");
-        sold.entry(product).or_default();
-        *sold.entry(if has_own { variation } else { product }).or_default() +=
-            read("_reduced_stock")?;
-    }
-    Ok(sold)
 }

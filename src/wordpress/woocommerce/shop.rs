@@ -11,7 +11,7 @@ use super::product::{IN_STOCK, ON_BACKORDER, Product, SOLD_OUT, Term, number};
 use crate::content::{Node, php};
 use crate::merge::FreshId;
 use crate::sqlite::diff::Reader;
-use crate::sqlite::sql::match_all;
+use crate::sqlite::sql::{match_all, quote};
 use crate::sqlite::{Database, Row, Value};
 use crate::{Code, Error, Result};
 
@@ -71,6 +71,19 @@ impl<'s> Shop<'s> {
     pub fn table(&self, name: &str) -> Option<TableRules<'s>> {
         let table = self.merged.schema.table(&format!("{}{name}", self.site.prefix))?;
         Some(self.wordpress.rules(table, self.merged))
+    }
+
+    /// The name of one of the site's tables, for SQL.
+    pub fn quoted(&self, name: &str) -> String {
+        quote(&format!("{}{name}", self.site.prefix))
+    }
+
+    pub fn is_in(&self, database: &Database, table: &str) -> bool {
+        database.schema.table(&format!("{}{table}", self.site.prefix)).is_some()
+    }
+
+    pub fn manages_stock(&self, database: &Database, post: i64) -> bool {
+        self.value_in(database, post, "_manage_stock").is_some_and(|it| it == "yes")
     }
 
     pub fn rows(&self, rules: &TableRules<'_>, column: &str, value: Value) -> Result<Vec<Row>> {

@@ -26,6 +26,7 @@ function isolate(Branch $branch): void
     stop_background_work();
     use_spare_bands();
     allow_checkout();
+    restock_deleted_tests();
     keep_mail($branch->path('must_use'));
     guard_http($branch);
     GuardedStream::install();

@@ -2,6 +2,7 @@
 //! same writes through the real plugins.
 
 mod content;
+mod firsts;
 mod guards;
 mod language;
 mod orders;
@@ -91,7 +92,7 @@ fn order(has_tables: bool, buyer: &str, slug: &str, count: u32) -> String {
          INSERT INTO wp_comments (comment_post_ID, comment_type) VALUES ({NEWEST_POST}, 'order_note');
          INSERT INTO wp_woocommerce_order_items (order_id) VALUES ({NEWEST_POST});
          INSERT INTO wp_woocommerce_order_itemmeta (order_item_id, meta_key, meta_value) VALUES
-             ({item}, '_product_id', {}), ({item}, '_reduced_stock', {count});
+             ({item}, '_product_id', {}), ({item}, '_qty', {count}), ({item}, '_reduced_stock', {count});
          INSERT INTO wp_actionscheduler_actions (hook) VALUES ('webhook for {buyer}'); {}",
         id(slug),
         sell(slug, count)

@@ -106,14 +106,35 @@ fn what_a_branch_deletes_or_edits_of_main_s_orders_stays_as_it_is() {
 }
 
 #[test]
-fn a_customer_who_is_given_another_role_is_merged() {
-    let promote = "UPDATE wp_usermeta SET meta_value = 'a:1:{s:6:\"editor\";b:1;}' WHERE meta_key = 'wp_capabilities'";
-    let project = diverged(&(shop() + &order(true, "a", "mug", 1)), promote, "");
-    project.merge();
-    assert_eq!(
-        project.select("main", "SELECT count(*) FROM wp_usermeta WHERE meta_value LIKE '%editor%'"),
-        ["1"]
+fn the_role_on_main_says_who_is_a_customer() {
+    let roles = |roles| {
+        let (value, user) = (php(&roles), "(SELECT max(ID) FROM wp_users)");
+        format!(
+            "UPDATE wp_usermeta SET meta_value = '{value}' WHERE meta_key = 'wp_capabilities' AND user_id = {user};"
+        )
+    };
+    let users = "SELECT user_email, meta_value FROM wp_users JOIN wp_usermeta ON user_id = ID WHERE meta_key = 'wp_capabilities'";
+    let (base, edit) = (
+        shop() + &order(true, "a", "mug", 1),
+        "UPDATE wp_users SET user_email = 'dev' WHERE ID > 1;",
     );
+    let tester = order(true, "x", "mug", 1) + &roles(json!({"customer": true, "subscriber": true}));
+    let work = reprice("12") + edit + &roles(json!({"subscriber": true})) + &tester;
+    let project = diverged(&base, &work, "");
+    let before = project.select("main", users);
+    assert_eq!(
+        project.last_line("merge work"),
+        "2 customers, 1 change of role, 1 change of stock, 1 order and 1 queued job stay in work."
+    );
+    assert_eq!(project.select("main", users), before);
+    project.sql("work", "UPDATE wp_users SET user_email = ID WHERE ID > 1");
+    project.merge();
+    assert_eq!(project.select("main", users), before);
+
+    let staff = json!({"customer": true, "editor": true});
+    let project = diverged(&(base + &roles(staff.clone())), edit, "");
+    project.merge();
+    assert_eq!(project.select("main", users), [format!("dev|{}", php(&staff))]);
 }
 
 #[test]

@@ -8,6 +8,13 @@ use crate::support::{Project, WORDPRESS};
 
 /// Every private value has this in it.
 const MARK: &str = "private";
+const EXPORTS: [&str; 5] = [
+    "wc-logs",
+    "woocommerce_uploads/reports",
+    "wp-personal-data-exports",
+    "sites/2/woocommerce_uploads/reports",
+    "sites/2/wp-personal-data-exports",
+];
 const PEOPLE: &str = "SELECT user_login || user_pass || user_email FROM wp_users
     UNION ALL SELECT user_id || meta_key || meta_value FROM wp_usermeta
     UNION ALL SELECT id || billing_email FROM wp_wc_orders
@@ -17,7 +24,8 @@ const PEOPLE: &str = "SELECT user_login || user_pass || user_email FROM wp_users
     UNION ALL SELECT comment_post_ID FROM wp_comments
     UNION ALL SELECT user_email FROM wp_signups
     UNION ALL SELECT token FROM wp_acme_accounts
-    UNION ALL SELECT option_value FROM wp_options WHERE option_name IN ('admin_email', 'acme_token') ORDER BY 1";
+    UNION ALL SELECT option_value FROM wp_options WHERE option_name IN ('admin_email', 'acme_token')
+        OR option_name GLOB 'woocommerce_[beo]*' ORDER BY 1";
 
 fn mailer(key: &str, label: &str) -> String {
     php(&json!({"api_key": key, "label": label}))
@@ -39,6 +47,10 @@ fn shop() -> Project {
             &set("acme_token", "private-2"),
             &set("admin_email", "private@site.example"),
             &set("woocommerce_new_order_settings", &php(&json!({"recipient": "private@d.example"}))),
+            &set("woocommerce_email_reply_to_address", "private@e.example"),
+            &set("woocommerce_onboarding_profile", &php(&json!({"store_email": "private@f.example"}))),
+            &set("woocommerce_bacs_accounts", &php(&json!([{"iban": "private"}]))),
+            &set("woocommerce_bacs_settings", &php(&json!({"iban": "private", "title": "Bank"}))),
             &set("mailserver_pass", ""),
             &set("_transient_list", "private"),
             "UPDATE wp_users SET user_pass = 'private', user_email = 'private@a.example' WHERE ID = 1;
@@ -53,7 +65,9 @@ fn shop() -> Project {
     project
         .write("main/wp-config.php", "<?php\ndefine('AUTH_KEY', 'private');\ndefine('A', 'b');\n");
     project.write("main/.env", "STRIPE_SECRET=private\nA=b\n");
-    project.write("main/wp-content/uploads/wc-logs/today.log", MARK);
+    for folder in EXPORTS {
+        project.write(&format!("main/wp-content/uploads/{folder}/today"), MARK);
+    }
     project.ok("init");
     project.ok("branch create work --without-personal-data");
     project
@@ -103,6 +117,24 @@ fn nothing_private_is_in_it_or_comes_in_later() {
     }
     project.run("branch reset main --from work --force").error(2, "USAGE");
     project.ok("integrity check");
+}
+
+#[test]
+fn logs_and_exports_do_not_merge() {
+    let project = shop();
+    let file = |branch, folder, name| format!("{branch}/wp-content/uploads/{folder}/{name}");
+    for folder in EXPORTS {
+        project.write(&file("work", folder, "test"), "test");
+        project.write(&file("main", folder, "later"), MARK);
+    }
+    project.sql("work", &publish("news"));
+    project.merge();
+    project.ok("merge main --into work");
+    has_nothing_private(&project, "work");
+    for folder in EXPORTS {
+        assert!(!project.path(&file("main", folder, "test")).exists());
+        assert_eq!(project.read(&file("main", folder, "today")), MARK);
+    }
 }
 
 #[test]

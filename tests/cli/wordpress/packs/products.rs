@@ -181,3 +181,28 @@ fn a_rating_counts_both_sides_reviews() {
         ["12|0|0", "14|1|3", "15|0|0"]
     );
 }
+
+#[test]
+fn a_sale_is_no_edit_of_what_the_branch_trashed_or_deleted() {
+    let base = tee() + &product("cap", "5", "5");
+    let work = format!(
+        "UPDATE wp_posts SET post_status = 'trash' WHERE post_name = 'cap';
+         DELETE FROM wp_postmeta WHERE post_id = {0}; DELETE FROM wp_wc_product_meta_lookup WHERE product_id = {0};
+         DELETE FROM wp_posts WHERE post_name = 'tee-s';",
+        id("tee-s")
+    );
+    let sales = sell("cap", 1) + &sell("tee-s", 1) + &put("tee-s", "_thumbnail_id", "0");
+    let project = diverged(&base, &work, &sales);
+    project.merge();
+    let left =
+        "SELECT post_name, post_status FROM wp_posts WHERE post_type LIKE 'product%' ORDER BY 1";
+    assert_eq!(project.select("main", left), ["cap|trash", "tee|publish"]);
+    assert_eq!(project.meta_of("main", "cap", "_stock"), ["4.0"]);
+    let orphans = "SELECT meta_key FROM wp_postmeta WHERE post_id NOT IN (SELECT ID FROM wp_posts)";
+    assert_eq!(project.select("main", orphans), [""; 0]);
+
+    let edits = put("cap", "_regular_price", "6") + &put("tee-s", "_thumbnail_id", "1");
+    let mut conflicts = diverged(&base, &work, &(sales + &edits)).conflicts();
+    conflicts.sort();
+    assert_eq!(conflicts, ["deleted-reference", "trash-conflict"]);
+}
