@@ -37,7 +37,7 @@ function restock_deleted_tests(): void
             add_metadata('order_item', $line, TEST_LINE, 'yes', true);
         }
     }, LAST, 3);
-    hook('woocommerce_hidden_order_itemmeta', fn ($keys): array => [...(array) $keys, TEST_LINE]);
+    hook('woocommerce_hidden_order_itemmeta', fn ($keys): array => array_merge((array) $keys, [TEST_LINE]));
     // Both order storages, and WordPress's own deletion of a post, call this while the lines exist.
     hook('woocommerce_delete_order_items', function ($id): void {
         $order = wc_get_order($id);
