@@ -132,25 +132,34 @@ impl Journal {
         self.save(workspace)
     }
 
-    /// Going back lowers no counter, so the target stays in any band that the run moved it to.
+    /// Going back lowers no counter, so the target stays in any band that the run moved it to. So
+    /// does the source, which moved before the journal was written.
     pub(super) fn keep_entered_bands(
         &mut self,
         project: &Project,
         workspace: &Workspace<'_>,
     ) -> Result<()> {
         let Record { run, branches, .. } = &mut self.record;
-        let own = (branches.iter_mut())
-            .filter_map(|change| change.before.as_mut().zip(change.after.as_ref()))
-            .find(|(before, after)| before.name == run.target && before.bands != after.bands);
-        let Some((before, after)) = own else { return Ok(()) };
-        let live = project.live_database(&run.target)?;
-        let is_in = "SELECT 1 FROM sqlite_sequence WHERE lower(name) = ? AND seq >= ? AND seq < ?";
-        if !live.connection().table_exists(None, "sqlite_sequence")? {
+        let both = branches.iter_mut().filter_map(|it| it.before.as_mut().zip(it.after.as_ref()));
+        let moved = Vec::from_iter(both.filter(|(before, after)| before.bands != after.bands));
+        if moved.is_empty() {
             return Ok(());
         }
-        for (table, band) in &after.bands {
-            if live.connection().prepare_cached(is_in)?.exists((table, band.start, band.end))? {
-                before.bands.insert(table.clone(), *band);
+        for (before, after) in moved {
+            if before.name != run.target {
+                before.bands.clone_from(&after.bands);
+                continue;
+            }
+            let live = project.live_database(&run.target)?;
+            let is_in =
+                "SELECT 1 FROM sqlite_sequence WHERE lower(name) = ? AND seq >= ? AND seq < ?";
+            if !live.connection().table_exists(None, "sqlite_sequence")? {
+                continue;
+            }
+            for (table, band) in &after.bands {
+                if live.connection().prepare_cached(is_in)?.exists((table, band.start, band.end))? {
+                    before.bands.insert(table.clone(), *band);
+                }
             }
         }
         self.save(workspace)

@@ -52,6 +52,21 @@ fn fifty_merged_branches_stay_under_100_000() {
 }
 
 #[test]
+fn bands_stay_apart_when_a_committed_merge_is_taken_back() {
+    let project = grown();
+    project.ok("branch create work");
+    add_posts(&project, "work", 3);
+    project.kill_at("merge work", "after-target-db-commit");
+    project.ok("recover-crash --restore-target-db --restore-files");
+    assert_eq!(project.ok("integrity check")["findings"], json!([]));
+    for branch in ["main", "work"] {
+        assert_eq!(band(&project, branch, "wp_posts")[0], counter(&project, branch, "wp_posts"));
+        add_posts(&project, branch, 2);
+    }
+    assert_eq!(project.merge()["changes"]["rows"], 5);
+}
+
+#[test]
 fn a_deleted_branchs_band_is_used_again_but_not_the_ids_that_it_handed_on() {
     let project = grown();
     project.ok("branch create first");
