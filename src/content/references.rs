@@ -132,6 +132,10 @@ impl Found<'_> {
     }
 
     fn in_html(&mut self, text: &[u8]) {
+        // Most text has neither, and looking is far quicker than reading its tags.
+        if !text.contains_str("wp-") && text.find_byte(b'[').is_none() {
+            return;
+        }
         for token in html::tokens(text) {
             let range = range_of(text, token.text);
             // `[[gallery]]` shows the shortcode instead of running it.
