@@ -1,5 +1,6 @@
 //! A site's database file, which other processes may read and write at any time.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -11,13 +12,24 @@ use super::Database;
 use super::database::{configure, pragma};
 use super::ffi::RawFile;
 use super::pages::{Image, Store};
-use super::wal::Log;
+use super::wal::{Log, Position};
 use crate::error::{IoContext, unless_missing};
 use crate::{Code, Error, Result};
 
 pub struct Live {
     connection: Rc<Connection>,
     path: PathBuf,
+    /// With it, the next reading needs only the pages that the log names.
+    seen: RefCell<Option<Seen>>,
+}
+
+/// A committed state that was read, and where the log then ended.
+#[derive(Clone)]
+struct Seen {
+    image: Arc<Image>,
+    position: Position,
+    /// It is the state in which the present transaction found the database.
+    is_locked: bool,
 }
 
 impl Live {
@@ -47,7 +59,12 @@ impl Live {
             Ok(Rc::new(connection))
         };
         let connection = connect().map_err(|error: Error| error.about(path.display()))?;
-        Ok(Self { connection, path })
+        Ok(Self { connection, path, seen: RefCell::default() })
+    }
+
+    /// Spares this connection the pages that `other` has read, and that nobody has written since.
+    pub fn follow(&self, other: &Self) {
+        self.seen.replace(other.seen.borrow().clone());
     }
 
     pub fn path(&self) -> &Path {
@@ -64,7 +81,11 @@ impl Live {
 
     /// Takes the write lock. Dropping `self` rolls back.
     pub fn lock(&self) -> Result<()> {
-        self.named(self.connection.execute_batch("BEGIN IMMEDIATE"))
+        self.named(self.connection.execute_batch("BEGIN IMMEDIATE"))?;
+        if let Some(seen) = &mut *self.seen.borrow_mut() {
+            seen.is_locked = Position::now(&RawFile::of(&self.connection)?)? == seen.position;
+        }
+        Ok(())
     }
 
     /// Ends the transaction, if there is one, and discards its writes.
@@ -105,6 +126,7 @@ impl Live {
         let transaction = unlocked.then(|| self.connection.unchecked_transaction()).transpose();
         let transaction = self.named(transaction)?;
         let image = self.named(self.capture(store, previous, false))?;
+        self.seen.borrow_mut().iter_mut().for_each(|seen| seen.is_locked = !unlocked);
         drop(transaction);
         let database = self.named(Database::open(image))?;
         if let Some(previous) = previous.filter(|it| !it.is_identical_to(&database.image)) {
@@ -142,6 +164,7 @@ impl Live {
         let raw = RawFile::of(connection)?;
         let mut log_path = self.path.clone().into_os_string();
         log_path.push("-wal");
+        let seen = self.seen.take();
         loop {
             let open = || Log::open(&raw, log_path.as_ref(), page_size, own_writes);
             let log = is_wal.then(open).transpose()?;
@@ -151,9 +174,22 @@ impl Live {
                 log.as_ref().map_or(Ok(()), |log| log.patch(buffer, first))
             };
             let count = committed_count.unwrap_or(own_count);
-            let image = Image::capture(store, previous, page_size, count, &read);
-            if !log.as_ref().map_or(Ok(false), |log| log.was_restarted(&raw))? {
-                return image;
+            let written = seen.as_ref().zip(log.as_ref()).and_then(|(seen, log)| {
+                // The first write of a transaction may have started the log over.
+                let start = if own_writes && seen.is_locked { log.end() } else { seen.position };
+                Some((&*seen.image, log.pages_since(start)?))
+            });
+            let image = Image::capture(store, previous, (page_size, count), written, &read);
+            let Some(log) = log else { return image };
+            if !log.was_restarted(&raw)? {
+                let image = image?;
+                let known = match own_writes {
+                    true => seen.filter(|it| it.is_locked).map(|it| it.image).zip(log.own_start()),
+                    false => Some((Arc::clone(&image), log.end())),
+                };
+                let seen = |(image, position)| Seen { image, position, is_locked: false };
+                self.seen.replace(known.map(seen));
+                return Ok(image);
             }
         }
     }

@@ -30,6 +30,26 @@ struct Header {
     salt: [u32; 2],
 }
 
+/// A place in the log. While the salt stays, every later write is in a later frame.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Position {
+    salt: [u32; 2],
+    frame: u64,
+}
+
+impl Position {
+    /// After the last commit.
+    pub fn now(raw: &RawFile<'_>) -> Result<Self> {
+        read_header(raw).map(Header::end)
+    }
+}
+
+impl Header {
+    fn end(self) -> Position {
+        Position { salt: self.salt, frame: self.committed_frames }
+    }
+}
+
 pub struct Log {
     file: File,
     path: PathBuf,
@@ -76,13 +96,36 @@ impl Log {
     /// Whether a frame belongs to this round of the log. A writer leaves the salt zero in frames
     /// whose checksums it has put off until it commits.
     fn is_current(&self, frame: u64) -> bool {
-        let salt_at = |offset| {
-            let mut salt = [0; 8];
-            self.file.read_exact_at(&mut salt, offset).ok().map(|()| salt)
-        };
-        // The wal-index learns a new log's salt only at its first commit, so the file's counts.
-        salt_at(self.offset(frame) + 8)
-            .is_some_and(|salt| salt == [0; 8] || Some(salt) == salt_at(16))
+        self.salt_at(self.offset(frame) + 8)
+            .is_some_and(|salt| salt == [0; 2] || Some(salt) == self.own_salt())
+    }
+
+    /// The wal-index learns a new log's salt only at its first commit, so a writer reads the file's.
+    fn own_salt(&self) -> Option<[u32; 2]> {
+        self.salt_at(16)
+    }
+
+    fn salt_at(&self, offset: u64) -> Option<[u32; 2]> {
+        let mut salt = [[0; 4]; 2];
+        self.file.read_exact_at(salt.as_flattened_mut(), offset).ok()?;
+        Some(salt.map(u32::from_ne_bytes))
+    }
+
+    /// After the last commit.
+    pub fn end(&self) -> Position {
+        self.header.end()
+    }
+
+    /// Where the caller's own writes begin.
+    pub fn own_start(&self) -> Option<Position> {
+        Some(Position { salt: self.own_salt()?, ..self.end() })
+    }
+
+    /// Every page that was written after `position`. `None` if the log has started over since.
+    pub fn pages_since(&self, position: Position) -> Option<Vec<u32>> {
+        let later = self.frames.iter().filter(|(_, frame)| **frame >= position.frame);
+        (position.salt == self.header.salt && position.frame <= self.header.committed_frames)
+            .then(|| later.map(|(page, _)| *page).collect())
     }
 
     /// The size of the database at the last commit in the log, if there is one.

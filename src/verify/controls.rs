@@ -221,6 +221,36 @@ fn damage_after_the_file_phase_is_never_published() {
     });
 }
 
+/// Only pages that the log names are read again, and a log that has started over names none.
+#[test]
+fn damage_that_has_left_the_log_is_never_published() {
+    let fixture = Fixture::new();
+    let site = fixture.site();
+    let damage = |db: &Connection| {
+        db.execute_batch("UPDATE items SET first = 0 WHERE id = 400").unwrap();
+        let frames = query_rows(db, "PRAGMA wal_checkpoint(TRUNCATE)", &[]).unwrap();
+        assert_eq!(frames.concat(), [0, 0, 0].map(Value::Integer));
+        db.execute_batch("DELETE FROM notes; INSERT INTO notes VALUES ('a'), ('a')").unwrap();
+    };
+    let error = fixture.merge_with(Moment::AfterFiles, damage).unwrap_err();
+    assert!(error.message.contains("items lacks 1 rows"), "{error}");
+    fixture.expect_dirty_until_repaired("a restarted log", &site);
+}
+
+/// Such a write is in the log before anyone asks for it, and not in SQLite's cache.
+#[test]
+fn damage_that_was_spilled_to_the_log_is_never_committed() {
+    let fixture = Fixture::new();
+    let site = fixture.site();
+    let damage = |db: &Connection| {
+        db.execute_batch("UPDATE items SET first = 0 WHERE id = 400").unwrap();
+        db.cache_flush().unwrap();
+    };
+    let error = fixture.merge_with(Moment::AfterWrite, damage).unwrap_err();
+    assert!(error.message.contains("items lacks 1 rows"), "{error}");
+    assert_eq!(fixture.site(), site);
+}
+
 #[test]
 fn a_changed_file_is_never_published() {
     for moment in [Moment::AfterWrite, Moment::AfterFiles] {

@@ -34,16 +34,8 @@ impl<'a> Comparison<'a> {
             return None;
         }
         let size = old.id.page_count.max(new.id.page_count) as usize + 1;
-        let hash = |image: &Image, number: u32| image.entry(number).map(|entry| entry.hash);
         let mut dirty = vec![false; size];
-        let mut compare =
-            |number: u32| dirty[number as usize] = hash(old, number) != hash(new, number);
-        if old.id.base == new.id.base {
-            old.top.entries.iter().chain(&new.top.entries).for_each(|entry| compare(entry.number));
-            (old.id.page_count.min(new.id.page_count) + 1..size as u32).for_each(compare);
-        } else {
-            (1..size as u32).for_each(compare);
-        }
+        old.unlike(new).into_iter().for_each(|number| dirty[number as usize] = true);
 
         // Up to its first differing page a chain is the same in both images, so one is enough.
         let mut chain_differs = dirty.clone();

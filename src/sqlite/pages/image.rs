@@ -66,12 +66,15 @@ impl Image {
         Self::new(&self.store, self.id, Arc::clone(&self.base), Arc::clone(&self.top))
     }
 
-    /// Hashes every page, and stores those that `previous` does not have in the same place.
+    /// Hashes the pages, and stores those that `previous` does not have in the same place.
+    ///
+    /// `written` is an earlier state, and every page that has been written since. The others are
+    /// as they were, so they are read only where that differs from `previous`.
     pub(in crate::sqlite) fn capture(
         store: &Arc<Store>,
         previous: Option<&Arc<Self>>,
-        page_size: usize,
-        page_count: u32,
+        (page_size, page_count): (usize, u32),
+        written: Option<(&Self, Vec<u32>)>,
         read: &ReadPages<'_>,
     ) -> Result<Arc<Self>> {
         let mut first_page = vec![0; page_size];
@@ -82,19 +85,31 @@ impl Image {
             .filter(|previous| previous.has_pages_like(shape))
             .map_or_else(|| Self::new(store, shape, Arc::default(), Arc::default()), Arc::clone);
 
+        let mut numbers = Vec::new();
+        match written.filter(|(earlier, _)| earlier.has_pages_like(shape)) {
+            Some((earlier, written)) => {
+                numbers.extend([1].into_iter().chain(written).chain(earlier.unlike(&previous)));
+                numbers.extend(previous.id.page_count + 1..=page_count);
+                numbers.retain(|number| *number <= page_count);
+                numbers.sort_unstable();
+                numbers.dedup();
+            }
+            None => numbers.extend(1..=page_count),
+        }
+
         let pack = store.new_pack(page_size)?;
-        let task = Task::begin("Reading the database", page_count.into());
+        let task = Task::begin("Reading the database", numbers.len() as u64);
         let (per_read, per_job) = (READ_BYTES / page_size, JOB_BYTES / page_size);
-        let capture_job = |buffer: &mut Vec<u8>, start: u32| {
-            let end = (page_count + 1).min(start + per_job as u32);
+        let capture_job = |buffer: &mut Vec<u8>, job: &[u32]| {
             let (mut changed, mut bytes) = (Vec::new(), Vec::new());
-            let known = previous.hashes(start..end);
-            for first in (start..end).step_by(per_read) {
-                let buffer = &mut buffer[..per_read.min((end - first) as usize) * page_size];
-                read(buffer, first)?;
-                for (number, page) in (first..).zip(buffer.chunks(page_size)) {
+            for run in job.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(per_read)) {
+                let buffer = &mut buffer[..run.len() * page_size];
+                read(buffer, run[0])?;
+                let known = previous.hashes(run[0]..run[0] + run.len() as u32);
+                for ((&number, page), known) in run.iter().zip(buffer.chunks(page_size)).zip(known)
+                {
                     let hash = store.hash(page);
-                    if known[(number - start) as usize] != Some(&hash) {
+                    if known != Some(&hash) {
                         changed.push((number, hash));
                         bytes.extend_from_slice(page);
                     }
@@ -107,11 +122,10 @@ impl Image {
             {
                 pack.describe(&mut layer, number, slot, hash, &page[..usable_size]);
             }
-            task.advance((end - start).into());
+            task.advance(job.len() as u64);
             Ok(layer)
         };
-        let starts: Vec<u32> = (1..=page_count).step_by(per_job).collect();
-        let layers = starts.into_par_iter().map_init(|| vec![0; READ_BYTES], capture_job);
+        let layers = numbers.par_chunks(per_job).map_init(|| vec![0; READ_BYTES], capture_job);
         let mut changes = Layer::default();
         layers.collect::<Result<Vec<_>>>()?.into_iter().for_each(|layer| changes.append(layer));
         previous.with_changes(&changes, page_count)
@@ -163,6 +177,19 @@ impl Image {
     pub(super) fn entry(&self, number: u32) -> Option<&Entry> {
         (number <= self.id.page_count)
             .then(|| self.top.get(number).or_else(|| self.base.get(number)))?
+    }
+
+    /// The pages that the two images do not have alike. One may come twice.
+    pub(super) fn unlike(&self, other: &Self) -> Vec<u32> {
+        let [short, long] =
+            [u32::min, u32::max].map(|f| f(self.id.page_count, other.id.page_count));
+        let hash = |image: &Self, number| image.entry(number).map(|entry| entry.hash);
+        let differs = |number: &u32| hash(self, *number) != hash(other, *number);
+        if self.id.base != other.id.base {
+            return (1..=long).filter(differs).collect();
+        }
+        let tops = self.top.entries.iter().chain(&other.top.entries).map(|entry| entry.number);
+        tops.chain(short + 1..=long).filter(differs).collect()
     }
 
     /// Those of a run of pages, without a search for each.
@@ -234,6 +261,11 @@ impl Image {
 
     pub fn leaf_count(&self, root: u32) -> Result<usize> {
         Ok(self.tree(root)?.leaves.len())
+    }
+
+    /// In bytes, without overflow pages.
+    pub fn size_of_leaves(&self, root: u32) -> Result<u64> {
+        Ok((self.leaf_count(root)? * self.id.page_size) as u64)
     }
 
     /// Writes the database into an empty file, by reflink where the filesystem has them.
