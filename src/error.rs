@@ -81,6 +81,7 @@ pub enum Code {
     Io,
     LaterWrites,
     Locked,
+    LongLock,
     MassDeletion,
     McpError,
     MergeConflicts,

@@ -61,7 +61,7 @@ jobs:
     runs-on: forkpress
     steps:
       - uses: actions/checkout@v4
-      - run: bash .forgejo/scripts/run-tests.sh wordpress wordpress-merging php-values sandbox layouts deployed bands
+      - run: bash .forgejo/scripts/run-tests.sh wordpress wordpress-merging php-values streaming sandbox layouts deployed bands
 
   git:
     needs: scope

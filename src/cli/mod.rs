@@ -125,6 +125,13 @@ fn apply_test_hooks() -> Result<()> {
         let action = variable("FORKPRESS_TEST_FAILPOINT_ACTION");
         failpoint::arm(&spec, action.as_deref().unwrap_or("error").parse()?)?;
     }
+    if let Some(bytes) = variable("FORKPRESS_TEST_STREAM_ABOVE") {
+        let bytes = bytes.parse().map_err(|error| {
+            Error::usage(format!("FORKPRESS_TEST_STREAM_ABOVE: {error}"))
+                .hint("give a number of bytes")
+        })?;
+        forkpress::merge::stream_above(bytes);
+    }
     if let Some(time) = variable("FORKPRESS_TEST_NOW") {
         clock::pin(time.parse().map_err(|error| {
             Error::usage(format!("FORKPRESS_TEST_NOW: {error}"))

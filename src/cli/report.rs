@@ -1,12 +1,14 @@
 //! What a command returns, and how it is printed.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::process::ExitCode;
 
+use forkpress::error::IoContext;
 use forkpress::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
+use tempfile::SpooledTempFile;
 
 use super::logging::for_log;
 use super::text::{BAD, NOTICE, Text};
@@ -19,12 +21,41 @@ pub struct Report {
     data: Box<RawValue>,
     text: Text,
     error: Option<Error>,
+    rows: Option<Rows>,
+}
+
+/// The members of a JSON list. Many wait in a nameless file, so that a later error can still be
+/// the whole answer.
+pub struct Rows {
+    spool: BufWriter<SpooledTempFile>,
+    separator: &'static str,
+}
+
+impl Default for Rows {
+    fn default() -> Self {
+        const IN_MEMORY: usize = 16 << 20;
+        Self { spool: BufWriter::new(SpooledTempFile::new(IN_MEMORY)), separator: "" }
+    }
+}
+
+impl Rows {
+    pub fn push(&mut self, row: &impl Serialize) -> Result<()> {
+        let row = encode(row).map_err(Error::internal)?;
+        let separator = std::mem::replace(&mut self.separator, ",");
+        write!(self.spool, "{separator}{row}").at("write to", &std::env::temp_dir())
+    }
 }
 
 impl Report {
     pub fn new(data: impl Serialize, text: Text) -> Result<Self> {
         let data = to_raw_value(&data).map_err(Error::internal)?;
-        Ok(Self { data, text, error: None })
+        Ok(Self { data, text, error: None, rows: None })
+    }
+
+    /// They are printed in the data's empty list `rows`.
+    #[must_use]
+    pub fn with_rows(self, rows: Rows) -> Self {
+        Self { rows: Some(rows), ..self }
     }
 
     #[must_use]
@@ -112,7 +143,7 @@ impl Output {
     }
 }
 
-fn print_json(Report { data, error, .. }: Report) -> io::Result<()> {
+fn print_json(Report { data, error, rows, .. }: Report) -> io::Result<()> {
     #[derive(Serialize)]
     struct Envelope {
         ok: bool,
@@ -121,10 +152,25 @@ fn print_json(Report { data, error, .. }: Report) -> io::Result<()> {
         data: Box<RawValue>,
     }
     let error = error.map(|e| json!({"code": e.code, "message": e.message, "hint": e.hint}));
-    let mut line = serde_json::to_string(&Envelope { ok: error.is_none(), error, data })?;
+    let line = encode(&Envelope { ok: error.is_none(), error, data })?;
+    let (mut stdout, mut rest) = (io::stdout().lock(), line.as_str());
+    // In a text, the quotes would be escaped.
+    const LIST: &str = r#""rows":["#;
+    if let Some((rows, (before, after))) = rows.zip(line.split_once(LIST)) {
+        let mut spool = rows.spool.into_inner()?;
+        write!(stdout, "{before}{LIST}")?;
+        spool.rewind()?;
+        io::copy(&mut spool, &mut stdout)?;
+        rest = after;
+    }
+    writeln!(stdout, "{rest}")
+}
+
+fn encode(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut line = serde_json::to_string(value)?;
     // JSON lets DEL and the C1 controls through, and some terminals obey them.
     while let Some(control) = line.chars().find(|c| c.is_control()) {
         line = line.replace(control, &format!("\\u{:04x}", u32::from(control)));
     }
-    writeln!(io::stdout(), "{line}")
+    Ok(line)
 }

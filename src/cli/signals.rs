@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{io, thread};
 
-use forkpress::durable::SafePoint;
+use forkpress::durable::{SafePoint, request_stop};
 use forkpress::{Error, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -34,6 +34,7 @@ fn watch() -> io::Result<()> {
     let mut signals = Signals::new(caught)?;
     let stop = move || {
         if let Some(signal) = signals.forever().next() {
+            request_stop();
             let safe_point = SafePoint::wait();
             let elapsed = safe_point.since_last_operation().unwrap_or(TIME_TO_REPORT);
             thread::sleep(TIME_TO_REPORT.saturating_sub(elapsed));

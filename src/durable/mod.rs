@@ -16,5 +16,5 @@ pub use folder::Folder;
 pub use fs::*;
 pub use lock::Lock;
 pub use ownership::Ownership;
-pub use safe_point::{SafePoint, Unbroken};
+pub use safe_point::{SafePoint, Unbroken, is_stop_requested, request_stop};
 pub use sealed::Format;

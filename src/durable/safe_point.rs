@@ -2,6 +2,7 @@
 //!
 //! Stopping anywhere else is safe as it is: it leaves only litter, which the next command removes.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,16 @@ struct Journals {
 
 static JOURNALS: Mutex<Journals> = Mutex::new(Journals { open: 0, last_closed: None });
 static CLOSED: Condvar = Condvar::new();
+static STOP: AtomicBool = AtomicBool::new(false);
+
+/// Asks a long write that has not committed to give up, so that a [`SafePoint`] comes soon.
+pub fn request_stop() {
+    STOP.store(true, Ordering::Relaxed);
+}
+
+pub fn is_stop_requested() -> bool {
+    STOP.load(Ordering::Relaxed)
+}
 
 /// Held from before a journal is written until its run is settled. These may nest.
 pub struct Unbroken(());

@@ -73,7 +73,7 @@ pub fn all() -> Vec<Tool> {
                     people::take_from_diff(&mut diff);
                 }
                 if a.values != Some(true) {
-                    diff.drop_values();
+                    diff.rows.iter_mut().for_each(workflow::RowDiff::drop_values);
                 } else if !s.shows.secrets {
                     secrets::take_from_diff(&mut diff);
                 }

@@ -98,10 +98,7 @@ fn schema(
                 [own, _, new] if own == new => {}
                 [Some(own), _, None] => {
                     objects.retain(|_, object| object.table != *name);
-                    step.tables.push(TableChange {
-                        action: Action::Drop,
-                        ..TableChange::edit(own, vec![])
-                    });
+                    step.tables.push(TableChange::new(own, Action::Drop, Vec::new()));
                 }
                 [None, _, Some(new)] => step.tables.push(TableChange::replace(to, new)?),
                 [own, old, Some(new)] if own == old => step.tables.push(reshaped(base, to, new)?),
@@ -144,7 +141,7 @@ fn reshaped(base: &Database, to: &Database, table: &Table) -> Result<TableChange
         }
     }
     let rows = RowDiff { removed: Vec::new(), added }.into();
-    Ok(TableChange { table: table.clone(), action: Action::Replace, rows })
+    Ok(TableChange::new(table, Action::Replace, rows))
 }
 
 fn rows(

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use bstr::BString;
 
 use super::attempt::{Attempt, Findings};
+use super::marks::Meaning;
 use super::paths::{PathVersions, Paths};
 use super::rules::Rules;
 use super::state::{Mode, State};
@@ -89,6 +90,8 @@ pub trait Application: Sync {
 pub trait Installation {
     fn rules(&self, table: &Table, target: &Database) -> Box<dyn Rules + '_>;
 
+    fn meaning(&self, table: &Table, database: &Database) -> Box<dyn Meaning + '_>;
+
     /// Whether changes to the table's rows are nobody's work.
     fn is_volatile_table(&self, table: &str) -> bool;
 
@@ -159,6 +162,9 @@ pub trait Installation {
 /// Replaces the addresses at which copies of a site were served, and their folders, with the target's.
 pub trait Addresses {
     fn replace_in<'r>(&self, rows: &'r [Row]) -> Cow<'r, [Row]>;
+
+    /// Whether it replaces nothing in any row.
+    fn is_empty(&self) -> bool;
 
     fn replace_in_file(
         &self,

@@ -18,6 +18,8 @@ pub struct Attempt<'a> {
     pub mode: Mode,
     pub independent: bool,
     pub is_partial: bool,
+    /// See [`super::streaming`].
+    pub may_stream: bool,
     pub yielder: Side,
     /// The target is the live site.
     pub is_for_main: bool,
@@ -49,6 +51,8 @@ pub struct Findings {
     pub results: Vec<Vec<Settlement>>,
     /// The source's changes that rules keep from the target.
     pub left: Tally,
+    /// The caches that the result must not have, whether or not the target has them yet.
+    pub outdated: Vec<Place>,
     /// What is to follow the commit.
     pub rebuilds: BTreeSet<Rebuild>,
 }
@@ -75,6 +79,7 @@ impl<'a> Attempt<'a> {
             mode: request.mode,
             independent: request.independent,
             is_partial: request.is_partial,
+            may_stream: false,
             yielder: request.yielder,
             is_for_main: request.setting.destination.is_main,
             flow: match (request.mode, request.yielder) {

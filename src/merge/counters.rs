@@ -1,16 +1,17 @@
 //! `AUTOINCREMENT` counters: fresh IDs for renumbered rows, and moves to a fresh band.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use super::Mode;
 use super::application::Application;
 use super::attempt::Attempt;
 use crate::Result;
-use crate::plan::{Action, Step};
+use crate::plan::{Action, Alias, Step};
 use crate::project::{Bands, Claim};
 use crate::sqlite::Database;
 
+#[derive(Clone)]
 pub struct Ids {
     pub bands: Bands,
     unused: HashMap<String, Range<i64>>,
@@ -43,6 +44,34 @@ impl Ids {
         }
         Ok(self.unused.get_mut(table).and_then(Range::next))
     }
+
+    /// Where `aliases` renumber rows in one of the `racing` tables, adds the source's rows that the
+    /// target would reach next. Otherwise each plan would find new collisions by the time it is done.
+    pub fn get_ahead(
+        &mut self,
+        racing: &mut BTreeSet<String>,
+        [base, source, target]: [&Database; 3],
+        aliases: &mut Vec<Alias>,
+    ) -> Result<()> {
+        let mut moved = BTreeMap::<_, HashSet<_>>::new();
+        for alias in aliases.iter() {
+            if let Alias::Id { table, from, .. } = alias {
+                moved.entry(table.clone()).or_default().insert(*from);
+            }
+        }
+        for (name, mut known) in moved.into_iter().filter(|(name, _)| racing.remove(name)) {
+            let Some(table) = source.schema.table(&name) else { continue };
+            let ahead = highest(target, &name)?.saturating_add(1)..=i64::MAX;
+            if let Some(old) = base.schema.table(&name) {
+                known.extend(base.ids(old, ahead.clone())?);
+            }
+            for from in source.ids(table, ahead)?.into_iter().filter(|id| !known.contains(id)) {
+                let to = self.fresh([source, target], &name)?;
+                aliases.extend(to.map(|to| Alias::Id { table: name.clone(), from, to }));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Sets the counters that `step` will leave on `before`. They never go down, and a table that is
@@ -55,7 +84,8 @@ pub fn follow_rows(step: &mut Step, before: &Database, origin: &Database) -> Res
     {
         let (name, key) = (change.table.name.to_ascii_lowercase(), change.table.layout().key[0]);
         let ids = change.rows.iter().filter_map(|row| row.after.as_ref()?.cells[key].as_integer());
-        let brought = if change.action == Action::Replace { highest(origin, &name)? } else { 0 };
+        let ids = ids.chain(change.spots().iter().filter(|it| it.present[1]).map(|it| it.rowid));
+        let brought = if change.action.makes_anew() { highest(origin, &name)? } else { 0 };
         let counter = ids.fold(highest(before, &name)?.max(brought), i64::max);
         step.counters.insert(name, counter);
     }

@@ -10,13 +10,16 @@
 //! | [`files`] | | each changed path's result |
 //! | [`Installation::review`] | rows and paths | conflicts about whole things |
 
-use super::application::Installation;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::application::{Addresses, Installation};
 use super::attempt::{Attempt, Findings};
 use super::counters::Ids;
 use super::objects::Objects;
 use super::paths::Paths;
 use super::table::Tables;
-use super::{files, keyless, live, rows, tables, virtual_tables};
+use super::{files, keyless, live, rows, streaming, tables, virtual_tables};
 use crate::Result;
 use crate::plan::Step;
 use crate::tree::FileChange;
@@ -30,6 +33,8 @@ pub struct Draft<'a> {
     pub paths: Option<Paths>,
     pub findings: Findings,
     pub has_work: bool,
+    /// How long it took to write and verify on a scratch copy.
+    pub write_time: Duration,
 }
 
 impl<'a> Draft<'a> {
@@ -41,12 +46,13 @@ impl<'a> Draft<'a> {
         let mut paths = None;
         // Rows mean little while it is not known what their tables look like.
         if findings.conflicts.is_empty() {
-            let urls = app.addresses(attempt, &mut tables)?;
+            let urls = Rc::<dyn Addresses>::from(app.addresses(attempt, &mut tables)?);
             for table in tables.values_mut() {
                 if !attempt.independent {
                     keyless::fold_edits(&*table.rules, &mut table.diffs, &mut findings);
                 }
                 rows::group(table, &*urls);
+                streaming::adapt(table, &urls)?;
             }
             app.identify(attempt, &mut tables, &mut findings)?;
             for table in tables.values_mut() {
@@ -58,8 +64,15 @@ impl<'a> Draft<'a> {
         let has_work = objects.has_work
             || tables.values().any(|table| table.has_work)
             || paths.as_ref().is_some_and(|paths| paths.has_work(&attempt.trees.scope));
-        let mut draft =
-            Self { tables, objects, stale_search: shadows.stale, paths, findings, has_work };
+        let mut draft = Self {
+            tables,
+            objects,
+            stale_search: shadows.stale,
+            paths,
+            findings,
+            has_work,
+            write_time: Duration::ZERO,
+        };
         draft.settle_live_conflicts(attempt);
         Ok(draft)
     }

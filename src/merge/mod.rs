@@ -11,16 +11,20 @@ mod aliases;
 mod amend;
 mod application;
 pub mod attempt;
+mod catch_up;
+mod changes;
 mod counters;
 mod database_files;
 mod definitions;
 mod draft;
 mod earlier;
 mod files;
+mod footprint;
 mod foreign_keys;
 mod keyless;
 mod linking_files;
 pub mod live;
+pub mod marks;
 mod objects;
 pub mod paths;
 pub mod places;
@@ -36,6 +40,7 @@ mod schema_renames;
 mod scratch;
 mod slugs;
 mod state;
+mod streaming;
 mod sums;
 pub mod table;
 mod tables;
@@ -45,10 +50,16 @@ mod virtual_tables;
 pub use aliases::apply as rename;
 pub use amend::amend;
 pub use application::{Addresses, Application, Destination, FreshId, Installation, Setting};
+pub use catch_up::Guards;
+pub use changes::{Changes, changes, changes_along};
 pub use counters::{follow_rows, fresh_bands};
 pub use earlier::has_thing;
 pub use scratch::rehearse_exactly;
 pub use state::{Mode, State};
+pub use streaming::stream_above;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use crate::history::{Base, Renamed, Slugs};
 use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Rebuild, Side, Sides, Step};
@@ -58,9 +69,8 @@ use aliases::Origin;
 use attempt::Attempt;
 use counters::Ids;
 use draft::Draft;
-use live::{Flow, LeftBehind};
+use live::LeftBehind;
 use reuse::Reuse;
-use rules::Treatment;
 use rulings::Rulings;
 
 /// Rounds of new aliases; real merges need a few. Any other try settles a place for good, and so
@@ -90,6 +100,8 @@ pub struct Request<'a> {
     pub is_partial: bool,
     /// The source counts as having work, even if it is as the base is.
     pub has_work: bool,
+    /// The tables in which the target keeps taking the next ID.
+    pub racing: BTreeSet<String>,
     pub bands: Bands,
     pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
 }
@@ -100,11 +112,18 @@ pub struct Outcome {
     pub settled: Vec<(Conflict, Choice)>,
     pub plan: Plan,
     pub result: State,
+    /// How long the plan took to write and verify on a scratch copy.
+    pub write_time: Duration,
+    /// How many times validators have judged this merge.
+    pub validations: usize,
     /// The source has work that the base lacks. Merely browsing a site is not work.
     pub has_work: bool,
     pub decisions: Vec<Decision>,
     pub left_behind: LeftBehind,
     pub rebuilds: Vec<Rebuild>,
+    /// See [`Findings::outdated`](attempt::Findings::outdated).
+    pub outdated: Vec<Place>,
+    pub mode: Mode,
     /// From what the yielder calls things to what the result does.
     pub aliases: Vec<Alias>,
     pub yielder: Side,
@@ -129,6 +148,7 @@ impl<'a> Request<'a> {
             independent: false,
             is_partial: false,
             has_work: false,
+            racing: BTreeSet::new(),
             bands: Bands { size: setting.config.band_size, ..Bands::default() },
             choose: &|_| None,
         }
@@ -192,9 +212,13 @@ impl<'a> Request<'a> {
         disputed.extend(replaced.iter().cloned());
         let mut rulings = Rulings::new(&[&disputed, self.skipped].concat(), self.choose);
         let (is_renamed, mut renamings) = (steps.iter().any(|step| !step.renames.is_empty()), 0);
+        let mut racing = self.racing.clone();
+        let mut may_stream = !self.is_partial && rulings.is_empty();
         while renamings < MAX_RENAMINGS {
             let app = self.setting.installation(self.mode, [&base, &source, &target]);
-            let attempt = Attempt::new(&self, &rulings, [&base, &source, &target]);
+            let mut attempt = Attempt::new(&self, &rulings, [&base, &source, &target]);
+            attempt.may_stream = may_stream;
+            let unused_ids = ids.clone();
             let mut draft = Draft::make(&attempt, &*app, &mut ids)?;
             let mut rehearsed = None;
             draft.has_work |= self.has_work || is_renamed || rulings.has_cases();
@@ -207,10 +231,14 @@ impl<'a> Request<'a> {
                     &mut ids,
                 )?;
             }
+            if streaming::needs_all_rows(&draft.tables, &draft.findings) {
+                (may_stream, ids) = (false, unused_ids);
+                continue;
+            }
             let is_final = draft.is_final();
             foreign_keys::keep_children(&attempt, &mut draft)?;
             questions::prepare(&attempt, &mut draft)?;
-            let Draft { findings, has_work, .. } = draft;
+            let Draft { findings, has_work, write_time, .. } = draft;
             let mut new_aliases = findings.aliases;
             let origin = if new_aliases.is_empty() { Origin::Chosen } else { Origin::Found };
             let progressed = if origin == Origin::Chosen {
@@ -225,6 +253,10 @@ impl<'a> Request<'a> {
             );
             if !new_aliases.is_empty() {
                 renamings += 1;
+                if self.yielder == Side::Source {
+                    let states = [&base, &source, &target].map(|state| &state.database);
+                    ids.get_ahead(&mut racing, states, &mut new_aliases)?;
+                }
                 let yielder = self.yielder.pick(&mut source, &mut target);
                 let (renamed, step) =
                     aliases::apply(self.setting, yielder, &[&base], &new_aliases)?;
@@ -256,12 +288,16 @@ impl<'a> Request<'a> {
                 return Ok(Outcome {
                     conflicts,
                     settled,
-                    plan: Plan { steps, files },
+                    plan: Plan::new(steps, files),
+                    write_time,
+                    validations: 0,
                     result,
                     has_work,
                     decisions,
                     left_behind: findings.left.sum_up(),
                     rebuilds: Vec::from_iter(findings.rebuilds),
+                    outdated: findings.outdated,
+                    mode: self.mode,
                     aliases: made,
                     yielder: self.yielder,
                     bands: ids.bands,
@@ -270,47 +306,4 @@ impl<'a> Request<'a> {
         }
         Err(Error::internal("the merge does not come to an end"))
     }
-}
-
-/// What one state changed since another, leaving out what merges leave out.
-pub struct Changes {
-    pub step: Step,
-    pub files: Vec<crate::tree::FileChange>,
-    pub has_work: bool,
-    pub left_behind: LeftBehind,
-}
-
-/// As a merge into the live site would see them.
-pub fn changes(setting: Setting<'_>, old: &State, new: &State) -> Result<Changes> {
-    changes_along(Flow::ToLive, setting, old, new)
-}
-
-pub fn changes_along(
-    flow: Flow,
-    setting: Setting<'_>,
-    old: &State,
-    new: &State,
-) -> Result<Changes> {
-    let request = Request::new(setting, Mode::Merge, [old, new, old]);
-    let app = setting.installation(request.mode, [old, new, old]);
-    let rulings = Rulings::new(&[], &|_| None);
-    let mut attempt = Attempt::new(&request, &rulings, [old, new, old]);
-    attempt.flow = flow;
-    let mut ids = Ids::new(request.bands.clone());
-    let mut draft = Draft::make(&attempt, &*app, &mut ids)?;
-    for table in draft.tables.values_mut() {
-        let rules = &table.rules;
-        table.rows.retain(|_, rows| {
-            rules.is_work(&rows.target, &rows.result)
-                || rows
-                    .rows()
-                    .take(1)
-                    .any(|it| matches!(rules.treatment(it), Treatment::Live { .. }))
-        });
-    }
-    let step = draft.differences(&attempt, &mut ids)?;
-    let (scope, mut files) = (&setting.trees.scope, draft.files());
-    files
-        .retain(|file| !paths::is_new_media_folder(scope, &file.path, [&file.before, &file.after]));
-    Ok(Changes { step, files, has_work: draft.has_work, left_behind: draft.findings.left.sum_up() })
 }

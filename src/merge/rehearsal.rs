@@ -1,5 +1,7 @@
 //! Carries a draft out on a scratch copy of the target. What SQLite refuses there is a conflict.
 
+use std::time::Instant;
+
 use super::application::{Application, Installation};
 use super::attempt::{Attempt, Findings};
 use super::counters::{self, Ids};
@@ -8,7 +10,7 @@ use super::scratch::{rehearse, rehearse_exactly};
 use super::state::{Mode, State};
 use super::versions::show;
 use super::{foreign_keys, objects, tables, virtual_tables};
-use crate::plan::{Action, Conflict, ConflictKind, Place, Refusal, Side, Step};
+use crate::plan::{Action, Conflict, ConflictKind, Place, Refusal, Side, Step, TableChange};
 use crate::sqlite::{Database, Table};
 use crate::verify::{Losses, Naming};
 use crate::{Error, Result};
@@ -23,15 +25,28 @@ pub fn run(
 ) -> Result<Option<(State, Vec<Step>)>> {
     let [_, source, target] = attempt.databases();
     let mut step = draft.differences(attempt, ids)?;
+    let list_all_rows = |change: &mut TableChange| {
+        let merge = &draft.tables[&change.table.name.to_ascii_lowercase()];
+        tables::list_all_rows(attempt, merge, change)
+    };
     for change in step.tables.iter_mut().filter(|change| change.action == Action::Replace) {
-        tables::list_all_rows(
-            attempt,
-            &draft.tables[&change.table.name.to_ascii_lowercase()],
-            change,
-        )?;
+        let old = target.schema.table(&change.table.name);
+        match old.and_then(|old| tables::rebuild(old, &change.table)) {
+            Some(rebuild) => change.action = rebuild,
+            None => list_all_rows(change)?,
+        }
     }
     counters::follow_rows(&mut step, target, source)?;
-    let mut database = match rehearse(target, &step)? {
+    let start = Instant::now();
+    let mut rehearsed = rehearse(target, &step)?;
+    // An old row may break a new constraint, and only rows that go in one by one say which.
+    let is_rebuilt = |change: &TableChange| matches!(change.action, Action::Rebuild(_));
+    if rehearsed.is_err() && step.tables.iter().any(is_rebuilt) {
+        step.tables.iter_mut().filter(|it| is_rebuilt(it)).try_for_each(list_all_rows)?;
+        rehearsed = rehearse(target, &step)?;
+    }
+    draft.write_time = start.elapsed();
+    let mut database = match rehearsed {
         Ok(database) => database,
         Err(refusals) => {
             let conflicts: Vec<_> = refusals

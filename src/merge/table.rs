@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::rules::Rules;
 use super::versions::Versions;
-use crate::plan::{Action, Place, Sides};
+use crate::plan::{Action, Place, Sides, Streamed};
 use crate::sqlite::diff::RowDiff;
 use crate::sqlite::{Table, Value};
 
@@ -23,6 +23,8 @@ pub struct Merging<R> {
     pub diffs: Sides<RowDiff>,
     /// By identity.
     pub rows: BTreeMap<Vec<Value>, Versions>,
+    /// The source's changes that are not in `diffs` or `rows`. See [`super::streaming`].
+    pub streamed: Option<Streamed>,
     pub has_work: bool,
 }
 
@@ -33,7 +35,7 @@ impl<R> Merging<R> {
 
     /// The same with other rules, and the rules that it had.
     pub fn swap_rules<N>(self, new: N) -> (Merging<N>, R) {
-        let Self { table, action, rules, diffs, rows, has_work } = self;
-        (Merging { table, action, rules: new, diffs, rows, has_work }, rules)
+        let Self { table, action, rules, diffs, rows, streamed, has_work } = self;
+        (Merging { table, action, rules: new, diffs, rows, streamed, has_work }, rules)
     }
 }

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::application::Installation;
 use super::attempt::{Attempt, Findings};
 use super::counters::Ids;
-use super::definitions;
 use super::live::Flow;
 use super::rules::{Columns, Role};
 use super::rulings::Likeness;
 use super::table::{TableMerge, Tables};
 use super::virtual_tables::Shadows;
+use super::{definitions, streaming};
 use crate::Result;
 use crate::plan::{Action, Conflict, ConflictKind, Place, RowChange, Side, TableChange};
-use crate::sqlite::diff::{Differ, Reader, RowDiff};
+use crate::sqlite::diff::{Differ, Reader, RowDiff, Spot};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Row, Table, Value};
 
@@ -26,10 +26,11 @@ pub fn shape<'a>(
     let names: BTreeSet<_> =
         attempt.databases().iter().flat_map(|database| database.schema.tables.keys()).collect();
     Side::BOTH.into_iter().for_each(|side| attempt.differ(side).read_ahead());
-    let mut tables = BTreeMap::new();
+    let (mut tables, mut streamed) = (BTreeMap::new(), streaming::choose(attempt, app)?);
     for name in names {
         let [base, source, target] = attempt.definitions(name);
-        let place = Place::Table(name.clone());
+        let (place, streamed) = (Place::Table(name.clone()), streamed.remove(name));
+        let spots = streamed.as_ref().map_or(&[][..], |it| &it.spots);
         let ruled = shadows.sides.get(name).copied().or(attempt.rulings.side(&place));
         let merged = match (ruled, source, target) {
             (None, Some(source), Some(target))
@@ -39,15 +40,18 @@ pub fn shape<'a>(
             {
                 let table =
                     definitions::merge(attempt, app, name, (base, source, target), findings)?;
-                Some(by_row(attempt, app, name, table)?)
+                Some(by_row(attempt, app, (name, spots), table)?)
             }
             _ => match ruled.map_or_else(|| pick_whole(attempt, app, name, findings), Ok)? {
-                Side::Source => from_source(attempt, app, name, shadows.recreated.contains(name))?,
+                Side::Source => {
+                    from_source(attempt, app, (name, spots), shadows.recreated.contains(name))?
+                }
                 Side::Target => None,
             },
         };
         let Some(mut merged) = merged else { continue };
         merged.has_work |= base != source;
+        merged.streamed = streamed;
         tables.insert(name.clone(), merged);
     }
     Ok(tables)
@@ -127,6 +131,7 @@ fn begin<'a>(
         rules,
         diffs: Default::default(),
         rows: BTreeMap::new(),
+        streamed: None,
         has_work: false,
     }
 }
@@ -134,7 +139,7 @@ fn begin<'a>(
 fn by_row<'a>(
     attempt: &Attempt<'_>,
     app: &'a dyn Installation,
-    name: &str,
+    (name, streamed): (&str, &[Spot]),
     table: Table,
 ) -> Result<TableMerge<'a>> {
     let [base, source, target] = attempt.definitions(name);
@@ -142,7 +147,8 @@ fn by_row<'a>(
     let mut merged = begin(attempt, app, table, action);
     let Columns { layout, roles, .. } = &mut **merged.rules;
     for (side, definition) in [(Side::Source, source), (Side::Target, target)] {
-        merged.diffs[side] = attempt.differ(side).rows(name, layout)?;
+        merged.diffs[side] =
+            attempt.differ(side).rows_but(name, layout, side.pick(streamed, &[]))?;
         // A column that one side dropped, and that was kept all the same, has the other's values.
         for (column, role) in layout.names().zip(roles.iter_mut()) {
             let has =
@@ -160,7 +166,7 @@ fn by_row<'a>(
 fn from_source<'a>(
     attempt: &Attempt<'_>,
     app: &'a dyn Installation,
-    name: &str,
+    (name, streamed): (&str, &[Spot]),
     recreate: bool,
 ) -> Result<Option<TableMerge<'a>>> {
     let [_, source, target] = attempt.definitions(name);
@@ -170,7 +176,7 @@ fn from_source<'a>(
     let action = if recreate { Action::Replace } else { action(target, source) };
     let mut merged = begin(attempt, app, source.clone(), action);
     let differ = Differ::new(&attempt.target.database, &attempt.source.database);
-    merged.diffs.source = differ.rows(name, &merged.rules.layout)?;
+    merged.diffs.source = differ.rows_but(name, &merged.rules.layout, streamed)?;
     Ok(Some(merged))
 }
 
@@ -186,10 +192,17 @@ pub fn change(
         free_surrogates(attempt, merge, position, &mut rows, ids)?;
     }
     let action = match &merge.action {
-        Action::Edit(columns) if columns.is_empty() && rows.is_empty() => return Ok(None),
+        Action::Edit(columns)
+            if columns.is_empty() && rows.is_empty() && merge.streamed.is_none() =>
+        {
+            return Ok(None);
+        }
         action => action.clone(),
     };
-    Ok(Some(TableChange { table: merge.table.clone(), action, rows }))
+    Ok(Some(TableChange {
+        streamed: merge.streamed.clone(),
+        ..TableChange::new(&merge.table, action, rows)
+    }))
 }
 
 /// Nothing refers to an option's or a meta row's ID, so one that is taken is simply replaced.
@@ -219,12 +232,27 @@ fn free_surrogates(
     Ok(())
 }
 
-/// A rebuilt table lists all its rows, not only those that change.
+/// The way for SQLite to copy the rows of a table that is made anew, if they need no other values
+/// than it would give them.
+pub fn rebuild(old: &Table, new: &Table) -> Option<Action> {
+    let layout = new.layout();
+    let (kept, added): (Vec<_>, Vec<_>) =
+        layout.columns.iter().partition(|column| old.column(&column.name).is_some());
+    let can_copy = new.shadow_of.is_none()
+        && old.rowid == new.rowid
+        && old.has_same_key(new)
+        && !kept.is_empty()
+        && added.iter().all(|column| column.addable);
+    can_copy.then(|| Action::Rebuild(kept.into_iter().map(|it| it.name.clone()).collect()))
+}
+
+/// A replaced table lists all its rows, not only those that change.
 pub fn list_all_rows(
     attempt: &Attempt<'_>,
     merge: &TableMerge<'_>,
     change: &mut TableChange,
 ) -> Result<()> {
+    change.action = Action::Replace;
     let kept =
         Reader::new(&attempt.target.database, &change.table.name, &merge.rules.layout)?.all()?;
     let (before, after): (Vec<_>, Vec<_>) =

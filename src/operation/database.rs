@@ -1,17 +1,24 @@
 //! Writes a site's database in one transaction, and proves the result before and after the commit.
 //!
 //! `expected` is the plan carried out on a scratch copy and reconciled there, outside the lock.
-//! So the site only has to be shown equal to it, which for most pages their hashes do.
+//! So the site only has to be shown equal to it, which for most pages their hashes do. Only the pages
+//! that SQLite's log names are read again, as long as the log has not started over.
 
 use std::cell::OnceCell;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
 
-use crate::durable::failpoint;
+use crate::durable::{failpoint, is_stop_requested};
 use crate::plan::{self, Step};
 use crate::project::Project;
 use crate::sqlite::pages::Image;
 use crate::sqlite::witness::{self, Witness};
 use crate::sqlite::{Database, Live};
 use crate::{Code, Error, Result, verify};
+
+/// A write that is done as soon as this is finished rather than taken back.
+const SHORT_WRITE: Duration = Duration::from_millis(500);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
 pub struct Committed<'a> {
     live: &'a Live,
@@ -22,31 +29,77 @@ pub struct Committed<'a> {
     found: OnceCell<Database>,
 }
 
-/// `live` holds the write lock. Its commit is the commit point of the whole operation.
-/// `at_last` runs when nothing but the commit is left to do.
-#[tracing::instrument(level = "debug", name = "write_database", skip_all)]
-pub fn write<'a>(
-    live: &'a Live,
-    steps: &[Step],
-    expected: &'a Database,
-    witness: Option<&Witness>,
-    at_last: impl FnOnce() -> Result<()>,
-) -> Result<Committed<'a>> {
-    for step in steps {
-        if let Some(refusal) = plan::apply(live.connection(), step)?.first() {
-            return Err(verify::mismatch(format!(
-                "the site refused a change that its copy took: {}",
-                refusal.reason()
-            )));
-        }
+#[derive(Clone, Copy)]
+pub struct Write<'a> {
+    /// It holds the write lock. Its commit is the commit point of the whole operation.
+    pub live: &'a Live,
+    pub expected: &'a Database,
+    /// A request to stop ends a long write, which the caller then takes back.
+    pub may_stop: bool,
+}
+
+impl<'a> Write<'a> {
+    /// `at_last` runs when nothing but the commit is left to do.
+    #[tracing::instrument(level = "debug", name = "write_database", skip_all)]
+    pub fn run<'s>(
+        self,
+        steps: impl Iterator<Item = &'s Step>,
+        witness: Option<&Witness>,
+        at_last: impl FnOnce() -> Result<()>,
+    ) -> Result<Committed<'a>> {
+        let Self { live, expected, may_stop } = self;
+        let write = || self.write_and_prove(steps, witness);
+        if may_stop { unless_stopped(live, write) } else { write() }?;
+        let version = live.version()?;
+        failpoint::around("target-db-commit", || at_last().and_then(|()| live.commit()))?;
+        Ok(Committed { live, version, expected, witness: witness.cloned(), found: OnceCell::new() })
     }
-    witness::write(live.connection(), witness)?;
-    #[cfg(test)]
-    verify::controls::inject(verify::controls::Moment::AfterWrite, live);
-    verify::same(expected, &live.uncommitted(&expected.image)?)?;
-    let version = live.version()?;
-    failpoint::around("target-db-commit", || at_last().and_then(|()| live.commit()))?;
-    Ok(Committed { live, version, expected, witness: witness.cloned(), found: OnceCell::new() })
+
+    fn write_and_prove<'s>(
+        self,
+        steps: impl Iterator<Item = &'s Step>,
+        witness: Option<&Witness>,
+    ) -> Result<()> {
+        let Self { live, expected, .. } = self;
+        for step in steps {
+            if let Some(refusal) = plan::apply(live.connection(), step)?.first() {
+                return Err(verify::mismatch(format!(
+                    "the site refused a change that its copy took: {}",
+                    refusal.reason()
+                )));
+            }
+        }
+        witness::write(live.connection(), witness)?;
+        #[cfg(test)]
+        verify::controls::inject(verify::controls::Moment::AfterWrite, live);
+        verify::same(expected, &live.uncommitted(&expected.image)?)
+    }
+}
+
+/// Interrupts SQLite's statements once the process has been asked to stop.
+fn unless_stopped(live: &Live, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (statements, (working, done)) = (live.connection().get_interrupt_handle(), channel::<()>());
+    let watch = move || {
+        let mut is_stopped = false;
+        let mut pause = SHORT_WRITE;
+        while done.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            (pause, is_stopped) = (BETWEEN_LOOKS, is_stop_requested());
+            if is_stopped {
+                statements.interrupt();
+            }
+        }
+        is_stopped
+    };
+    // Without a watcher, the write just runs to its end.
+    let watcher = std::thread::Builder::new().spawn(watch);
+    let worked = work();
+    drop(working);
+    match watcher.is_ok_and(|watcher| watcher.join().unwrap_or(false)) {
+        true => {
+            Err(Error::failed(Code::Interrupted, "stopped before the commit").hint("run it again"))
+        }
+        false => worked,
+    }
 }
 
 impl Committed<'_> {
@@ -64,6 +117,7 @@ impl Committed<'_> {
         let is_as_left = || Ok::<_, Error>(self.live.version()? == self.version);
         let read = || {
             let fresh = project.live_database(branch)?;
+            fresh.follow(self.live);
             if witness::read(fresh.connection())? != self.witness {
                 return Err(verify::mismatch(
                     "the database does not have the committed transaction",

@@ -36,12 +36,13 @@ pub use site::entry_now;
 pub(crate) use stage::write_file;
 
 use crate::durable::{self, Unbroken, failpoint};
-use crate::plan::Step;
+use crate::plan::Plan;
 use crate::project::{Operation, Project, Record, Run, Status, band_limits};
 use crate::sqlite::witness::{self, Witness};
 use crate::sqlite::{Database, Live};
 use crate::tree::FileChange;
 use crate::{Error, Result, verify};
+use database::Write;
 use early::Early;
 use site::Site;
 use stage::Staged;
@@ -56,7 +57,7 @@ pub struct Preparation<'a> {
     staged: Staged,
     pub witness: Witness,
     is_journaled: bool,
-    /// From the journal on, a request to stop waits for the outcome.
+    /// From the journal on, a request to stop waits until the run is complete or taken back.
     unbroken: Option<Unbroken>,
 }
 
@@ -128,7 +129,7 @@ impl<'a> Preparation<'a> {
     pub fn write(
         mut self,
         live: Live,
-        steps: &[Step],
+        plan: &Plan,
         expected: &Database,
         record: Record,
     ) -> Result<Vec<String>> {
@@ -142,7 +143,8 @@ impl<'a> Preparation<'a> {
             }
             let early = Early::of(project, &journal, Direction::Forward)?;
             let mut warnings = Vec::new();
-            let committed = database::write(&live, steps, expected, Some(&self.witness), || {
+            let write = Write { live: &live, expected, may_stop: true };
+            let committed = write.run(plan.transaction(), Some(&self.witness), || {
                 publish::early(&site, &self.staged, &early, &mut published).map(|it| warnings = it)
             })?;
             warnings.extend(publish::rest(&site, &self.staged, &early, &mut published)?);

@@ -359,7 +359,8 @@ impl<'a> Mover<'a> {
                 self.journal.previous_witness.as_ref()
             };
             early = Early::of(project, &self.journal, self.direction)?;
-            let committed = database::write(live, &steps, &expected, witness, || {
+            let write = database::Write { live, expected: &expected, may_stop: false };
+            let committed = write.run(steps.iter(), witness, || {
                 let Some(staged) = &staged else { return Ok(()) };
                 publish::early(&site, staged, &early, &mut Vec::new())
                     .map(|warnings| self.warnings.extend(warnings))

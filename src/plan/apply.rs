@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use rusqlite::{Connection, ErrorCode, params_from_iter};
 
-use super::{Action, Place, Rename, Step, TableChange};
+use super::{Action, Place, Rename, RowChange, Step, TableChange};
 use crate::progress::Task;
 use crate::sqlite::sql::{self, quote};
 use crate::sqlite::{Layout, Object, ObjectKind, Row, Table, Value, query_rows};
@@ -77,11 +77,9 @@ pub fn apply(connection: &Connection, step: &Step) -> Result<Vec<Refusal>> {
         return Ok(refusals);
     }
 
-    let task = Task::begin(
-        "Writing rows",
-        step.tables.iter().map(|change| change.rows.len() as u64).sum(),
-    );
-    for change in step.tables.iter().filter(|change| !change.rows.is_empty()) {
+    let total = step.tables.iter().map(TableChange::row_count).sum::<usize>();
+    let task = Task::begin("Writing rows", total as u64);
+    for change in step.tables.iter().filter(|change| change.row_count() > 0) {
         refusals.extend(Writer::new(connection, &change.table).write(change, &task)?);
     }
     refusals.extend(define(connection, late.into_iter().map(create))?);
@@ -106,7 +104,7 @@ fn definition_of(table: &Table) -> Place {
 /// A virtual table creates and drops its shadow tables itself.
 fn drop_table(change: &TableChange) -> Option<(Place, String)> {
     let table = &change.table;
-    (table.shadow_of.is_none() && !matches!(change.action, Action::Edit(_)))
+    (table.shadow_of.is_none() && matches!(change.action, Action::Replace | Action::Drop))
         .then(|| (definition_of(table), format!("DROP TABLE IF EXISTS {}", quote(&table.name))))
 }
 
@@ -119,9 +117,25 @@ fn define_table(change: &TableChange) -> Vec<(Place, String)> {
             .collect(),
         Action::Replace if table.shadow_of.is_some() => vec![format!("DELETE FROM {name}")],
         Action::Replace => vec![table.sql.clone()],
+        Action::Rebuild(columns) => rebuild(table, columns),
         Action::Drop => Vec::new(),
     };
     statements.into_iter().map(|sql| (definition_of(table), sql)).collect()
+}
+
+/// In legacy mode, views, triggers and foreign keys do not follow the old table aside.
+fn rebuild(table: &Table, columns: &[String]) -> Vec<String> {
+    let (name, aside) = (quote(&table.name), "_forkpress_rebuilding");
+    let rowid = table.rowid.iter().filter(|_| !table.keyed_by_rowid).cloned();
+    let columns = Vec::from_iter(rowid.chain(columns.iter().map(|it| quote(it)))).join(", ");
+    vec![
+        "PRAGMA legacy_alter_table = ON".into(),
+        format!("ALTER TABLE {name} RENAME TO {aside}"),
+        "PRAGMA legacy_alter_table = OFF".into(),
+        table.sql.clone(),
+        format!("INSERT OR ABORT INTO {name} ({columns}) SELECT {columns} FROM {aside}"),
+        format!("DROP TABLE {aside}"),
+    ]
 }
 
 fn define(
@@ -159,45 +173,75 @@ struct Writer<'a> {
     table: &'a Table,
     layout: Layout,
     name: String,
+    /// The condition that finds a row by its key.
+    by_key: String,
+    /// Without a rowid, and with one to keep if it is free.
+    inserts: [String; 2],
     /// Where each row is, for rows without a key that are not where they were seen.
     rowids: Option<HashMap<Vec<Value>, Vec<Value>>>,
 }
 
 impl<'a> Writer<'a> {
     fn new(connection: &'a Connection, table: &'a Table) -> Self {
-        Self { connection, table, layout: table.layout(), name: quote(&table.name), rowids: None }
+        let (layout, name) = (table.layout(), quote(&table.name));
+        // The first term uses the index; the second holds under any collation.
+        let term = |(number, name): (usize, &String)| {
+            format!("{0} = ?{1} AND {0} = ?{1} COLLATE BINARY", quote(name), number + 1)
+        };
+        let by_key = Vec::from_iter(table.key.iter().enumerate().map(term)).join(" AND ");
+        let columns = sql::quote_all(layout.names());
+        let values = sql::placeholders(layout.columns.len());
+        // Keeping the rowid keeps the order in which the table lists its rows.
+        let rowid = table.rowid.as_deref().unwrap_or("NULL");
+        let free =
+            format!("(SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE {rowid} = ?1))");
+        let inserts = [
+            format!("INSERT OR ABORT INTO {name} ({columns}) VALUES ({values})"),
+            format!("INSERT OR ABORT INTO {name} ({rowid}, {columns}) VALUES ({free}, {values})"),
+        ];
+        Self { connection, table, layout, name, by_key, inserts, rowids: None }
     }
 
     fn write(mut self, change: &TableChange, task: &Task) -> Result<Vec<Refusal>> {
-        let mut inserts = Vec::new();
+        let (mut waiting, mut refusals) = (Vec::new(), Vec::new());
         let (deletes, others): (Vec<_>, Vec<_>) =
             change.rows.iter().partition(|row| row.after.is_none());
         for row in deletes.into_iter().chain(others) {
-            match (&row.before, &row.after) {
-                (Some(before), Some(after)) if self.update(before, after)? => {}
-                (before, after) => {
-                    before.iter().try_for_each(|row| self.delete(row))?;
-                    inserts.extend(after);
+            waiting.extend(self.edit(row)?.cloned());
+        }
+        if let Some(streamed) = &change.streamed {
+            // Their deletes and updates come first, so their inserts need not wait.
+            streamed.each(|row| {
+                match self.edit(row)? {
+                    Some(new) if row.before.is_none() => refusals.extend(self.insert(new)?),
+                    displaced => waiting.extend(displaced.cloned()),
                 }
+                task.advance(1);
+                Ok(())
+            })?;
+        }
+        waiting.sort_by_key(|row| row.rowid);
+        for row in &waiting {
+            refusals.extend(self.insert(row)?);
+        }
+        task.advance(change.rows.len() as u64);
+        Ok(refusals)
+    }
+
+    /// Returns the row that is left to insert, if there is one.
+    fn edit<'r>(&mut self, change: &'r RowChange) -> Result<Option<&'r Row>> {
+        match (&change.before, &change.after) {
+            (Some(before), Some(after)) if self.update(before, after)? => Ok(None),
+            (before, after) => {
+                before.iter().try_for_each(|row| self.delete(row)).map(|()| after.as_ref())
             }
         }
-        inserts.sort_by_key(|row| row.rowid);
-        let refusals = inserts.into_iter().filter_map(|row| self.insert(row).transpose()).collect();
-        task.advance(change.rows.len() as u64);
-        refusals
     }
 
     /// A condition that matches just this row, and its parameters.
     fn locate(&mut self, row: &Row) -> Result<(String, Vec<Value>)> {
         if let Some(key) = self.layout.key_of(&row.cells) {
-            // The first term uses the index; the second holds under any collation.
-            let term = |(number, name): (usize, &String)| {
-                format!("{0} = ?{1} AND {0} = ?{1} COLLATE BINARY", quote(name), number + 1)
-            };
-            return Ok((
-                self.table.key.iter().enumerate().map(term).collect::<Vec<_>>().join(" AND "),
-                key,
-            ));
+            return Ok((self.by_key.clone(), key));
         }
         let rowid = self.table.rowid.as_deref().unwrap_or("NULL");
         let (columns, condition) = (sql::quote_all(self.layout.names()), format!("{rowid} = ?1"));
@@ -267,28 +311,12 @@ impl<'a> Writer<'a> {
 
     /// `OR ABORT` overrides the table's own `ON CONFLICT`, which could drop or alter rows.
     fn insert(&self, row: &Row) -> Result<Option<Refusal>> {
-        let (columns, name) = (sql::quote_all(self.layout.names()), &self.name);
-        let values = sql::placeholders(row.cells.len());
-        let plain = || format!("INSERT OR ABORT INTO {name} ({columns}) VALUES ({values})");
-        let hint = row.rowid.filter(|_| !self.table.keyed_by_rowid).map(Value::Integer);
-        let (insert, hint) = match (&self.table.rowid, hint) {
-            // Keeping the rowid keeps the order in which the table lists its rows.
-            (Some(rowid), Some(hint)) => {
-                let free = format!(
-                    "(SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE {rowid} = ?1))"
-                );
-                (
-                    format!(
-                        "INSERT OR ABORT INTO {name} ({rowid}, {columns}) VALUES ({free}, {values})"
-                    ),
-                    Some(hint),
-                )
-            }
-            _ => (plain(), None),
-        };
+        let has_own_rowid = self.table.rowid.is_some() && !self.table.keyed_by_rowid;
+        let hint = row.rowid.filter(|_| has_own_rowid).map(Value::Integer);
+        let insert = &self.inserts[usize::from(hint.is_some())];
         let parameters = params_from_iter(hint.iter().chain(&row.cells));
         let Some(reason) =
-            refusal_reason(self.connection.prepare_cached(&insert)?.execute(parameters))?
+            refusal_reason(self.connection.prepare_cached(insert)?.execute(parameters))?
         else {
             return Ok(None);
         };
@@ -297,8 +325,9 @@ impl<'a> Writer<'a> {
             // An upsert that changes nothing names the other row, whatever kind of index it is.
             let first = quote(&self.layout.columns[0].name);
             let probe = format!(
-                "{} ON CONFLICT DO UPDATE SET {first} = {first} RETURNING {columns}",
-                plain()
+                "{} ON CONFLICT DO UPDATE SET {first} = {first} RETURNING {}",
+                self.inserts[0],
+                sql::quote_all(self.layout.names())
             );
             collides_with = query_rows(self.connection, &probe, &row.cells)?
                 .pop()

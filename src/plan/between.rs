@@ -18,7 +18,7 @@ impl TableChange {
     pub fn replace(database: &Database, table: &Table) -> Result<Self> {
         let added = Reader::new(database, &table.name, &table.layout())?.all()?;
         let rows = RowDiff { removed: Vec::new(), added }.into();
-        Ok(Self { table: table.clone(), action: Action::Replace, rows })
+        Ok(Self::new(table, Action::Replace, rows))
     }
 }
 
@@ -33,11 +33,7 @@ impl Step {
             });
         }
         for table in old.schema.tables.values().filter(|at| new.schema.table(&at.name).is_none()) {
-            tables.push(TableChange {
-                table: table.clone(),
-                action: Action::Drop,
-                rows: Vec::new(),
-            });
+            tables.push(TableChange::new(table, Action::Drop, Vec::new()));
         }
         let only_in = |a: &Database, b: &Database| {
             let objects = a.schema.objects.iter();

@@ -6,6 +6,7 @@ mod conflict;
 mod effect;
 mod kind;
 mod sides;
+mod streamed;
 mod value_kind;
 
 use std::collections::BTreeMap;
@@ -17,8 +18,11 @@ pub use conflict::{
 pub use effect::{Effect, Verb, Work};
 pub use kind::ConflictKind;
 pub use sides::{Side, Sides};
+pub use streamed::Streamed;
 pub use value_kind::ValueKind;
 
+use crate::Result;
+use crate::sqlite::diff::Spot;
 use crate::sqlite::{Column, Object, Row, Table};
 use crate::tree::FileChange;
 use crate::wording::count;
@@ -28,6 +32,9 @@ pub struct Plan {
     /// Written in order, in one transaction. A later step may depend on the result of an earlier
     /// one, as a recount does.
     pub steps: Vec<Step>,
+    /// If the target has been written since: what makes way for the steps, and what follows them.
+    pub first: Step,
+    pub last: Step,
     /// Each folder comes before what is in it.
     pub files: Vec<FileChange>,
 }
@@ -78,6 +85,8 @@ pub struct TableChange {
     pub table: Table,
     pub action: Action,
     pub rows: Vec<RowChange>,
+    /// Further changes, which are too many to hold.
+    pub streamed: Option<Streamed>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -86,6 +95,8 @@ pub enum Action {
     Edit(Vec<Column>),
     /// The table is made anew, and all its rows are listed as inserts.
     Replace,
+    /// The table is made anew, and SQLite copies these columns of its rows. Then it is edited.
+    Rebuild(Vec<String>),
     Drop,
 }
 
@@ -102,8 +113,34 @@ impl RowChange {
 }
 
 impl TableChange {
+    pub fn new(table: &Table, action: Action, rows: Vec<RowChange>) -> Self {
+        Self { table: table.clone(), action, rows, streamed: None }
+    }
+
     pub fn edit(table: &Table, rows: Vec<RowChange>) -> Self {
-        Self { table: table.clone(), action: Action::Edit(Vec::new()), rows }
+        Self::new(table, Action::Edit(Vec::new()), rows)
+    }
+
+    /// Where its streamed changes are.
+    pub fn spots(&self) -> &[Spot] {
+        self.streamed.as_ref().map_or(&[], |streamed| &streamed.spots)
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.rows.len() + self.spots().len()
+    }
+
+    /// Visits all its changes, the streamed ones last.
+    pub fn each_row(&self, mut visit: impl FnMut(&RowChange) -> Result<()>) -> Result<()> {
+        self.rows.iter().try_for_each(&mut visit)?;
+        self.streamed.iter().try_for_each(|streamed| streamed.each(&mut visit))
+    }
+}
+
+impl Action {
+    /// Whether the table loses its indexes and triggers, and must get them again.
+    pub fn makes_anew(&self) -> bool {
+        matches!(self, Self::Replace | Self::Rebuild(_))
     }
 }
 
@@ -148,6 +185,15 @@ impl std::fmt::Display for Totals {
 }
 
 impl Plan {
+    pub fn new(steps: Vec<Step>, files: Vec<FileChange>) -> Self {
+        Self { steps, files, ..Self::default() }
+    }
+
+    /// All that its transaction writes, in order.
+    pub fn transaction(&self) -> impl Iterator<Item = &Step> {
+        [&self.first].into_iter().chain(&self.steps).chain([&self.last])
+    }
+
     pub fn totals(&self) -> Totals {
         let mut totals = Totals { files: self.files.len(), ..Totals::default() };
         for step in &self.steps {
@@ -155,7 +201,7 @@ impl Plan {
                 step.tables.iter().filter(|change| change.action != Action::Edit(Vec::new()));
             let is_recreated =
                 |old: &&Object| step.created_objects.iter().any(|new| new.key() == old.key());
-            totals.rows += step.tables.iter().map(|change| change.rows.len()).sum::<usize>();
+            totals.rows += step.tables.iter().map(TableChange::row_count).sum::<usize>();
             totals.schema += redefined.count()
                 + step.renames.len()
                 + usize::from(step.user_version.is_some())

@@ -36,6 +36,9 @@ pub struct Config {
     pub retention: Duration,
     #[serde(with = "humantime_serde")]
     pub lock_timeout: Duration,
+    /// How long the live site's own writers wait for its database's lock.
+    #[serde(with = "humantime_serde")]
+    pub site_timeout: Duration,
     /// How long to wait for other forkpress commands.
     #[serde(with = "humantime_serde")]
     pub queue_timeout: Duration,
@@ -87,6 +90,7 @@ impl Default for Config {
             min_band_size: 750,
             retention: 30 * DAY,
             lock_timeout: Duration::from_secs(10),
+            site_timeout: Duration::from_secs(10),
             queue_timeout: Duration::from_secs(60),
             site: Default::default(),
             sandbox: Default::default(),

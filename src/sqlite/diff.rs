@@ -4,12 +4,15 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use rayon::prelude::*;
-use rusqlite::Statement;
+use rusqlite::{CachedStatement, Statement};
 
 use super::pages::{ChangedRow, Comparison};
 use super::sql::quote;
 use super::{Cells, Database, Layout, Row, Table, Value};
-use crate::{Error, Result};
+use crate::Result;
+
+/// How many changed rows are decoded at a time.
+const CHUNK_ROWS: usize = 64;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct RowDiff {
@@ -50,6 +53,48 @@ impl RowDiff {
     }
 }
 
+/// A row in the old state and in the new one. Where it has both, it has one rowid in them.
+pub type Pair = [Option<Row>; 2];
+
+/// Where a [`Pair`] is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spot {
+    pub rowid: i64,
+    /// Whether the old and the new state have a row there.
+    pub present: [bool; 2],
+}
+
+impl Spot {
+    /// `None` in a table without rowids.
+    pub fn of(pair: &Pair) -> Option<Self> {
+        let rowid = pair.iter().flatten().next()?.rowid?;
+        Some(Self { rowid, present: pair.each_ref().map(Option::is_some) })
+    }
+
+    pub fn read(self, [old, new]: &mut [Finder<'_>; 2]) -> Result<Pair> {
+        let read = |finder: &mut Finder<'_>, has: bool| has.then(|| finder.at(self.rowid));
+        Ok([read(old, self.present[0]).transpose()?, read(new, self.present[1]).transpose()?])
+    }
+}
+
+/// Reads rows by their rowids.
+pub struct Finder<'r> {
+    reader: &'r Reader<'r>,
+    statement: Option<CachedStatement<'r>>,
+}
+
+impl Finder<'_> {
+    fn unconverted(&mut self, rowid: i64) -> Result<Row> {
+        let statement = self.statement.as_mut().ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+        Ok(statement.query_row([rowid], |row| self.reader.row(row))?)
+    }
+
+    fn at(&mut self, rowid: i64) -> Result<Row> {
+        let mut row = self.unconverted(rowid)?;
+        self.reader.convert(std::slice::from_mut(&mut row)).map(|()| row)
+    }
+}
+
 /// The rows that have so far been seen on only one side.
 #[derive(Default)]
 struct Tally([HashMap<Cells, Vec<Option<i64>>>; 2]);
@@ -84,6 +129,8 @@ pub struct Reader<'a> {
     layout: &'a Layout,
     /// For each column that the table lacks, its value.
     fills: Vec<Option<Value>>,
+    /// The table has a column of another type than the layout's.
+    needs_converting: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -95,7 +142,8 @@ impl<'a> Reader<'a> {
             let defaults = layout.names().zip(layout.defaults()?);
             fills = defaults.map(|(name, value)| lacks(name).then(|| value.clone())).collect();
         }
-        Ok(Self { database, table, layout, fills })
+        let needs_converting = table.is_some_and(|table| layout.changes_types_of(table));
+        Ok(Self { database, table, layout, fills, needs_converting })
     }
 
     fn select(&self, table: &Table, rest: &str) -> String {
@@ -123,9 +171,32 @@ impl<'a> Reader<'a> {
         })
     }
 
+    fn convert(&self, rows: &mut [Row]) -> Result<()> {
+        if self.needs_converting { self.layout.store(rows) } else { Ok(()) }
+    }
+
     fn converted(&self, mut rows: Vec<Row>) -> Result<Vec<Row>> {
-        self.table.map_or(Ok(()), |table| self.layout.convert(table, &mut rows))?;
-        Ok(rows)
+        self.convert(&mut rows).map(|()| rows)
+    }
+
+    pub fn finder(&self) -> Result<Finder<'_>> {
+        let prepare = |table: &Table| {
+            let condition = format!("WHERE {} = ?", table.rowid.as_deref().unwrap_or("NULL"));
+            self.database.connection.prepare_cached(&self.select(table, &condition))
+        };
+        Ok(Finder { reader: self, statement: self.table.map(prepare).transpose()? })
+    }
+
+    /// Passes each row to `visit`, and holds on to none.
+    pub fn each(&self, mut visit: impl FnMut(Row) -> Result<()>) -> Result<()> {
+        let Some(mut statement) = self.scan()? else { return Ok(()) };
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next()? {
+            let mut row = self.row(row)?;
+            self.convert(std::slice::from_mut(&mut row))?;
+            visit(row)?;
+        }
+        Ok(())
     }
 
     /// The rows for which the SQL `condition` holds.
@@ -143,17 +214,19 @@ impl<'a> Reader<'a> {
     }
 
     /// Those of the changed rows that this state, which is their `side`, has.
-    fn changed(&self, table: &Table, changed: &[ChangedRow], side: usize) -> Result<Vec<Row>> {
-        let condition = format!("WHERE {} = ?", table.rowid.as_deref().unwrap_or("NULL"));
-        let select = self.select(table, &condition);
+    fn changed(&self, table: &Table, changed: &[&ChangedRow], side: usize) -> Result<Vec<Row>> {
+        let mut finder = None;
         let is_as_stored = self.layout.names().eq(table.columns.iter().map(|it| &it.name));
         let mut rows = Vec::new();
-        for &ChangedRow { rowid, ref states } in changed {
+        for &&ChangedRow { rowid, ref states } in changed {
             let Some(stored) = &states[side] else { continue };
             rows.push(match stored.cells.clone().filter(|_| is_as_stored) {
                 Some(cells) => Row { rowid: Some(rowid), cells },
-                None => (self.database.connection.prepare_cached(&select)?)
-                    .query_row([rowid], |row| self.row(row))?,
+                None => match &mut finder {
+                    Some(finder) => finder,
+                    none => none.insert(self.finder()?),
+                }
+                .unconverted(rowid)?,
             });
         }
         self.converted(rows)
@@ -207,35 +280,98 @@ impl<'a> Differ<'a> {
         }
     }
 
-    pub fn rows(&self, name: &str, layout: &Layout) -> Result<RowDiff> {
-        let readers = || {
-            Ok::<_, Error>((
-                Reader::new(self.old, name, layout)?,
-                Reader::new(self.new, name, layout)?,
-            ))
-        };
-        match self.comparable(name) {
-            Some((pages, old, new)) => {
-                if pages.is_same_tree(old.root, new.root)? {
-                    return Ok(RowDiff::default());
-                }
-                let (before, after) = readers()?;
-                if old.rowid.is_none() {
-                    return scan(&before, &after);
-                }
-                let changed = match self.is_reused {
-                    true => pages.changed_rows([old, new])?,
-                    false => pages.take_changed_rows([old, new])?,
-                };
-                Ok(RowDiff::cancelled(
-                    before.changed(old, &changed, 0)?,
-                    after.changed(new, &changed, 1)?,
-                ))
+    /// Roughly how much memory the table's changed rows would take. Zero if that is not known.
+    pub fn size(&self, name: &str) -> Result<u64> {
+        match (self.comparable(name), self.old.schema.table(name), self.new.schema.table(name)) {
+            (Some((pages, old, new)), ..) if old.rowid.is_some() => {
+                let changed = pages.changed_rows([old, new])?;
+                Ok(changed
+                    .iter()
+                    .flat_map(|it| it.states.iter().flatten())
+                    .map(|it| it.bytes)
+                    .sum())
             }
-            None => readers().and_then(|(before, after)| scan(&before, &after)),
+            (_, None, Some(new)) => self.new.image.size_of_leaves(new.root),
+            _ => Ok(0),
         }
     }
+
+    pub fn rows(&self, name: &str, layout: &Layout) -> Result<RowDiff> {
+        self.rows_but(name, layout, &[])
+    }
+
+    /// Leaves out the rows at `spots`, without reading them.
+    pub fn rows_but(&self, name: &str, layout: &Layout, spots: &[Spot]) -> Result<RowDiff> {
+        let mut skipped = Vec::from_iter(spots.iter().map(|spot| spot.rowid));
+        skipped.sort_unstable();
+        let (mut removed, mut added) = (Vec::new(), Vec::new());
+        self.walk(name, layout, (&skipped, self.is_reused), &mut |[old, new]| {
+            removed.extend(old);
+            added.extend(new);
+            Ok(())
+        })?;
+        Ok(RowDiff::cancelled(removed, added))
+    }
+
+    /// Passes on what differs, and holds little of it at a time. Unlike [`Self::rows`], it takes a
+    /// row that has only got another rowid for one that went and one that came.
+    pub fn each(&self, name: &str, layout: &Layout, visit: &mut Visit<'_>) -> Result<()> {
+        self.walk(name, layout, (&[], self.is_reused), visit)
+    }
+
+    /// The same, if the table will be asked for again.
+    pub fn preview(&self, name: &str, layout: &Layout, visit: &mut Visit<'_>) -> Result<()> {
+        self.walk(name, layout, (&[], true), visit)
+    }
+
+    /// `skipped` is sorted.
+    fn walk(
+        &self,
+        name: &str,
+        layout: &Layout,
+        (skipped, is_reused): (&[i64], bool),
+        visit: &mut Visit<'_>,
+    ) -> Result<()> {
+        let comparable = self.comparable(name);
+        if comparable
+            .map_or(Ok(false), |(pages, old, new)| pages.is_same_tree(old.root, new.root))?
+        {
+            return Ok(());
+        }
+        let [before, after] = [self.old, self.new].map(|it| Reader::new(it, name, layout));
+        let (before, after) = (before?, after?);
+        let is_wanted = |rowid: i64| skipped.binary_search(&rowid).is_err();
+        let Some((pages, old, new)) = comparable.filter(|(_, old, _)| old.rowid.is_some()) else {
+            if before.table.is_none() {
+                return after.each(|row| match row.rowid.is_none_or(is_wanted) {
+                    true => visit([None, Some(row)]),
+                    false => Ok(()),
+                });
+            }
+            let RowDiff { removed, added } = scan(&before, &after)?;
+            removed.into_iter().try_for_each(|row| visit([Some(row), None]))?;
+            return added.into_iter().try_for_each(|row| visit([None, Some(row)]));
+        };
+        let changed = match is_reused {
+            true => pages.changed_rows([old, new])?,
+            false => pages.take_changed_rows([old, new])?,
+        };
+        for chunk in changed.chunks(CHUNK_ROWS) {
+            let chunk = Vec::from_iter(chunk.iter().filter(|it| is_wanted(it.rowid)));
+            let mut sides = [before.changed(old, &chunk, 0)?, after.changed(new, &chunk, 1)?]
+                .map(IntoIterator::into_iter);
+            for ChangedRow { states, .. } in chunk {
+                let pair = [0, 1].map(|at| states[at].as_ref().and_then(|_| sides[at].next()));
+                if pair[0] != pair[1] {
+                    visit(pair)?;
+                }
+            }
+        }
+        Ok(())
+    }
 }
+
+type Visit<'v> = dyn FnMut(Pair) -> Result<()> + 'v;
 
 /// Walks both tables side by side. Rows that do not pair up wait for a twin, so the order in which
 /// they come affects only the memory used.

@@ -316,12 +316,19 @@ impl Layout {
         self.cell(row, column).and_then(Value::as_text).unwrap_or_default()
     }
 
-    /// Converts rows read from `table` as storing them in these columns would.
-    pub fn convert(&self, table: &Table, rows: &mut [Row]) -> Result<()> {
+    /// Whether storing the table's rows in these columns may convert values.
+    pub(super) fn changes_types_of(&self, table: &Table) -> bool {
         let differs = |column: &Column| {
             table.column(&column.name).is_some_and(|twin| twin.affinity != column.affinity)
         };
-        if self.columns.iter().any(differs) { self.store(rows) } else { Ok(()) }
+        self.columns.iter().any(differs)
+    }
+
+    /// Whether a row of one layout is a row of the other, with the same key.
+    pub fn stores_like(&self, other: &Self) -> bool {
+        let [ours, theirs] =
+            [self, other].map(|it| it.columns.iter().map(|column| (&column.name, column.affinity)));
+        ours.eq(theirs) && self.key == other.key
     }
 
     /// Gives each value the type that its column would.

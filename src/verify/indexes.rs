@@ -40,7 +40,11 @@ pub fn check(differ: &Differ<'_>, table: &Table) -> Result<()> {
     let (rows, sums) =
         rayon::join(|| pages.changed_rows([old, new]), || sums.collect::<Result<Vec<_>>>());
     let rows = rows?;
-    if is_much_of(differ.new.image.leaf_count(new.root)?, rows.len()) {
+    // A row that was not kept in memory is searched for again, for each index.
+    let unread =
+        rows.iter().flat_map(|row| row.states.iter().flatten()).filter(|it| it.cells.is_none());
+    let searches = rows.len() + unread.count() * changed.len();
+    if is_much_of(differ.new.image.leaf_count(new.root)?, searches) {
         return check_whole(differ.new, table);
     }
     let changes = Changes { differ, table: &new.name, rowid, rows: &rows, seed };
@@ -119,11 +123,11 @@ fn sum_changes(pages: &Comparison<'_>, roots: [u32; 2], seed: u64) -> Result<[Su
     Ok(sums)
 }
 
-/// Whether reading the whole table is quicker than a search for each changed row.
-fn is_much_of(leaves: usize, changed: usize) -> bool {
+/// Whether reading the whole table is quicker than this many searches.
+fn is_much_of(leaves: usize, searches: usize) -> bool {
     /// Reading a leaf's rows and their entries in order costs about as much as this many searches.
     const LEAF_COST: usize = 4;
-    changed > (leaves * LEAF_COST).max(1000)
+    searches > (leaves * LEAF_COST).max(1000)
 }
 
 /// For a tree with nothing to be compared to, or with little in common with it.

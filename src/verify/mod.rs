@@ -21,6 +21,7 @@ use std::collections::BTreeMap;
 pub use agreement::disputed_rows;
 pub use losses::{Losses, Naming};
 pub use soundness::{Depth, Inspection, blame, examine, still_sound, summary, suspect_pages};
+use sum::Balance;
 use verdicts::verdicts;
 pub use wrong_rows::wrong_rows;
 
@@ -141,20 +142,29 @@ fn check_schema(before: &Database, after: &Database, step: &Step) -> Result<()> 
 
 fn check_rows(differ: &Differ<'_>, table: &Table, change: Option<&TableChange>) -> Result<()> {
     let layout = change.map_or(table, |change| &change.table).layout();
-    let actual = if change.is_some_and(|change| change.action == Action::Replace) {
-        RowDiff {
-            removed: Vec::new(),
-            added: Reader::new(differ.new, &table.name, &layout)?.all()?,
-        }
-    } else {
-        differ.rows(&table.name, &layout)?
-    };
     // Undoing the plan on top of the actual difference must leave nothing.
-    let planned = change.map_or(&[][..], |change| &change.rows);
-    let surplus = RowDiff::cancelled(
-        actual.removed.into_iter().chain(planned.iter().filter_map(|row| row.after.clone())),
-        actual.added.into_iter().chain(planned.iter().filter_map(|row| row.before.clone())),
-    );
+    let visit_all = |visit: &mut dyn FnMut(usize, &Row)| {
+        let mut visit_pair = |pair: [&Option<Row>; 2]| {
+            (0..2).for_each(|side| pair[side].iter().for_each(|row| visit(side, row)));
+            Ok(())
+        };
+        if change.is_some_and(|change| change.action == Action::Replace) {
+            let reader = Reader::new(differ.new, &table.name, &layout)?;
+            reader.each(|row| visit_pair([&None, &Some(row)]))?;
+        } else {
+            differ.each(&table.name, &layout, &mut |pair| visit_pair(pair.each_ref()))?;
+        }
+        change.map_or(Ok(()), |it| it.each_row(|row| visit_pair([&row.after, &row.before])))
+    };
+    let mut balance = Balance::default();
+    visit_all(&mut |side, row| balance.add(differ.new.image.store(), side, row))?;
+    if balance.is_even() {
+        return Ok(());
+    }
+    let mut sides = [Vec::new(), Vec::new()];
+    visit_all(&mut |side, row| sides[side].push(row.clone()))?;
+    let [removed, added] = sides;
+    let surplus = RowDiff::cancelled(removed, added);
     let Some(first) = surplus.removed.first().or(surplus.added.first()) else { return Ok(()) };
     let describe = |row: &Row| match layout.key_of(&row.cells) {
         Some(key) => key.iter().map(|value| value.literal()).collect::<Vec<_>>().join(", "),

@@ -1,7 +1,41 @@
-//! Compares two collections of index entries in any order, without holding either.
+//! Compares two collections of rows or of index entries in any order, without holding either.
 
 use rusqlite::types::ValueRef;
 use twox_hash::XxHash3_64;
+
+use crate::sqlite::pages::Store;
+use crate::sqlite::{Row, Value};
+
+/// Tells whether two sides have the same rows, by the keyed 128-bit hash that pages have too.
+#[derive(Default)]
+pub struct Balance {
+    sums: [u128; 2],
+    spelling: Vec<u8>,
+}
+
+impl Balance {
+    pub fn add(&mut self, store: &Store, side: usize, row: &Row) {
+        self.spelling.clear();
+        for value in &row.cells {
+            let (tag, word, bytes) = match value {
+                Value::Null => (0, 0, &[][..]),
+                Value::Integer(number) => (1, number.cast_unsigned(), &[][..]),
+                Value::Real(bits) => (2, *bits, &[][..]),
+                Value::Text(bytes) => (3, bytes.len() as u64, &bytes[..]),
+                Value::Blob(bytes) => (4, bytes.len() as u64, &bytes[..]),
+            };
+            self.spelling.push(tag);
+            self.spelling.extend(word.to_le_bytes());
+            self.spelling.extend_from_slice(bytes);
+        }
+        let hash = u128::from_le_bytes(store.hash(&self.spelling));
+        self.sums[side] = self.sums[side].wrapping_add(hash);
+    }
+
+    pub fn is_even(&self) -> bool {
+        self.sums[0] == self.sums[1]
+    }
+}
 
 /// The number of entries, and the sum of their hashes.
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -11,7 +11,7 @@ use crate::plan::{ConflictKind, Place};
 use crate::sqlite::Value;
 
 /// The theme, its parent, its name, and the mark of a switch to it.
-const THEME_OPTIONS: [&str; 4] = ["stylesheet", "template", "current_theme", SWITCHED];
+pub(super) const THEME_OPTIONS: [&str; 4] = ["stylesheet", "template", "current_theme", SWITCHED];
 /// Names the earlier theme until the next request has finished the switch, and is then emptied.
 pub(super) const SWITCHED: &str = "theme_switched";
 /// The ends of the meta keys, after a site's prefix, that hold a user's roles and their rank.

@@ -351,6 +351,8 @@ impl Deriver<'_> {
             }
         }
         let Some(([.., key], _)) = site.kind.named_values() else { return Ok(()) };
+        let place = |option| Place::Row(name.into(), vec![Value::text(option)]);
+        self.findings.outdated.extend(stale.iter().map(place));
         stale
             .into_iter()
             .try_for_each(|option| self.edit(name, (&[key], &[Value::text(option)]), None))

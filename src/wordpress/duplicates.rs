@@ -33,7 +33,7 @@ const WITHOUT_ROUTE: [&[u8]; 7] = [
 type Claim<'r> = (ConflictKind, &'r str, Vec<Value>);
 
 impl TableRules<'_> {
-    fn claims(&self, row: &Row) -> Vec<Claim<'_>> {
+    pub(super) fn claims(&self, row: &Row) -> Vec<Claim<'_>> {
         let text = |column| self.layout.text(row, column);
         let claim = |kind, column, scope: Vec<Value>| {
             (!text(column).is_empty())

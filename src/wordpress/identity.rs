@@ -12,7 +12,7 @@ use crate::merge::attempt::{Attempt, Findings};
 use crate::plan::{Alias, Decision, Side, Sides};
 use crate::sqlite::{Row, Value};
 
-const ONE_PER_THEME: [&[u8]; 4] =
+pub(super) const ONE_PER_THEME: [&[u8]; 4] =
     [b"wp_global_styles", b"wp_template", b"wp_template_part", b"custom_css"];
 
 type NaturalKey = Vec<Value>;

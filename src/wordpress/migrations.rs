@@ -156,6 +156,10 @@ impl<'a> WordPress<'a> {
         }
     }
 
+    pub(super) fn is_version_marker(&self, rules: &TableRules<'a>, row: &Row) -> bool {
+        self.governed(rules, row).is_some()
+    }
+
     /// What an option governs, if it is a version marker.
     fn governed(&self, rules: &TableRules<'a>, row: &Row) -> Option<Governed<'a>> {
         if let Some(hit) = rules.hits(row, |kind| kind == rules::Kind::Migration).next() {

@@ -17,6 +17,7 @@ mod footnotes;
 mod id_types;
 mod identity;
 mod loops;
+mod marks;
 mod menus;
 mod migrations;
 mod network;

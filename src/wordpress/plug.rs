@@ -8,6 +8,7 @@ use super::{TableRules, Tables, WordPress, driver, site, uploads, widgets};
 use crate::Result;
 use crate::content::OnDispute;
 use crate::merge::attempt::{Attempt, Findings};
+use crate::merge::marks::Meaning;
 use crate::merge::paths::Paths;
 use crate::merge::rules::{Rules, Treatment};
 use crate::merge::{Addresses, Application, FreshId, Installation, Mode, Setting, State, table};
@@ -77,6 +78,10 @@ impl WordPress<'_> {
 impl Installation for WordPress<'_> {
     fn rules(&self, table: &Table, target: &Database) -> Box<dyn Rules + '_> {
         Box::new(self.rules(table, target))
+    }
+
+    fn meaning(&self, table: &Table, database: &Database) -> Box<dyn Meaning + '_> {
+        Box::new(self.meaning(table, database))
     }
 
     fn is_volatile_table(&self, table: &str) -> bool {

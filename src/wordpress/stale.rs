@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::edits::Edits;
 use super::packs::RuleId;
-use super::rules::Hit;
+use super::rules::{Hit, Matcher};
 use super::treatment::DERIVED;
 use super::{Mode, TableRules, Tables, Treatment, WordPress, site};
 use crate::Result;
@@ -20,7 +20,7 @@ type Stale = BTreeMap<(RuleId, String), BTreeSet<i64>>;
 
 impl WordPress<'_> {
     pub(super) fn drop_stale(&self, tables: &Tables<'_>, edits: &mut Edits<'_>) -> Result<()> {
-        for (((pack, at), prefix), ids) in self.stale(tables) {
+        for (((pack, at), prefix), ids) in self.stale(tables)? {
             let rule = &self.setting.rules.pack(pack).rules[at];
             let home = site::option(edits.merged, &format!("{prefix}options"), b"home")?;
             let home = home.map(|it| it.to_string().trim_end_matches('/').to_owned());
@@ -49,46 +49,68 @@ impl WordPress<'_> {
         Ok(())
     }
 
-    fn stale(&self, tables: &Tables<'_>) -> Stale {
+    fn stale(&self, tables: &Tables<'_>) -> Result<Stale> {
         let mut stale = Stale::new();
-        for (name, merge) in tables.iter().filter(|(_, merge)| !merge.rows.is_empty()) {
+        for (name, merge) in
+            tables.iter().filter(|it| !it.1.rows.is_empty() || it.1.streamed.is_some())
+        {
             let rules = &merge.rules;
             let sources = self.matcher(name, &rules.layout, |rule| &rule.from);
+            if sources.is_empty() {
+                continue;
+            }
             let mut found = BTreeMap::<RuleId, BTreeSet<i64>>::new();
-            let all = merge.rows.values().filter(|_| !sources.is_empty());
-            for own in all.filter(|own| own.result != own.target) {
-                let Some(row) = own.result.first().or(own.target.first()) else { continue };
-                let is_changed =
-                    |hit: &Hit<'_>| match (&own.result[..], &own.target[..], hit.position) {
-                        ([new], [old], Some(at)) => new.cells[at] != old.cells[at],
-                        // A column is a source where it is edited, and not where its row comes or goes.
-                        _ => hit.sort != Sort::Column,
-                    };
-                let hits = rules.hits_in(&sources, row, |hit| {
-                    (hit.rule.per.is_some() || !found.contains_key(&hit.id)) && is_changed(hit)
-                });
-                let hits: Vec<_> = hits.collect();
-                // Bookkeeping is the source of nothing.
-                if hits.is_empty() || rules.treatment(row) == Treatment::Soft {
-                    continue;
+            let mut note = |versions: [&[Row]; 2]| {
+                let is_news =
+                    |hit: &Hit<'_>| hit.rule.per.is_some() || !found.contains_key(&hit.id);
+                for (rule, id) in rules.outdated_by(&sources, versions, is_news) {
+                    found.entry(rule).or_default().extend(id);
                 }
-                let id = match rules.kind() {
-                    Some(kind) => rules.layout.integer(row, kind.id_column()),
-                    None => rules.identity(row)[0].as_integer(),
-                };
-                for hit in hits {
-                    found.entry(hit.id).or_default().extend(id.filter(|_| hit.rule.per.is_some()));
-                }
+            };
+            merge.rows.values().for_each(|own| note([&own.target, &own.result]));
+            if let Some(streamed) = &merge.streamed {
+                streamed.each(|row| {
+                    note([row.before.as_slice(), row.after.as_slice()]);
+                    Ok(())
+                })?;
             }
             for (rule, ids) in found {
                 stale.entry((rule, self.prefix_of(name).into())).or_default().extend(ids);
             }
         }
-        stale
+        Ok(stale)
     }
 }
 
 impl TableRules<'_> {
+    /// The `wanted` rules whose data a change puts out of date, each with the ID of the thing that
+    /// changed if it has `per`. `sources` matches what those rules' data comes from.
+    pub(super) fn outdated_by(
+        &self,
+        sources: &Matcher,
+        [old, new]: [&[Row]; 2],
+        wanted: impl Fn(&Hit<'_>) -> bool,
+    ) -> Vec<(RuleId, Option<i64>)> {
+        let Some(row) = new.first().or(old.first()).filter(|_| old != new) else {
+            return Vec::new();
+        };
+        let is_changed = |hit: &Hit<'_>| match (new, old, hit.position) {
+            ([new], [old], Some(at)) => new.cells[at] != old.cells[at],
+            // A column is a source where it is edited, and not where its row comes or goes.
+            _ => hit.sort != Sort::Column,
+        };
+        let hits = Vec::from_iter(self.hits_in(sources, row, |hit| wanted(hit) && is_changed(hit)));
+        // Bookkeeping is the source of nothing.
+        if hits.is_empty() || self.treatment(row) == Treatment::Soft {
+            return Vec::new();
+        }
+        let id = match self.kind() {
+            Some(kind) => self.layout.integer(row, kind.id_column()),
+            None => self.identity(row)[0].as_integer(),
+        };
+        hits.iter().map(|hit| (hit.id, id.filter(|_| hit.rule.per.is_some()))).collect()
+    }
+
     /// The rule's data in this table of the merged state.
     fn derived_rows(
         &self,

@@ -2,6 +2,7 @@
 //! files are compared, and carried over, with those of other branches replaced by the target's.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use bstr::{BString, ByteSlice, Finder};
@@ -77,34 +78,43 @@ impl WordPress<'_> {
             traces.homes.extend(site::home_url(&state.database)?);
         }
         for merge in tables.values() {
-            let rows =
-                || merge.diffs.iter().flat_map(|diff| diff.removed.iter().chain(&diff.added));
-            for text in rows().flat_map(|row| &row.cells).filter_map(Value::as_text) {
-                urls.search(text, &mut traces);
-            }
-            // A new post's GUID tells where the site was served when it was written.
-            if let Some(known) = merge.rules.known.filter(|known| known.kind == Kind::Posts) {
-                for row in rows() {
-                    urls.encodings.rewrite(merge.rules.layout.text(row, "post_content"), |text| {
-                        urls.search(text, &mut traces);
-                        None
-                    });
-                }
-                let oldest = self.look_up(
-                    &format!(
-                        "SELECT guid FROM {} WHERE ID > ? ORDER BY ID LIMIT 1",
-                        known.quoted(Kind::Posts)
-                    ),
+            let posts = merge.rules.known.filter(|known| known.kind == Kind::Posts);
+            let oldest = LazyCell::new(|| {
+                let posts = posts?.quoted(Kind::Posts);
+                self.look_up(
+                    &format!("SELECT guid FROM {posts} WHERE ID > ? ORDER BY ID LIMIT 1"),
                     0,
-                );
-                let birthplace = oldest.as_ref().and_then(Value::as_text).and_then(loopback_origin);
-                let origins =
-                    rows().filter_map(|row| loopback_origin(merge.rules.layout.text(row, "guid")));
+                )
+            });
+            let mut search = |row: &Row| {
+                row.cells
+                    .iter()
+                    .filter_map(Value::as_text)
+                    .for_each(|it| urls.search(it, &mut traces));
+                if posts.is_none() {
+                    return;
+                }
+                urls.encodings.rewrite(merge.rules.layout.text(row, "post_content"), |text| {
+                    urls.search(text, &mut traces);
+                    None
+                });
+                // A new post's GUID tells where the site was served when it was written.
                 let is_new = |origin: &&[u8]| {
+                    let birthplace =
+                        oldest.as_ref().and_then(Value::as_text).and_then(loopback_origin);
                     Some(*origin) != birthplace
                         && urls.hosts.iter().all(|it| it.find(origin).is_none())
                 };
-                traces.homes.extend(origins.filter(is_new).map(BString::from));
+                let origin = loopback_origin(merge.rules.layout.text(row, "guid"));
+                traces.homes.extend(origin.filter(is_new).map(BString::from));
+            };
+            let held = merge.diffs.iter().flat_map(|diff| diff.removed.iter().chain(&diff.added));
+            held.for_each(&mut search);
+            if let Some(streamed) = &merge.streamed {
+                streamed.each(|change| {
+                    change.rows().for_each(&mut search);
+                    Ok(())
+                })?;
             }
         }
         (urls.replacements, urls.traces) = (urls.pairs(&traces), traces);
@@ -170,6 +180,10 @@ impl Addresses for PreviewUrls {
             }
         }
         replaced
+    }
+
+    fn is_empty(&self) -> bool {
+        self.replacements.is_empty()
     }
 
     /// Puts the target's address and folder in the source's version of a file. Two versions that

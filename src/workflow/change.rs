@@ -1,16 +1,19 @@
 //! From a plan to a changed branch, for merge, undo and reset.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
 use super::capture::{Capture, Recorder, leads_outside};
+use super::locking::{Found, Locking, outage};
 use super::part::{Additions, Part};
 use super::planning::Planning;
 use super::reading::Reading;
 use super::safeguards::Safeguards;
 use crate::merge::live::LeftBehind;
-use crate::merge::{Application, Outcome, State};
+use crate::merge::{Application, Outcome, Setting, State};
 use crate::operation::{self, Preparation};
 use crate::plan::{Choice, Conflict, ConflictKind, Decision, Place, Side, Totals};
 use crate::project::{
@@ -22,6 +25,12 @@ use crate::{Code, Error, ErrorKind, Result};
 
 /// How often to plan again when files keep changing underfoot.
 const MAX_PLANS: usize = 5;
+/// A plan that takes longer is made again outside the target's lock, unless that has been in vain
+/// for `PATIENT_PLANS`.
+const QUICK_PLAN: Duration = Duration::from_millis(250);
+const PATIENT_PLANS: usize = 3;
+/// How often validators judge a result, if the target is written every time.
+const MAX_VALIDATIONS: usize = 2;
 const MAX_WARNINGS: usize = 10;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -103,6 +112,7 @@ impl MergeReport {
 
 pub struct Change<'a> {
     pub project: &'a Project,
+    pub setting: Setting<'a>,
     pub run: Run,
     pub options: MergeOptions,
     /// The branch that the changes come from, which becomes an ancestor of the result.
@@ -157,19 +167,24 @@ impl Change<'_> {
             moves = bands.move_aside(&source.branch, &theirs?, &ours?, &|it| Core.band_twin(it));
         }
         let mut safeguards = Safeguards::new(project, &self.run, self.source);
-        let mut plan = |target: &Capture, is_locked| {
-            let planning = || Planning { bands: bands.clone(), choose, is_locked };
+        let plan_time = Cell::default();
+        let mut plan = |target: &Capture, racing: &BTreeSet<String>, is_locked| {
+            let planning = || Planning { bands: bands.clone(), choose, is_locked, racing };
+            let start = Instant::now();
             let outcome = planner(&target.state, planning())?;
+            plan_time.set(start.elapsed());
             refuse_unsafe_links(project, target, &outcome.plan.files)?;
             safeguards.judge(outcome, target, &planning())
         };
 
-        let (mut outcome, mut plans) = (plan(&target, false)?, 1);
+        let mut racing = BTreeSet::new();
+        let (mut outcome, mut plans) = (plan(&target, &racing, false)?, 1);
         let (mut has_reached_cache, mut marked) = (false, None);
         loop {
             if let Some(report) = self.without_writing(&outcome)? {
                 return Ok(report);
             }
+            self.outage(&outcome, Duration::ZERO).map_or(Ok(()), Err)?;
             if self.run.operation == Operation::Merge
                 && !self.options.force
                 && !std::mem::replace(&mut has_reached_cache, true)
@@ -180,7 +195,7 @@ impl Change<'_> {
             match preparation.stage(&target.branch.name, &outcome.plan.files) {
                 Err(error) if error.code == Code::StateRace && plans < MAX_PLANS => {
                     target = Capture::of(project, &target.branch.name)?;
-                    (outcome, plans) = (plan(&target, false)?, plans + 1);
+                    (outcome, plans) = (plan(&target, &racing, false)?, plans + 1);
                     continue;
                 }
                 staged => staged?,
@@ -203,20 +218,28 @@ impl Change<'_> {
                 .chain([&target])
                 .for_each(|capture| capture.save_cache(project));
 
-            target.live.lock()?;
-            if target.live.version()? != target.version {
-                tracing::info!("the target was written meanwhile; planning again under its lock");
-                target.version = target.live.version()?;
-                target.state.database = super::capture::sound_snapshot(
-                    project,
-                    &target.branch.name,
-                    &target.live,
-                    &target.state.database,
-                )?;
-                let replanned = match plan(&target, true) {
-                    Err(error) if error.code == Code::NeedsUnlocking => None,
-                    replanned => Some(replanned?),
-                };
+            let needs_validating = (1..MAX_VALIDATIONS).contains(&outcome.validations);
+            // A reset is to take away whatever the target has written.
+            let may_catch_up = !needs_validating && self.run.operation != Operation::Reset;
+            let locking = Locking { project, setting: self.setting, choose };
+            let found = locking.lock(&mut target, &mut outcome, may_catch_up)?;
+            if let Found::Moved(growing) = &found {
+                racing.extend(growing.iter().cloned());
+                let is_due = plans >= PATIENT_PLANS;
+                let mut replanned = None;
+                if !needs_validating && (is_due || plan_time.get() <= QUICK_PLAN) {
+                    // The time of a plan with validators is mostly theirs, and they do not run here.
+                    let planning =
+                        if outcome.validations > 0 { outcome.write_time } else { plan_time.get() };
+                    self.outage(&outcome, planning).map_or(Ok(()), Err)?;
+                    tracing::info!(
+                        "the target's writes bear on the plan; planning again under its lock"
+                    );
+                    replanned = match plan(&target, &racing, true) {
+                        Err(error) if error.code == Code::NeedsUnlocking => None,
+                        replanned => Some(replanned?),
+                    };
+                }
                 let is_ready = replanned.as_ref().is_some_and(|new| {
                     new.plan.files == outcome.plan.files
                         && new.conflicts.is_empty()
@@ -230,17 +253,23 @@ impl Change<'_> {
                         return Err(Error::failed(Code::StateRace, message).hint("try again"));
                     }
                 }
-                outcome = replanned.map_or_else(|| plan(&target, false), Ok)?;
+                drop(outcome);
+                outcome = replanned.map_or_else(|| plan(&target, &racing, false), Ok)?;
                 if !is_ready {
                     continue;
                 }
+            }
+            if found != Found::Unchanged {
+                let why = "it was too busy to hold still; the validators did not see its very last writes";
+                let decision = Decision::new("validated", &self.run.target, why);
+                outcome.decisions.extend((outcome.validations > 0).then_some(decision));
                 record = self.record(&target, &outcome, reading)?;
             }
             let mut report = self.report(MergeStatus::Completed, &outcome);
             report.run = Some(self.run.id);
             report.warnings.extend(preparation.write(
                 target.live,
-                &outcome.plan.steps,
+                &outcome.plan,
                 &outcome.result.database,
                 record,
             )?);
@@ -249,6 +278,10 @@ impl Change<'_> {
             report.warnings.extend(super::after_merge(project, self.run.id, &self.run.target));
             return Ok(report);
         }
+    }
+
+    fn outage(&self, outcome: &Outcome, planning: Duration) -> Option<Error> {
+        outage(self.project, &self.run.target, outcome, planning).filter(|_| !self.options.force)
     }
 
     fn has_something_to_do(&self, outcome: &Outcome) -> bool {
@@ -277,7 +310,12 @@ impl Change<'_> {
             }
             report
         } else if dry_run {
-            self.report(MergeStatus::DryRun, outcome)
+            let mut report = self.report(MergeStatus::DryRun, outcome);
+            let outage = self.outage(outcome, Duration::ZERO);
+            report
+                .warnings
+                .extend(outage.map(|it| format!("{}; that needs `--force`", it.message)));
+            report
         } else {
             return Ok(None);
         };

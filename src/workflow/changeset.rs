@@ -46,14 +46,15 @@ fn describe(project: &Project, branch: &Capture) -> Result<ledger::Changes> {
         if change.action != Action::Edit(Vec::new()) {
             touch(ScopeKind::Table, rules.name.clone());
         }
-        for row in &change.rows {
+        change.each_row(|row| {
             match rules.topic(row) {
                 Some(Topic::Post(id)) => touch(ScopeKind::Post, id.to_string()),
                 Some(Topic::Option(name)) => touch(ScopeKind::Option, name),
                 Some(Topic::Table) => touch(ScopeKind::Table, rules.name.clone()),
                 None => {}
             }
-        }
+            Ok(())
+        })?;
     }
     for object in step.dropped_objects.iter().chain(&step.created_objects) {
         touch(ScopeKind::Table, object.table.clone());

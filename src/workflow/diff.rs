@@ -87,12 +87,12 @@ impl Diff {
     pub fn is_empty(&self) -> bool {
         self.schema.is_empty() && self.rows.is_empty() && self.files.is_empty()
     }
+}
 
+impl RowDiff {
     /// Leaves only the names of the columns that changed.
     pub fn drop_values(&mut self) {
-        for cell in self.rows.iter_mut().flat_map(|row| &mut row.cells) {
-            (cell.before, cell.after) = (None, None);
-        }
+        self.cells.iter_mut().for_each(|cell| (cell.before, cell.after) = (None, None));
     }
 }
 
@@ -139,57 +139,82 @@ impl Comparison {
 /// With `other`, how `name` differs from it now. Without, what merging `name` into the branch that
 /// it came from would bring; for `main`, what changed since its last snapshot.
 pub fn diff(project: &Project, name: &str, other: Option<&str>) -> Result<Diff> {
-    let new = Capture::of(project, name)?;
-    let other = other.map(|other| Capture::of(project, other)).transpose()?;
-    let comparison = Comparison::of(project, &new, other)?;
-    let wordpress = comparison.wordpress(project, &new);
-    let Comparison { old, against, changes } = comparison;
-    let mut rows = Vec::new();
-    for change in &changes.step.tables {
-        let rules = wordpress.rules(&change.table, &old.database);
-        let names: Vec<_> = rules.layout.names().collect();
-        let secrets = SecretColumns::new(&change.table.name, &names);
-        let sieve = wordpress.sieve(&change.table, Hidden { people: true, keys: false });
-        for (row, sample) in change.rows.iter().filter_map(|row| Some((row, row.rows().last()?))) {
-            let only_follows = matches!((&row.before, &row.after), (Some(old), Some(new)) if !rules.is_edit(old, new));
-            let sift =
-                |row: &Option<Row>| row.as_ref().map_or(Some(None), |it| sieve.sift(it).map(Some));
-            let left = sift(&row.before).zip(sift(&row.after));
-            let left = left.map(|(before, after)| RowChange { before, after });
-            rows.push(RowDiff {
-                change: verb(row.before.is_some(), row.after.is_some()),
-                table: change.table.name.clone(),
-                key: rules
-                    .layout
-                    .key_of(&sample.cells)
-                    .iter()
-                    .flatten()
-                    .map(ToString::to_string)
-                    .collect(),
-                subject: rules.describe(sample),
-                minor: only_follows || rules.is_minor(sample),
-                part: rules.part(sample).filter(|_| !only_follows),
-                cells: cells(&rules.layout, &secrets, row, row),
-                impersonal: left.map(|left| cells(&rules.layout, &secrets, row, &left)),
-            });
+    let listing = Listing::of(project, name, other)?;
+    let mut diff = listing.without_rows();
+    listing.each_row(|row| {
+        diff.rows.push(row);
+        Ok(())
+    })?;
+    Ok(diff)
+}
+
+/// A [`diff`] whose rows are worked out one at a time, as they may be too many to hold.
+pub struct Listing<'a> {
+    project: &'a Project,
+    new: Capture,
+    comparison: Comparison,
+}
+
+impl<'a> Listing<'a> {
+    pub fn of(project: &'a Project, name: &str, other: Option<&str>) -> Result<Self> {
+        let new = Capture::of(project, name)?;
+        let other = other.map(|other| Capture::of(project, other)).transpose()?;
+        Ok(Self { project, comparison: Comparison::of(project, &new, other)?, new })
+    }
+
+    pub fn has_rows(&self) -> bool {
+        self.comparison.changes.step.tables.iter().any(|table| table.row_count() > 0)
+    }
+
+    pub fn without_rows(&self) -> Diff {
+        let Comparison { old, against, changes } = &self.comparison;
+        let file = |change: &crate::tree::FileChange| FileDiff {
+            change: verb(change.before.is_some(), change.after.is_some()),
+            path: change.path.to_string(),
+            folder: change.after.as_ref().or(change.before.as_ref()).is_some_and(Entry::is_folder),
+            bundle: bundle(&self.project.trees.scope.folders, &change.path),
+            entries: [change.before.clone(), change.after.clone()],
+        };
+        Diff {
+            branch: self.new.branch.name.clone(),
+            against: against.clone(),
+            schema: schema(&changes.step, |table| old.database.schema.table(table).is_some()),
+            rows: Vec::new(),
+            files: changes.files.iter().map(file).collect(),
+            left_behind: changes.left_behind.clone(),
         }
     }
-    let file = |change: &crate::tree::FileChange| FileDiff {
-        change: verb(change.before.is_some(), change.after.is_some()),
-        path: change.path.to_string(),
-        folder: change.after.as_ref().or(change.before.as_ref()).is_some_and(Entry::is_folder),
-        bundle: bundle(&project.trees.scope.folders, &change.path),
-        entries: [change.before.clone(), change.after.clone()],
-    };
-    let schema = schema(&changes.step, |table| old.database.schema.table(table).is_some());
-    Ok(Diff {
-        branch: new.branch.name.clone(),
-        against,
-        schema,
-        rows,
-        files: changes.files.iter().map(file).collect(),
-        left_behind: changes.left_behind,
-    })
+
+    pub fn each_row(&self, mut visit: impl FnMut(RowDiff) -> Result<()>) -> Result<()> {
+        let wordpress = self.comparison.wordpress(self.project, &self.new);
+        let Comparison { old, changes, .. } = &self.comparison;
+        for change in &changes.step.tables {
+            let rules = wordpress.rules(&change.table, &old.database);
+            let names: Vec<_> = rules.layout.names().collect();
+            let secrets = SecretColumns::new(&change.table.name, &names);
+            let sieve = wordpress.sieve(&change.table, Hidden { people: true, keys: false });
+            changes.each_row(change, |row| {
+                let Some(sample) = row.rows().last() else { return Ok(()) };
+                let only_follows = matches!((&row.before, &row.after), (Some(old), Some(new)) if !rules.is_edit(old, new));
+                let sift =
+                    |row: &Option<Row>| row.as_ref().map_or(Some(None), |it| sieve.sift(it).map(Some));
+                let left = sift(&row.before).zip(sift(&row.after));
+                let left = left.map(|(before, after)| RowChange { before, after });
+                let key = rules.layout.key_of(&sample.cells);
+                visit(RowDiff {
+                    change: verb(row.before.is_some(), row.after.is_some()),
+                    table: change.table.name.clone(),
+                    key: key.iter().flatten().map(ToString::to_string).collect(),
+                    subject: rules.describe(sample),
+                    minor: only_follows || rules.is_minor(sample),
+                    part: rules.part(sample).filter(|_| !only_follows),
+                    cells: cells(&rules.layout, &secrets, row, row),
+                    impersonal: left.map(|left| cells(&rules.layout, &secrets, row, &left)),
+                })
+            })?;
+        }
+        Ok(())
+    }
 }
 
 fn bundle(folders: &Folders, file: &[u8]) -> Option<(String, String)> {

@@ -16,7 +16,7 @@ use crate::{Code, Error, Result};
 const MAX_RUNS_SINCE: usize = 100;
 
 /// The ledger stores these, so equal changes must give the same one in every release.
-pub(super) fn of(Changes { step, files, .. }: &Changes) -> Result<String> {
+pub(super) fn of(changes @ Changes { step, files, .. }: &Changes) -> Result<String> {
     let mut hasher = blake3::Hasher::new();
     let mut absorb = |bytes: postcard::Result<Vec<u8>>| {
         hasher.update(&bytes.map_err(Error::internal)?);
@@ -27,10 +27,10 @@ pub(super) fn of(Changes { step, files, .. }: &Changes) -> Result<String> {
             absorb(postcard::to_stdvec(&(&change.table.sql, change.action == Action::Drop)))?;
         }
         let name = change.table.name.to_ascii_lowercase();
-        for row in &change.rows {
+        changes.each_row(change, |row| {
             let cells = [&row.before, &row.after].map(|row| row.as_ref().map(|row| &*row.cells));
-            absorb(postcard::to_stdvec(&(&name, cells)))?;
-        }
+            absorb(postcard::to_stdvec(&(&name, cells)))
+        })?;
     }
     for (objects, is_created) in [(&step.dropped_objects, false), (&step.created_objects, true)] {
         for object in objects {
@@ -48,26 +48,33 @@ pub(super) fn of(Changes { step, files, .. }: &Changes) -> Result<String> {
     Ok(hasher.finalize().to_hex().to_string())
 }
 
-/// Each change, whatever it was made to.
-fn outcomes(Changes { step, files, .. }: &Changes) -> HashSet<String> {
+/// The hash of each change, whatever it was made to.
+fn outcomes(Changes { step, files, .. }: &Changes) -> Result<HashSet<blake3::Hash>> {
     let mut all = HashSet::new();
+    let mut add = |text: String| _ = all.insert(blake3::hash(text.as_bytes()));
     for change in &step.tables {
         let (name, layout) = (change.table.name.to_ascii_lowercase(), change.table.layout());
         if change.action != Action::Edit(Vec::new()) {
-            all.insert(format!("{} {}", change.table.sql, change.action == Action::Drop));
+            add(format!("{} {}", change.table.sql, change.action == Action::Drop));
         }
-        all.extend(change.rows.iter().map(|row| match (&row.before, &row.after) {
-            (Some(old), None) => {
-                format!("{name} - {:?}", layout.key_of(&old.cells).unwrap_or(old.cells.to_vec()))
-            }
-            (_, new) => format!("{name} + {:?}", new.as_ref().map(|new| &new.cells)),
-        }));
+        change.each_row(|row| {
+            add(match (&row.before, &row.after) {
+                (Some(old), None) => {
+                    format!(
+                        "{name} - {:?}",
+                        layout.key_of(&old.cells).unwrap_or(old.cells.to_vec())
+                    )
+                }
+                (_, new) => format!("{name} + {:?}", new.as_ref().map(|new| &new.cells)),
+            });
+            Ok(())
+        })?;
     }
-    all.extend(step.dropped_objects.iter().map(|it| format!("- {:?}", it.key())));
-    all.extend(step.created_objects.iter().map(|it| it.definition.structure.clone()));
-    all.extend(step.user_version.map(|version| version.to_string()));
-    all.extend(files.iter().map(|file| format!("{:?} {:?}", file.path, file.after)));
-    all
+    step.dropped_objects.iter().for_each(|it| add(format!("- {:?}", it.key())));
+    step.created_objects.iter().for_each(|it| add(it.definition.structure.clone()));
+    step.user_version.iter().for_each(|version| add(version.to_string()));
+    files.iter().for_each(|file| add(format!("{:?} {:?}", file.path, file.after)));
+    Ok(all)
 }
 
 /// The source's work is what the target lacks, so it also changes when the target gets some of it,
@@ -108,7 +115,7 @@ impl Review<'_, '_> {
                     "{source} has changed since the dry run that gave that fingerprint, or that was not for {target}"
                 ));
             };
-            if let unseen @ 1.. = outcomes(&work).difference(&outcomes(&reviewed)).count() {
+            if let unseen @ 1.. = outcomes(&work)?.difference(&outcomes(&reviewed)?).count() {
                 return refuse(format!(
                     "{source} is as it was reviewed, but {target} has since given up some of its earlier work, so the merge would bring {} that the dry run did not show",
                     count(unseen, "change")

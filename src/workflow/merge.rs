@@ -10,7 +10,7 @@ use super::part::Things;
 use super::safeguards::Questions;
 use super::{changeset, sifted};
 use crate::merge::{Mode, Request, State};
-use crate::plan::{Action, Plan, Side, Sides};
+use crate::plan::{Action, Plan, Side, Sides, TableChange};
 use crate::project::{Branch, MAIN, Operation, Project, Selection};
 use crate::{Code, Error, ErrorKind, Result, operation};
 
@@ -101,6 +101,7 @@ pub fn merge_selection(
     let validation = RefCell::new(Validation::new(project, setting, &run));
     let mut report = Change {
         project,
+        setting,
         run,
         options,
         source: Some(&source),
@@ -114,6 +115,7 @@ pub fn merge_selection(
             has_work,
             is_partial: part.is_some(),
             bands: planning.bands.clone(),
+            racing: planning.racing.clone(),
             choose: planning.choose,
             ..Request::on(setting, Mode::Merge, base, Sides { source: shipped, target })
         };
@@ -170,7 +172,8 @@ pub(super) fn capture_both(project: &Project, names: [&str; 2]) -> Result<[Captu
 fn refuse_mass_loss(project: &Project, plan: &Plan, states: [&State; 2], name: &str) -> Result<()> {
     let tables = || plan.steps.iter().flat_map(|step| &step.tables);
     let deleted_rows =
-        tables().flat_map(|change| &change.rows).filter(|row| row.after.is_none()).count();
+        tables().flat_map(|change| &change.rows).filter(|row| row.after.is_none()).count()
+            + tables().flat_map(TableChange::spots).filter(|spot| !spot.present[1]).count();
     let rows_in_doubt = deleted_rows > SUSPICIOUS_LOSS
         || tables().any(|change| !matches!(change.action, Action::Edit(_)));
     let files_in_doubt =

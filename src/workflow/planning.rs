@@ -1,5 +1,7 @@
 //! What a planner is told, and how it asks for more time.
 
+use std::collections::BTreeSet;
+
 use crate::plan::{Choice, Conflict};
 use crate::project::Bands;
 use crate::{Code, Error};
@@ -10,6 +12,8 @@ pub struct Planning<'a> {
     pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
     /// The target's write lock is held, so nothing slow may be done.
     pub is_locked: bool,
+    /// See [`Request::racing`](crate::merge::Request::racing).
+    pub racing: &'a BTreeSet<String>,
 }
 
 /// A planner's answer when it cannot plan while the target is locked. It is then asked again.

@@ -42,22 +42,31 @@ pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<D
         Some(&source.branch.name),
         &target.branch.name,
     )?;
-    let (id, options) =
-        (run.id, MergeOptions { on_conflict: Some(Side::Source), ..MergeOptions::default() });
-    let report =
-        Change { project, run, options, source: Some(&source), part: None, vacated: Vec::new() }
-            .carry_out(target, &|target, planning| {
-                let request = Request::new(setting, Mode::Reset, [target, &wanted, target]);
-                let outcome =
-                    Request { bands: planning.bands, choose: planning.choose, ..request }.run()?;
-                match outcome.conflicts.first() {
-                    None => Ok(outcome),
-                    Some(conflict) => Err(Error::failed(
-                        Code::Constraint,
-                        format!("{}: {}", conflict.subject, conflict.reason),
-                    )
-                    .hint("correct that, or delete the branch and create it again")),
-                }
-            })?;
+    let (id, options) = (
+        run.id,
+        MergeOptions { on_conflict: Some(Side::Source), force, ..MergeOptions::default() },
+    );
+    let report = Change {
+        project,
+        setting,
+        run,
+        options,
+        source: Some(&source),
+        part: None,
+        vacated: Vec::new(),
+    }
+    .carry_out(target, &|target, planning| {
+        let request = Request::new(setting, Mode::Reset, [target, &wanted, target]);
+        let outcome =
+            Request { bands: planning.bands, choose: planning.choose, ..request }.run()?;
+        match outcome.conflicts.first() {
+            None => Ok(outcome),
+            Some(conflict) => Err(Error::failed(
+                Code::Constraint,
+                format!("{}: {}", conflict.subject, conflict.reason),
+            )
+            .hint("correct that, or delete the branch and create it again")),
+        }
+    })?;
     Ok(Done { run: id, branch: report.target, warnings: report.warnings })
 }

@@ -19,8 +19,10 @@ pub(super) fn accept(project: &Project, branches: &[&str]) -> Result<()> {
         }
         let home = destination(project, MAIN, &[&capture])?;
         let run = project.metadata()?.new_run(Operation::Repair, None, &capture.branch.name)?;
+        let setting = setting(project, &home);
         let change = Change {
             project,
+            setting,
             run,
             options: MergeOptions::default(),
             source: None,
@@ -28,7 +30,7 @@ pub(super) fn accept(project: &Project, branches: &[&str]) -> Result<()> {
             vacated: vec![vacated_ids(&capture)?],
         };
         change.carry_out(capture, &|now, planning| {
-            let request = Request::new(setting(project, &home), Mode::Reset, [now, now, now]);
+            let request = Request::new(setting, Mode::Reset, [now, now, now]);
             Request { bands: planning.bands, ..request }.run()
         })?;
     }

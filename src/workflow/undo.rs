@@ -49,13 +49,15 @@ pub fn undo(
         undoes: Some(undone.id),
         ..metadata.new_run(Operation::Undo, undone.source.as_deref(), &undone.target)?
     };
-    let change = Change { project, run, options, source: None, part: None, vacated: Vec::new() };
+    let change =
+        Change { project, setting, run, options, source: None, part: None, vacated: Vec::new() };
     let names = Sides { source: "the undo", target: undone.target.as_str() };
     let questions = Questions { setting, mode: Mode::Undo, names, source_lacks_live_data: false };
     change.carry_out(target, &|target, planning| {
         let request = Request {
             names,
             bands: planning.bands.clone(),
+            racing: planning.racing.clone(),
             choose: planning.choose,
             ..Request::on(setting, Mode::Undo, &base, Sides { source: &old, target })
         };

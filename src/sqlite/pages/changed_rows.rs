@@ -26,6 +26,8 @@ type ChangedRows = Arc<Vec<ChangedRow>>;
 pub struct Stored {
     /// One for each of the table's columns. `None` if the row has to be read by SQL.
     pub cells: Option<Cells>,
+    /// About what they take in memory.
+    pub bytes: u64,
 }
 
 /// What comparisons with older images found. The index check and the diff need the same rows.
@@ -115,7 +117,7 @@ impl Comparison<'_> {
         let kept = &self.new.compared.kept_bytes;
         let fits = kept.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok();
         let record = fits.then(|| btree::payload(image, cell)).transpose()?;
-        Ok(Stored { cells: record.and_then(|record| table.decode(cell.rowid, &record)) })
+        Ok(Stored { cells: record.and_then(|record| table.decode(cell.rowid, &record)), bytes })
     }
 }
 

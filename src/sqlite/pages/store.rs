@@ -88,7 +88,7 @@ impl Store {
         Ok(())
     }
 
-    pub(super) fn hash(&self, bytes: &[u8]) -> PageHash {
+    pub fn hash(&self, bytes: &[u8]) -> PageHash {
         // It fails only for a key that is too short.
         XxHash3_128::oneshot_with_secret(&self.key, bytes).unwrap_or_default().to_le_bytes()
     }

@@ -45,10 +45,14 @@ pub fn check(
         wrote.removed.iter().chain(&wrote.added).map(|row| rows.identity(row)).collect();
     // The steps have been reconciled with the result, so they need not be read from it again.
     let planned = if changes.iter().all(|change| matches!(change.action, Action::Edit(_))) {
-        let all = changes.iter().flat_map(|change| &change.rows);
-        let met: Vec<_> = all
-            .filter(|change| change.rows().any(|row| identities.contains(&rows.identity(row))))
-            .collect();
+        let mut met = Vec::new();
+        for change in changes {
+            change.each_row(|change| {
+                let is_met = change.rows().any(|row| identities.contains(&rows.identity(row)));
+                met.extend(is_met.then(|| change.clone()));
+                Ok(())
+            })?;
+        }
         RowDiff::cancelled(
             met.iter().filter_map(|it| it.before.clone()),
             met.iter().filter_map(|it| it.after.clone()),

@@ -49,6 +49,12 @@ impl Hit<'_> {
     pub fn is_whole(&self) -> bool {
         self.sort != Sort::Column && self.rule.keys.is_empty()
     }
+
+    /// Whether a merge may leave what it names as the target has it.
+    pub fn is_kept_apart(&self) -> bool {
+        use rules::Kind::{Environment, LiveOnly, Volatile};
+        matches!(self.rule.kind, Environment | LiveOnly | Volatile)
+    }
 }
 
 /// The candidates for one table.

@@ -1,9 +1,7 @@
 //! Puts a merge's result before its validators, and adds what drivers do about it to the plan.
 //!
-//! No program runs while the target's write lock is held. So when the site has been written by the
-//! time the lock is taken, the lock is released and the new result is judged. A site that is busy
-//! could keep that up for ever, so the second verdict stands for as long as the merge brings the
-//! same things under the same IDs.
+//! No program runs while the target's write lock is held. A plan that is made there keeps the last
+//! verdict, for as long as it brings the same things under the same IDs.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -20,8 +18,6 @@ use crate::project::{Project, Run};
 use crate::wordpress::Core;
 use crate::workflow::planning::{Planning, needs_unlocking};
 use crate::{Code, Error, Result};
-
-const EXACT_ROUNDS: usize = 2;
 
 pub struct Validation<'a> {
     project: &'a Project,
@@ -66,16 +62,12 @@ impl<'a> Validation<'a> {
         }
         if planning.is_locked {
             let Some(verdict) = &self.verdict else { return Ok(outcome) };
-            if self.rounds < EXACT_ROUNDS
-                || verdict.aliases != outcome.aliases
+            if verdict.aliases != outcome.aliases
                 || self.add(verdict, &mut outcome, target)?.is_some()
             {
                 return Err(needs_unlocking());
             }
-            let why =
-                "it was too busy to hold still; the validators did not see its very last writes";
-            outcome.decisions.push(Decision::new("validated", &self.run.target, why));
-            return Ok(outcome);
+            return Ok(Outcome { validations: self.rounds, ..outcome });
         }
 
         self.verdict = None;
@@ -108,7 +100,7 @@ impl<'a> Validation<'a> {
             )));
         }
         self.verdict = Some(verdict);
-        Ok(outcome)
+        Ok(Outcome { validations: self.rounds, ..outcome })
     }
 
     /// Adds a verdict to a plan. Returns what stands in the way of a driver's edit, if anything does.

@@ -134,7 +134,7 @@ impl<'a> Work<'a> {
             step.created_objects.extend(only_in(&after, &before));
             if let (Some(table), None) = (old.schema.table(name), new.schema.table(name)) {
                 let (table, action) = (table.clone(), Action::Drop);
-                step.tables.push(TableChange { table, action, rows: Vec::new() });
+                step.tables.push(TableChange::new(&table, action, Vec::new()));
             }
         }
         step.dropped_objects.sort_by_key(Object::key);
@@ -147,11 +147,7 @@ impl<'a> Work<'a> {
             if is_remade {
                 let kept = Reader::new(old, name, &table.layout())?.all()?;
                 let rows = RowDiff::cancelled(removed, kept.into_iter().chain(added)).into();
-                step.tables.push(TableChange {
-                    table: table.clone(),
-                    action: Action::Replace,
-                    rows,
-                });
+                step.tables.push(TableChange::new(table, Action::Replace, rows));
             } else if !removed.is_empty() || !added.is_empty() {
                 step.tables.push(TableChange::edit(table, RowDiff { removed, added }.into()));
             }

@@ -51,11 +51,11 @@ pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<
         }
     }
     let repairs = mending.describe(name, &files);
-    let (id, plan) = (run.id, Plan { steps: mending.steps, files });
+    let (id, plan) = (run.id, Plan::new(mending.steps, files));
     run.changes = plan.totals();
     let record = Record { band_tops: mending.bands.tops, ..Record::of(run) };
     let record = super::record::of_repair(record, project.branch(name)?, Some(mending.bands.own));
-    report.warnings.extend(preparation.write(live, &plan.steps, &mending.result, record)?);
+    report.warnings.extend(preparation.write(live, &plan, &mending.result, record)?);
     let original = kept.map(|folder| folder.to_string_lossy().into_owned());
     let done = |repair| Repair { run: Some(id), original: original.clone(), ..repair };
     report.repairs.extend(repairs.into_iter().map(done));

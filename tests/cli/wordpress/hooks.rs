@@ -53,8 +53,16 @@ impl Call {
     }
 }
 
-fn merge_answering(project: &Project, mut reply: impl FnMut(&Call) -> &'static str) -> Answer {
-    let mut command = project.command(MERGE);
+fn merge_answering(project: &Project, reply: impl FnMut(&Call) -> &'static str) -> Answer {
+    answering(project, MERGE, reply)
+}
+
+fn answering(
+    project: &Project,
+    arguments: &str,
+    mut reply: impl FnMut(&Call) -> &'static str,
+) -> Answer {
+    let mut command = project.command(arguments);
     command.env("SECRET", "1").stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     while child.try_wait().unwrap().is_none() {
@@ -333,4 +341,25 @@ fn a_validator_and_its_children_end_with_a_merge_that_is_killed() {
     std::thread::spawn(move || ended.send(std::fs::read(pipe).unwrap()));
     assert_eq!(project.run(MERGE).code, 137);
     has_ended.recv_timeout(Duration::from_secs(60)).unwrap();
+}
+
+#[test]
+fn a_target_that_keeps_taking_the_next_id_does_not_starve_a_validated_merge() {
+    let project = hooked(REMOTE, None);
+    let visit = "INSERT INTO log (who) VALUES ('main')";
+    project.sql("main", "CREATE TABLE log (id INTEGER PRIMARY KEY, who)");
+    project.sql(
+        "work",
+        "CREATE TABLE log (id INTEGER PRIMARY KEY, who);
+         WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50)
+         INSERT INTO log (who) SELECT 'work' FROM n",
+    );
+    project.sql("main", visit);
+    let answer = answering(&project, &format!("{MERGE} --on-conflict target"), |_| {
+        project.sql("main", visit);
+        "[]"
+    });
+    answer.data(0);
+    let counts = project.select("main", "SELECT who, count(*) FROM log GROUP BY 1");
+    assert_eq!(counts, ["main|3", "work|50"]);
 }

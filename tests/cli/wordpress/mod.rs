@@ -1,6 +1,7 @@
 //! The WordPress rules, on a site of that shape. `tests/wordpress` has WordPress itself judge them.
 
 mod activation;
+mod busy;
 mod choices;
 mod convergence;
 mod copies;

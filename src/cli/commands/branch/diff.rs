@@ -3,8 +3,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anstyle::Style;
 use forkpress::Result;
 use forkpress::content::outline;
-use forkpress::workflow::{self, CellDiff, Diff, FileDiff, RowDiff};
+use forkpress::workflow::{CellDiff, Diff, FileDiff, Listing, RowDiff};
 
+use crate::cli::report::{Output, Rows};
 use crate::cli::text::{BAD, BOLD, DIM, GOOD, NOTICE, Text, count};
 use crate::cli::{Context, Report, difference};
 
@@ -29,27 +30,46 @@ const FOLLOWERS: [&str; 3] = ["post_modified", "post_modified_gmt", "option_id"]
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let mut diff =
-            workflow::diff(&context.project_to_read()?, &self.name, self.other.as_deref())?;
-        let mut text = Text::default();
-        if diff.is_empty() {
+        let project = context.project_to_read()?;
+        let listing = Listing::of(&project, &self.name, self.other.as_deref())?;
+        let (diff, mut text) = (listing.without_rows(), Text::default());
+        let is_empty = diff.is_empty() && !listing.has_rows();
+        if is_empty {
             text.line(format_args!("{} has no changes against {}.", diff.branch, diff.against));
         } else {
             text.styled(BOLD, format_args!("{} against {}:", diff.branch, diff.against));
             diff.schema.iter().for_each(|change| line(&mut text, change.change, &change.subject));
-            match self {
-                Self { stat: true, .. } => counts(&mut text, &diff),
-                Self { rows: true, .. } => everything(&mut text, &diff),
-                _ => summary(&mut text, &diff),
+        }
+        let (mut things, mut tallies, mut rows) = (Things::new(), Tallies::new(), Rows::default());
+        listing.each_row(|mut row| {
+            if context.output == Output::Json {
+                if !self.rows {
+                    row.drop_values();
+                }
+                rows.push(&row)?;
+            } else if self.stat {
+                tally(&mut tallies, format!("table {}", row.table), row.change);
+            } else if self.rows {
+                // Whoever has stopped reading has seen enough.
+                let _ = context.output.show(&std::mem::take(&mut text));
+                with_values(&mut text, &row);
+            } else {
+                note(&mut things, &row);
             }
+            Ok(())
+        })?;
+        match self {
+            _ if is_empty || context.output == Output::Json => {}
+            Self { stat: true, .. } => counts(&mut text, tallies, &diff.files),
+            Self { rows: true, .. } => {
+                diff.files.iter().for_each(|file| line(&mut text, file.change, &file.path))
+            }
+            _ => summary(&mut text, &things, &diff),
         }
         if let Some(left) = diff.left_behind.sentence(&diff.branch) {
             text.line(format_args!("{left}."));
         }
-        if !self.rows {
-            diff.drop_values();
-        }
-        Report::new(diff, text)
+        Ok(Report::new(diff, text)?.with_rows(rows))
     }
 }
 
@@ -69,23 +89,26 @@ fn bundle(file: &FileDiff) -> (String, String) {
 }
 
 /// By subject: what became of each thing, and which of its columns, keys and parts changed.
-fn things(diff: &Diff) -> BTreeMap<&str, (&str, BTreeSet<String>)> {
-    let mut things = BTreeMap::<_, (_, BTreeSet<_>)>::new();
-    for row in diff.rows.iter().filter(|row| !row.minor || row.part.is_some()) {
-        let subject = row.part.as_ref().map_or(&row.subject, |part| &part.whole);
-        let (change, aspects) =
-            things.entry(subject.as_str()).or_insert(("changed", BTreeSet::new()));
-        match &row.part {
-            Some(part) => aspects.extend([part.role.clone()]),
-            None => {
-                *change = row.change;
-                let is_cron = subject.split(' ').take(2).eq(["option", "cron"]);
-                let cells = row.cells.iter().filter(|_| row.change == "changed");
-                aspects.extend(cells.flat_map(|cell| cell_aspects(cell, is_cron)));
-            }
+type Things = BTreeMap<String, (&'static str, Vec<String>)>;
+
+fn note(things: &mut Things, row: &RowDiff) {
+    if row.minor && row.part.is_none() {
+        return;
+    }
+    let subject = row.part.as_ref().map_or(&row.subject, |part| &part.whole);
+    let (change, aspects) = things.entry(subject.clone()).or_insert(("changed", Vec::new()));
+    match &row.part {
+        Some(part) => aspects.push(part.role.clone()),
+        None => {
+            *change = row.change;
+            let is_cron = subject.split(' ').take(2).eq(["option", "cron"]);
+            let cells = row.cells.iter().filter(|_| row.change == "changed");
+            aspects.extend(cells.flat_map(|cell| cell_aspects(cell, is_cron)));
         }
     }
-    things
+    aspects.sort();
+    aspects.dedup();
+    aspects.truncate(SHOWN_ASPECTS + 1);
 }
 
 /// A column's name. For an option: the keys that changed, the members of a list, or the new value.
@@ -121,8 +144,7 @@ fn cell_aspects(cell: &CellDiff, is_cron: bool) -> Vec<String> {
     old.symmetric_difference(&new).map(aspect).filter(|name| !name.is_empty()).collect()
 }
 
-fn summary(text: &mut Text, diff: &Diff) {
-    let things = things(diff);
+fn summary(text: &mut Text, things: &Things, diff: &Diff) {
     for (subject, (change, aspects)) in things.iter().take(SHOWN) {
         let mut named: Vec<_> = aspects.iter().take(SHOWN_ASPECTS).map(String::as_str).collect();
         named.extend((aspects.len() > SHOWN_ASPECTS).then_some("…"));
@@ -159,31 +181,26 @@ fn summary(text: &mut Text, diff: &Diff) {
     }
 }
 
-fn counts(text: &mut Text, diff: &Diff) {
-    let mut tallies = BTreeMap::<_, [usize; 3]>::new();
-    let rows = diff.rows.iter().map(|row| (format!("table {}", row.table), row.change));
-    for (name, change) in rows.chain(diff.files.iter().map(|file| (bundle(file).0, file.change))) {
-        let column = ["added", "changed"].iter().position(|known| *known == change).unwrap_or(2);
-        tallies.entry(name).or_default()[column] += 1;
-    }
+/// By table or folder: how many were added, changed and deleted.
+type Tallies = BTreeMap<String, [usize; 3]>;
+
+fn tally(tallies: &mut Tallies, name: String, change: &str) {
+    let column = ["added", "changed"].iter().position(|known| *known == change).unwrap_or(2);
+    tallies.entry(name).or_default()[column] += 1;
+}
+
+fn counts(text: &mut Text, mut tallies: Tallies, files: &[FileDiff]) {
+    files.iter().for_each(|file| tally(&mut tallies, bundle(file).0, file.change));
     let row = |(name, [added, changed, deleted]): (String, [usize; 3])| {
         [name, added.to_string(), changed.to_string(), deleted.to_string()]
     };
     text.table(["", "ADDED", "CHANGED", "DELETED"], tallies.into_iter().map(row));
 }
 
-fn everything(text: &mut Text, diff: &Diff) {
-    for RowDiff { change, subject, cells, .. } in &diff.rows {
-        line(text, change, subject);
-        for cell in cells {
-            let prefix = format!("      {}: ", cell.column);
-            difference::show(
-                text,
-                &prefix,
-                cell.before.as_deref(),
-                cell.after.as_deref().unwrap_or_default(),
-            );
-        }
+fn with_values(text: &mut Text, RowDiff { change, subject, cells, .. }: &RowDiff) {
+    line(text, change, subject);
+    for CellDiff { column, before, after, .. } in cells {
+        let prefix = format!("      {column}: ");
+        difference::show(text, &prefix, before.as_deref(), after.as_deref().unwrap_or_default());
     }
-    diff.files.iter().for_each(|file| line(text, file.change, &file.path));
 }

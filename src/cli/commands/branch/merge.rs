@@ -38,7 +38,7 @@ pub struct Planning {
     /// The side that wins each conflict. Two different rows with one ID or slug are both kept
     #[arg(long, value_name = "SIDE")]
     on_conflict: Option<Winner>,
-    /// Go on even if the source has lost most of its data, or a database is a backup or another's
+    /// Go on even if the source has lost most of its data, a database is a backup or another's, or main would be locked for long
     #[arg(long)]
     force: bool,
 }
