@@ -30,7 +30,30 @@ pub fn words(random: &mut Rng, bytes: usize) -> String {
 const ROWS_PER_POST: f64 = 12.5;
 const FIRST_POST: usize = 100;
 
+/// Where edits fall.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    /// Half updates, 35% inserts and 15% deletes, in posts, comments and meta.
+    Mixed,
+    /// The same in meta alone.
+    Meta,
+    /// Updates and inserts of posts, which are the longest rows.
+    Posts,
+}
+
+impl Shape {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mixed => "",
+            Self::Meta => " of meta",
+            Self::Posts => " of posts",
+        }
+    }
+}
+
 pub struct Content {
+    pub shape: Shape,
+    visits: usize,
     random: Rng,
     posts: usize,
     edited: HashSet<usize>,
@@ -60,6 +83,8 @@ impl Content {
         shell(folder, MAKE_SITE);
         let posts = (rows as f64 / ROWS_PER_POST) as usize;
         let mut content = Self {
+            shape: Shape::Mixed,
+            visits: 0,
             random: Rng::with_seed(seed()),
             posts,
             edited: HashSet::new(),
@@ -113,8 +138,31 @@ impl Content {
         )
     }
 
-    /// Half updates, 35% inserts and 15% deletes, scattered evenly, as one transaction. Each is to
-    /// a post of the side's own, so that replaying both sides' edits is the right merge.
+    /// What one request writes: a comment with its count, a comment's rating, or an option.
+    pub fn visit(&mut self) -> String {
+        self.visits += 1;
+        // Of an even post's two comment IDs, the second is free.
+        let post = FIRST_POST + self.visits / 3 * 7919 % (self.posts / 2) * 2;
+        match self.visits % 3 {
+            0 => {
+                self.comment(post * 2 + 1, post)
+                    + &format!(
+                        "UPDATE wp_posts SET comment_count = (SELECT count(*) FROM wp_comments WHERE comment_post_ID = ID) WHERE ID = {post};"
+                    )
+            }
+            1 => format!(
+                "UPDATE wp_commentmeta SET meta_value = '{}' WHERE meta_id = {post};",
+                self.visits
+            ),
+            _ => format!(
+                "UPDATE wp_options SET option_value = '{}' WHERE option_name = 'recently_edited';",
+                self.visits
+            ),
+        }
+    }
+
+    /// Edits that are scattered evenly, as one transaction. Each is to a post of the side's own, so
+    /// that replaying both sides' edits is the right merge.
     pub fn edits(&mut self, count: usize, side: usize) -> String {
         // As from a new band, so that the target has to move to another after each merge.
         self.next_id = (self.next_id / 1_000_000 + 3) * 1_000_000;
@@ -128,7 +176,12 @@ impl Content {
                 }
             };
             self.next_id += 1;
-            script += &match self.random.u8(..100) {
+            let kind = match (self.shape, self.random.u8(..100)) {
+                (Shape::Meta, kind @ (0..15 | 50..60)) => kind + 15,
+                (Shape::Posts, kind) => [0, 50][usize::from(kind >= 60)],
+                (_, kind) => kind,
+            };
+            script += &match kind {
                 0..5 => format!(
                     "UPDATE wp_posts SET post_content = '{}' WHERE ID = {post};",
                     self.text(300..5500)

@@ -7,21 +7,32 @@ mod copies;
 mod data;
 mod files;
 mod growth;
+mod large;
 #[path = "../support/mcp.rs"]
 mod mcp;
 mod measure;
 mod rows;
+mod visitors;
 
+use data::Shape::{self, Meta, Mixed, Posts};
 use rows::Twist;
 
 /// These take long, or much disk, and so run only by name.
-const BY_NAME: [&str; 3] = ["year", "rows-10m", "files-500k"];
+const BY_NAME: [&str; 4] = ["year", "rows-10m", "large-10m", "files-500k"];
+
+const SHAPES: [(Shape, Twist); 3] =
+    [(Meta, Twist::None), (Mixed, Twist::None), (Posts, Twist::None)];
 
 fn main() {
     let cases: &[(&str, fn())] = &[
-        ("merge-1m", || rows::merge(1_000_000, 100, &[Twist::None, Twist::Cold, Twist::Vacuumed])),
-        ("merge-1m-heavy", || rows::merge(1_000_000, 10_000, &[Twist::None])),
-        ("merge-100k", || rows::merge(100_000, 100, &[Twist::None])),
+        ("merge-1m", || rows::merge(1_000_000, 100, &SHAPES)),
+        ("merge-1m-twisted", || {
+            rows::merge(1_000_000, 100, &[(Mixed, Twist::Cold), (Mixed, Twist::Vacuumed)])
+        }),
+        ("merge-1m-heavy", || rows::merge(1_000_000, 10_000, &SHAPES[..2])),
+        ("merge-100k", || rows::merge(100_000, 100, &SHAPES)),
+        ("large", || large::merge(1_000_000, 3)),
+        ("large-10m", || large::merge(10_000_000, 1)),
         ("busy", || rows::beside_a_writer(1_000_000, 100)),
         ("rules", || rows::without_rules(1_000_000, 100)),
         ("recover", || rows::recover(1_000_000, 100)),

@@ -41,6 +41,15 @@ pub fn shell(folder: &Path, script: &str) -> String {
     output(command.env("REPOSITORY", env!("CARGO_MANIFEST_DIR")))
 }
 
+/// Runs `peer.py` with `$PYTHON`, and returns what it prints.
+pub fn python(folder: &Path, arguments: &str) -> String {
+    let mut command = Command::new(std::env::var("PYTHON").unwrap_or("python3".into()));
+    command
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/peer.py"))
+        .args(arguments.split(' '));
+    output(command.current_dir(folder)).trim().into()
+}
+
 pub fn forkpress(folder: &Path, arguments: &str) -> Value {
     Samples::default().forkpress(folder, arguments)
 }

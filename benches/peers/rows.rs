@@ -1,13 +1,11 @@
 //! Merging, comparing and taking back rows.
 
 use std::path::Path;
-use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::data::{Content, branch_again, run_sql};
+use crate::data::{Content, Shape, branch_again, run_sql};
 use crate::measure::{
-    DATABASE, FORKPRESS, MERGE, ROUNDS, Samples, folder, forkpress, output, shell,
+    DATABASE, FORKPRESS, MERGE, ROUNDS, Samples, folder, forkpress, python, shell,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,22 +20,13 @@ pub enum Twist {
 const EVICT: &str =
     "sync; find . -type f -size +100k -exec dd if={} iflag=nocache count=0 status=none \\;";
 
-/// Runs `peer.py` with `$PYTHON`, and returns what it prints.
-fn python(folder: &Path, arguments: &str) -> String {
-    let mut command = Command::new(std::env::var("PYTHON").unwrap_or("python3".into()));
-    command
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/peer.py"))
-        .args(arguments.split(' '));
-    output(command.current_dir(folder)).trim().into()
-}
-
 /// These peers time themselves, so that Python's start is not held against them.
 fn time_python(samples: &mut Samples, folder: &Path, arguments: &str) {
     rustix::fs::sync();
     samples.times.push(Duration::from_secs_f64(python(folder, arguments).parse().unwrap()));
 }
 
-pub fn merge(rows: usize, edits: usize, twists: &[Twist]) {
+pub fn merge(rows: usize, edits: usize, twists: &[(Shape, Twist)]) {
     let folder = folder();
     let root = folder.path();
     let mut content = Content::project(root, rows);
@@ -46,8 +35,10 @@ pub fn merge(rows: usize, edits: usize, twists: &[Twist]) {
         &format!("for copy in oracle session sqldiff; do cp site/{DATABASE} $copy.db; done"),
     );
     python(root, "dolt-import oracle.db");
-    for &twist in twists {
-        merge_rounds(root, &mut content, edits, twist, &format!("{rows} rows, {edits} edits"));
+    for &(shape, twist) in twists {
+        content.shape = shape;
+        let size = format!("{rows} rows, {edits} edits{}", shape.name());
+        merge_rounds(root, &mut content, edits, twist, &size);
     }
     let expected = python(root, "digest oracle.db");
     let ours = format!("digest main/{DATABASE}");
@@ -102,7 +93,7 @@ fn merge_rounds(root: &Path, content: &mut Content, edits: usize, twist: Twist, 
         Twist::Vacuumed => ", vacuumed source",
     };
     ours.report(
-        &format!("merge, {size} a side{how}"),
+        &format!("merge, {size}{how}"),
         &[("doltlite", &dolt), ("session", &session), ("sqldiff", &sqldiff)],
     );
     if twist == Twist::None {
@@ -138,7 +129,6 @@ pub fn without_rules(rows: usize, edits: usize) {
     samples[0].report(&work, &[("without them", &samples[1])]);
 }
 
-/// A site that writes every 5 ms makes the merge plan again under its lock.
 pub fn beside_a_writer(rows: usize, edits: usize) {
     let folder = folder();
     let (root, size) = (folder.path(), format!("{rows} rows, {edits} edits"));
@@ -146,34 +136,10 @@ pub fn beside_a_writer(rows: usize, edits: usize) {
     let (mut merges, mut waits) = (Samples::default(), Samples::default());
     for _ in 0..ROUNDS {
         content.edit_both(root, edits);
-        rustix::fs::sync();
-        let done = AtomicBool::new(false);
-        let write = || {
-            let mut connection =
-                rusqlite::Connection::open(root.join("main").join(DATABASE)).unwrap();
-            // SQLite's own handler sleeps for up to 100 ms at a time, which would hide the real wait.
-            connection
-                .busy_handler(Some(|_| (std::thread::sleep(Duration::from_millis(1)), true).1))
-                .unwrap();
-            let mut longest = Duration::ZERO;
-            while !done.load(Ordering::Relaxed) {
-                let start = Instant::now();
-                connection.execute_batch("BEGIN IMMEDIATE").unwrap();
-                longest = longest.max(start.elapsed());
-                connection
-                    .execute_batch("UPDATE wp_users SET user_status = user_status + 1; COMMIT")
-                    .unwrap();
-                std::thread::sleep(Duration::from_millis(5));
-            }
-            longest
-        };
-        std::thread::scope(|scope| {
-            let writer = scope.spawn(write);
-            let merged = scope.spawn(|| merges.forkpress(root, MERGE)).join();
-            done.store(true, Ordering::Relaxed);
-            assert_eq!(merged.unwrap()["status"], "completed");
-            waits.times.push(writer.join().unwrap());
+        crate::visitors::beside(root, &mut content, &mut waits, || {
+            assert_eq!(merges.forkpress(root, MERGE)["status"], "completed");
         });
+        branch_again(root);
     }
     merges.report(&format!("merge into a busy site, {size}"), &[]);
     waits.report("its writer's longest wait", &[]);
