@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use bstr::ByteSlice;
 
+use super::accounts::is_identifier_name;
 use super::redact::{REDACTED, is_secret_name, redact, words_of};
 use super::{Key, MAX_LAYERS, Node, json, php};
 
@@ -22,23 +23,56 @@ const NAMING: &str = "meta sort order cache field query array primary foreign sh
 const PROMPTS: &str = "forgot forgotten lost reset change show hide";
 /// Tokens of these kinds are a design's values, or a count of words.
 const PLAIN_TOKENS: &str = "design color colour style css max";
+/// Words of two letters that are no code of a country or a language.
+const SHORT_WORDS: &str = "id ip js ui pw sk on at to by in is";
+/// Two words that name a credential, whatever follows them. `*` is any word.
+const PHRASES: [(&str, &str); 6] = [
+    ("*", "secret apikey passphrase passcode"),
+    ("secret", "key word phrase"),
+    ("pass", "phrase code"),
+    ("api private license licence merchant", "key"),
+    ("api access refresh auth", "token"),
+    ("api smtp", "password"),
+];
+/// After such a phrase, they make it the name of something about the credential.
+const ABOUT: &str = "id label title text description placeholder message notice error help field name \
+    type status state valid enabled set length version time date created updated expires expiry \
+    expiration checked hash page link";
 const NAMES_REACH: usize = 2;
+const ENABLED: &str = "enabled";
 const ON: &str = "1 yes on true enabled";
 const OFF: &str = "0 no off false disabled none";
 const LIVE_MODES: &str = "live prod production";
 const TEST_MODES: &str = "test testing testmode sandbox staging dev development";
 
-fn is_among(list: &str, word: &[u8]) -> bool {
+pub(super) fn is_among(list: &str, word: &[u8]) -> bool {
     list.split(' ').any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
 }
 
-fn backwards(words: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn backwards(words: &[u8]) -> impl Iterator<Item = &[u8]> {
     words.rsplit_str(" ").filter(|word| !word.is_empty())
 }
 
+/// Backwards, from the word that says what a value is.
+pub(super) fn telling_words(words: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let is_code = |word: &[u8]| word.len() == 2 && !is_among(SHORT_WORDS, word);
+    backwards(words).skip_while(move |word| is_among(QUALIFIERS, word) || is_code(word))
+}
+
+/// As in `shared_secret_at` or `api_key_eur`, but not in `api_key_label`.
+fn has_phrase(words: &[u8]) -> bool {
+    let words = Vec::from_iter(backwards(words));
+    let mut pairs = words.windows(2).take_while(|pair| !is_among(ABOUT, pair[0]));
+    pairs.any(|pair| {
+        PHRASES.iter().any(|(first, second)| {
+            is_among(second, pair[0]) && (*first == "*" || is_among(first, pair[1]))
+        })
+    })
+}
+
 pub fn is_credential_name(name: &[u8]) -> bool {
-    let words = words_of(name);
-    let mut words = backwards(&words).skip_while(|word| is_among(QUALIFIERS, word));
+    let all = words_of(name);
+    let mut words = telling_words(&all);
     let (last, before) = (words.next().unwrap_or_default(), words.next());
     let only_names = is_among("key keys", last) && before.is_none_or(|it| is_among(NAMING, it));
     let follows = |list| before.is_some_and(|it| is_among(list, it));
@@ -46,7 +80,8 @@ pub fn is_credential_name(name: &[u8]) -> bool {
         || is_among("token tokens", last) && follows(PLAIN_TOKENS);
     // A route such as `^wc-auth/(.*)` is a key in an array, and no name.
     let is_name = name.find_byteset("^$/?(").is_none();
-    is_name && is_secret_name(last) && !is_among(HARMLESS, last) && !only_names && !is_plain
+    let ends_so = is_secret_name(last) && !is_among(HARMLESS, last) && !only_names && !is_plain;
+    is_name && (ends_so || has_phrase(&all))
 }
 
 /// Whether it is too little to be anybody's: nothing, a switch or a small number.
@@ -103,7 +138,7 @@ pub struct Signs<'a> {
 }
 
 /// What a new value does to an old one, at a path of keys.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Risk {
     pub path: Vec<Key<'static>>,
     pub harm: Harm,
@@ -118,6 +153,10 @@ pub enum Harm {
     SwitchesToTests,
     /// A key or an address goes from its live form to its test form.
     TakesTestForm,
+    /// Something comes into use that is in a test mode, or has a test key.
+    StartsInTests,
+    /// An account's name, or a first credential. That harms only beside another account's.
+    Accompanies,
 }
 
 impl<'a> Signs<'a> {
@@ -220,6 +259,13 @@ impl<'a> Signs<'a> {
             for (key, versions) in entries {
                 let Some(node) = versions[0].or(versions[1]) else { continue };
                 let path = [path, &[key.clone().into_owned()]].concat();
+                let [was, is] = versions.map(|it| it.map(scalar).unwrap_or_default());
+                let starts = *spelled(key) == *ENABLED.as_bytes() && !is_among(ON, &was);
+                if starts && is_among(ON, &is) && is_for_tests(old) && is_for_tests(new) {
+                    let values = versions.map(|it| it.map(written));
+                    found.push(Risk { path, harm: Harm::StartsInTests, values });
+                    continue;
+                }
                 self.below(key, node).compare(&spelled(key), &path, versions, found);
             }
             return;
@@ -232,20 +278,51 @@ impl<'a> Signs<'a> {
                 Harm::SwitchesToTests
             }
             false if old.zip(new).is_some_and(takes_test_form) => Harm::TakesTestForm,
+            false if new.is_some_and(|new| starts_in_tests(name, old, new)) => Harm::StartsInTests,
+            false if had != has || is_identifier_name(name) => Harm::Accompanies,
             false => return,
         };
         found.push(Risk { path: path.into(), harm, values });
     }
 }
 
+/// A string's content, or a number or a truth value as it is spelled.
+fn scalar(node: &Node<'_>) -> Vec<u8> {
+    let raw = node.encoded();
+    node.as_bytes().map(Cow::into_owned).unwrap_or_else(|| match raw.trim_ascii() {
+        [b'b' | b'i', b':', number @ .., b';'] => number.into(),
+        word => word.into(),
+    })
+}
+
+/// As `sk_test_1` is. Under a name such as `test_key`, it only waits for a test mode.
+fn is_test_key(name: &[u8], node: &Node<'_>) -> bool {
+    let text = node.as_bytes().unwrap_or_default();
+    let start = text.split_once_str("test_").map(|it| it.0);
+    start.is_some_and(|it| it.is_empty() || it.len() <= 4 && it.ends_with(b"_"))
+        && is_credential_name(name)
+        && !backwards(&words_of(name)).any(|word| is_among(TEST_MODES, word))
+}
+
+/// Whether some settings have a test mode on, or a test key in use.
+fn is_for_tests(settings: &Node<'_>) -> bool {
+    settings.entries().any(|(key, it)| {
+        let name = spelled(key);
+        is_testing(&name, Some(it)) || is_test_key(&name, it) || is_map(it) && is_for_tests(it)
+    })
+}
+
+/// New settings are judged as one: without its test mode, a gateway would be live with test keys.
+fn starts_in_tests(name: &[u8], old: Option<&Node<'_>>, new: &Node<'_>) -> bool {
+    let is_on = new.get(ENABLED).is_none_or(|it| is_among(ON, &scalar(it)));
+    is_test_key(name, new) && !old.is_some_and(|old| is_test_key(name, old))
+        || is_map(new) && is_on && is_for_tests(new)
+}
+
 /// Whether the setting `name` is a switch, and stands on its test mode.
 fn is_testing(name: &[u8], node: Option<&Node<'_>>) -> bool {
     let Some(node) = node.filter(|it| it.as_collection().is_none()) else { return false };
-    let (raw, text) = (node.encoded(), node.as_bytes());
-    let text = text.as_deref().unwrap_or_else(|| match raw.trim_ascii() {
-        [b'b' | b'i', b':', number @ .., b';'] => number,
-        word => word,
-    });
+    let text = &scalar(node)[..];
     let words = words_of(name);
     let is_filler = |word: &&[u8]| is_among("mode enable enabled active on", word);
     let subject = backwards(&words).find(|word| !is_filler(word)).unwrap_or_default();
@@ -357,6 +434,12 @@ mod tests {
     fn a_credential_is_known_by_the_end_of_its_name() {
         for name in ["api_key", "smtpPass", "secret_key_live", "slack_webhook_url", "acme_apikey"] {
             assert!(is_credential_name(name.as_bytes()), "{name}");
+        }
+        for name in ["shared_secret_at", "pass_phrase", "password_de", "api_key_eur"] {
+            assert!(is_credential_name(name.as_bytes()), "{name}");
+        }
+        for name in ["secret_santa", "api_key_created_at", "key_id", "client_secret_label"] {
+            assert!(!is_credential_name(name.as_bytes()), "{name}");
         }
         for name in ["api_version", "api_url", "meta_key", "password_label", "css_hash", "key"] {
             assert!(!is_credential_name(name.as_bytes()), "{name}");

@@ -8,6 +8,7 @@
 //! A value is *opaque* when it has bad syntax, duplicate keys or PHP references, or is past a
 //! limit below. It is never merged in part: a change on one side wins, changes on both are a dispute.
 
+mod accounts;
 pub mod blocks;
 mod credentials;
 mod cron;
@@ -29,6 +30,7 @@ mod splice;
 mod tree;
 mod value;
 
+pub use accounts::{kinship, share_prefix};
 pub use credentials::{Harm, Risk, Signs, is_credential_name, is_trivial, put_back};
 pub use cron::merge_cron;
 pub use dispute::OnDispute;

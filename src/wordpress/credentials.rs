@@ -4,7 +4,7 @@ use bstr::{BString, ByteSlice};
 
 use super::{TableRules, WordPress};
 use crate::Result;
-use crate::content::{Harm, Risk, Signs, is_credential_name};
+use crate::content::{Harm, Risk, Signs, is_credential_name, kinship, share_prefix};
 use crate::merge::rules::Treatment;
 use crate::plan::{Place, Step};
 use crate::rules::Kind::Secret;
@@ -12,6 +12,7 @@ use crate::sqlite::diff::{Differ, RowDiff};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Row, Table, Value};
 
+#[derive(Clone)]
 pub struct Endangered {
     table: Table,
     /// As the site has it, unless it lacks the option.
@@ -20,6 +21,47 @@ pub struct Endangered {
     pub place: Place,
     pub subject: String,
     pub risk: Risk,
+    /// The option's name.
+    name: BString,
+    /// The other changes to the same account, which are made or left out with this one.
+    pub companions: Vec<Endangered>,
+}
+
+impl Endangered {
+    /// What to call it in a conflict about `other`.
+    pub fn name_beside(&self, other: &Self) -> String {
+        match self.risk.keys() {
+            keys if self.place == other.place => keys,
+            keys if keys.is_empty() => self.name.to_string(),
+            keys => format!("{}.{keys}", self.name),
+        }
+    }
+
+    /// `None` unless they are in one array, or in options of one plugin. The nearest is greatest.
+    fn nearness(&self, other: &Self) -> Option<(bool, bool, usize)> {
+        let paths = [self, other].map(|it| it.risk.path.split_last().map(|(_, above)| above));
+        let is_same = self.place == other.place;
+        let is_beside = match paths {
+            [Some(a), Some(b)] => is_same && (a.starts_with(b) || b.starts_with(a)),
+            _ => self.table.name == other.table.name && share_prefix([&self.name, &other.name]),
+        };
+        let [a, b] = [self, other].map(|it| format!("{} {}", it.name, it.risk.keys()));
+        let is_credential = self.risk.harm != Harm::SwitchesToTests;
+        is_beside.then(|| (is_credential, is_same, kinship([a.as_bytes(), b.as_bytes()])))
+    }
+}
+
+/// Gives each change that is no question by itself to the nearest ones that are.
+fn gather(all: Vec<Endangered>) -> Vec<Endangered> {
+    let (companions, mut asked): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|it| it.risk.harm == Harm::Accompanies);
+    for companion in companions {
+        let best = asked.iter().filter_map(|it| it.nearness(&companion)).max();
+        let nearest =
+            asked.iter_mut().filter(|it| best.is_some() && it.nearness(&companion) == best);
+        nearest.for_each(|it| it.companions.push(companion.clone()));
+    }
+    asked
 }
 
 impl TableRules<'_> {
@@ -97,11 +139,13 @@ impl WordPress<'_> {
                         place: Place::Row(name.clone(), identity.clone()),
                         subject: rules.describe(sample),
                         risk,
+                        name: rules.value_name(sample).into(),
+                        companions: Vec::new(),
                     });
                 }
             }
         }
-        Ok(found)
+        Ok(gather(found))
     }
 
     /// The step after which `result` has the target's value there, and the rest as before.

@@ -184,6 +184,8 @@ function judge_design( bool $is_merged ): void {
 	check( 'the price of the mug', $pick( '1200', '1000' ), $prices['mug']['price'] );
 	check( "the hat, at main's sale price", array( '2500', $pick( '3500', '3000' ) ), array( $prices['hat']['price'], $prices['hat']['regular_price'] ) );
 	check( 'the range of the tee', $pick( array( '900', '2400' ), array( '1800', '2100' ) ), array_values( $prices['tee']['price_range'] ) );
+	$queued = fn( $edge ) => as_next_scheduled_action( "wc_product_{$edge}_scheduled_sale", array( 'product_id' => product( 'mug' )->get_id() ) );
+	check( "the jobs of the mug's sale", $pick( array( strtotime( '2099-01-01' ), strtotime( '2099-02-01' ) ), array( false, false ) ), array_map( $queued, array( 'start', 'end' ) ) );
 	$sold = tally( 'flasks' );
 	check( 'uses of the new coupon', $pick( $sold, 0 ), ( new \WC_Coupon( 'launch' ) )->get_usage_count() );
 	check( 'the new product', $pick( array( 20 - $sold, $sold ), null ), product( 'flask' ) ? array( product( 'flask' )->get_stock_quantity(), product( 'flask' )->get_total_sales() ) : null );
@@ -260,7 +262,7 @@ $phases = array(
 	},
 	'visit'     => fn() => array_map( __NAMESPACE__ . '\page', array( '/about/', '/news/', '/sale/', '/shop/', '/product/tee/', '/?rest_route=/wc/store/v1/products' ) ),
 	'design'    => function () {
-		change( product( 'mug' ), array( 'regular_price' => 12 ) );
+		change( product( 'mug' ), array( 'regular_price' => 12, 'sale_price' => 6, 'date_on_sale_from' => '2099-01-01', 'date_on_sale_to' => '2099-02-01' ) );
 		change( product( 'hat' ), array( 'regular_price' => 35 ) );
 		change( product( 'tee-s' ), array( 'regular_price' => 9 ) );
 		variation( 'l', 24, 5 );

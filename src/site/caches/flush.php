@@ -102,6 +102,38 @@ namespace Forkpress\Flush {
     }
 }
 
+namespace Forkpress\Shop {
+    // WooCommerce queues a job for each end of a sale when a product is saved, which a merge does
+    // not do. Its own function would also drop a job that is due and has yet to run.
+    function schedule_sales(): void
+    {
+        global $wpdb;
+        // Before these jobs, a daily one started and ended all sales.
+        if (!function_exists('wc_schedule_product_sale_events')) {
+            return;
+        }
+        foreach (['start' => '_sale_price_dates_from', 'end' => '_sale_price_dates_to'] as $edge => $key) {
+            $hook = "wc_product_{$edge}_scheduled_sale";
+            $times = array_column($wpdb->get_results(
+                "SELECT ID, meta_value FROM $wpdb->postmeta JOIN $wpdb->posts ON ID = post_id
+                 WHERE meta_key = '$key' AND post_type = 'product'"
+            ), 'meta_value', 'ID');
+            foreach (as_get_scheduled_actions(['hook' => $hook, 'status' => 'pending', 'per_page' => -1]) as $id => $job) {
+                $product = $job->get_args()['product_id'] ?? 0;
+                $date = $job->get_schedule()->get_date();
+                if ($date && $date->getTimestamp() === (int) ($times[$product] ?? 0)) {
+                    unset($times[$product]);
+                } elseif (get_post_type($product) !== 'product_variation') {
+                    \ActionScheduler::store()->cancel_action($id);
+                }
+            }
+            foreach (array_filter($times, fn ($time) => (int) $time > time()) as $product => $time) {
+                as_schedule_single_action((int) $time, $hook, ['product_id' => $product], 'woocommerce-sales');
+            }
+        }
+    }
+}
+
 namespace {
     use Forkpress\Flush;
     use Forkpress\Frame;

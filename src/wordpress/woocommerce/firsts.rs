@@ -98,6 +98,39 @@ pub fn of_products(
     Ok(firsts)
 }
 
+/// WooCommerce erases a stock that it does not count. If an undo has it counted again, it is the
+/// one from before, less what has been sold since.
+pub fn after_undo(
+    shop: &Shop<'_>,
+    attempt: &Attempt<'_>,
+    merged: &Database,
+    touches: &BTreeMap<i64, Touch>,
+) -> Result<BTreeMap<i64, First>> {
+    let ([before, now], mut firsts) = (attempt.sides(), BTreeMap::new());
+    let has_switch = touches.iter().filter(|(_, touch)| touch.keys.contains("_manage_stock"));
+    let resumes = |id: &i64| {
+        shop.manages_stock(merged, *id)
+            && shop.value_in(now, *id, "_manage_stock").is_some_and(|it| it != "yes")
+    };
+    let ids = Vec::from_iter(has_switch.map(|(id, _)| *id).filter(resumes));
+    if ids.is_empty() {
+        return Ok(firsts);
+    }
+    let (mut since, earlier) = (Orders::new(shop, now).items(&ids)?, Orders::new(shop, before));
+    since.retain(|item| !earlier.has(item));
+    let since = by_post(&since);
+    for id in ids {
+        let sold = sum(since.get(&id).into_iter().flatten(), |item| {
+            let has_own = item.variation != id && shop.manages_stock(now, item.variation);
+            if has_own { 0.0 } else { item.sold }
+        });
+        let old = shop.value_in(before, id, "_stock").and_then(|it| number(&Value::Text(it)));
+        let stock = old.map(|old| old - sold);
+        firsts.insert(id, First { stock, sales: None, is_correction: true });
+    }
+    Ok(firsts)
+}
+
 /// Gives each coupon that comes to main the uses that main's orders have made of it.
 pub fn count_coupons(
     shop: &Shop<'_>,

@@ -3,6 +3,7 @@
 //!
 //! Where a merged product is just as the source has it, that has been done. The others are redone.
 
+mod attributes;
 mod firsts;
 mod lookups;
 mod orders;
@@ -12,6 +13,7 @@ mod visibility;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use attributes::terms_named;
 use firsts::First;
 use orders::ITEMS;
 use product::Product;
@@ -21,9 +23,9 @@ use super::edits::Edits;
 use super::site::{Kind, Known};
 use super::{Tables, WordPress};
 use crate::Result;
-use crate::merge::FreshId;
 use crate::merge::attempt::Attempt;
 use crate::merge::live::Flow;
+use crate::merge::{FreshId, Mode};
 use crate::plan::{Decision, Side};
 use crate::sqlite::Database;
 
@@ -47,6 +49,8 @@ struct Touch {
     firsts: BTreeSet<&'static str>,
     /// It begins to count its stock, and what main has there is left from an earlier time.
     counts_again: bool,
+    /// Meta keys with their new values, where those named a term by a slug that it has lost.
+    renamed: Vec<(String, Vec<u8>)>,
 }
 
 pub fn recompute(
@@ -59,6 +63,7 @@ pub fn recompute(
 ) -> Result<()> {
     let Some(shop) = Shop::open(wordpress, site, edits.merged) else { return Ok(()) };
     let mut touches = touches(site, attempt, tables);
+    attributes::follow_slugs(site, attempt, tables, edits.merged, &mut touches);
     if attempt.flow == Flow::FromLive {
         for id in in_removed_orders(&shop, tables) {
             if shop.value_in(&attempt.source.database, id, "_stock_status").is_none() {
@@ -72,8 +77,10 @@ pub fn recompute(
         firsts::count_coupons(&shop, site, tables, fresh_id, edits)?;
         find_restarts(&shop, attempt, edits.merged, &mut touches);
     }
-    let firsts = firsts::of_products(&shop, attempt, edits.merged, &touches)?;
-    for (id, first) in firsts.iter().filter(|_| attempt.flow == Flow::ToLive) {
+    let is_undo = attempt.mode == Mode::Undo;
+    let find = if is_undo { firsts::after_undo } else { firsts::of_products };
+    let firsts = find(&shop, attempt, edits.merged, &touches)?;
+    for (id, first) in firsts.iter().filter(|_| is_undo || attempt.flow == Flow::ToLive) {
         if let Some(stock) = first.stock.filter(|_| shop.manages_stock(edits.merged, *id)) {
             let why = format!("it starts with a stock of {stock}");
             let subject = wordpress.describe(site.table(Kind::Posts), *id);
@@ -159,6 +166,7 @@ fn redo(
     touch: &Touch,
     first: Option<&First>,
 ) {
+    touch.renamed.iter().for_each(|(key, value)| product.set(key, [value]));
     if let Some(First { stock, sales, is_correction: true }) = first {
         stock.iter().for_each(|stock| product.set("_stock", [stock.to_string()]));
         sales.iter().for_each(|sales| product.set("total_sales", [sales.to_string()]));
@@ -181,6 +189,11 @@ fn touches(site: &Known, attempt: &Attempt<'_>, tables: &Tables<'_>) -> BTreeMap
         .map(|it| (site.table(it).into(), it.id_column()));
     let lookups =
         [lookups::META, lookups::ATTRIBUTES].map(|it| (site.prefix.clone() + it, "product_id"));
+    let taxonomy = site.quoted(Kind::TermTaxonomy);
+    let select = format!(
+        "SELECT 1 FROM {taxonomy} WHERE term_taxonomy_id = ? AND taxonomy = 'product_type'"
+    );
+    let is_type = |wordpress: &WordPress<'_>, term| wordpress.look_up(&select, term).is_some();
     for (name, column) in own.into_iter().chain(lookups) {
         let Some(merge) = tables.get(&name) else { continue };
         let rules = &merge.rules;
@@ -200,15 +213,33 @@ fn touches(site: &Known, attempt: &Attempt<'_>, tables: &Tables<'_>) -> BTreeMap
             // Two sides that each got one review have the same count.
             let is_counted_twice =
                 key.is_some_and(|key| REVIEWS.contains(&key)) && own.is_changed_by(Side::Target);
-            touch.is_blended |= own.result != own.source || is_counted_twice;
+            // A sale may have begun or ended since the source worked out its price.
+            let is_dated = is_taken
+                && name.starts_with(b"_sale_price_dates_")
+                && own.result.iter().any(|it| !rules.value(it).is_empty());
+            touch.is_blended |= own.result != own.source || is_counted_twice || is_dated;
             if is_taken || own.is_changed_by(Side::Source) {
                 touch.is_brought = true;
                 touch.keys.extend(key);
                 touch.moves_attributes |= key.is_none_or(|key| key == "_stock_status");
             }
+            // A variable product's status came from its variations, and says nothing without them.
+            let term = rules.layout.integer(row, "term_taxonomy_id").filter(|_| is_taken);
+            if attempt.mode == Mode::Undo && term.is_some_and(|it| is_type(rules.wordpress, it)) {
+                touch.keys.insert("_manage_stock");
+            }
             if is_taken && attempt.flow == Flow::ToLive && rules.is_live_only(row) {
                 touch.firsts.extend(key);
             }
+        }
+    }
+    // A review that stays behind is still in the source's rating.
+    if let Some(comments) = tables.get(site.table(Kind::Comments)) {
+        let held = comments.rows.values().filter(|own| own.result != own.source);
+        for row in held.flat_map(|own| &own.source) {
+            let post = comments.rules.layout.integer(row, "comment_post_ID");
+            let touch = post.and_then(|id| touches.get_mut(&id));
+            touch.into_iter().for_each(|it| it.is_blended = true);
         }
     }
     touches

@@ -45,7 +45,7 @@ impl Questions<'_> {
             }
             let (conflict, old) = (self.about_migration(&stranding), stranding.side.other());
             let step = |result: &Database| wordpress.keep_old_marker(&stranding, result);
-            if put(conflict, &mut outcome, planning, (old, &step))? && stranding.has_marker() {
+            if put(conflict, &mut outcome, planning, (old, &[step]))? && stranding.has_marker() {
                 let why = format!("it has the old version; {}", self.next_step(&stranding));
                 let decision = Decision::new("migration", &stranding.subject, why);
                 outcome.decisions.push(Decision { needs_attention: true, ..decision });
@@ -54,9 +54,11 @@ impl Questions<'_> {
         // An undo brings back only what main itself had.
         if self.names.target == MAIN && self.mode != Mode::Undo {
             for endangered in wordpress.endangered(&merged)? {
-                let step = |result: &Database| wordpress.spare(&endangered, result);
+                let (wordpress, all) = (&wordpress, [&endangered].into_iter());
+                let steps = (all.chain(&endangered.companions))
+                    .map(|it| move |result: &Database| wordpress.spare(it, result));
                 let conflict = self.about_credential(&endangered);
-                put(conflict, &mut outcome, planning, (Side::Target, &step))?;
+                put(conflict, &mut outcome, planning, (Side::Target, &Vec::from_iter(steps)))?;
             }
         }
         Ok(outcome)
@@ -125,16 +127,25 @@ impl Questions<'_> {
             .showing("version", versions)
     }
 
-    fn about_credential(&self, Endangered { place, subject, risk, .. }: &Endangered) -> Conflict {
+    fn about_credential(&self, endangered: &Endangered) -> Conflict {
+        let Endangered { place, subject, risk, companions, .. } = endangered;
         let (source, keys) = (self.names.source, redact_message(&risk.keys()));
         let (reason, effect) = match risk.harm {
-            Harm::Replaces => {
+            Harm::Replaces | Harm::Accompanies => {
                 ("replace one of main's credentials", "the live site uses the new one")
             }
             Harm::Removes => ("remove one of main's credentials", "the live site loses it"),
             Harm::SwitchesToTests | Harm::TakesTestForm => {
                 ("switch main to a test mode", "the live site is in test mode")
             }
+            Harm::StartsInTests => {
+                ("put a test mode or a test key to use on main", "the live site is in test mode")
+            }
+        };
+        let names = Vec::from_iter(companions.iter().map(|it| it.name_beside(endangered)));
+        let (along, own) = match redact_message(&names.join(", ")) {
+            names if names.is_empty() => Default::default(),
+            names => (format!(", and change {names} with it"), format!(", and its {names}")),
         };
         let shown = |value: &Option<Vec<u8>>| match risk.harm {
             Harm::SwitchesToTests => value.clone().map(Into::into),
@@ -152,11 +163,18 @@ impl Questions<'_> {
             ConflictKind::Credential,
             about,
             subject,
-            format!("{source} would {reason}"),
+            format!("{source} would {reason}{along}"),
         )
-        .with_effects(Side::Source, effect, "main keeps its own; the other settings merge")
+        .with_effects(
+            Side::Source,
+            effect,
+            format!("main keeps its own{own}; the other settings merge"),
+        )
         .showing("value", [shown(old), shown(new), shown(old)]);
-        Conflict { places: vec![place.clone()], unshown: risk.values.to_vec(), ..conflict }
+        let all = || [endangered].into_iter().chain(companions);
+        let places = std::collections::BTreeSet::from_iter(all().map(|it| it.place.clone()));
+        let unshown = all().flat_map(|it| it.risk.values.clone()).collect();
+        Conflict { places: Vec::from_iter(places), unshown, ..conflict }
     }
 }
 
@@ -166,14 +184,12 @@ fn missed_rows(Stranding { rows, .. }: &Stranding<'_>) -> String {
     format!("{total} of {}", some_of(&tables, ", ", rows.len()))
 }
 
-type TakeBack<'s> = (Side, &'s dyn Fn(&Database) -> Result<Step>);
-
-/// Asks one question. True if the answer is the side for which a step is added to the plan.
+/// Asks one question. True if the answer is the side for which steps are added to the plan.
 fn put(
     conflict: Conflict,
     outcome: &mut Outcome,
     planning: &Planning<'_>,
-    (side, step): TakeBack<'_>,
+    (side, steps): (Side, &[impl Fn(&Database) -> Result<Step>]),
 ) -> Result<bool> {
     let Some(choice) = (planning.choose)(&conflict) else {
         outcome.conflicts.push(conflict);
@@ -181,7 +197,7 @@ fn put(
     };
     let takes_back = choice == Choice::Side(side);
     outcome.settled.push((conflict, choice));
-    if takes_back {
+    for step in steps.iter().filter(|_| takes_back) {
         let step = step(&outcome.result.database)?;
         outcome.result.database = merge::rehearse_exactly(&outcome.result.database, &step)?;
         outcome.plan.steps.extend((!step.is_empty()).then_some(step));

@@ -74,3 +74,15 @@ fn a_product_that_counts_its_stock_again_starts_anew() {
     project.merge();
     assert_eq!(figures(&project, "mug"), [100.0, 1.0]);
 }
+
+#[test]
+fn an_undo_brings_back_the_stock_that_was_no_longer_counted() {
+    let project =
+        diverged(&(SHOP.to_owned() + &product("hat", "8", "50")), &counts("hat", "no", ""), "");
+    project.merge();
+    // Saving a product erases a stock that is not counted.
+    project.sql("main", &(order(true, "a", "hat", 2) + &counts("hat", "no", "")));
+    project.ok("undo");
+    assert_eq!(figures(&project, "hat"), [48.0, 2.0]);
+    assert_eq!(project.meta_of("main", "hat", "_stock_status"), ["instock"]);
+}

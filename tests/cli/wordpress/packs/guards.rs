@@ -249,6 +249,9 @@ fn choosing_main_keeps_its_credential_however_it_would_go() {
         (r#"{"smtpPass":"hunter2"}"#, set("acme", "{}")),
         (r#"{"smtpPass":"hunter2"}"#, delete),
         (r#"[{"token":"one"},{"token":"two"}]"#, set("acme", r#"[{"token":"two"}]"#)),
+        (r#"{"shared_secret_de":"one"}"#, set("acme", r#"{"shared_secret_de":"two"}"#)),
+        (r#"{"pass_phrase":"one"}"#, set("acme", r#"{"pass_phrase":"two"}"#)),
+        (r#"{"api_key":""}"#, set("acme", r#"{"api_key":"sk_test_a1"}"#)),
         (r#"{"mode":"live"}"#, set("acme", r#"{"mode":"sandbox"}"#)),
         (r#"{"key_id":"rzp_live_a1"}"#, set("acme", r#"{"key_id":"rzp_test_a1"}"#)),
         (r#"[{"id":"pk_live_a1"}]"#, set("acme", r#"[{"id":"pk_test_b2"}]"#)),
@@ -305,4 +308,42 @@ fn routes_and_scheduled_events_are_no_credentials() {
         set("acme", &php(&json!({"^wc-auth/v([1]{1})/(.*)?": route, "1700": event})))
     };
     diverged(&value("daily"), &value("weekly"), "").merge();
+}
+
+#[test]
+fn an_accounts_identifiers_go_with_its_credential() {
+    let account = |who: &str, title| {
+        let [id, key] = ["id", "key"].map(|it| format!("{who}-{it}"));
+        set("acme_pay", &php(&json!({"merchant_id": id, "merchant_key": key, "title": title})))
+            + &set("mail", &php(&json!({"smtp": {"host": who, "pass": key, "user": id}})))
+            + &set("woocommerce_net_api_login_id", &id)
+            + &set("woocommerce_net_transaction_key", &key)
+    };
+    let project = diverged(&account("real", "Old"), &account("dev", "New"), "");
+    project.sql("work", &set("woocommerce_other_account_id", "new"));
+    let conflicts = project.run("merge work").data(3)["conflicts"].take();
+    let reasons = conflicts.as_array().unwrap().iter().map(|it| it["reason"].as_str().unwrap());
+    let expected = ["merchant_id", "smtp.host, smtp.user", "woocommerce_net_api_login_id"]
+        .map(|it| format!("work would replace one of main's credentials, and change {it} with it"));
+    assert_eq!(Vec::from_iter(reasons), expected);
+    project.ok("merge work --on-conflict target");
+    let wanted = account("real", "New") + &set("woocommerce_other_account_id", "new");
+    let options = "SELECT option_name, option_value FROM wp_options ORDER BY 1";
+    assert_eq!(project.select("main", options), diverged(&wanted, "", "").select("main", options));
+}
+
+#[test]
+fn a_gateway_does_not_come_into_use_in_test_mode_unasked() {
+    let gateway = |on, mode, key| php(&json!({"enabled": on, "secret_key": key, "testmode": mode}));
+    let off = gateway("no", "yes", "");
+    for new in [gateway("yes", "yes", ""), gateway("yes", "no", "sk_test_abc")] {
+        let project = diverged("", &set("newpay", &new), "");
+        project.settle("credential", "target");
+        assert_eq!(project.option("main", "newpay"), "");
+    }
+    let project = diverged("", &set("newpay", &off), "");
+    project.merge();
+    project.sql("work", &set("newpay", &gateway("yes", "yes", "")));
+    project.settle("credential", "target");
+    assert_eq!(project.option("main", "newpay"), off);
 }

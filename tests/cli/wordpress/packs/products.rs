@@ -206,3 +206,50 @@ fn a_sale_is_no_edit_of_what_the_branch_trashed_or_deleted() {
     conflicts.sort();
     assert_eq!(conflicts, ["deleted-reference", "trash-conflict"]);
 }
+
+#[test]
+fn a_scheduled_sale_is_priced_by_the_clock_and_queued_again() {
+    let work = put("hat", "_sale_price", "25") + &put("hat", "_sale_price_dates_from", "1");
+    let project = diverged(&(SHOP.to_owned() + &product("hat", "50", "5")), &work, "");
+    project.merge();
+    assert_eq!(project.meta_of("main", "hat", "_price"), ["25"]);
+    project.ok("undo");
+    assert_eq!(project.meta_of("main", "hat", "_price"), ["50"]);
+    let mut grep = std::process::Command::new("grep");
+    let journals = grep.args(["-rl", "schedule_sales"]).arg(project.path(".forkpress/history"));
+    assert_eq!(String::from_utf8_lossy(&journals.output().unwrap().stdout).lines().count(), 2);
+}
+
+#[test]
+fn a_new_variation_follows_its_terms_new_slug() {
+    let rename = "UPDATE wp_terms SET slug = 'large' WHERE slug = 'l';";
+    let default = |slug| php(&json!({"pa_size": slug}));
+    let add = variation("l", "24") + &put("tee", "_default_attributes", &default("l"));
+    for (work, main) in [(rename, &*add), (&*add, rename)] {
+        let project = diverged(&tee(), work, main);
+        project.merge();
+        assert_eq!(project.meta_of("main", "tee-l", "attribute_pa_size"), ["large"]);
+        assert_eq!(project.meta_of("main", "tee", "_default_attributes"), [default("large")]);
+        project.converges();
+    }
+    let project = diverged(&tee(), rename, "");
+    project.merge();
+    project.sql("main", &variation("large", "24"));
+    project.ok("undo");
+    assert_eq!(project.meta_of("main", "tee-large", "attribute_pa_size"), ["l"]);
+}
+
+#[test]
+fn a_product_that_is_simple_again_is_not_sold_out_with_its_variations() {
+    let base = SHOP.to_owned() + &post("product", "tee", &[("_stock_status", "instock")]);
+    let variable = format!(
+        "INSERT INTO wp_term_relationships VALUES ({}, 3, 0);
+         UPDATE wp_term_taxonomy SET count = 1 WHERE term_id = 3;",
+        id("tee")
+    );
+    let project = diverged(&base, &(variable + &variation("s", "9")), "");
+    project.merge();
+    project.sql("main", &(sell("tee-s", 5) + &put("tee", "_stock_status", "outofstock")));
+    project.ok("undo");
+    assert_eq!(project.meta_of("main", "tee", "_stock_status"), ["instock"]);
+}
