@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 
 use super::accounts::is_identifier_name;
 use super::redact::{REDACTED, is_secret_name, redact, words_of};
-use super::{Key, MAX_LAYERS, Node, json, php};
+use super::{Key, MAX_LAYERS, Node, addresses, json, php};
 
 /// They may follow the word that says what a value is.
 const QUALIFIERS: &str = "live prod production test sandbox url value v encrypted";
@@ -133,6 +133,8 @@ pub struct Signs<'a> {
     reach: usize,
     /// Names and shapes count too.
     guesses: bool,
+    /// Email addresses are taken out too.
+    addresses: bool,
     depth: usize,
     layers: usize,
 }
@@ -165,6 +167,7 @@ impl<'a> Signs<'a> {
             named,
             reach: if is_credential { NAMES_REACH } else { 0 },
             guesses: true,
+            addresses: false,
             depth: 0,
             layers: 0,
         }
@@ -173,6 +176,11 @@ impl<'a> Signs<'a> {
     #[must_use]
     pub fn only_named(self) -> Self {
         Self { guesses: false, ..self }
+    }
+
+    #[must_use]
+    pub fn with_addresses(self, addresses: bool) -> Self {
+        Self { addresses, ..self }
     }
 
     fn below(self, key: &Key<'_>, node: &Node<'_>) -> Self {
@@ -211,6 +219,7 @@ impl<'a> Signs<'a> {
                 found.push(text.to_vec());
                 Some(REDACTED.into())
             }
+            None if self.addresses => addresses::hide(&text).inspect(|_| found.push(text.to_vec())),
             None => None,
         };
         if let Some(new) = new {
@@ -387,6 +396,12 @@ pub fn put_back(whole: &[u8], hidden: &[u8], edited: &[u8]) -> Vec<u8> {
         }
         // The setting was emptied, which is a change of its own.
         (Some(_), Some(_), None) => edited.into(),
+        // The words around an address are work like any other.
+        _ if !addresses::is_one_address(whole)
+            && addresses::hide(whole).is_some_and(|it| it == hidden) =>
+        {
+            addresses::fill(whole, edited)
+        }
         _ => whole.into(),
     }
 }

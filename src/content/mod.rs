@@ -9,6 +9,7 @@
 //! limit below. It is never merged in part: a change on one side wins, changes on both are a dispute.
 
 mod accounts;
+mod addresses;
 pub mod blocks;
 mod credentials;
 mod cron;
@@ -31,6 +32,7 @@ mod tree;
 mod value;
 
 pub use accounts::{kinship, share_prefix};
+pub use addresses::{PLACEHOLDER_HOST, is_one_address};
 pub use credentials::{Harm, Risk, Signs, is_credential_name, is_trivial, put_back};
 pub use cron::merge_cron;
 pub use dispute::OnDispute;

@@ -94,12 +94,13 @@ fn takes(kind: Kind, key: &str) -> bool {
         Kind::Environment => &["keys", "noun", "plural"],
         Kind::LiveOnly => &["keys", "noun", "plural", "first"],
         Kind::Derived => &["from", "per", "compute", "rebuild"],
-        Kind::Volatile | Kind::Personal | Kind::Secret => &["keys"],
+        Kind::Volatile | Kind::Secret => &["keys"],
+        Kind::Personal => &["keys", "addresses"],
         Kind::Bookkeeping | Kind::Stamp | Kind::Counter | Kind::Set => &[],
         Kind::NaturalKey => &["by", "unite"],
         Kind::Reference => &["keys", "to", "weak", "in_name"],
         Kind::Ownership => &["to", "in_name"],
-        Kind::Migration => &["keys", "governs", "upgrade"],
+        Kind::Migration => &["keys", "governs", "upgrade", "release"],
         Kind::Encoding => return ["kind", "name", "opens", "closes"].contains(&key),
         Kind::Warning => &["keys", "message"],
         Kind::Label => &["noun", "title"],
@@ -110,7 +111,7 @@ fn takes(kind: Kind, key: &str) -> bool {
 /// Whether the rule can be about data of this sort.
 fn suits(rule: &Rule, sort: Sort) -> bool {
     match (rule.kind, sort) {
-        _ if !rule.keys.is_empty() => sort.is_cell(),
+        _ if !rule.keys.is_empty() || rule.addresses => sort.is_cell(),
         _ if rule.in_name => sort.is_named_value(),
         (kind, Sort::Event) => kind == Kind::Bookkeeping,
         (kind, Sort::File) => {
@@ -200,6 +201,7 @@ fn objection(rule: &Rule) -> Option<Objection> {
         _ if rule.data.is_empty() => ("kind", "this rule needs `data`"),
         Kind::Reference | Kind::Ownership if rule.to.is_empty() => ("kind", "this rule needs `to`"),
         Kind::Warning if rule.message.is_empty() => ("kind", "this rule needs `message`"),
+        _ if rule.addresses && !rule.keys.is_empty() => ("keys", "`addresses` takes no `keys`"),
         Kind::Label if rule.noun.is_none() => ("kind", "this rule needs `noun`"),
         Kind::Derived if rule.from.is_empty() && (rule.per.is_some() || rule.rebuild.is_some()) => {
             ("kind", "this rule needs `from`")

@@ -124,6 +124,10 @@ rule! {
     governs: Vec<Selector>,
     /// Migration: the command that brings a site up to date.
     upgrade: Option<String>,
+    /// Migration: the marker is the plugin's release, which rises whether or not it migrates.
+    release: bool,
+    /// Personal: only the email addresses in it are.
+    addresses: bool,
     /// Warning: what to say.
     message: String,
     /// Encoding: the texts that come right before it, and right after it.

@@ -37,6 +37,20 @@ impl Part<'_> {
         new.filter(|new| new != old).map(|new| row.cells[self.position] = new).is_some()
     }
 
+    /// Those that are not empty.
+    fn values(&self, row: Option<&Row>) -> Vec<Vec<u8>> {
+        let cell = row.map(|it| it.cells[self.position].bytes()).unwrap_or_default();
+        let mut found = Vec::from_iter(self.hit.rule.keys.is_empty().then(|| cell.to_vec()));
+        for path in &self.hit.rule.keys {
+            path.rewrite(&cell, &mut |node| {
+                found.push(node.as_bytes().unwrap_or(node.encoded()).to_vec());
+                false
+            });
+        }
+        found.retain(|it| !it.is_empty());
+        found
+    }
+
     fn differs(&self, a: Option<&Row>, b: &Row) -> bool {
         self.copy(a, &mut b.clone())
     }
@@ -122,11 +136,15 @@ pub fn warn(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Findings)
         |merge: &&TableMerge<'_>| merge.rules.possible_hits().any(|it| it.rule.kind == Warning);
     for merge in tables.values().filter(|_| attempt.flow == Flow::ToLive).filter(is_watched) {
         for own in merge.rows.values().filter(|own| own.result != own.target) {
-            let ([old], [new]) = (&own.target[..], &own.result[..]) else { continue };
+            let ([new], old) = (&own.result[..], own.target.first()) else { continue };
+            // An option that has no row yet has its default.
+            if old.is_none() && !merge.rules.kind().is_some_and(Kind::holds_options) {
+                continue;
+            }
             for hit in merge.rules.hits(new, |kind| kind == Warning) {
                 let part =
                     hit.position.map(|position| Part { hit, position, default: &Value::Null });
-                if part.is_some_and(|part| part.differs(Some(old), new)) {
+                if part.is_some_and(|part| part.values(old) != part.values(Some(new))) {
                     let decision =
                         Decision::new("warning", merge.rules.describe(new), &hit.rule.message);
                     findings.decisions.push(Decision { needs_attention: true, ..decision });
@@ -157,7 +175,7 @@ pub fn count_left(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Fin
             let (is_part, is_deleted) = (rules.is_minor(row), own.source.is_empty());
             let is_keyed_by_thing = !matches!(
                 (hit.sort, rules.kind()),
-                (Sort::PostType, Some(Kind::Comments | Kind::CommentMeta))
+                (Sort::PostType | Sort::Role, Some(Kind::Comments | Kind::CommentMeta))
                     | (Sort::Taxonomy, Some(Kind::Relationships | Kind::TermTaxonomy))
             );
             // After a refresh, what only main's own copy has looks as if the branch had deleted it.
@@ -169,11 +187,14 @@ pub fn count_left(attempt: &Attempt<'_>, tables: &Tables<'_>, findings: &mut Fin
                 note(rules, hit, &identity[0], is_deleted, findings);
             }
             let is_role = hit.sort == Sort::Role && rules.is_user_meta(row, ROLES);
-            if is_role && !is_deleted && !own.target.is_empty() {
-                let site = rules.wordpress.prefix_of(&rules.name);
-                let nouns = ["change of role", "changes of role"].map(String::from);
-                findings.left.note(nouns, false, (site.into(), identity[0].clone()));
-            }
+            let nouns = match (hit.sort, rules.kind()) {
+                _ if is_deleted => continue,
+                (Sort::Role, Some(Kind::Comments)) => ["comment", "comments"],
+                _ if is_role && !own.target.is_empty() => ["change of role", "changes of role"],
+                _ => continue,
+            };
+            let site = rules.wordpress.prefix_of(&rules.name);
+            findings.left.note(nouns.map(String::from), false, (site.into(), identity[0].clone()));
         }
     }
 }

@@ -136,6 +136,21 @@ impl TableMeaning<'_> {
         marks.extend(terms.iter().map(|term| Mark::row(Relation::Counts, table, term)));
     }
 
+    /// A variation names its attribute's term by the slug.
+    fn mark_slugs(&self, [before, after]: &Pair, marks: &mut Vec<Mark>) {
+        let (rules, slug) = (&self.rules, |it: &[u8]| ("slug", it.to_vec()));
+        match (rules.kind(), before, after) {
+            (Some(Kind::Terms), Some(old), _) => {
+                marks.push(Mark::new(Relation::Ends, slug(rules.layout.text(old, "slug"))));
+            }
+            (Some(Kind::PostMeta), _, Some(new)) => {
+                let terms = super::woocommerce::terms_named(rules, new);
+                marks.extend(terms.iter().map(|it| Mark::new(Relation::Uses, slug(&it.1))));
+            }
+            _ => {}
+        }
+    }
+
     fn mark_derived(&self, [before, after]: &Pair, marks: &mut Vec<Mark>) {
         let (rules, site) = (&self.rules, self.rules.wordpress.prefix_of(&self.rules.name));
         let versions = [before.as_slice(), after.as_slice()];
@@ -188,6 +203,7 @@ impl Meaning for TableMeaning<'_> {
         if self.changes(change, "post_parent") || self.changes(change, "parent") {
             marks.push(Mark::new(Relation::Touches, (&rules.name, "moves")));
         }
+        self.mark_slugs(change, marks);
         self.mark_derived(change, marks);
     }
 

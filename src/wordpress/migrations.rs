@@ -283,8 +283,12 @@ impl<'a> Search<'a, '_> {
     /// plugin's tables nor rewrote its rows or options.
     fn is_mere_release(&self, side: Side, options: &TableRules<'a>, marker: &Row) -> Result<bool> {
         let wordpress = self.wordpress;
-        let Some(Governed::ByName(start)) = wordpress.governed(options, marker) else {
-            return Ok(false);
+        let start = match wordpress.governed(options, marker) {
+            Some(Governed::ByName(start)) => start,
+            Some(Governed::ByRule(rule)) if rule.release => {
+                return Ok(!self.has_converted(side, rule)?);
+            }
+            _ => return Ok(false),
         };
         if plain(options.value_name(marker)) != format!("{start}{OF_RELEASE}") {
             return Ok(false);
@@ -318,6 +322,35 @@ impl<'a> Search<'a, '_> {
             }
         }
         Ok(true)
+    }
+
+    /// Whether `side` rewrote rows that `rule` governs, other than by editing their post.
+    fn has_converted(&self, side: Side, rule: &Rule) -> Result<bool> {
+        let wordpress = self.wordpress;
+        for (name, table) in &wordpress.base.schema.tables {
+            let rules = self.rules(table);
+            let matcher = wordpress.matcher(name, &rules.layout, |rule| &rule.governs);
+            if matcher.is_empty() {
+                continue;
+            }
+            let is_edited = |row: &Row| {
+                let site = rules.known.filter(|it| it.kind == Kind::PostMeta)?;
+                let posts = site.quoted(Kind::Posts);
+                let select = format!("SELECT post_modified_gmt FROM {posts} WHERE ID = ?");
+                let post = [rules.layout.cell(row, "post_id")?.clone()];
+                let states = [&wordpress.base, &wordpress.sides[side]];
+                let [old, new] = states.map(|it| it.value(&select, &post).ok());
+                Some(old? != new?)
+            };
+            let is_converted = |row: &Row| {
+                rules.hits_in(&matcher, row, |hit| std::ptr::eq(hit.rule, rule)).next().is_some()
+                    && is_edited(row) != Some(true)
+            };
+            if self.differs[side].rows(name, &rules.layout)?.removed.iter().any(is_converted) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn by_backfills(&self, side: Side) -> Result<Vec<Stranding<'a>>> {

@@ -8,7 +8,8 @@ use super::site::Kind;
 use super::{TableRules, WordPress};
 use crate::Result;
 use crate::content::{
-    REDACTED, SecretColumns, Signs, is_credential_name, is_labelled, is_trivial, put_back,
+    PLACEHOLDER_HOST, REDACTED, SecretColumns, Signs, is_credential_name, is_labelled,
+    is_one_address, is_trivial, put_back,
 };
 use crate::merge::rules::{Role, Treatment};
 use crate::plan::{RowChange, Step, TableChange};
@@ -19,7 +20,7 @@ use crate::sqlite::sql::{placeholders, quote, quote_all};
 use crate::sqlite::{Database, Row, Scratch, Table, Value, query_rows};
 
 /// Every placeholder has one of these in it.
-const MARKS: [&str; 2] = ["[redacted", "@redacted.invalid"];
+const MARKS: [&str; 2] = ["[redacted", PLACEHOLDER_HOST];
 
 /// What is taken out.
 #[derive(Clone, Copy)]
@@ -58,7 +59,7 @@ impl Sieve<'_> {
             return None;
         }
         let wanted = |kind| self.hidden.covers(kind);
-        let mut parts = BTreeMap::new();
+        let (mut parts, mut with_addresses) = (BTreeMap::new(), Vec::new());
         for hit in rules.hits(row, wanted) {
             let at = hit.position?;
             let (text, is_live) = (row.cells[at].bytes(), hit.rule.kind == LiveOnly);
@@ -67,6 +68,11 @@ impl Sieve<'_> {
                 || is_trivial(&text)
                 || hit.sort == Sort::Column && !text.iter().any(u8::is_ascii_alphabetic);
             match () {
+                () if hit.rule.addresses && !text.contains(&b'@') => {}
+                () if hit.rule.addresses && !is_one_address(&text) => {
+                    with_addresses.push(at);
+                    parts.insert(at, false);
+                }
                 () if !hit.rule.keys.is_empty() => _ = parts.insert(at, false),
                 () if is_live && is_figure && hit.sort != Sort::UserMeta => {}
                 () if text.is_empty() && !is_live => {}
@@ -88,7 +94,8 @@ impl Sieve<'_> {
                 continue;
             }
             let named = rules.parts_named(row, at, wanted);
-            let signs = Signs::new(is_credential, &named);
+            let signs =
+                Signs::new(is_credential, &named).with_addresses(with_addresses.contains(&at));
             match if self.hidden.keys { signs } else { signs.only_named() }.hide(text) {
                 Some(new) if new == REDACTED.as_bytes() => {
                     left.cells[at] = self.placeholder(row, at)

@@ -42,6 +42,7 @@ pub fn take_from_settled(rules: &Rulebook, settled: &mut Settled) {
 fn detail(rules: &Rulebook, about: [&str; 3], value: &str) -> String {
     let rules = rules.packs().flat_map(|pack| &pack.rules);
     let rules = rules.filter(|rule| matches!(rule.kind, Kind::Personal | Kind::LiveOnly));
+    let rules = rules.filter(|rule| !rule.addresses);
     let selectors: Vec<_> = rules.flat_map(|rule| &rule.data).collect();
     let table = about[0].split(':').nth(1).unwrap_or_default().as_bytes();
     // A title is in quotes, and says nothing about what the row is.

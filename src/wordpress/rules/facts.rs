@@ -8,6 +8,7 @@ use bstr::BString;
 
 use super::TableRules;
 use crate::content::{Key, php};
+use crate::merge::Mode;
 use crate::rules::Sort;
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Row, Value};
@@ -43,6 +44,10 @@ fn question(sort: Sort, site: &Known) -> String {
         (Sort::CommentType, _) => {
             format!("SELECT comment_type FROM {comments} WHERE comment_ID = ?")
         }
+        (Sort::Role, Kind::Comments | Kind::CommentMeta) => format!(
+            "SELECT meta_value FROM {comments} JOIN {user_meta} USING (user_id) \
+             WHERE comment_ID = ? AND meta_key LIKE '%capabilities'"
+        ),
         (Sort::Role, _) => format!(
             "SELECT meta_value FROM {user_meta} WHERE user_id = ? AND meta_key LIKE '%capabilities'"
         ),
@@ -77,7 +82,14 @@ impl TableRules<'_> {
     /// that has the thing must agree, except about a user, where main's word counts.
     pub(super) fn belongs(&self, row: &Row, sort: Sort, names: &dyn Fn(&[u8]) -> bool) -> bool {
         let Some(site) = self.known else { return true };
+        let is_comment = matches!(site.kind, Kind::Comments | Kind::CommentMeta);
+        let is_for_main = self.wordpress.setting.destination.is_main;
         let column = match (sort, site.kind) {
+            (Sort::Role, _)
+                if is_comment && !(is_for_main && self.wordpress.mode == Mode::Merge) =>
+            {
+                return false;
+            }
             (Sort::Field, _) => return self.field_type(site, row).is_some_and(|it| names(&it)),
             (Sort::PostType, Kind::Posts) if !names(self.layout.text(row, "post_type")) => {
                 return false;
@@ -98,9 +110,10 @@ impl TableRules<'_> {
                     && roles.iter().all(|role| names(role) || !STAFF.iter().any(|it| role == it))
             };
             let states = Vec::from_iter(states);
-            let on_main = self.wordpress.setting.destination.is_main.then(|| states[TARGET]);
+            let on_main = is_for_main.then(|| states[TARGET]);
             return match on_main.filter(|roles| !roles.is_empty()) {
-                Some(roles) => fits(roles),
+                // What a customer wrote on main is content, and a branch may moderate it.
+                Some(roles) => !is_comment && fits(roles),
                 None => states.into_iter().any(fits),
             };
         }

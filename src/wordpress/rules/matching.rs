@@ -89,7 +89,7 @@ fn reaches(sort: Sort, rule: rules::Kind, table: Kind) -> bool {
             &[Kind::PostMeta, Kind::Relationships, Kind::Comments, Kind::CommentMeta],
         ),
         Sort::CommentType => of(Kind::Comments, &[Kind::CommentMeta]),
-        Sort::Role => of(Kind::Users, &[Kind::UserMeta]),
+        Sort::Role => of(Kind::Users, &[Kind::UserMeta, Kind::Comments, Kind::CommentMeta]),
         Sort::Taxonomy => {
             of(Kind::Terms, &[Kind::TermTaxonomy, Kind::TermMeta, Kind::Relationships])
         }

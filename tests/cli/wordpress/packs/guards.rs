@@ -347,3 +347,30 @@ fn a_gateway_does_not_come_into_use_in_test_mode_unasked() {
     project.settle("credential", "target");
     assert_eq!(project.option("main", "newpay"), off);
 }
+
+#[test]
+fn a_patch_release_of_elementor_is_a_migration_only_if_it_converted_a_layout() {
+    let version = |it| set("elementor_version", it);
+    let layout = |slug, it| super::put(slug, "_elementor_data", it);
+    let base = version("4.2.2") + &layout("hello", "[]") + &layout("about", "[]");
+    let save = "UPDATE wp_posts SET post_modified_gmt = '2027-01-01 00:00:00' WHERE ID = 1;";
+    for (main, code) in [
+        (version("4.2.3"), 0),
+        (version("4.2.3") + &layout("hello", "[1]") + save, 0),
+        (version("4.2.3") + &layout("hello", "[1]"), 3),
+        (version("4.3.0"), 3),
+    ] {
+        let project = diverged(&base, &layout("about", "[2]"), &main);
+        assert_eq!(project.run("merge work").code, code, "{main}");
+    }
+}
+
+#[test]
+fn a_new_recipient_of_the_shops_mail_is_a_warning() {
+    let mail = |name, to| set(name, &php(&json!({"cc": "", "recipient": to})));
+    let work = mail("woocommerce_new_order_settings", "dev@agency.example")
+        + &mail("woocommerce_failed_order_settings", "");
+    let warning = "option woocommerce_new_order_settings: its mail goes to another recipient now; \
+                   check that this is no test address";
+    assert_eq!(diverged(SHOP, &work, "").merge()["warnings"], json!([warning]));
+}

@@ -221,3 +221,34 @@ fn a_first_key_merges_and_only_its_own_orders_stay_behind() {
     assert_eq!(project.last_line("merge work"), line);
     assert_eq!(project.option("main", "mailserver_pass"), "first");
 }
+
+#[test]
+fn addresses_in_names_and_templates_are_hidden_and_come_back() {
+    let mail =
+        |to: &str, body: &str| php(&json!({"body": format!("{body} {to}."), "recipient": to}));
+    let address = "private@a.example";
+    let project = Project::site(&format!(
+        "{WORDPRESS}{}{}{}
+         ALTER TABLE wp_users ADD user_nicename TEXT; ALTER TABLE wp_users ADD display_name TEXT;
+         INSERT INTO wp_users VALUES (2, '{address}', '', '{address}', 'privatea-example', '{address}');
+         INSERT INTO wp_usermeta VALUES (1, 2, 'nickname', '{address}');
+         INSERT INTO wp_comments (comment_post_ID, comment_author) VALUES (1, '{address}');
+         UPDATE wp_posts SET post_content = 'To {address}' WHERE post_name = 'form';",
+        set("wpcf7", "a:0:{}"),
+        set("acme", &php(&json!({"from": format!("Shop <{address}>"), "key": "private"}))),
+        super::post("wpcf7_contact_form", "form", &[("_mail", &mail(address, "Ask"))]),
+    ));
+    project.ok("init");
+    project.ok("branch create work --without-personal-data");
+    has_nothing_private(&project, "work");
+    assert_eq!(project.meta_of("work", "form", "_mail"), [mail("1@redacted.invalid", "Ask")]);
+    for body in ["Write to", "Mail"] {
+        project.sql("work", &super::put("form", "_mail", &mail("1@redacted.invalid", body)));
+        assert_eq!(project.merge()["warnings"], json!([]));
+        assert_eq!(
+            project.select("main", "SELECT user_login FROM wp_users WHERE ID = 2"),
+            [address]
+        );
+        assert_eq!(project.meta_of("main", "form", "_mail"), [mail(address, body)]);
+    }
+}

@@ -253,3 +253,32 @@ fn a_product_that_is_simple_again_is_not_sold_out_with_its_variations() {
     project.ok("undo");
     assert_eq!(project.meta_of("main", "tee", "_stock_status"), ["instock"]);
 }
+
+#[test]
+fn a_test_customers_review_stays_behind() {
+    let review = |buyer, stars: u8| {
+        super::order(true, buyer, "mug", 1)
+            + &format!(
+                "INSERT INTO wp_comments (comment_post_ID, comment_type, comment_content, user_id)
+                     SELECT {0}, 'review', '{buyer}', max(ID) FROM wp_users;
+                 INSERT INTO wp_commentmeta (comment_id, meta_key, meta_value)
+                     VALUES (last_insert_rowid(), 'rating', {stars});
+                 UPDATE wp_posts SET comment_count = comment_count + 1 WHERE ID = {0};",
+                id("mug")
+            )
+    };
+    let rating = |it| put("mug", "_wc_average_rating", it);
+    let column = "ALTER TABLE wp_comments ADD user_id INTEGER NOT NULL DEFAULT 0;";
+    let base = [SHOP, column, &product("mug", "8", "9"), &review("a", 5), &rating("5.00")].concat();
+    let moderate = "UPDATE wp_comments SET comment_content = 'A' WHERE comment_content = 'a';";
+    let project = diverged(&base, &(review("x", 1) + &rating("3.00") + moderate), "");
+    let line = "1 change of stock, 1 comment, 1 customer, 1 order and 1 queued job stay in work.";
+    assert_eq!(project.last_line("merge work"), line);
+    let reviews = "SELECT comment_content, comment_count FROM wp_comments
+        JOIN wp_posts ON ID = comment_post_ID WHERE comment_type = 'review'";
+    assert_eq!(project.select("main", reviews), ["A|1"]);
+    assert_eq!(project.meta_of("main", "mug", "_wc_average_rating"), ["5.00"]);
+    project.ok("merge main --into work");
+    assert_eq!(project.select("work", reviews), ["A|1"]);
+    assert_eq!(project.meta_of("work", "mug", "_wc_average_rating"), ["5.00"]);
+}
