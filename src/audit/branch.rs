@@ -187,7 +187,7 @@ pub fn damaged_files(
     let survey = |cache| FileSurvey::of(&project.trees, &project.root(name), &cache);
     let mut survey = cache.map(survey).transpose()?.unwrap_or_default();
     for change in evidence.iter().flat_map(|evidence| &evidence.files) {
-        if operation::entry_now(project, name, &change.path)? == change.before {
+        if operation::files(project, name).entry(&change.path)? == change.before {
             survey.decayed.push(change.clone());
         }
     }

@@ -9,11 +9,12 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use crate::durable::{failpoint, is_stop_requested};
-use crate::plan::{self, Step};
+use crate::plan::Step;
 use crate::project::Project;
+use crate::site::LiveDatabase;
+use crate::sqlite::Database;
 use crate::sqlite::pages::Image;
-use crate::sqlite::witness::{self, Witness};
-use crate::sqlite::{Database, Live};
+use crate::sqlite::witness::Witness;
 use crate::{Code, Error, Result, verify};
 
 /// A write that is done as soon as this is finished rather than taken back.
@@ -21,7 +22,7 @@ const SHORT_WRITE: Duration = Duration::from_millis(500);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
 pub struct Committed<'a> {
-    live: &'a Live,
+    live: &'a dyn LiveDatabase,
     version: i64,
     expected: &'a Database,
     witness: Option<Witness>,
@@ -32,7 +33,7 @@ pub struct Committed<'a> {
 #[derive(Clone, Copy)]
 pub struct Write<'a> {
     /// It holds the write lock. Its commit is the commit point of the whole operation.
-    pub live: &'a Live,
+    pub live: &'a dyn LiveDatabase,
     pub expected: &'a Database,
     /// A request to stop ends a long write, which the caller then takes back.
     pub may_stop: bool,
@@ -62,30 +63,30 @@ impl<'a> Write<'a> {
     ) -> Result<()> {
         let Self { live, expected, .. } = self;
         for step in steps {
-            if let Some(refusal) = plan::apply(live.connection(), step)?.first() {
+            if let Some(refusal) = live.write(step)?.first() {
                 return Err(verify::mismatch(format!(
                     "the site refused a change that its copy took: {}",
                     refusal.reason()
                 )));
             }
         }
-        witness::write(live.connection(), witness)?;
+        live.write_witness(witness)?;
         #[cfg(test)]
         verify::controls::inject(verify::controls::Moment::AfterWrite, live);
         verify::same(expected, &live.uncommitted(&expected.image)?)
     }
 }
 
-/// Interrupts SQLite's statements once the process has been asked to stop.
-fn unless_stopped(live: &Live, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let (statements, (working, done)) = (live.connection().get_interrupt_handle(), channel::<()>());
+/// Interrupts the work once the process has been asked to stop.
+fn unless_stopped(live: &dyn LiveDatabase, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (interrupt, (working, done)) = (live.interrupter(), channel::<()>());
     let watch = move || {
         let mut is_stopped = false;
         let mut pause = SHORT_WRITE;
         while done.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             (pause, is_stopped) = (BETWEEN_LOOKS, is_stop_requested());
             if is_stopped {
-                statements.interrupt();
+                interrupt();
             }
         }
         is_stopped
@@ -111,14 +112,13 @@ impl Committed<'_> {
     /// Reads the database again through a new connection. Once anyone else has written to it, a
     /// difference is no sign of damage: then it must have the witness, and be sound.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub fn recheck(&self, project: &Project, branch: &str) -> Result<()> {
+    pub fn recheck(&self, project: &Project) -> Result<()> {
         #[cfg(test)]
         verify::controls::inject(verify::controls::Moment::AfterFiles, self.live);
         let is_as_left = || Ok::<_, Error>(self.live.version()? == self.version);
         let read = || {
-            let fresh = project.live_database(branch)?;
-            fresh.follow(self.live);
-            if witness::read(fresh.connection())? != self.witness {
+            let fresh = self.live.reconnect()?;
+            if fresh.witness()? != self.witness {
                 return Err(verify::mismatch(
                     "the database does not have the committed transaction",
                 ));

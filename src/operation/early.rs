@@ -3,9 +3,11 @@
 
 use bstr::BString;
 
-use super::stage::makes_folder;
+use super::live_files::Staging;
+use super::local::makes_folder;
 use super::{Direction, Journal};
 use crate::Result;
+use crate::durable::failpoint;
 use crate::project::{Operation, Project};
 use crate::tree::{FileChange, path};
 use crate::wordpress;
@@ -44,6 +46,25 @@ impl Early {
         Ok(Self {
             roots: wordpress::newly_active(folders, &from, &to)?.into_iter().map(widen).collect(),
         })
+    }
+
+    /// Publishes them. Returns warnings.
+    pub fn publish(&self, staged: &dyn Staging, done: &mut Vec<FileChange>) -> Result<Vec<String>> {
+        staged.publish(&|it| self.contains(it), "early-file-op", done)
+    }
+
+    /// Publishes all other files, after the commit.
+    pub fn publish_rest(
+        &self,
+        staged: &dyn Staging,
+        done: &mut Vec<FileChange>,
+    ) -> Result<Vec<String>> {
+        let changes = staged.changes();
+        if !changes.is_empty() && changes.iter().all(|it| self.contains(it)) {
+            // Every run that has files passes these failpoints after its commit.
+            failpoint::around("file-op", || Ok(()))?;
+        }
+        staged.publish(&|it| !self.contains(it), "file-op", done)
     }
 
     pub fn contains(&self, change: &FileChange) -> bool {

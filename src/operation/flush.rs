@@ -13,8 +13,7 @@ use super::journal::{read_json, write_json};
 use crate::durable::{self, failpoint};
 use crate::plan::Rebuild;
 use crate::project::{MAIN, Project, Record};
-use crate::site::Site;
-use crate::site::caches::{Cache, Caches, is_script};
+use crate::site::caches::{Cache, is_script};
 use crate::{Code, Error, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,17 +48,6 @@ fn debt_path(project: &Project, branch: &str) -> PathBuf {
     project.layout.due_flushes().join(branch)
 }
 
-pub fn caches<'a>(project: &'a Project, site: &'a Site, branch: &str) -> Caches<'a> {
-    Caches {
-        site,
-        php: project.config.php(),
-        settings: &project.config.caches,
-        project: project.layout.root(),
-        is_main: branch == MAIN && !site.is_sandbox(),
-        lock_timeout: project.config.lock_timeout,
-    }
-}
-
 pub fn due_flushes(project: &Project) -> Result<Vec<DueFlush>> {
     let mut due = Vec::new();
     for path in durable::list(&project.layout.due_flushes())? {
@@ -80,13 +68,13 @@ fn pay(
     scripts: BTreeSet<String>,
     rebuilds: &[Rebuild],
 ) -> Result<Vec<DueFlush>> {
-    let (path, site) = (debt_path(project, branch), project.site(branch));
+    let path = debt_path(project, branch);
     let mut debt: Debt = read_json(&path)?.unwrap_or_default();
     debt.scripts.extend(scripts);
     debt.rebuilds.extend(rebuilds.iter().cloned());
     let failures = match project.refuse_lost() {
         Err(lost) if branch == MAIN => vec![(Cache::Objects, lost.message)],
-        _ => caches(project, &site, branch).flush(&debt.scripts, &debt.rebuilds),
+        _ => super::files(project, branch).flush(&debt.scripts, &debt.rebuilds),
     };
     let due = |(cache, reason)| DueFlush { branch: branch.into(), cache, reason };
     debt.flushes = failures.into_iter().map(due).collect();
@@ -128,7 +116,7 @@ pub fn refuse_unreachable_cache(project: &Project, branch: &str) -> Result<()> {
     if !project.config.caches.flush {
         return Ok(());
     }
-    caches(project, &project.site(branch), branch).reach_objects().map_err(|why| {
+    super::files(project, branch).reach_caches().map_err(|why| {
         Error::failed(Code::CacheUnreachable, format!("the object cache of {branch} cannot be reached: {why}"))
             .hint("start its server or mend its drop-in; or pass `--force`, and run `forkpress flush` once it is back")
     })

@@ -150,14 +150,9 @@ impl Journal {
                 before.bands.clone_from(&after.bands);
                 continue;
             }
-            let live = project.live_database(&run.target)?;
-            let is_in =
-                "SELECT 1 FROM sqlite_sequence WHERE lower(name) = ? AND seq >= ? AND seq < ?";
-            if !live.connection().table_exists(None, "sqlite_sequence")? {
-                continue;
-            }
+            let counters = project.live_database(&run.target)?.counters()?;
             for (table, band) in &after.bands {
-                if live.connection().prepare_cached(is_in)?.exists((table, band.start, band.end))? {
+                if counters.get(table).is_some_and(|it| (band.start..band.end).contains(it)) {
                     before.bands.insert(table.clone(), *band);
                 }
             }

@@ -8,23 +8,25 @@ mod derived;
 mod early;
 mod flush;
 mod journal;
+mod live_files;
+mod local;
 mod overwrite;
 mod pending;
-mod publish;
 mod push;
 mod recover;
 mod sandboxes;
 mod second_look;
-mod site;
-mod stage;
 mod workspace;
 
 use std::path::PathBuf;
 
 pub use abandon::abandon;
 pub use derived::{is_stale, refresh, stale_files};
-pub use flush::{DueFlush, caches, due_flushes, flush, refuse_unreachable_cache, retry_flushes};
+pub use flush::{DueFlush, due_flushes, flush, refuse_unreachable_cache, retry_flushes};
 pub use journal::{Direction, Journal};
+pub use live_files::LiveFiles;
+pub use local::caches;
+pub(crate) use local::write_file;
 pub use overwrite::Replacement;
 pub use pending::{
     Pending, clear_way, make_way_for_merge, pending, refuse_pending, tidy, unsettled,
@@ -32,21 +34,24 @@ pub use pending::{
 pub use push::push;
 pub use recover::{Recovery, Settled, recover, rollback_failures};
 pub use sandboxes::{has_outdated_sandbox, renew_sandboxes};
-pub use site::entry_now;
-pub(crate) use stage::write_file;
 
 use crate::durable::{self, Unbroken, failpoint};
 use crate::plan::Plan;
 use crate::project::{Operation, Project, Record, Run, Status, band_limits};
-use crate::sqlite::witness::{self, Witness};
+use crate::site::LiveDatabase;
+use crate::sqlite::witness::Witness;
 use crate::sqlite::{Database, Live};
 use crate::tree::FileChange;
 use crate::{Error, Result, verify};
 use database::Write;
 use early::Early;
-use site::Site;
-use stage::Staged;
+use live_files::{Nothing, Staging};
 use workspace::Workspace;
+
+/// The one place that says how a branch's files and caches are reached.
+pub fn files<'a>(project: &'a Project, branch: &str) -> Box<dyn LiveFiles<'a> + 'a> {
+    Box::new(local::Site { project, branch: branch.into(), root: project.root(branch) })
+}
 
 /// An operation that has written nothing that counts yet. Dropping it removes its folder.
 ///
@@ -54,7 +59,7 @@ use workspace::Workspace;
 pub struct Preparation<'a> {
     project: &'a Project,
     workspace: Workspace<'a>,
-    staged: Staged,
+    staged: Box<dyn Staging + 'a>,
     pub witness: Witness,
     is_journaled: bool,
     /// From the journal on, a request to stop waits until the run is complete or taken back.
@@ -67,7 +72,7 @@ impl<'a> Preparation<'a> {
         let preparation = Self {
             project,
             workspace,
-            staged: Staged::default(),
+            staged: Box::new(Nothing),
             witness,
             is_journaled: false,
             unbroken: None,
@@ -84,8 +89,8 @@ impl<'a> Preparation<'a> {
     /// Puts the new files, synced, where one rename publishes each. Fails with `STATE_RACE` if a
     /// file is no longer as it was when the plan was made.
     pub fn stage(&mut self, branch: &str, files: &[FileChange]) -> Result<()> {
-        let site = Site::open(self.project, branch)?;
-        self.staged = stage::prepare(&site, &self.workspace, files.into())?;
+        let site = self::files(self.project, branch);
+        self.staged = site.stage(&self.workspace, files.into())?;
         site.expect_unchanged(files)
     }
 
@@ -103,7 +108,7 @@ impl<'a> Preparation<'a> {
             record,
             self.witness.clone(),
             previous_witness,
-            self.staged.changes.clone(),
+            self.staged.changes().into(),
             self.project.config.choices(),
         );
         self.save(&journal).map(|()| journal)
@@ -128,27 +133,26 @@ impl<'a> Preparation<'a> {
     /// Writes a plan's rows and the staged files. `live` holds the write lock.
     pub fn write(
         mut self,
-        live: Live,
+        live: Box<dyn LiveDatabase>,
         plan: &Plan,
         expected: &Database,
         record: Record,
     ) -> Result<Vec<String>> {
-        let journal = self.journal(record, witness::read(live.connection())?)?;
+        let journal = self.journal(record, live.witness()?)?;
         let (project, run) = (self.project, &journal.record.run);
         let mut published = Vec::new();
         let mut write = || {
-            let site = Site::open(project, &run.target)?;
             if let Ok([before, after]) = journal.snapshots() {
                 verify::reconcile_files(&project.trees, [before.tree, after.tree], &journal.files)?;
             }
             let early = Early::of(project, &journal, Direction::Forward)?;
             let mut warnings = Vec::new();
-            let write = Write { live: &live, expected, may_stop: true };
+            let write = Write { live: &*live, expected, may_stop: true };
             let committed = write.run(plan.transaction(), Some(&self.witness), || {
-                publish::early(&site, &self.staged, &early, &mut published).map(|it| warnings = it)
+                early.publish(&*self.staged, &mut published).map(|it| warnings = it)
             })?;
-            warnings.extend(publish::rest(&site, &self.staged, &early, &mut published)?);
-            second_look::take(&site, &journal, Some(&committed), &self.staged).map(|()| warnings)
+            warnings.extend(early.publish_rest(&*self.staged, &mut published)?);
+            second_look::take(project, &journal, Some(&committed), &*self.staged).map(|()| warnings)
         };
         let written = match run.operation {
             Operation::Reset => failpoint::around("branch-reset", write),

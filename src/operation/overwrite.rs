@@ -10,7 +10,7 @@ use rusqlite::backup::{Backup, StepResult};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
-use super::site::changed_meanwhile;
+use super::local::changed_meanwhile;
 use crate::durable::{self, Folder, failpoint};
 
 use crate::project::Project;

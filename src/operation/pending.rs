@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::early::Early;
 use super::recover::{Recovery, has_committed, recover};
-use super::site::Site;
 use super::workspace::Workspace;
 use super::{Direction, Journal, derived};
 use crate::durable::{self, Lock};
@@ -69,12 +68,12 @@ fn checkpoint(project: &Project, journal: &Journal) -> Result<&'static str> {
         (Operation::Delete, true) => "after-branch-delete",
         (Operation::Push, _) => {
             let is_untouched =
-                Site::open(project, &run.target)?.expect_unchanged(&journal.files).is_ok();
+                super::files(project, &run.target).expect_unchanged(&journal.files).is_ok();
             if is_untouched { "before-branch-update" } else { "after-file-op" }
         }
         (_, false) => "before-target-db-commit",
         (_, true) => {
-            let site = Site::open(project, &run.target)?;
+            let site = super::files(project, &run.target);
             let early = Early::of(project, journal, Direction::Forward)?;
             let rest: Vec<_> =
                 journal.files.iter().filter(|it| !early.contains(it)).cloned().collect();

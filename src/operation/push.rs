@@ -3,10 +3,10 @@
 //! Every journal is written before any branch is touched, and names the others. The commit point is
 //! the one metadata transaction that records them all. No database of a visible branch is written.
 
+use super::local::Site;
 use super::recover::take_back;
-use super::site::Site;
 use super::workspace::Workspace;
-use super::{Direction, Journal, Preparation, Recovery, publish, second_look, stage};
+use super::{Direction, Journal, LiveFiles, Preparation, Recovery, second_look};
 use crate::durable::failpoint;
 use crate::project::{Operation, Project, Record, Status};
 use crate::tree::{FileChange, Root};
@@ -16,10 +16,10 @@ impl Preparation<'_> {
     /// Changes the files of a new branch while no one can see it yet.
     pub fn edit_new_site(&self, branch: &str, files: &[FileChange]) -> Result<()> {
         let root = Root::whole(self.new_site(), &self.project.trees.scope.database);
-        let site = Site::at(self.project, branch, root)?;
-        publish::run(
-            &site,
-            &stage::prepare(&site, &self.workspace, files.into())?,
+        let site = Site { project: self.project, branch: branch.into(), root };
+        site.stage(&self.workspace, files.into())?.publish(
+            &|_| true,
+            "file-op",
             &mut Vec::new(),
         )?;
         self.workspace.remove_stages()?;
@@ -34,11 +34,10 @@ impl Preparation<'_> {
         let run = &journal.record.run;
         match run.operation {
             Operation::Push => failpoint::around("branch-update", || {
-                let site = Site::open(self.project, &run.target)?;
                 let trees = journal.snapshots()?.map(|snapshot| snapshot.tree);
                 verify::reconcile_files(&self.project.trees, trees, &journal.files)?;
-                let warnings = publish::run(&site, &self.staged, published)?;
-                second_look::take(&site, journal, None, &self.staged).map(|()| warnings)
+                let warnings = self.staged.publish(&|_| true, "file-op", published)?;
+                second_look::take(self.project, journal, None, &*self.staged).map(|()| warnings)
             }),
             Operation::Delete => {
                 failpoint::around("branch-delete", || self.workspace.hide_site(journal))?;
@@ -56,7 +55,7 @@ pub fn push(project: &Project, mut parts: Vec<(Preparation<'_>, Record)>) -> Res
     let mut write = || {
         for (preparation, record) in &mut parts {
             let (witness, files) =
-                (preparation.witness.clone(), preparation.staged.changes.clone());
+                (preparation.witness.clone(), preparation.staged.changes().into());
             let mut journal =
                 Journal::new(record.clone(), witness, None, files, project.config.choices());
             journal.together.clone_from(&runs);

@@ -9,15 +9,15 @@ use serde::Serialize;
 
 use super::early::Early;
 use super::journal::write_json;
+use super::live_files::Nothing;
 use super::pending::unsettled;
-use super::site::Site;
 use super::workspace::Workspace;
-use super::{Direction, Journal, database, derived, publish, push, second_look, stage};
+use super::{Direction, Journal, LiveFiles, database, derived, local, push, second_look};
 use crate::durable::{self, Folder, Unbroken, failpoint};
 use crate::merge::{self, Mode, Request, Setting, State};
 use crate::plan::{Choice, Conflict, Side, Sides, Step};
 use crate::project::{Operation, Project, RollbackFailure, Status, StoredConflict, name_of};
-use crate::sqlite::witness;
+use crate::site::LiveDatabase;
 use crate::tree::{Entry, FileChange, path};
 use crate::wordpress::Core;
 use crate::{Code, Error, ErrorKind, Result, clock, verify};
@@ -57,12 +57,9 @@ pub(super) fn has_committed(project: &Project, journal: &Journal) -> Result<bool
         // Until a repair commits, the database may not even open.
         Operation::Repair => project
             .live_database(&run.target)
-            .and_then(|live| witness::read(live.connection()))
+            .and_then(|live| live.witness())
             .is_ok_and(|found| found.as_ref() == Some(&journal.witness)),
-        _ => {
-            witness::read(project.live_database(&run.target)?.connection())?.as_ref()
-                == Some(&journal.witness)
-        }
+        _ => project.live_database(&run.target)?.witness()?.as_ref() == Some(&journal.witness),
     })
 }
 
@@ -158,7 +155,7 @@ impl<'a> Mover<'a> {
         let run = &journal.record.run;
         project.refuse_lost()?;
         // Only then is the witness's answer final.
-        let bury = || project.live_database(&run.target)?.bury_unfinished_commit();
+        let bury = || project.live_database(&run.target)?.settle_last_commit();
         match run.operation {
             Operation::Init | Operation::Create | Operation::Delete | Operation::Push => {}
             // Its database may be too damaged to write to.
@@ -222,8 +219,8 @@ impl<'a> Mover<'a> {
             _ => {
                 let (early, has_others) = self.published(files)?;
                 let live = self.project.live_database(&run.target)?;
-                self.witness_is_lost = has_others
-                    || witness::read(live.connection())? != self.journal.previous_witness;
+                self.witness_is_lost =
+                    has_others || live.witness()? != self.journal.previous_witness;
                 drop(live);
                 if self.journal.direction.is_some() || self.witness_is_lost || self.is_forward() {
                     self.move_contents(files)?
@@ -285,7 +282,7 @@ impl<'a> Mover<'a> {
     /// For a run that never committed, as the witness has it: its early files if any of them is in
     /// place, and whether any other is, which only a commit would have led to.
     fn published(&self, files: &[FileChange]) -> Result<(Vec<FileChange>, bool)> {
-        let site = Site::open(self.project, &self.journal.record.run.target)?;
+        let site = super::files(self.project, &self.journal.record.run.target);
         let is_published =
             |change: &FileChange| site.entry(&change.path).is_ok_and(|now| now == change.after);
         if self.journal.direction.is_some() || !files.iter().any(is_published) {
@@ -318,27 +315,26 @@ impl<'a> Mover<'a> {
         let Recovery { restore_database, restore_files, keep_live, .. } = *self.recovery;
         let both = restore_database == restore_files;
         let (project, target) = (self.project, self.journal.record.run.target.clone());
-        let site = Site::open(project, &target)?;
+        let site = super::files(project, &target);
         for (path, content) in self.workspace.staged_files()? {
             project.trees.note_location(&content, path);
         }
         let wanted = files
             .iter()
             .map(|change| if self.is_forward() { change.clone() } else { change.inverse() });
-        let (todo, overlaps) = remaining(&site, wanted)?;
+        let (todo, overlaps) = remaining(&*site, wanted)?;
         let files_are_done = todo.is_empty() && overlaps.is_empty();
         let (move_files, move_rows) = (both || restore_files, both || restore_database);
         if move_files {
             self.skipped_files = overlaps;
         }
-        let staged =
-            move_files.then(|| stage::prepare(&site, &self.workspace, todo)).transpose()?;
+        let staged = move_files.then(|| site.stage(&self.workspace, todo)).transpose()?;
 
         let rows_are_done = self.committed == self.is_forward() && !self.witness_is_lost
             || self.journal.record.run.operation == Operation::Push;
         let live =
             (move_rows && !rows_are_done).then(|| project.live_database(&target)).transpose()?;
-        let rows = live.as_ref().map(|live| self.plan_rows(live)).transpose()?;
+        let rows = live.as_deref().map(|live| self.plan_rows(live)).transpose()?;
         if matches!(rows, Some(None))
             || !keep_live && (!self.skipped_files.is_empty() || !self.skipped_rows.is_empty())
         {
@@ -352,7 +348,7 @@ impl<'a> Mover<'a> {
         }
         self.turn()?;
         let mut early = Early::default();
-        if let Some((live, (steps, expected))) = live.as_ref().zip(rows.flatten()) {
+        if let Some((live, (steps, expected))) = live.as_deref().zip(rows.flatten()) {
             let witness = if self.is_forward() {
                 Some(&self.journal.witness)
             } else {
@@ -362,17 +358,18 @@ impl<'a> Mover<'a> {
             let write = database::Write { live, expected: &expected, may_stop: false };
             let committed = write.run(steps.iter(), witness, || {
                 let Some(staged) = &staged else { return Ok(()) };
-                publish::early(&site, staged, &early, &mut Vec::new())
+                early
+                    .publish(&**staged, &mut Vec::new())
                     .map(|warnings| self.warnings.extend(warnings))
             })?;
-            second_look::take(&site, &self.journal, Some(&committed), &Default::default())?;
+            second_look::take(project, &self.journal, Some(&committed), &Nothing)?;
         }
         if rows_are_done && self.is_forward() {
-            second_look::take_late(&site, &self.journal)?;
+            second_look::take_late(project, &self.journal)?;
         }
         if let Some(staged) = &staged {
-            self.warnings.extend(publish::rest(&site, staged, &early, &mut Vec::new())?);
-            site.verify(&staged.damaged(&site)?)?;
+            self.warnings.extend(early.publish_rest(&**staged, &mut Vec::new())?);
+            site.verify(&staged.damaged()?)?;
         }
         Ok((move_rows || rows_are_done) && (move_files || files_are_done))
     }
@@ -380,7 +377,7 @@ impl<'a> Mover<'a> {
     /// Takes the write lock, and plans the rows. `None` if later writes leave no valid way.
     fn plan_rows(
         &mut self,
-        live: &crate::sqlite::Live,
+        live: &dyn LiveDatabase,
     ) -> Result<Option<(Vec<Step>, crate::sqlite::Database)>> {
         let (project, [before, after]) = (self.project, self.journal.snapshots()?);
         let state = |database| State { database, tree: before.tree, folder: None };
@@ -439,7 +436,7 @@ impl<'a> Mover<'a> {
             let content = change.after.as_ref().and_then(Entry::content);
             if let Some(content) = content.filter(|content| !folder.join(content.hex()).exists()) {
                 let private = &saved.ownership()?.with_mode(durable::PRIVATE);
-                stage::write_file(
+                local::write_file(
                     &self.project.trees,
                     &saved,
                     content.hex().as_bytes(),
@@ -461,10 +458,13 @@ impl<'a> Mover<'a> {
 
 /// Of `wanted`, the changes still to make, and those whose path someone else has written since.
 fn remaining(
-    site: &Site<'_>,
+    site: &dyn LiveFiles<'_>,
     wanted: impl Iterator<Item = FileChange>,
 ) -> Result<(Vec<FileChange>, Vec<FileChange>)> {
     let (mut todo, mut overlaps, mut coming) = (Vec::new(), Vec::new(), HashSet::new());
+    let is_there = |folder: &[u8]| {
+        Ok::<_, Error>(folder.is_empty() || site.entry(folder)?.is_some_and(|it| it.is_folder()))
+    };
     for change in wanted {
         let now = site.entry(&change.path)?;
         let is_folder = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_folder);
@@ -474,7 +474,7 @@ fn remaining(
         if now == change.after {
             continue;
         }
-        if !is_expected || !coming.contains(parent) && site.folder(parent)?.is_none() {
+        if !is_expected || !coming.contains(parent) && !is_there(parent)? {
             overlaps.push(change);
             continue;
         }
@@ -495,9 +495,9 @@ fn remaining(
             .after
             .as_ref()
             .filter(|after| !after.is_folder())
-            .map_or(Ok(None), |_| site.folder(&change.path))?;
-        let names = displaced.map_or(Ok(Vec::new()), |folder| folder.names())?;
-        if names.iter().all(|name| leaving.contains(&path::join(&change.path, name))) {
+            .map_or(Ok(None), |_| site.names(&change.path))?;
+        if displaced.iter().flatten().all(|name| leaving.contains(&path::join(&change.path, name)))
+        {
             &mut feasible
         } else {
             &mut overlaps

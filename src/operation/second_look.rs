@@ -3,44 +3,44 @@
 
 use super::Journal;
 use super::database::Committed;
-use super::site::Site;
-use super::stage::Staged;
+use super::live_files::Staging;
 use crate::durable::Batch;
-use crate::project::{Evidence, WrongWrite};
+use crate::project::{Evidence, Project, WrongWrite};
 use crate::sqlite::pages::Image;
 use crate::tree::FileChange;
 use crate::{ErrorKind, Result, verify};
 
 /// `committed` is `None` for a run that writes only files.
 pub fn take(
-    site: &Site<'_>,
+    project: &Project,
     journal: &Journal,
     committed: Option<&Committed<'_>>,
-    staged: &Staged,
+    staged: &dyn Staging,
 ) -> Result<()> {
-    let mut planned = Vec::new();
-    let rows = committed.map_or(Ok(()), |it| it.recheck(site.project, site.branch));
+    let (branch, mut planned) = (&journal.record.run.target, Vec::new());
+    let rows = committed.map_or(Ok(()), |it| it.recheck(project));
     let checked = rows.and_then(|()| {
-        planned = staged.damaged(site)?;
-        site.verify(&planned)
+        planned = staged.damaged()?;
+        super::files(project, branch).verify(&planned)
     });
     match checked {
         Err(error) if error.kind == ErrorKind::Damaged => {
             // The mark matters more than its evidence, for which the disk may have no room.
-            let evidence = evidence(site, journal, committed, &planned).ok();
-            site.project.mark_dirty(site.branch, &error.message, evidence).and(Err(error))
+            let evidence = evidence(project, journal, committed, &planned).ok();
+            project.mark_dirty(branch, &error.message, evidence).and(Err(error))
         }
         checked => checked,
     }
 }
 
 fn evidence(
-    site: &Site<'_>,
+    project: &Project,
     journal: &Journal,
     committed: Option<&Committed<'_>>,
     planned: &[FileChange],
 ) -> Result<Evidence> {
     let mut evidence = Evidence { run: journal.record.run.id, database: None, files: Vec::new() };
+    let site = super::files(project, &journal.record.run.target);
     for change in planned.iter().filter(|change| site.verify(std::slice::from_ref(change)).is_err())
     {
         let (found, sound) = (site.entry(&change.path)?, change.before.clone());
@@ -60,9 +60,9 @@ fn evidence(
 
 /// For a run that was killed after its commit. Whatever differs from its result may have been
 /// written since, so the database can only be shown to be sound.
-pub fn take_late(site: &Site<'_>, journal: &Journal) -> Result<()> {
-    let (project, Ok([_, after])) = (site.project, journal.snapshots()) else { return Ok(()) };
-    let live = project.live_database(site.branch)?;
+pub fn take_late(project: &Project, journal: &Journal) -> Result<()> {
+    let Ok([_, after]) = journal.snapshots() else { return Ok(()) };
+    let live = project.live_database(&journal.record.run.target)?;
     let result = Image::load(&project.pages, after.image)?;
     let now = live.snapshot(&project.pages, Some(&result))?;
     verify::still_sound(&crate::sqlite::Database::open(result)?, &now)

@@ -162,7 +162,7 @@ impl<'a> Workspace<'a> {
                 }
                 // A kill between displacing a file and checking it can leave someone's edit here.
                 None if !after.contains_key(&content.hash)
-                    && !super::stage::is_unfinished(&file) =>
+                    && !super::local::is_unfinished(&file) =>
                 {
                     let saved = layout.saved(self.run).join(content.hex());
                     durable::move_file(&file, &saved)?;

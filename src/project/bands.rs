@@ -23,7 +23,6 @@ use std::time::Duration;
 
 use super::{Band, Branch, MAIN, Project, Record, Span};
 use crate::Result;
-use crate::sqlite::Live;
 
 /// JavaScript, and so the block editor, rounds integers above this.
 const CEILING: i64 = 1 << 53;
@@ -342,7 +341,8 @@ impl Project {
             bands.spend(table, *top);
         }
         for branch in branches.iter().filter(|branch| branch.name != name) {
-            let counters = match self.peek_at_counters(&branch.name) {
+            let live = self.live_database_within(&branch.name, PEEK_TIMEOUT);
+            let counters = match live.and_then(|live| live.counters()) {
                 Err(_) if branch.name == MAIN => {
                     self.stored_database(&metadata.snapshot(branch.head)?)?.counters()?
                 }
@@ -351,18 +351,6 @@ impl Project {
             bands.note_counters(branch, counters);
         }
         Ok(bands)
-    }
-
-    fn peek_at_counters(&self, branch: &str) -> Result<ByTable<i64>> {
-        let live = Live::open(&self.database_path(branch), PEEK_TIMEOUT)?;
-        if !live.connection().table_exists(None, "sqlite_sequence")? {
-            return Ok(ByTable::new());
-        }
-        let select =
-            "SELECT lower(name), max(CAST(seq AS INTEGER)) FROM sqlite_sequence GROUP BY 1";
-        let mut statement = live.connection().prepare(select)?;
-        let rows = statement.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        Ok(rows.collect::<Result<_, _>>()?)
     }
 }
 

@@ -38,6 +38,7 @@ pub use wreck::beside;
 
 use crate::durable::{self, Lock};
 
+use crate::site::LiveDatabase;
 use crate::site::Site;
 use crate::sqlite::pages::{Image, Store};
 use crate::sqlite::{Database, Live};
@@ -151,7 +152,21 @@ impl Project {
         })
     }
 
-    pub fn live_database(&self, branch: &str) -> Result<Live> {
+    pub fn live_database(&self, branch: &str) -> Result<Box<dyn LiveDatabase>> {
+        self.live_database_within(branch, self.config.lock_timeout)
+    }
+
+    /// The one place that says how a branch's database is reached.
+    pub fn live_database_within(
+        &self,
+        branch: &str,
+        lock_timeout: Duration,
+    ) -> Result<Box<dyn LiveDatabase>> {
+        Ok(Box::new(Live::open(&self.database_path(branch), lock_timeout)?))
+    }
+
+    /// For a repair, which works on the file's pages.
+    pub fn database_file(&self, branch: &str) -> Result<Live> {
         Live::open(&self.database_path(branch), self.config.lock_timeout)
     }
 

@@ -9,6 +9,7 @@ mod config_text;
 mod database;
 mod facts;
 mod find;
+mod live;
 mod openers;
 mod own_files;
 mod php;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use database::{USUAL_DATABASE, follows_moves};
 pub use find::Finder;
+pub use live::LiveDatabase;
 pub use openers::openers;
 pub use own_files::{USUAL_ENVIRONMENT, USUAL_UPLOADS};
 pub use php::{Owner, Php};

@@ -19,6 +19,8 @@ use crate::{Code, Error, Result};
 pub struct Live {
     connection: Rc<Connection>,
     path: PathBuf,
+    given_path: PathBuf,
+    lock_timeout: Duration,
     /// With it, the next reading needs only the pages that the log names.
     seen: RefCell<Option<Seen>>,
 }
@@ -45,7 +47,7 @@ impl Live {
             return Err(Error::failed(Code::NotADatabase, format!("{} is empty", path.display()))
                 .hint("restore the file, or correct `database` in the config"));
         }
-        let path = path.canonicalize().at("resolve", path)?;
+        let (given_path, path) = (path.to_owned(), path.canonicalize().at("resolve", path)?);
         let connect = || {
             let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
             let connection = Connection::open_with_flags(&path, flags)?;
@@ -59,12 +61,16 @@ impl Live {
             Ok(Rc::new(connection))
         };
         let connection = connect().map_err(|error: Error| error.about(path.display()))?;
-        Ok(Self { connection, path, seen: RefCell::default() })
+        Ok(Self { connection, path, given_path, lock_timeout, seen: RefCell::default() })
     }
 
-    /// Spares this connection the pages that `other` has read, and that nobody has written since.
-    pub fn follow(&self, other: &Self) {
-        self.seen.replace(other.seen.borrow().clone());
+    /// Another connection. It is spared the pages that this one has read, and nobody has written since.
+    pub fn reopen(&self) -> Result<Self> {
+        let other = Self::open(&self.given_path, self.lock_timeout)?;
+        Ok(Self {
+            seen: if other.path == self.path { self.seen.clone() } else { other.seen },
+            ..other
+        })
     }
 
     pub fn path(&self) -> &Path {

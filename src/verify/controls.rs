@@ -14,7 +14,8 @@ use rusqlite::Connection;
 use crate::audit::{self, Depth};
 use crate::operation::{self, Recovery};
 use crate::project::{Access, Layout, Project};
-use crate::sqlite::{Live, Value, query_rows};
+use crate::site::LiveDatabase;
+use crate::sqlite::{Value, query_rows};
 use crate::workflow::{self, InitOptions, MergeOptions};
 use crate::{Code, ErrorKind, Result};
 
@@ -34,9 +35,9 @@ thread_local! {
     pub static FORGETS_WAIVERS: Cell<bool> = const { Cell::new(false) };
 }
 
-pub fn inject(moment: Moment, live: &Live) {
+pub fn inject(moment: Moment, live: &dyn LiveDatabase) {
     if let Some((_, damage)) = ARMED.with_borrow_mut(|armed| armed.take_if(|it| it.0 == moment)) {
-        damage(live.connection());
+        damage(live.own_connection());
     }
 }
 

@@ -12,10 +12,11 @@ use crate::plan::Side;
 use crate::project::{
     Access, Bands, Branch, DatabaseFile, Growth, MAIN, Project, Record, Restore, Run, Snapshot,
 };
-use crate::sqlite::{Database, Live};
-use crate::tree::{Links, ObjectId, Root, Scan, StatCache, TreeId, Walk, path};
+use crate::site::LiveDatabase;
+use crate::sqlite::Database;
+use crate::tree::{Links, ObjectId, Root, Scan, StatCache, TreeId, path};
 use crate::wordpress::{Core, home_url, id_ceilings};
-use crate::{Code, Error, Result, verify};
+use crate::{Code, Error, Result, operation, verify};
 
 pub struct Capture {
     pub branch: Branch,
@@ -24,7 +25,7 @@ pub struct Capture {
     pub recorded: Database,
     pub state: State,
     pub scan: Scan,
-    pub live: Live,
+    pub live: Box<dyn LiveDatabase>,
     /// The database's version from before it was read.
     pub version: i64,
 }
@@ -42,7 +43,7 @@ impl Capture {
         let live = project
             .live_database(&branch.name)
             .map_err(|error| verify::blame(project, &[&branch.name], error))?;
-        let linked_database = database_link(&root, &live)?;
+        let linked_database = database_link(&root, &*live)?;
         if let Some(link) = linked_database.iter().find(|link| {
             !head.followed.contains(*link) && !project.trees.scope.linked.contains(link)
         }) && copy_to.is_none()
@@ -51,11 +52,11 @@ impl Capture {
         }
         let version = live.version()?;
         let recorded = project.stored_database(&head)?;
-        let database = sound_snapshot(project, &branch.name, &live, &recorded)?;
+        let database = sound_snapshot(project, &branch.name, &*live, &recorded)?;
         let links = if copy_to.is_some() { Links::Adopt } else { Links::Known(&head.followed) };
         let cache = StatCache::load(&project.cache_path(&branch.name));
         let mut scan =
-            Walk { copy_to, ..Walk::of(&project.trees, &root, cache.as_ref(), links) }.run()?;
+            operation::files(project, &branch.name).scan(cache.as_ref(), links, copy_to)?;
         scan.followed.extend(linked_database);
         let state = State { database, tree: scan.cache.tree, folder: Some(root) };
         Ok(Self { branch, head, recorded, state, scan, live, version })
@@ -112,7 +113,7 @@ impl Capture {
 pub fn sound_snapshot(
     project: &Project,
     branch: &str,
-    live: &Live,
+    live: &dyn LiveDatabase,
     earlier: &Database,
 ) -> Result<Database> {
     let now = live.snapshot(&project.pages, Some(&earlier.image));
@@ -133,10 +134,12 @@ pub fn save_cache(project: &Project, branch: &str, cache: &StatCache) {
 
 /// The link through which a branch's database lies outside it, if it does. One that the site's own
 /// config puts elsewhere needs none.
-pub fn database_link(root: &Root, live: &Live) -> Result<Option<BString>> {
+pub fn database_link(root: &Root, live: &dyn LiveDatabase) -> Result<Option<BString>> {
     let real_root = root.folder.canonicalize().at("resolve", &root.folder)?;
     let place = root.database.strip_prefix(&root.folder).map(path::from_path);
-    let Some(place) = place.ok().filter(|_| !live.path().starts_with(&real_root)) else {
+    let Some(place) =
+        place.ok().filter(|_| live.file().is_some_and(|it| !it.starts_with(&real_root)))
+    else {
         return Ok(None);
     };
     let is_outside = |prefix: &&[u8]| {
@@ -286,8 +289,10 @@ impl<'a> Recorder<'a> {
 
     /// The branch, with the captured state as its head.
     pub fn advance(&mut self, capture: &Capture, followed: &BTreeSet<BString>) -> Result<Branch> {
-        let (file, growth) =
-            (DatabaseFile::at(&self.project.layout, capture.live.path()), capture.growth()?);
+        let (file, growth) = (
+            capture.live.file().and_then(|it| DatabaseFile::at(&self.project.layout, it)),
+            capture.growth()?,
+        );
         let head =
             self.add(&capture.branch.name, &capture.state, vec![capture.head.id], followed)?;
         Ok(Branch { head: head.id, file, growth, ..capture.branch.clone() })

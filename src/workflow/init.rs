@@ -189,7 +189,7 @@ fn populate(project: &Project, copy: bool) -> Result<Done> {
     let copy_to = copy.then(|| preparation.new_site());
     copy_to.iter().try_for_each(|folder| durable::create_private_dir(folder))?;
 
-    let live = project.live_database(MAIN)?;
+    let live = project.database_file(MAIN)?;
     let database = live.snapshot(&project.pages, None)?;
     // Only pages that change are parsed later, so this is the one look at all of them.
     let image = &database.image;

@@ -51,7 +51,7 @@ impl Locking<'_> {
         let (guards, old) = (guards.transpose()?, target.state.database.clone());
         // Nor is most of what the site has written read there.
         let read =
-            |earlier| sound_snapshot(self.project, &target.branch.name, &target.live, earlier);
+            |earlier| sound_snapshot(self.project, &target.branch.name, &*target.live, earlier);
         let recent = read(&old)?;
         target.live.lock()?;
         (target.version, target.state.database) = (target.live.version()?, read(&recent)?);

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::capture::Capture;
+use crate::plan::Step;
 use crate::project::{Band, Branch, MAIN, Project, band_limits};
 use crate::sqlite::witness::{self, Witness};
-use crate::sqlite::{Live, counter};
 use crate::{Code, Error, Result};
 
 /// A run does not need the branch's lock, so it waits for it only briefly.
@@ -30,29 +30,28 @@ impl Reading {
         if read.branch.name == MAIN {
             return Ok(Self::default());
         }
-        let live = Live::open(read.live.path(), project.config.lock_timeout.min(PATIENCE))?;
-        let (connection, database) = (live.connection(), &read.state.database);
+        let patience = project.config.lock_timeout.min(PATIENCE);
+        let (live, database) =
+            (project.live_database_within(&read.branch.name, patience)?, &read.state.database);
         live.lock()?;
         let race = || Error::failed(Code::StateRace, "its database was written meanwhile");
-        let found = witness::read(connection)?;
+        let found = live.witness()?;
         if found != witness::read(&database.connection)? {
             return Err(race());
         }
         let mut found = found.unwrap_or_default();
-        for (name, band) in moves {
-            let table = &database.schema.tables[name];
-            if counter(connection, table)? != counter(&database.connection, table)? {
-                return Err(race());
-            }
-            let raise = "UPDATE sqlite_sequence SET seq = ? WHERE name = ?";
-            connection.execute(raise, (band.start, &table.name))?;
+        let (now, then) = (live.counters()?, database.counters()?);
+        if moves.keys().any(|table| now.get(table).unwrap_or(&0) != then.get(table).unwrap_or(&0)) {
+            return Err(race());
         }
+        let counters = moves.iter().map(|(table, band)| (table.clone(), band.start)).collect();
+        live.write(&Step { counters, ..Step::default() })?;
         let token = crate::random_id()?.cast_signed();
         let reading = Self { token: Some(token), moves: moves.clone(), warning: None };
         if !moves.is_empty() {
             found.bands = band_limits(&reading.apply_to(read.branch.clone()).bands);
         }
-        witness::write(connection, Some(&Witness { token, previous: read.branch.token, ..found }))?;
+        live.write_witness(Some(&Witness { token, previous: read.branch.token, ..found }))?;
         live.commit().map(|()| reading)
     }
 

@@ -120,6 +120,7 @@ impl Drop for ScratchSite<'_> {
 /// Writes `database` into a new copy, with the owner and the mode of `original`. It is not synced.
 pub fn put_database(database: &Database, original: &Path, copy: &Site) -> Result<PathBuf> {
     let (place, name) = path::split(copy.plan.database.as_bytes());
+    let original = &original.canonicalize().at("resolve", original)?;
     let (mut folder, like) =
         (Folder::open(&copy.root.folder)?, original.parent().unwrap_or(original));
     for name in place.split_str("/").filter(|name| !name.is_empty()) {

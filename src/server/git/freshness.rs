@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::watch::Watcher;
 use crate::project::{Access, Branch, Layout, Project};
-use crate::sqlite::Live;
 use crate::workflow::push;
 use crate::{Result, operation};
 
@@ -110,5 +109,5 @@ impl Freshness {
 /// A commit in WAL mode becomes visible through shared memory, after the last write that a watch
 /// reports. Once the write lock has been free, every write reported so far is visible.
 fn no_commit_is_under_way(project: &Project, branch: &str) -> bool {
-    Live::open(&project.database_path(branch), Duration::ZERO).and_then(|live| live.lock()).is_ok()
+    project.live_database_within(branch, Duration::ZERO).and_then(|live| live.lock()).is_ok()
 }

@@ -76,7 +76,7 @@ impl Draft {
     /// With `lock`, the site's writers wait from here until the replacement is written.
     fn of(project: &Project, name: &str, witness: Option<Witness>, lock: bool) -> Result<Self> {
         let read = || {
-            let live = project.live_database(name)?;
+            let live = project.database_file(name)?;
             lock.then(|| live.lock()).transpose()?;
             Ok((live.snapshot(&project.pages, None)?, live))
         };

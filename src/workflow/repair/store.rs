@@ -4,7 +4,7 @@ use super::RepairReport;
 use crate::audit::history::History;
 use crate::project::{Project, Snapshot};
 use crate::sqlite::pages::PageSurvey;
-use crate::tree::{Links, ObjectSurvey, StatCache, Trees, Walk};
+use crate::tree::{Links, ObjectSurvey, StatCache, Trees};
 use crate::workflow::capture::put_commit;
 use crate::{Result, durable};
 
@@ -77,9 +77,9 @@ fn objects(project: &Project, snapshots: &[Snapshot], report: &mut RepairReport)
         return Ok(());
     }
     for branch in branches.iter().filter(|branch| project.layout.branch(&branch.name).exists()) {
-        let (head, root) = (project.metadata()?.snapshot(branch.head)?, project.root(&branch.name));
+        let head = project.metadata()?.snapshot(branch.head)?;
         let links = Links::Known(&head.followed);
-        Walk::of(&project.trees, &root, None, links).run()?;
+        crate::operation::files(project, &branch.name).scan(None, links, None)?;
     }
     // A run's snapshots are of its two branches. The commit with the wrong one is garbage.
     for record in History::load(project)?.records {

@@ -5,47 +5,15 @@
 
 use std::collections::BTreeSet;
 
-use super::early::Early;
-use super::site::{Site, changed_meanwhile, entry_in, is_open_database};
+use super::site::{changed_meanwhile, entry_in, is_open_database};
 use super::stage::{Staged, Unit, makes_folder};
 use crate::Result;
 use crate::durable::{Batch, Folder, failpoint};
 use crate::tree::{Entry, FileChange, path};
 
-/// Adds each change to `done` as it takes effect. Returns warnings.
-pub fn run(site: &Site<'_>, staged: &Staged, done: &mut Vec<FileChange>) -> Result<Vec<String>> {
-    rest(site, staged, &Early::default(), done)
-}
-
-/// The part of [`run`] that comes before a commit.
-pub fn early(
-    site: &Site<'_>,
-    staged: &Staged,
-    early: &Early,
-    done: &mut Vec<FileChange>,
-) -> Result<Vec<String>> {
-    move_in(site, staged, staged.units_where(|it| early.contains(it)), "early-file-op", done)
-}
-
-/// The part of [`run`] that comes after a commit.
-pub fn rest(
-    site: &Site<'_>,
-    staged: &Staged,
-    early: &Early,
-    done: &mut Vec<FileChange>,
-) -> Result<Vec<String>> {
-    let units = staged.units_where(|it| !early.contains(it));
-    if units.is_empty() && !staged.units.is_empty() {
-        // Every run that has files passes these failpoints after its commit.
-        failpoint::around("file-op", || Ok(()))?;
-    }
-    move_in(site, staged, units, "file-op", done)
-}
-
 #[tracing::instrument(level = "debug", name = "publish", skip_all)]
-fn move_in(
-    site: &Site<'_>,
-    staged: &Staged,
+pub fn move_in(
+    staged @ Staged { site, .. }: &Staged<'_>,
     mut units: Vec<&Unit>,
     step: &str,
     done: &mut Vec<FileChange>,

@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use bstr::BString;
 
+use super::super::workspace::Workspace;
 use super::site::{Site, changed_meanwhile};
-use super::workspace::Workspace;
 use crate::durable::{Batch, Folder, Ownership};
 use crate::error::IoContext;
 use crate::progress::Task;
@@ -23,8 +23,8 @@ pub fn is_unfinished(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
 }
 
-#[derive(Default)]
-pub struct Staged {
+pub struct Staged<'a> {
+    pub site: Site<'a>,
     pub changes: Vec<FileChange>,
     pub units: Vec<Unit>,
     /// By the path that each file is bound for: where it was staged, and its stamp then.
@@ -38,7 +38,7 @@ fn stamp(path: &Path) -> Option<Stamp> {
     path.symlink_metadata().ok().map(|file| (file.ino(), file.mtime(), file.mtime_nsec()))
 }
 
-impl Staged {
+impl Staged<'_> {
     /// The units whose outermost change is wanted.
     pub fn units_where(&self, is_wanted: impl Fn(&FileChange) -> bool) -> Vec<&Unit> {
         self.units.iter().filter(|unit| is_wanted(&self.changes[unit.changes[0]])).collect()
@@ -56,9 +56,8 @@ impl Staged {
         }
     }
 
-    /// The published files that do not read back as planned although nothing has written to them.
-    /// As with rows, what the site has written since is no damage.
-    pub fn damaged(&self, site: &Site<'_>) -> Result<Vec<FileChange>> {
+    pub fn damaged(&self) -> Result<Vec<FileChange>> {
+        let site = &self.site;
         let mut damaged = Vec::new();
         for change in &self.changes {
             if let Some((_, then)) = self.files.get(&change.path)
@@ -87,13 +86,12 @@ pub fn makes_folder(change: &FileChange) -> bool {
     is_folder(&change.after) && !is_folder(&change.before)
 }
 
-/// Each folder in `changes` comes before what is in it.
 #[tracing::instrument(level = "debug", name = "stage", skip_all)]
-pub fn prepare(
-    site: &Site<'_>,
+pub fn prepare<'a>(
+    site: &Site<'a>,
     workspace: &Workspace<'_>,
     changes: Vec<FileChange>,
-) -> Result<Staged> {
+) -> Result<Staged<'a>> {
     let trees = &site.project.trees;
     for change in &changes {
         if let Some(content) = change.before.as_ref().and_then(Entry::content) {
@@ -128,7 +126,7 @@ pub fn prepare(
                 });
                 let (path, folder) =
                     outermost.map_or((parent, home), |(path, folder)| (*path, folder));
-                slot.insert(Rc::new(workspace.stage_for(site.branch, path, folder)?));
+                slot.insert(Rc::new(workspace.stage_for(&site.branch, path, folder)?));
             }
             // A file belongs to whoever had the one that it replaces, or else has its folder.
             let replaced = home
@@ -170,7 +168,7 @@ pub fn prepare(
         task.advance(1);
     }
     batch.sync()?;
-    Ok(Staged { changes, units, files })
+    Ok(Staged { site: site.clone(), changes, units, files })
 }
 
 fn content_is_gone(change: &FileChange) -> Error {

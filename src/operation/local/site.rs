@@ -3,19 +3,20 @@
 use std::fs::File;
 use std::path::Path;
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use rustix::fs::FileType;
 
 use crate::durable::Folder;
 use crate::project::{Project, beside};
 use crate::site::openers;
 use crate::tree::{Entry, FileChange, Root, SIDE_FILES, hash_file, is_database, path};
-use crate::{Code, Error, Result, verify};
+use crate::{Code, Error, Result};
 
+#[derive(Clone)]
 pub struct Site<'a> {
     pub project: &'a Project,
-    pub branch: &'a str,
-    root: Root,
+    pub branch: String,
+    pub root: Root,
 }
 
 pub fn changed_meanwhile(path: &std::path::Path) -> Error {
@@ -70,22 +71,7 @@ fn refuse_open_database(path: &Path) -> Result<()> {
         .hint("let whatever has it open finish; if nothing has, run `sqlite3 FILE .tables` once"))
 }
 
-/// What is at `path` in a branch now.
-pub fn entry_now(project: &Project, branch: &str, path: &[u8]) -> Result<Option<Entry>> {
-    Site::open(project, branch)?.entry(path)
-}
-
-impl<'a> Site<'a> {
-    pub fn open(project: &'a Project, branch: &'a str) -> Result<Self> {
-        Self::at(project, branch, project.root(branch))
-    }
-
-    /// For a branch whose folder is not in its place yet.
-    pub fn at(project: &'a Project, branch: &'a str, root: Root) -> Result<Self> {
-        Folder::open(&root.folder)?;
-        Ok(Self { project, branch, root })
-    }
-
+impl Site<'_> {
     pub fn path_of(&self, path: &[u8]) -> std::path::PathBuf {
         self.root.path_of(path)
     }
@@ -153,24 +139,6 @@ impl<'a> Site<'a> {
                 );
                 return Err(Error::failed(Code::UnsupportedFile, message)
                     .hint(format!("move {}/{private} away, then try again", self.branch)));
-            }
-        }
-        Ok(())
-    }
-
-    /// Reads back what was published.
-    pub fn verify(&self, changes: &[FileChange]) -> Result<()> {
-        for change in changes {
-            // The kernel may refuse a folder its set-group-id bit.
-            let plain = |entry: Option<Entry>| match entry {
-                Some(Entry::Folder { mode }) => Some(Entry::folder(mode & 0o777)),
-                entry => entry,
-            };
-            if plain(self.entry(&change.path)?) != plain(change.after.clone()) {
-                return Err(verify::mismatch(format!(
-                    "{} is not as planned",
-                    change.path.as_bstr()
-                )));
             }
         }
         Ok(())
