@@ -86,7 +86,8 @@ impl Changes {
                 Ok(())
             })?;
             order.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-            streamed.each_of(order.into_iter().map(|(_, spot)| spot), |change| {
+            let order = Vec::from_iter(order.into_iter().map(|(_, spot)| spot));
+            streamed.each_of(&order, |change| {
                 while let Some(earlier) = held.next_if(|it| identity(it) < identity(change)) {
                     visit(earlier)?;
                 }

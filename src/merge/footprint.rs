@@ -130,6 +130,12 @@ impl Footprint {
         self.marks.sort_unstable();
     }
 
+    /// Each of them once.
+    pub fn marks(&self) -> impl Iterator<Item = Mark> {
+        let alike = self.marks.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1));
+        alike.map(|it| Mark { hash: it[0].0, relation: it[0].1 })
+    }
+
     pub fn meets(&self, mark: &Mark) -> bool {
         self.met_by(*mark).next().is_some()
     }

@@ -69,6 +69,9 @@ pub trait Meaning {
     /// Whether a merge would simply carry it over, as long as it meets no other change.
     fn is_plain(&self, change: &Pair) -> bool;
 
+    /// Whether it is of a kind that no merge into the live site takes away, such as an order.
+    fn is_own(&self, change: &Pair) -> bool;
+
     /// Whether the row is a cache, which the program makes again if it is gone.
     fn is_cache(&self, row: &Row) -> bool;
 

@@ -1,6 +1,7 @@
 //! Reads and compares single places of states, for [`crate::history`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
 
 use super::aliases;
 use super::application::Setting;
@@ -9,7 +10,7 @@ use super::rules::{Role, Rules};
 use super::state::{Mode, State};
 use crate::history::{Digest, Log};
 use crate::plan::{Name, Place};
-use crate::sqlite::diff::{Differ, Reader, RowDiff};
+use crate::sqlite::diff::{Differ, Pair, Reader, RowDiff};
 use crate::sqlite::sql::match_all;
 use crate::sqlite::{Database, Row, Table, Value};
 use crate::tree::{Entry, path};
@@ -163,6 +164,43 @@ pub fn reusing_ids<'d>(setting: Setting<'_>, database: &'d Database) -> Vec<&'d 
     names
 }
 
+/// Visits the old and the new rows of each identity that differs. It holds only those of identities
+/// with several changes.
+fn each_identity(
+    differ: &Differ<'_>,
+    rules: &dyn Rules,
+    mut visit: impl FnMut(Vec<Value>, [Vec<Row>; 2]) -> Result<()>,
+) -> Result<()> {
+    let hasher = RandomState::new();
+    let hashes = |change: &Pair| {
+        change.each_ref().map(|row| row.as_ref().map(|row| hasher.hash_one(rules.identity(row))))
+    };
+    let mut counts = HashMap::<_, u32>::new();
+    differ.preview(&rules.name, &rules.layout, &mut |change| {
+        let own = BTreeSet::from_iter(hashes(&change).into_iter().flatten());
+        own.iter().for_each(|hash| *counts.entry(*hash).or_default() += own.len() as u32);
+        Ok(())
+    })?;
+    let mut held = BTreeMap::<_, [Vec<Row>; 2]>::new();
+    if !counts.is_empty() {
+        differ.each(&rules.name, &rules.layout, &mut |change| {
+            let is_alone = hashes(&change).iter().flatten().all(|hash| counts[hash] == 1);
+            if let Some(row) = change.iter().flatten().next().filter(|_| is_alone) {
+                return visit(rules.identity(row), change.map(Vec::from_iter));
+            }
+            for (version, row) in change.into_iter().enumerate() {
+                row.into_iter()
+                    .for_each(|it| held.entry(rules.identity(&it)).or_default()[version].push(it));
+            }
+            Ok(())
+        })?;
+    }
+    held.into_iter().try_for_each(|(key, [was, is])| {
+        let RowDiff { removed, added } = RowDiff::cancelled(was, is);
+        visit(key, [removed, added])
+    })
+}
+
 /// The rows, paths, tables and objects in which two states differ.
 pub fn compare(setting: Setting<'_>, old: &State, new: &State) -> Result<Log> {
     let (app, mut log) = (setting.installation(Mode::Merge, [old, new, old]), Log::default());
@@ -179,30 +217,25 @@ pub fn compare(setting: Setting<'_>, old: &State, new: &State) -> Result<Log> {
         log.written.extend((was != is).then(|| Place::Table(name.clone())));
         log.has_work |= was != is;
         let database = if is.is_some() { after } else { before };
-        let (rules, mut rows) = (app.rules(table, database), BTreeMap::<_, [Vec<Row>; 2]>::new());
-        let RowDiff { removed, added } = differ.rows(name, &rules.layout)?;
-        for (version, found) in [removed, added].into_iter().enumerate() {
-            found
-                .into_iter()
-                .for_each(|row| rows.entry(rules.identity(&row)).or_default()[version].push(row));
-        }
-        let is_thing = !rows.is_empty()
-            && (table.autoincrement || reusing.contains(&name))
-            && aliases::has_plain_ids(database, table, &*rules)?;
-        for (key, [was, is]) in rows {
+        let (rules, mut is_thing) = (app.rules(table, database), None);
+        each_identity(&differ, &*rules, |key, [was, is]| {
             if said(&*rules, &was)? != said(&*rules, &is)? {
                 log.has_work = log.has_work || rules.is_work(&was, &is);
                 let [old, new] = [&was, &is].map(|rows| rules.widgets(rows));
                 log.born.extend(new.difference(&old).cloned());
                 log.removed.extend(old.difference(&new).cloned());
-                note(
-                    &mut log,
-                    Place::Row(name.clone(), key),
-                    is_thing,
-                    [&was, &is].map(|it| !it.is_empty()),
-                );
+                let ask = || {
+                    Ok::<_, Error>(
+                        (table.autoincrement || reusing.contains(&name))
+                            && aliases::has_plain_ids(database, table, &*rules)?,
+                    )
+                };
+                let is_thing = *is_thing.insert(is_thing.map_or_else(ask, Ok)?);
+                let present = [&was, &is].map(|it| !it.is_empty());
+                note(&mut log, Place::Row(name.clone(), key), is_thing, present);
             }
-        }
+            Ok(())
+        })?;
     }
     let (objects, count) = ([before, after].map(|it| &it.schema.objects), log.written.len());
     let keys = BTreeSet::from_iter(objects.iter().flat_map(|it| it.keys()));

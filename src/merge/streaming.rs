@@ -1,8 +1,8 @@
 //! Keeps the bulk of a large change out of memory.
 //!
-//! Most rows of an import or of a search and replace are plain, and meet nothing that the target
-//! did. No stage would have anything to say about them, so the stages get only the other rows, and
-//! the plan names these by rowid.
+//! Most rows of an import or of a search and replace are plain, and meet nothing that the other side
+//! did. No stage would have anything to say about them, so the stages get only the other rows. If
+//! they are the source's, the plan names them by rowid. If they are the target's, they just stay.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
@@ -12,10 +12,11 @@ use std::sync::OnceLock;
 use super::application::{Addresses, Installation};
 use super::attempt::{Attempt, Findings};
 use super::footprint::{Footprint, Marker};
+use super::live::Flow;
 use super::marks::{Mark, Relation};
 use super::table::{TableMerge, Tables};
 use crate::Result;
-use crate::plan::{Place, RowChange, Side, Streamed};
+use crate::plan::{Place, RowChange, Side, Sides, Streamed};
 use crate::sqlite::Table;
 use crate::sqlite::diff::{Pair, Spot};
 
@@ -29,72 +30,107 @@ pub fn stream_above(bytes: u64) {
     LIMIT.get_or_init(|| bytes);
 }
 
-/// By table: the source's changes that need not pass through the stages.
-pub fn choose(attempt: &Attempt<'_>, app: &dyn Installation) -> Result<BTreeMap<String, Streamed>> {
-    let [base, source, target] = attempt.databases();
-    let mut large = Vec::new();
-    for (name, table) in source.schema.tables.iter().filter(|_| attempt.may_stream) {
-        if can_stream(attempt, name, table)
-            && attempt.differ(Side::Source).size(name)? > *LIMIT.get().unwrap_or(&LARGE_BYTES)
-        {
-            large.push((name, table));
-        }
+/// For each side, by table: the changes that need not pass through the stages.
+pub fn choose(
+    attempt: &Attempt<'_>,
+    app: &dyn Installation,
+) -> Result<Sides<BTreeMap<String, Streamed>>> {
+    let [source, target] = Side::BOTH.map(|side| Candidates::of(attempt, side));
+    let mut sides = Sides { source: source?, target: target? };
+    if sides.iter().all(|side| side.tables.is_empty()) {
+        return Ok(Sides::default());
     }
-    if large.is_empty() {
-        return Ok(BTreeMap::new());
+    for side in Side::BOTH {
+        sides[side].read(attempt, app, side)?;
+    }
+    Ok(Sides::from_fn(|side| sides[side].unmet(&sides[side.other()], attempt, side)))
+}
+
+/// One side's changes, without their rows.
+#[derive(Default)]
+struct Candidates<'a> {
+    /// Those in which it has changed much.
+    tables: Vec<(&'a String, &'a Table)>,
+    /// The plain changes to those tables.
+    plain: Footprint,
+    /// The marks of the changes that need a closer look. What they meet on their own side does too.
+    special: HashSet<Mark>,
+    /// The marks of all other changes.
+    others: HashSet<Mark>,
+}
+
+impl<'a> Candidates<'a> {
+    fn of(attempt: &Attempt<'a>, side: Side) -> Result<Self> {
+        let (limit, mut tables) = (*LIMIT.get().unwrap_or(&LARGE_BYTES), Vec::new());
+        let all = attempt.state(side).database.schema.tables.iter();
+        for (name, table) in all.filter(|_| attempt.may_stream) {
+            if can_stream(attempt, side, name, table) && attempt.differ(side).size(name)? > limit {
+                tables.push((name, table));
+            }
+        }
+        Ok(Self { tables, ..Self::default() })
     }
 
-    let (mut plain, mut identities) = (Footprint::default(), Vec::new());
-    // The marks of all that the target did, and of what the source did that needs a closer look.
-    let mut special = HashSet::new();
-    for (side, database) in [(Side::Source, source), (Side::Target, target)] {
-        let marker_of = Marker::maker(app, database)?;
+    fn read(&mut self, attempt: &Attempt<'_>, app: &dyn Installation, side: Side) -> Result<()> {
+        let (base, database) = (&attempt.base.database, &attempt.state(side).database);
+        let (marker_of, mut identities) = (Marker::maker(app, database)?, Vec::new());
+        // The live site's orders and sessions stay as they are, whatever else a merge does.
+        let keeps_own = side == Side::Target && attempt.flow == Flow::ToLive;
         let gone = base.schema.tables.iter().filter(|it| database.schema.table(it.0).is_none());
         for (name, table) in database.schema.tables.iter().chain(gone) {
-            let (marker, layout) = (marker_of(table), table.layout());
-            let number = large.iter().position(|it| it.0 == name);
-            attempt.differ(side).preview(name, &layout, &mut |change| {
+            let (marker, number) =
+                (marker_of(table), self.tables.iter().position(|it| it.0 == name));
+            attempt.differ(side).preview(name, &table.layout(), &mut |change| {
                 let marks = marker.marks(&change).into_iter().filter(bears_on_stages);
-                let is_plain = side == Side::Source && is_plain(&marker, &change);
-                if side == Side::Source && number.is_some() {
-                    identities.extend(change.iter().flatten().next().map(|it| marker.identity(it)));
-                }
+                let sample = change.iter().flatten().next().filter(|_| number.is_some());
+                identities.extend(sample.map(|row| marker.identity(row)));
+                let is_plain = keeps_identity(&marker, &change)
+                    && (keeps_own && marker.meaning.is_own(&change)
+                        || marker.meaning.is_plain(&change));
                 match number.zip(Spot::of(&change)) {
-                    _ if !is_plain => special.extend(marks),
-                    Some((number, spot)) => plain.add(number as u32, spot, marks),
-                    None => {}
+                    _ if !is_plain => self.special.extend(marks),
+                    Some((number, spot)) => self.plain.add(number as u32, spot, marks),
+                    None => self.others.extend(marks),
                 }
                 Ok(())
             })?;
         }
+        // Rows with one identity are merged together.
+        identities.sort_unstable();
+        self.special.extend(identities.windows(2).filter(|it| it[0] == it[1]).map(|it| it[0]));
+        self.plain.sort();
+        Ok(())
     }
-    // Rows with one identity are merged together.
-    identities.sort_unstable();
-    special.extend(identities.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]));
-    plain.sort();
-    let mut is_met = vec![false; plain.changes.len()];
-    special.into_iter().flat_map(|mark| plain.met_by(mark)).for_each(|at| is_met[at] = true);
 
-    let mut spots = vec![Vec::new(); large.len()];
-    for (&(number, spot), _) in plain.changes.iter().zip(is_met).filter(|(_, is_met)| !is_met) {
-        spots[number as usize].push(spot);
+    fn unmet(&self, other: &Self, attempt: &Attempt<'_>, side: Side) -> BTreeMap<String, Streamed> {
+        let held = [&self.special, &other.special, &other.others].into_iter().flatten().copied();
+        let mut is_met = vec![false; self.plain.changes.len()];
+        for mark in held.chain(other.plain.marks()).take_while(|_| !self.tables.is_empty()) {
+            self.plain.met_by(mark).for_each(|at| is_met[at] = true);
+        }
+        let mut spots = vec![Vec::new(); self.tables.len()];
+        for (&(number, spot), _) in self.plain.changes.iter().zip(is_met).filter(|it| !it.1) {
+            spots[number as usize].push(spot);
+        }
+        let states = [attempt.base, attempt.state(side)].map(|state| state.database.clone());
+        let tables = self.tables.iter().zip(spots).filter(|(_, spots)| !spots.is_empty());
+        let streamed = tables.map(|(&(name, table), spots)| {
+            (name.clone(), Streamed::new(states.clone(), name, &table.layout(), spots))
+        });
+        streamed.collect()
     }
-    let tables = large.into_iter().zip(spots).filter(|(_, spots)| !spots.is_empty());
-    let streamed = tables.map(|((name, table), spots)| {
-        (name.clone(), Streamed::new([base.clone(), source.clone()], name, &table.layout(), spots))
-    });
-    Ok(streamed.collect())
 }
 
 /// Whether the table is new in the source, or has the very same columns in all three states.
-fn can_stream(attempt: &Attempt<'_>, name: &str, table: &Table) -> bool {
-    let [base, _, target] = attempt.definitions(name);
+fn can_stream(attempt: &Attempt<'_>, side: Side, name: &str, table: &Table) -> bool {
+    let [base, source, target] = attempt.definitions(name);
     let is_alike =
         |other: Option<&Table>| other.is_some_and(|it| table.appended_to(it) == Some(&[]));
     table.rowid.is_some()
         && !table.key.is_empty()
         && table.shadow_of.is_none()
-        && (base.or(target).is_none() || is_alike(base) && is_alike(target))
+        && (side == Side::Source && base.or(target).is_none()
+            || [base, source, target].into_iter().all(is_alike))
 }
 
 /// Derived data is dropped after the stages, which look at streamed rows for that.
@@ -105,17 +141,17 @@ fn bears_on_stages(mark: &Mark) -> bool {
     )
 }
 
-fn is_plain(marker: &Marker<'_>, change: &Pair) -> bool {
+fn keeps_identity(marker: &Marker<'_>, change: &Pair) -> bool {
     let columns = marker.meaning.columns();
     let mut keys = (change.iter().flatten())
         .map(|row| Some((columns.layout.key_of(&row.cells)?, columns.key(row)?)));
     let first = keys.next().flatten();
-    first.is_some() && keys.all(|other| other == first) && marker.meaning.is_plain(change)
+    first.is_some() && keys.all(|other| other == first)
 }
 
 /// Gives the table's streamed rows the target's addresses. A change of nothing else is none.
 pub fn adapt(table: &mut TableMerge<'_>, urls: &Rc<dyn Addresses>) -> Result<()> {
-    if let Some(streamed) = table.streamed.as_mut().filter(|_| !urls.is_empty()) {
+    if let Some(streamed) = table.streamed.source.as_mut().filter(|_| !urls.is_empty()) {
         let (mut kept, mut spots) = (Vec::new(), streamed.spots.iter());
         streamed.each(|RowChange { before, after }| {
             let [old, new] = [before, after].map(|row| urls.replace_in(row.as_slice()));
@@ -130,8 +166,8 @@ pub fn adapt(table: &mut TableMerge<'_>, urls: &Rc<dyn Addresses>) -> Result<()>
             }
         }));
     }
-    table.streamed.take_if(|streamed| streamed.spots.is_empty());
-    table.has_work |= table.streamed.is_some();
+    table.streamed.source.take_if(|streamed| streamed.spots.is_empty());
+    table.has_work |= table.streamed.source.is_some();
     Ok(())
 }
 
@@ -144,6 +180,6 @@ pub fn needs_all_rows(tables: &Tables<'_>, findings: &Findings) -> bool {
         _ => true,
     };
     let disputed = findings.conflicts.iter().flat_map(|conflict| conflict.all_places());
-    tables.values().any(|table| table.streamed.is_some())
+    tables.values().any(|table| table.streamed.iter().any(Option::is_some))
         && disputed.chain(findings.rulings.iter().map(|(place, _)| place)).any(is_thing)
 }

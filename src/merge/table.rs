@@ -23,8 +23,8 @@ pub struct Merging<R> {
     pub diffs: Sides<RowDiff>,
     /// By identity.
     pub rows: BTreeMap<Vec<Value>, Versions>,
-    /// The source's changes that are not in `diffs` or `rows`. See [`super::streaming`].
-    pub streamed: Option<Streamed>,
+    /// What the sides changed that is in neither `diffs` nor `rows`. See [`super::streaming`].
+    pub streamed: Sides<Option<Streamed>>,
     pub has_work: bool,
 }
 

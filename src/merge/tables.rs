@@ -12,7 +12,7 @@ use super::table::{TableMerge, Tables};
 use super::virtual_tables::Shadows;
 use super::{definitions, streaming};
 use crate::Result;
-use crate::plan::{Action, Conflict, ConflictKind, Place, RowChange, Side, TableChange};
+use crate::plan::{Action, Conflict, ConflictKind, Place, RowChange, Side, Sides, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff, Spot};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Row, Table, Value};
@@ -29,8 +29,11 @@ pub fn shape<'a>(
     let (mut tables, mut streamed) = (BTreeMap::new(), streaming::choose(attempt, app)?);
     for name in names {
         let [base, source, target] = attempt.definitions(name);
-        let (place, streamed) = (Place::Table(name.clone()), streamed.remove(name));
-        let spots = streamed.as_ref().map_or(&[][..], |it| &it.spots);
+        let (place, streamed) = (
+            Place::Table(name.clone()),
+            Sides { source: streamed.source.remove(name), target: streamed.target.remove(name) },
+        );
+        let spots = Sides::from_fn(|side| streamed[side].as_ref().map_or(&[][..], |it| &it.spots));
         let ruled = shadows.sides.get(name).copied().or(attempt.rulings.side(&place));
         let merged = match (ruled, source, target) {
             (None, Some(source), Some(target))
@@ -43,9 +46,12 @@ pub fn shape<'a>(
                 Some(by_row(attempt, app, (name, spots), table)?)
             }
             _ => match ruled.map_or_else(|| pick_whole(attempt, app, name, findings), Ok)? {
-                Side::Source => {
-                    from_source(attempt, app, (name, spots), shadows.recreated.contains(name))?
-                }
+                Side::Source => from_source(
+                    attempt,
+                    app,
+                    (name, spots.source),
+                    shadows.recreated.contains(name),
+                )?,
                 Side::Target => None,
             },
         };
@@ -131,7 +137,7 @@ fn begin<'a>(
         rules,
         diffs: Default::default(),
         rows: BTreeMap::new(),
-        streamed: None,
+        streamed: Sides::default(),
         has_work: false,
     }
 }
@@ -139,7 +145,7 @@ fn begin<'a>(
 fn by_row<'a>(
     attempt: &Attempt<'_>,
     app: &'a dyn Installation,
-    (name, streamed): (&str, &[Spot]),
+    (name, streamed): (&str, Sides<&[Spot]>),
     table: Table,
 ) -> Result<TableMerge<'a>> {
     let [base, source, target] = attempt.definitions(name);
@@ -147,8 +153,7 @@ fn by_row<'a>(
     let mut merged = begin(attempt, app, table, action);
     let Columns { layout, roles, .. } = &mut **merged.rules;
     for (side, definition) in [(Side::Source, source), (Side::Target, target)] {
-        merged.diffs[side] =
-            attempt.differ(side).rows_but(name, layout, side.pick(streamed, &[]))?;
+        merged.diffs[side] = attempt.differ(side).rows_but(name, layout, streamed[side])?;
         // A column that one side dropped, and that was kept all the same, has the other's values.
         for (column, role) in layout.names().zip(roles.iter_mut()) {
             let has =
@@ -193,14 +198,14 @@ pub fn change(
     }
     let action = match &merge.action {
         Action::Edit(columns)
-            if columns.is_empty() && rows.is_empty() && merge.streamed.is_none() =>
+            if columns.is_empty() && rows.is_empty() && merge.streamed.source.is_none() =>
         {
             return Ok(None);
         }
         action => action.clone(),
     };
     Ok(Some(TableChange {
-        streamed: merge.streamed.clone(),
+        streamed: merge.streamed.source.clone(),
         ..TableChange::new(&merge.table, action, rows)
     }))
 }

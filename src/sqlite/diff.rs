@@ -162,13 +162,14 @@ impl<'a> Reader<'a> {
     }
 
     fn row(&self, row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
-        let cell = |(position, fill): (usize, &Option<Value>)| {
-            fill.clone().map_or_else(|| row.get_ref(position + 1).map(Value::from), Ok)
-        };
-        Ok(Row {
-            rowid: row.get(0)?,
-            cells: self.fills.iter().enumerate().map(cell).collect::<Result<_, _>>()?,
-        })
+        let mut cells = Vec::with_capacity(self.fills.len());
+        for (position, fill) in self.fills.iter().enumerate() {
+            cells.push(match fill {
+                Some(fill) => fill.clone(),
+                None => row.get_ref(position + 1)?.into(),
+            });
+        }
+        Ok(Row { rowid: row.get(0)?, cells: cells.into() })
     }
 
     fn convert(&self, rows: &mut [Row]) -> Result<()> {

@@ -231,6 +231,13 @@ impl Meaning for TableMeaning<'_> {
             && rules.is_work(before.as_slice(), after.as_slice())
     }
 
+    fn is_own(&self, change: &Pair) -> bool {
+        change.iter().flatten().all(|row| {
+            matches!(self.rules.treatment(row), Treatment::Live { .. } | Treatment::Keep(_))
+                && self.product_of(row).is_none()
+        })
+    }
+
     fn is_cache(&self, row: &Row) -> bool {
         matches!(self.rules.treatment(row), CACHE | DERIVED)
     }

@@ -52,7 +52,7 @@ impl WordPress<'_> {
     fn stale(&self, tables: &Tables<'_>) -> Result<Stale> {
         let mut stale = Stale::new();
         for (name, merge) in
-            tables.iter().filter(|it| !it.1.rows.is_empty() || it.1.streamed.is_some())
+            tables.iter().filter(|it| !it.1.rows.is_empty() || it.1.streamed.source.is_some())
         {
             let rules = &merge.rules;
             let sources = self.matcher(name, &rules.layout, |rule| &rule.from);
@@ -68,7 +68,7 @@ impl WordPress<'_> {
                 }
             };
             merge.rows.values().for_each(|own| note([&own.target, &own.result]));
-            if let Some(streamed) = &merge.streamed {
+            if let Some(streamed) = &merge.streamed.source {
                 streamed.each(|row| {
                     note([row.before.as_slice(), row.after.as_slice()]);
                     Ok(())

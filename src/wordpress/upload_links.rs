@@ -79,6 +79,10 @@ impl WordPress<'_> {
     /// The uploads of this site whose addresses are in a value.
     pub(super) fn uploads_in(&self, value: &[u8]) -> Vec<BString> {
         let folder = self.setting.trees.scope.folders.uploads.as_bytes();
+        // Most cells fail this at once, before a search has to be set up.
+        if folder.last().is_some_and(|last| value.find_byte(*last).is_none()) {
+            return Vec::new();
+        }
         let (name, mut files) = (path::split(folder).1, Vec::new());
         if !value.contains_str(name) {
             return files;

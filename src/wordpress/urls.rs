@@ -110,7 +110,7 @@ impl WordPress<'_> {
             };
             let held = merge.diffs.iter().flat_map(|diff| diff.removed.iter().chain(&diff.added));
             held.for_each(&mut search);
-            if let Some(streamed) = &merge.streamed {
+            for streamed in merge.streamed.iter().flatten() {
                 streamed.each(|change| {
                     change.rows().for_each(&mut search);
                     Ok(())

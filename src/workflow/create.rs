@@ -84,7 +84,7 @@ fn copy(
     }
     refuse_taken_folder(&project.layout.branch(name))?;
     if force && past.is_none() {
-        super::restored::accept(project, &[&from])?;
+        super::restored::accept_one(project, &from)?;
     }
     let at = past.map(|past| past.run);
     let run = Run {

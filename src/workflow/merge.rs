@@ -37,10 +37,11 @@ pub fn merge_selection(
     let things = Things::of(&selection)?;
     operation::make_way_for_merge(project, options.dry_run)?;
     let target = &*target.map_or_else(|| parent_of(project, source), |name| Ok(name.into()))?;
-    if options.force && !options.dry_run {
-        super::restored::accept(project, &[source, target])?;
-    }
-    let [source, target] = capture_both(project, [source, target])?;
+    let capture = || capture_both(project, [source, target]);
+    let [source, target] = match options.force && !options.dry_run {
+        true => super::restored::accept(project, capture)?,
+        false => capture()?,
+    };
     source.refuse_restored(project, options.force)?;
     target.refuse_restored(project, options.force)?;
     let home = destination(project, &target.branch.name, &[&source, &target])?;

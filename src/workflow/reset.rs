@@ -12,7 +12,7 @@ use crate::{Code, Error, Result, operation};
 pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<Done> {
     operation::clear_way(project, Operation::Reset, name)?;
     if force {
-        super::restored::accept(project, &[from])?;
+        super::restored::accept_one(project, from)?;
     }
     let [source, target] = capture_both(project, [from, name])?;
     source.refuse_restored(project, force)?;

@@ -8,15 +8,24 @@ use crate::Result;
 use crate::merge::{Mode, Request};
 use crate::project::{IdRanges, MAIN, Operation, Project, Vacated, reused_ids};
 
-/// Gives each restored one of these branches a snapshot, a witness of its own and fresh bands.
-/// That is a run of its own, since the forced one may have nothing to write, or meet a conflict.
-pub(super) fn accept(project: &Project, branches: &[&str]) -> Result<()> {
-    for name in branches {
-        project.refuse_dirty(&project.branch(name)?.name)?;
-        let capture = Capture::of(project, name)?;
-        if capture.restore(project)?.is_none() {
-            continue;
-        }
+/// Gives each restored one of these branches a snapshot, a witness of its own and fresh bands, and
+/// returns them as they then are. That is a run of its own, since the forced one may have nothing to
+/// write, or meet a conflict.
+pub(super) fn accept<const N: usize>(
+    project: &Project,
+    capture: impl Fn() -> Result<[Capture; N]>,
+) -> Result<[Capture; N]> {
+    let captures = capture()?;
+    let mut restored = Vec::new();
+    for capture in &captures {
+        restored.extend(capture.restore(project)?.map(|_| capture.branch.name.clone()));
+    }
+    if restored.is_empty() {
+        return Ok(captures);
+    }
+    drop(captures);
+    for name in restored {
+        let capture = Capture::of(project, &name)?;
         let home = destination(project, MAIN, &[&capture])?;
         let run = project.metadata()?.new_run(Operation::Repair, None, &capture.branch.name)?;
         let setting = setting(project, &home);
@@ -34,7 +43,12 @@ pub(super) fn accept(project: &Project, branches: &[&str]) -> Result<()> {
             Request { bands: planning.bands, ..request }.run()
         })?;
     }
-    Ok(())
+    capture()
+}
+
+pub(super) fn accept_one(project: &Project, name: &str) -> Result<Capture> {
+    project.refuse_dirty(&project.branch(name)?.name)?;
+    accept(project, || Ok([Capture::of(project, name)?])).map(|[capture]| capture)
 }
 
 /// Otherwise an edit of a lost row, in another branch, would land on the row that has its ID now.

@@ -24,10 +24,10 @@ pub fn undo(
     let metadata = project.metadata()?;
     let (undone, (before, after)) = find(project, branch, run)?;
     project.refuse_dirty(&undone.target)?;
-    if options.force && !options.dry_run {
-        super::restored::accept(project, &[&undone.target])?;
-    }
-    let target = Capture::of(project, &undone.target)?;
+    let target = match options.force && !options.dry_run {
+        true => super::restored::accept_one(project, &undone.target)?,
+        false => Capture::of(project, &undone.target)?,
+    };
     target.refuse_restored(project, options.force)?;
     let home = destination(project, &undone.target, &[&target])?;
     let setting = setting(project, &home);

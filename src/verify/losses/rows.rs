@@ -1,10 +1,11 @@
 //! The rows of one table that the target wrote, and what the plan leaves of them.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 
 use super::{Losses, Naming, unasked, words};
 use crate::Result;
-use crate::plan::{Action, Place, TableChange};
+use crate::plan::{Action, Place, RowChange, TableChange};
 use crate::sqlite::diff::{Differ, Reader, RowDiff};
 use crate::sqlite::sql::match_all;
 use crate::sqlite::{Database, Layout, Row, Table, Value};
@@ -28,10 +29,6 @@ pub fn check(
     };
     check_dropped_columns(losses, name, written, ours, table)?;
     let layout = table.layout();
-    let wrote = written.rows(name, &layout)?;
-    if wrote.is_empty() {
-        return Ok(());
-    }
     let rows = Rows {
         losses,
         name,
@@ -41,29 +38,53 @@ pub fn check(
         source,
         result,
     };
-    let identities: HashSet<_> =
-        wrote.removed.iter().chain(&wrote.added).map(|row| rows.identity(row)).collect();
+    // Either side may be too large to hold, so they are matched by hashes of their identities.
+    let hasher = RandomState::new();
+    let hash = |row: &Row| hasher.hash_one(rows.identity(row));
+    let mut identities = HashSet::new();
+    written.preview(name, &layout, &mut |change| {
+        identities.extend(change.iter().flatten().map(hash));
+        Ok(())
+    })?;
+    if identities.is_empty() {
+        return Ok(());
+    }
+    let mut planned = Met { identities, hash: &hash, rows: RowDiff::default() };
     // The steps have been reconciled with the result, so they need not be read from it again.
-    let planned = if changes.iter().all(|change| matches!(change.action, Action::Edit(_))) {
-        let mut met = Vec::new();
+    if changes.iter().all(|change| matches!(change.action, Action::Edit(_))) {
         for change in changes {
-            change.each_row(|change| {
-                let is_met = change.rows().any(|row| identities.contains(&rows.identity(row)));
-                met.extend(is_met.then(|| change.clone()));
-                Ok(())
-            })?;
+            change.each_row(|RowChange { before, after }| planned.add([before, after]))?;
         }
-        RowDiff::cancelled(
-            met.iter().filter_map(|it| it.before.clone()),
-            met.iter().filter_map(|it| it.after.clone()),
-        )
     } else {
-        Differ::new(written.new, result).rows(name, &layout)?
-    };
+        Differ::new(written.new, result)
+            .each(name, &layout, &mut |it| planned.add(it.each_ref()))?;
+    }
+    let planned = RowDiff::cancelled(planned.rows.removed, planned.rows.added);
     if planned.is_empty() {
         return Ok(());
     }
+    let identities = planned.removed.iter().chain(&planned.added).map(hash).collect();
+    let mut wrote = Met { identities, hash: &hash, rows: RowDiff::default() };
+    written.each(name, &layout, &mut |change| wrote.add(change.each_ref()))?;
+    let wrote = RowDiff::cancelled(wrote.rows.removed, wrote.rows.added);
     rows.check(&wrote, &planned, table.autoincrement)
+}
+
+/// Gathers the changes to rows with certain identities.
+struct Met<'a> {
+    identities: HashSet<u64>,
+    hash: &'a dyn Fn(&Row) -> u64,
+    rows: RowDiff,
+}
+
+impl Met<'_> {
+    fn add(&mut self, [before, after]: [&Option<Row>; 2]) -> Result<()> {
+        if before.iter().chain(after).any(|row| self.identities.contains(&(self.hash)(row))) {
+            self.rows.removed.extend(before.clone());
+            self.rows.added.extend(after.clone());
+        }
+        Ok(())
+    }
 }
 
 fn check_dropped_columns(
