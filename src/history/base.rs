@@ -89,7 +89,14 @@ impl<S: Sites> History<S> {
                     corrections.amend(&stamps, &old, places)?
                 }
                 () if is_back => base.disputed.extend(places),
-                () => corrections.suspect(&[Side::Target], false, &places),
+                // What the run deleted may have come back in another version, and is no stranger.
+                () => {
+                    let had = self.sites.digests(&survey.view(before)?, &places)?;
+                    for (place, had) in places.chunks(1).zip(had) {
+                        let is_old = had.is_some() && !old.is_disjoint(&own);
+                        corrections.suspect(&[Side::Target], is_old, place);
+                    }
+                }
             }
         }
         corrections.apply(base)

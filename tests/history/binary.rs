@@ -173,7 +173,10 @@ impl Player for Binary {
                 let verb = if exists(branch) { "reset --force" } else { "create" };
                 format!("branch {verb} {} --from {}", BRANCHES[branch], BRANCHES[from])
             }
-            Step::Drop(branch) => format!("branch delete {} --force", BRANCHES[branch]),
+            Step::Drop(branch) => {
+                self.names.remove(&branch);
+                format!("branch delete {} --force", BRANCHES[branch])
+            }
             Step::Gc(is_total) => {
                 self.project.configure(if is_total { "retention = '0s'" } else { "" });
                 "gc".into()

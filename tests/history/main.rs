@@ -36,3 +36,16 @@ fn late_undos_in_both_directions_leave_a_deleted_row_deleted() {
     ];
     assert_eq!(play::play::<binary::Binary>(&steps.concat()), Ok(()));
 }
+
+#[test]
+fn an_undone_deletion_does_not_double_a_post_that_has_come_back_since() {
+    use steps::Step::{Add, Edit, Fork, Merge, Undo};
+    let winner = steps::Winner::Source;
+    let merge = |label, source, target| Merge { label, source, target, only: None, winner };
+    let undo = |run| Undo { label: 100 + run, run, winner };
+    let steps = [
+        vec![Fork(1, 0), Fork(2, 0), Add(2, 1), merge(5, 2, 1), merge(9, 2, 0), Edit(0, 1, 10)],
+        vec![Edit(1, 1, 15), undo(9), merge(17, 0, 2), merge(18, 1, 2), undo(17)],
+    ];
+    assert_eq!(play::play::<binary::Binary>(&steps.concat()), Ok(()));
+}
