@@ -33,13 +33,16 @@ pub fn merge(count: usize) {
     shell(root, "mv site git-main; cd git-main; rm -r wp-content/database; git init -qb main; git config gc.auto 0
                  git add -Af; git commit -qm base; git worktree add -qb work ../git-work; sleep 2; git status -s; git -C ../git-work status -s");
 
-    let [mut ours, mut git]: [Samples; 2] = Default::default();
-    for _ in 0..ROUNDS {
+    let [mut booting, mut plain, mut git]: [Samples; 3] = Default::default();
+    for round in 0..2 * ROUNDS {
+        let (boots, ours) = if round % 2 == 0 { (true, &mut booting) } else { (false, &mut plain) };
+        let config = format!("[hooks]\nboot_check = {boots}\n");
+        std::fs::write(root.join(".forkpress/config.toml"), config).unwrap();
         for branch in ["main", "work"] {
             for path in paths.split_off(paths.len() - CHANGED) {
                 let text = [
                     std::fs::read(root.join(branch).join(&path)).unwrap(),
-                    words(&mut random, 60).into(),
+                    format!("// {}\n", words(&mut random, 60)).into(),
                 ]
                 .concat();
                 for copy in [branch.into(), format!("git-{branch}")] {
@@ -51,5 +54,6 @@ pub fn merge(count: usize) {
         git.shell(root, "git -C git-work commit -qam work; cd git-main; git commit -qam main; git merge -q --no-edit work");
     }
     shell(root, "diff -r -x .git -x database main git-main");
-    ours.report(&format!("merge, {CHANGED} files a side among {count}"), &[("git", &git)]);
+    booting.report(&format!("merge, {CHANGED} PHP files a side among {count}"), &[("git", &git)]);
+    plain.report("the same without the boot check", &[("git", &git)]);
 }

@@ -125,6 +125,9 @@ fn living_relative(project: &Project, run: &Run) -> Result<String> {
     Ok(metadata.branch(&name)?.map_or(MAIN.into(), |branch| branch.name))
 }
 
+/// A folder in `kept`. For each branch it names a snapshot whose uploads are all there already.
+const NOTES: &str = "snapshots";
+
 fn unstored(entry: &Option<Entry>) -> Option<&Content> {
     entry.as_ref()?.content().filter(|content| !content.is_stored())
 }
@@ -134,21 +137,19 @@ fn unstored(entry: &Option<Entry>) -> Option<&Content> {
 pub(super) fn keep_uploads(project: &Project, branch: &str) -> Option<String> {
     let keep = || {
         let (root, kept) = (project.root(branch), project.layout.kept());
-        let mut known = HashSet::<PathBuf>::from_iter(durable::list(&kept)?);
-        let head = project.metadata()?.snapshot(project.branch(branch)?.head)?;
-        for change in project.trees.diff(None, Some(head.tree))? {
-            let Some(name) = unstored(&change.after).map(|it| kept.join(it.hex())) else {
-                continue;
-            };
-            if known.is_empty() {
-                durable::create_private_dir(&kept)?;
-            }
+        let (metadata, note) = (project.metadata()?, kept.join(NOTES).join(branch));
+        let head = metadata.snapshot(project.branch(branch)?.head)?;
+        let noted = durable::read(&note)?.and_then(|id| str::from_utf8(&id).ok()?.parse().ok());
+        let done = noted.map_or(Ok(None), |id| metadata.find_snapshot(id))?;
+        durable::create_private_dir(&kept)?;
+        for change in project.trees.diff(done.map(|it| it.tree), Some(head.tree))? {
             // There is no link to another filesystem. If such a file is missed, it is named then.
-            if known.insert(name.clone()) {
-                durable::link(&root.path_of(&change.path), &name);
+            if let Some(content) = unstored(&change.after) {
+                durable::link(&root.path_of(&change.path), &kept.join(content.hex()));
             }
         }
-        Ok::<_, Error>(())
+        durable::create_private_dir(&kept.join(NOTES))?;
+        durable::write_unsynced(&note, head.id.to_string().as_bytes())
     };
     let error = (!project.config.retention.is_zero()).then(keep)?.err()?;
     Some(format!("the uploads of {branch} were not kept for `branch create --at`: {error}"))
@@ -180,6 +181,7 @@ pub(super) fn keep_files(project: &Project, capture: &Capture) -> Result<()> {
 /// The kept files that none of the `recent` runs left in its target.
 pub(super) fn garbage(project: &Project, recent: &[Run]) -> Result<Vec<PathBuf>> {
     let mut files = BTreeSet::from_iter(durable::list(&project.layout.kept())?);
+    let notes = files.take(&project.layout.kept().join(NOTES));
     let (metadata, mut previous) = (project.metadata()?, None);
     let pending =
         crate::operation::unsettled(project)?.into_iter().flat_map(|it| it.record.snapshots);
@@ -197,5 +199,6 @@ pub(super) fn garbage(project: &Project, recent: &[Run]) -> Result<Vec<PathBuf>>
             unstored(&change.after).map(|it| files.remove(&project.layout.kept().join(it.hex())));
         }
     }
-    Ok(files.into_iter().collect())
+    // They are no longer true once any file has gone, so they go first.
+    Ok(notes.filter(|_| !files.is_empty()).into_iter().chain(files).collect())
 }

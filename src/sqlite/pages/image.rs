@@ -186,7 +186,9 @@ impl Image {
         let hash = |image: &Self, number| image.entry(number).map(|entry| entry.hash);
         let differs = |number: &u32| hash(self, *number) != hash(other, *number);
         if self.id.base != other.id.base {
-            return (1..=long).filter(differs).collect();
+            let [ours, theirs] = [self, other].map(|image| image.hashes(1..long + 1));
+            let pairs = (1..).zip(ours.into_iter().zip(theirs));
+            return pairs.filter(|(_, (a, b))| a != b).map(|(number, _)| number).collect();
         }
         let tops = self.top.entries.iter().chain(&other.top.entries).map(|entry| entry.number);
         tops.chain(short + 1..=long).filter(differs).collect()
