@@ -58,37 +58,48 @@ pub fn review(
         (Things::new(wordpress, attempt, &usage, tables, findings), BTreeSet::new());
     let found =
         std::mem::take(&mut findings.conflicts).into_iter().map(|conflict| things.widen(conflict));
-    let mut followed = HashSet::new();
-    let dangling = broken.iter().map(|broken| things.dangling(broken));
-    let linked = linking_files.into_iter().map(|(file, used)| things.linked_from(&file, used));
-    for mut conflict in found.chain(dangling).chain(linked) {
-        // Conflicts about one thing become one, which needs its uses only once.
-        let is_first = followed.insert(conflict.about.clone());
-        if is_first || conflict.kind != ConflictKind::DeletedReference {
+    let dangling = broken.iter().map(|broken| (things.dangling(broken), true));
+    let linked = linking_files.into_iter().map(|(file, it)| (things.linked_from(&file, it), true));
+    let (mut wholes, no_parts) = (HashMap::new(), Whole::default());
+    // Conflicts about one thing become one, so of those with one fate only the first lists its parts.
+    let mut listed = HashSet::new();
+    let is_open = |place: &Place| attempt.rulings.choice(place).is_none();
+    for (mut conflict, is_about_existence) in found.chain(dangling).chain(linked) {
+        let whole = match is_about_existence {
+            true => wholes.entry(conflict.about.clone()).or_insert_with(|| things.whole(&conflict)),
+            false => &no_parts,
+        };
+        if !is_about_existence || conflict.kind != ConflictKind::DeletedReference {
             things.take_along(&mut conflict);
         }
-        match things.obvious_side(&conflict) {
-            Some(side)
-                if conflict
-                    .places_of(side)
-                    .any(|place| attempt.rulings.choice(place).is_none()) =>
-            {
-                findings
-                    .rulings
-                    .extend(conflict.places_of(side).map(|place| (place.clone(), side)));
-                if explained.insert(conflict.about) {
-                    let why = format!("{}; it is as in {}", conflict.reason, attempt.name(side));
-                    findings.lasting_decisions.push(Decision::new(
-                        "whole-thing",
-                        conflict.subject,
-                        why,
-                    ));
-                }
-            }
-            _ => findings.conflicts.push(conflict),
+        let side = things.obvious_side(&conflict, whole);
+        let side = side.filter(|side| whole.is_open || conflict.places_of(*side).any(is_open));
+        if is_about_existence && listed.insert((conflict.about.clone(), side.map(Side::index))) {
+            conflict.places.extend(Things::reach(&things.parts, &conflict.about));
+            things.take_along(&mut conflict);
+        }
+        let Some(side) = side else {
+            findings.conflicts.push(conflict);
+            continue;
+        };
+        findings.rulings.extend(conflict.places_of(side).map(|place| (place.clone(), side)));
+        if explained.insert(conflict.about) {
+            let why = format!("{}; it is as in {}", conflict.reason, attempt.name(side));
+            findings.lasting_decisions.push(Decision::new("whole-thing", conflict.subject, why));
         }
     }
     Ok(())
+}
+
+/// A thing whose existence is in dispute.
+#[derive(Default)]
+struct Whole {
+    /// It and all that belongs to it.
+    places: HashSet<Place>,
+    /// One of those has no ruling yet.
+    is_open: bool,
+    /// What else each side's choice would take away.
+    uses: Sides<Vec<Place>>,
 }
 
 fn versions<'t, 'a>(
@@ -285,6 +296,14 @@ impl<'t, 'a> Things<'t, 'a> {
         }
     }
 
+    fn whole(&self, Conflict { kind, about, .. }: &Conflict) -> Whole {
+        let mut all = Conflict::new(*kind, about.clone(), String::new(), "");
+        all.places = Self::reach(&self.parts, about);
+        self.take_along(&mut all);
+        let is_open = all.places.iter().any(|place| self.attempt.rulings.choice(place).is_none());
+        Whole { places: all.places.into_iter().collect(), is_open, uses: all.along }
+    }
+
     /// `start` and all that the edges lead to, nearest first.
     fn reach(edges: &HashMap<Place, Vec<Place>>, start: &Place) -> Vec<Place> {
         let (mut found, mut seen) = (vec![start.clone()], BTreeSet::from([start]));
@@ -330,11 +349,11 @@ impl<'t, 'a> Things<'t, 'a> {
                 Some(Sides::seen_from(keeper, "keep it, whole", delete).map(String::from));
         }
         conflict.subject = self.describe(&whole).unwrap_or_default();
-        conflict.places.extend(Self::reach(&self.parts, &whole));
         (conflict.about, conflict.allows_value) = (whole, false);
     }
 
-    fn widen(&self, mut conflict: Conflict) -> Conflict {
+    /// Also says whether it has become one about a thing's existence.
+    fn widen(&self, mut conflict: Conflict) -> (Conflict, bool) {
         // What arises from keeping a thing is another question than whether to keep it.
         let is_undecided = |whole: &Place| {
             conflict.kind != ConflictKind::AmbiguousBase
@@ -356,6 +375,7 @@ impl<'t, 'a> Things<'t, 'a> {
                 .zip(keeper)
                 .is_some_and(|((merge, own), side)| merge.rules.is_binned(&own.side(side)[0]));
             self.about_existence(&mut conflict, whole, if is_binned { "binned" } else { "edited" });
+            return (conflict, true);
         } else if rules.and_then(|rules| rules.kind()?.object()).is_some()
             && let Some(object) = self.owners.get(&conflict.about).and_then(|owners| owners.first())
             && let Some(subject) = self.describe(object)
@@ -398,7 +418,7 @@ impl<'t, 'a> Things<'t, 'a> {
             let parts: Vec<_> = rows.flat_map(|row| Self::reach(&self.parts, row)).collect();
             conflict.places.extend(parts);
         }
-        conflict
+        (conflict, false)
     }
 
     fn deleter(&self, used: &Place) -> Side {
@@ -440,7 +460,10 @@ impl<'t, 'a> Things<'t, 'a> {
     /// A thing whose fate is settled takes along its minor parts, and nothing else. WordPress clears
     /// out auto-drafts by itself, which says nothing against the side that went on to write one.
     /// Whoever bins a thing, and does not use it, has no quarrel with whoever deleted it.
-    fn obvious_side(&self, conflict: &Conflict) -> Option<Side> {
+    fn obvious_side(&self, conflict: &Conflict, whole: &Whole) -> Option<Side> {
+        let own: HashSet<_> = conflict.places.iter().collect();
+        let is_part = |place: &Place| own.contains(place) || whole.places.contains(place);
+        let uses = |side: Side| conflict.along[side].iter().chain(&whole.uses[side]);
         if conflict.kind == ConflictKind::DeletedReference
             && let Some(side) = self.attempt.rulings.side(&conflict.about)
         {
@@ -448,9 +471,7 @@ impl<'t, 'a> Things<'t, 'a> {
                 versions(self.tables, place)
                     .is_some_and(|(merge, own)| own.rows().all(|row| merge.rules.is_minor(row)))
             };
-            let only_parts =
-                conflict.along[side].iter().all(|it| conflict.places.contains(it) && is_minor(it));
-            return only_parts.then_some(side);
+            return uses(side).all(|it| is_part(it) && is_minor(it)).then_some(side);
         }
         let (merge, versions) = versions(self.tables, &conflict.about)?;
         let (rules, keeper) = (&merge.rules, keeper(versions)?);
@@ -459,8 +480,7 @@ impl<'t, 'a> Things<'t, 'a> {
             return Some(keeper);
         }
         let is_binned = rules.is_binned(&versions.side(keeper)[0]);
-        let parts: HashSet<_> = conflict.places.iter().collect();
-        let is_unused = conflict.along[keeper.other()].iter().all(|it| parts.contains(it));
+        let is_unused = uses(keeper.other()).all(is_part);
         (is_binned && is_unused && self.attempt.mode == Mode::Merge).then(|| keeper.other())
     }
 }
