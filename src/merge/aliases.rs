@@ -124,23 +124,30 @@ pub fn apply(
     for (name, table) in &database.schema.tables {
         let rules = app.rules(table, database);
         let id_columns = id_columns(database, table)?;
-        let (mut suspects, mut rows) = (rules.rows_to_rename(database, aliases)?, Vec::new());
+        let renamed = |before: &Row| {
+            let mut after = with_ids(&*rules, &id_columns, before, &mut |table, id| {
+                ids.get(&(table, id)).copied()
+            });
+            sequence.iter().for_each(|alias| rules.rename(&mut after, alias));
+            (after != *before).then_some(after)
+        };
+        let mut suspects = rules.rows_to_rename(database, aliases)?;
         let mut found = vec![referrers(database, &*rules, &id_columns, &ids)?];
         for differ in &differs {
-            found.push(differ.rows(name, &rules.layout)?.added);
+            let mut diff = RowDiff::default();
+            differ.each(name, &rules.layout, &mut |[old, new]| {
+                for (row, rows) in [(old, &mut diff.removed), (new, &mut diff.added)] {
+                    rows.extend(row.filter(|row| renamed(row).is_some()));
+                }
+                Ok(())
+            })?;
+            found.push(RowDiff::cancelled(diff.removed, diff.added).added);
         }
         for rows in found {
             suspects.extend(RowDiff::cancelled(suspects.clone(), rows).added);
         }
-        for before in suspects {
-            let mut after = with_ids(&*rules, &id_columns, &before, &mut |table, id| {
-                ids.get(&(table, id)).copied()
-            });
-            sequence.iter().for_each(|alias| rules.rename(&mut after, alias));
-            if after != before {
-                rows.push(RowChange { before: Some(before), after: Some(after) });
-            }
-        }
+        let change = |row: Row| Some(RowChange { after: Some(renamed(&row)?), before: Some(row) });
+        let mut rows = Vec::from_iter(suspects.into_iter().filter_map(change));
         drop_duplicates(database, table, &mut rows)?;
         step.tables.extend((!rows.is_empty()).then(|| TableChange::edit(table, rows)));
     }

@@ -1,11 +1,12 @@
 //! What every stage of one try reads, and what it reports.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use bstr::BString;
 
 use super::Request;
 use super::live::{Flow, Tally};
+use super::marks::Mark;
 use super::rulings::Rulings;
 use super::state::{Mode, State};
 use crate::history::Slugs;
@@ -18,8 +19,8 @@ pub struct Attempt<'a> {
     pub mode: Mode,
     pub independent: bool,
     pub is_partial: bool,
-    /// See [`super::streaming`].
-    pub may_stream: bool,
+    /// The marks of rows that must not be [streamed](super::streaming). `None` if no row may be.
+    pub held: Option<&'a HashSet<Mark>>,
     pub yielder: Side,
     /// The target is the live site.
     pub is_for_main: bool,
@@ -79,7 +80,7 @@ impl<'a> Attempt<'a> {
             mode: request.mode,
             independent: request.independent,
             is_partial: request.is_partial,
-            may_stream: false,
+            held: None,
             yielder: request.yielder,
             is_for_main: request.setting.destination.is_main,
             flow: match (request.mode, request.yielder) {

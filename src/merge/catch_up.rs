@@ -11,13 +11,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::application::Setting;
-use super::footprint::{Footprint, Marker};
+use super::footprint::{Footprint, Marker, relinked};
 use super::marks::{Mark, Relation};
 use super::scratch::rehearse;
 use super::state::{Mode, State};
 use super::{Outcome, Request, counters};
 use crate::Result;
-use crate::plan::{Choice, Conflict, ConflictKind, Place, Side, Step, TableChange};
+use crate::plan::{Action, Choice, Conflict, ConflictKind, Place, Side, Step, TableChange};
 use crate::sqlite::diff::{Differ, Pair, Reader, RowDiff, Spot};
 use crate::sqlite::{Database, Table};
 
@@ -31,6 +31,9 @@ pub struct Guards {
     footprint: Footprint,
     /// By their numbers in the footprint.
     tables: Vec<String>,
+    /// Those that may not be written meanwhile: the plan lists all their rows, renames them, or
+    /// changes their foreign keys.
+    closed: BTreeSet<String>,
     /// No row of anyone's data may be written meanwhile.
     migrates: bool,
 }
@@ -60,8 +63,15 @@ impl Guards {
         let app = setting.installation(Mode::Merge, [target, result, target]);
         let (old, new) = (&target.database, &result.database);
         let (differ, marker_of) = (Differ::new(old, new), Marker::maker(&*app, new)?);
+        let mut closed = BTreeSet::from_iter(relinked(old, new)?);
+        for step in &outcome.plan.steps {
+            let replaced = step.tables.iter().filter(|it| it.action == Action::Replace);
+            let renamed = step.renames.iter().map(|rename| &rename.table);
+            let names = replaced.map(|change| &change.table.name).chain(renamed);
+            closed.extend(names.map(|name| name.to_ascii_lowercase()));
+        }
         let (footprint, tables) = Default::default();
-        let mut guards = Self { old: target.clone(), footprint, tables, migrates: false };
+        let mut guards = Self { old: target.clone(), footprint, tables, closed, migrates: false };
         for (name, table) in &new.schema.tables {
             let (marker, number) = (marker_of(table), guards.tables.len() as u32);
             guards.tables.push(name.clone());
@@ -141,6 +151,7 @@ impl Guards {
                 let marker = marker.get_or_insert_with(|| marker_of(table));
                 let has_same_columns = |new: &Table| new.layout().stores_like(&layout);
                 is_void = is_void
+                    || self.closed.contains(name)
                     || !planned.database.schema.table(name).is_some_and(has_same_columns)
                     || !self.file(marker, change, &mut sorted);
                 Ok(())

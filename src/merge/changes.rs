@@ -40,8 +40,9 @@ pub fn changes_along(
     let request = Request::new(setting, Mode::Merge, [old, new, old]);
     let app = setting.installation(request.mode, [old, new, old]);
     let rulings = Rulings::new(&[], &|_| None);
+    let none = Default::default();
     let mut attempt = Attempt::new(&request, &rulings, [old, new, old]);
-    (attempt.flow, attempt.may_stream) = (flow, true);
+    (attempt.flow, attempt.held) = (flow, Some(&none));
     let mut ids = Ids::new(request.bands.clone());
     let mut draft = Draft::make(&attempt, &*app, &mut ids)?;
     for table in draft.tables.values_mut() {

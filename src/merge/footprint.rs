@@ -1,5 +1,7 @@
 //! Gives changes their [marks](super::marks), and finds them by those again.
 
+use std::collections::BTreeSet;
+
 use super::application::Installation;
 use super::marks::{Mark, Meaning, Relation};
 use super::rules::Columns;
@@ -17,7 +19,7 @@ pub struct Marker<'a> {
 }
 
 /// One end of a foreign key.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Link {
     /// The table that it leads to, and the columns there.
     target: (String, Vec<String>),
@@ -26,34 +28,43 @@ struct Link {
     is_parent: bool,
 }
 
+fn links(database: &Database) -> Result<Vec<Link>> {
+    let mut links = Vec::new();
+    for (name, table) in &database.schema.tables {
+        for key in Schema::foreign_keys(&database.connection, table)? {
+            let Some(parent) = database.schema.table(&key.parent) else { continue };
+            let own =
+                if key.parent_columns.is_empty() { parent.key.clone() } else { key.parent_columns };
+            let target = (
+                key.parent.clone(),
+                own.iter().map(|it| it.to_ascii_lowercase()).collect::<Vec<_>>(),
+            );
+            links.push(Link {
+                target: target.clone(),
+                table: name.clone(),
+                columns: key.columns,
+                is_parent: false,
+            });
+            links.push(Link { target, table: key.parent, columns: own, is_parent: true });
+        }
+    }
+    Ok(links)
+}
+
+/// The tables at either end of a foreign key that only one of the databases has.
+pub fn relinked(old: &Database, new: &Database) -> Result<Vec<String>> {
+    let [old, new] = [links(old)?, links(new)?].map(BTreeSet::from_iter);
+    let changed = old.symmetric_difference(&new);
+    Ok(changed.flat_map(|link| [link.table.clone(), link.target.0.clone()]).collect())
+}
+
 impl<'a> Marker<'a> {
     /// For all tables of a database, since that takes one look at its foreign keys.
     pub fn maker(
         app: &'a dyn Installation,
         database: &'a Database,
     ) -> Result<impl Fn(&Table) -> Self> {
-        let mut links = Vec::new();
-        for (name, table) in &database.schema.tables {
-            for key in Schema::foreign_keys(&database.connection, table)? {
-                let Some(parent) = database.schema.table(&key.parent) else { continue };
-                let own = if key.parent_columns.is_empty() {
-                    parent.key.clone()
-                } else {
-                    key.parent_columns
-                };
-                let target = (
-                    key.parent.clone(),
-                    own.iter().map(|it| it.to_ascii_lowercase()).collect::<Vec<_>>(),
-                );
-                links.push(Link {
-                    target: target.clone(),
-                    table: name.clone(),
-                    columns: key.columns,
-                    is_parent: false,
-                });
-                links.push(Link { target, table: key.parent, columns: own, is_parent: true });
-            }
-        }
+        let links = links(database)?;
         Ok(move |table: &Table| {
             let own = links.iter().filter(|link| link.table.eq_ignore_ascii_case(&table.name));
             Self {
@@ -68,6 +79,11 @@ impl<'a> Marker<'a> {
     pub fn identity(&self, row: &Row) -> Mark {
         let columns = self.meaning.columns();
         Mark::row(Relation::Touches, &columns.name, &columns.identity(row))
+    }
+
+    /// Whether the table has a foreign key.
+    pub fn is_child(&self) -> bool {
+        self.links.iter().any(|link| !link.is_parent)
     }
 
     pub fn is_cache(&self, change: &Pair) -> bool {

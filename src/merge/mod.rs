@@ -58,7 +58,7 @@ pub use scratch::rehearse_exactly;
 pub use state::{Mode, State};
 pub use streaming::stream_above;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use crate::history::{Base, Renamed, Slugs};
@@ -213,11 +213,12 @@ impl<'a> Request<'a> {
         let mut rulings = Rulings::new(&[&disputed, self.skipped].concat(), self.choose);
         let (is_renamed, mut renamings) = (steps.iter().any(|step| !step.renames.is_empty()), 0);
         let mut racing = self.racing.clone();
-        let mut may_stream = !self.is_partial && rulings.is_empty();
+        let mut held = (!self.is_partial && rulings.is_empty()).then(HashSet::new);
         while renamings < MAX_RENAMINGS {
             let app = self.setting.installation(self.mode, [&base, &source, &target]);
             let mut attempt = Attempt::new(&self, &rulings, [&base, &source, &target]);
-            attempt.may_stream = may_stream;
+            let marks = held.clone();
+            attempt.held = marks.as_ref();
             let unused_ids = ids.clone();
             let mut draft = Draft::make(&attempt, &*app, &mut ids)?;
             let mut rehearsed = None;
@@ -231,8 +232,8 @@ impl<'a> Request<'a> {
                     &mut ids,
                 )?;
             }
-            if streaming::needs_all_rows(&draft.tables, &draft.findings) {
-                (may_stream, ids) = (false, unused_ids);
+            if streaming::hold_more(&mut held, (&attempt, &*app), &draft.tables, &draft.findings)? {
+                ids = unused_ids;
                 continue;
             }
             let is_final = draft.is_final();

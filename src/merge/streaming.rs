@@ -16,7 +16,7 @@ use super::live::Flow;
 use super::marks::{Mark, Relation};
 use super::table::{TableMerge, Tables};
 use crate::Result;
-use crate::plan::{Place, RowChange, Side, Sides, Streamed};
+use crate::plan::{ConflictKind, Place, RowChange, Side, Sides, Streamed};
 use crate::sqlite::Table;
 use crate::sqlite::diff::{Pair, Spot};
 
@@ -63,7 +63,7 @@ impl<'a> Candidates<'a> {
     fn of(attempt: &Attempt<'a>, side: Side) -> Result<Self> {
         let (limit, mut tables) = (*LIMIT.get().unwrap_or(&LARGE_BYTES), Vec::new());
         let all = attempt.state(side).database.schema.tables.iter();
-        for (name, table) in all.filter(|_| attempt.may_stream) {
+        for (name, table) in all.filter(|_| attempt.held.is_some()) {
             if can_stream(attempt, side, name, table) && attempt.differ(side).size(name)? > limit {
                 tables.push((name, table));
             }
@@ -87,6 +87,8 @@ impl<'a> Candidates<'a> {
                 let is_plain = keeps_identity(&marker, &change)
                     && (keeps_own && marker.meaning.is_own(&change)
                         || marker.meaning.is_plain(&change));
+                // A choice that keeps a row also keeps those that its foreign keys took along.
+                let is_plain = is_plain && !(change[1].is_none() && marker.is_child());
                 match number.zip(Spot::of(&change)) {
                     _ if !is_plain => self.special.extend(marks),
                     Some((number, spot)) => self.plain.add(number as u32, spot, marks),
@@ -103,7 +105,8 @@ impl<'a> Candidates<'a> {
     }
 
     fn unmet(&self, other: &Self, attempt: &Attempt<'_>, side: Side) -> BTreeMap<String, Streamed> {
-        let held = [&self.special, &other.special, &other.others].into_iter().flatten().copied();
+        let held = [&self.special, &other.special, &other.others].into_iter().chain(attempt.held);
+        let held = held.flatten().copied();
         let mut is_met = vec![false; self.plain.changes.len()];
         for mark in held.chain(other.plain.marks()).take_while(|_| !self.tables.is_empty()) {
             self.plain.met_by(mark).for_each(|at| is_met[at] = true);
@@ -171,15 +174,44 @@ pub fn adapt(table: &mut TableMerge<'_>, urls: &Rc<dyn Addresses>) -> Result<()>
     Ok(())
 }
 
-/// Whether a try has found a dispute about whether something exists. What belongs to that thing, or
-/// needs it, may be among the streamed rows, so the try must be made again with all of them.
-pub fn needs_all_rows(tables: &Tables<'_>, findings: &Findings) -> bool {
-    let is_thing = |place: &Place| match place {
-        Place::Row(table, _) => tables.get(table).is_none_or(|it| it.rules.naming.is_empty()),
-        Place::Cell(..) | Place::Path(_) => false,
-        _ => true,
-    };
+/// Makes the next try hold all that meets any version of the rows that this one found in dispute,
+/// since a choice may bring in any of them, or take it away. True if this try may have missed such
+/// rows, and so does not count.
+pub fn hold_more(
+    held: &mut Option<HashSet<Mark>>,
+    (attempt, app): (&Attempt<'_>, &dyn Installation),
+    tables: &Tables<'_>,
+    findings: &Findings,
+) -> Result<bool> {
+    let has_streamed = || tables.values().any(|it| it.streamed.iter().any(Option::is_some));
+    let Some(marks) = held.as_mut().filter(|_| has_streamed()) else { return Ok(false) };
+    // SQLite found these, in rows that may not have been held.
+    let mut needs_all = findings.conflicts.iter().any(|conflict| {
+        use ConflictKind::{ConstraintViolation, ForeignKeyViolation, UniqueCollision};
+        matches!(conflict.kind, ConstraintViolation | ForeignKeyViolation | UniqueCollision)
+    });
+    let (marker_of, mut markers) = (Marker::maker(app, &attempt.source.database)?, BTreeMap::new());
     let disputed = findings.conflicts.iter().flat_map(|conflict| conflict.all_places());
-    tables.values().any(|table| table.streamed.iter().any(Option::is_some))
-        && disputed.chain(findings.rulings.iter().map(|(place, _)| place)).any(is_thing)
+    let count = marks.len();
+    for place in disputed.chain(findings.rulings.iter().map(|(place, _)| place)) {
+        let (Place::Row(name, key) | Place::Cell(name, key, _)) = place else {
+            needs_all |= !matches!(place, Place::Path(_));
+            continue;
+        };
+        let Some((merge, own)) =
+            tables.get(name).and_then(|it| it.rows.get(key).map(|own| (it, own)))
+        else {
+            marks.insert(Mark::row(Relation::Touches, name, key));
+            continue;
+        };
+        let marker = markers.entry(name).or_insert_with(|| marker_of(&merge.table));
+        let may_go = matches!(place, Place::Row(..));
+        for row in own.rows().cloned().map(Some) {
+            marks.extend(marker.marks(&[None, row.clone()]));
+            marks.extend(may_go.then(|| marker.marks(&[row, None])).into_iter().flatten());
+        }
+    }
+    let has_grown = marks.len() > count;
+    held.take_if(|_| needs_all);
+    Ok(has_grown || needs_all)
 }

@@ -94,6 +94,11 @@ fn what_must_still_be_absent_is_guarded() {
         ("DELETE FROM lists;".into(), format!("{item} ('1', 'a');")),
         (format!("{item} (1, 'a');"), format!("{item} (NULL, 'a');")),
         ("DROP TABLE items;".into(), format!("{item} (1, 'a');")),
+        ("DROP TABLE lists;".into(), format!("{item} (1, 'a');")),
+        (
+            "CREATE TABLE notes (list REFERENCES lists); INSERT INTO notes VALUES (1);".into(),
+            "DELETE FROM lists;".into(),
+        ),
     ] {
         assert_eq!(merges_as_if_earlier(keys, &work, &late), (false, 3), "{work} | {late}");
     }
@@ -116,6 +121,9 @@ fn a_table_that_is_rebuilt_keeps_the_rows_that_came_meanwhile() {
         INSERT INTO t SELECT * FROM hits; DROP TABLE hits; ALTER TABLE t RENAME TO hits;
         CREATE INDEX by_page ON hits (page);";
     assert_eq!(merges_as_if_earlier(base, work, "INSERT INTO hits DEFAULT VALUES;"), (true, 0));
+    // SQLite cannot copy these rows with their rowids, so the plan lists them.
+    let work = work.replace("INTEGER PRIMARY KEY AUTOINCREMENT", "INT PRIMARY KEY");
+    assert_eq!(merges_as_if_earlier(base, &work, "INSERT INTO hits DEFAULT VALUES;"), (false, 0));
 }
 
 #[test]

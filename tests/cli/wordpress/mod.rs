@@ -7,6 +7,7 @@ mod convergence;
 mod copies;
 mod hooks;
 mod identity;
+mod large;
 mod lists;
 mod losses;
 mod meaning;
