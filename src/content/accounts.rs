@@ -3,8 +3,8 @@
 
 use bstr::ByteSlice;
 
-use super::credentials::{backwards, is_among, telling_words};
 use super::redact::words_of;
+use super::words::{backwards, is_among, telling_words};
 
 const IDENTIFIERS: &str = "id sid uid guid user username userid login account merchant merchantid \
     client clientid appid vendor partner tenant terminal email host hostname server port encryption \

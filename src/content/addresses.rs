@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 
 use super::splice::{Splice, number, range_of};
+use super::words::is_among;
 
 pub const PLACEHOLDER_HOST: &str = "@redacted.invalid";
 /// As in `logo@retina.png`.
@@ -17,7 +18,7 @@ fn addresses(text: &[u8]) -> impl Iterator<Item = &[u8]> {
         !name.is_empty()
             && ending.len() > 1
             && ending.iter().all(u8::is_ascii_alphabetic)
-            && !super::credentials::is_among(FILE_TYPES, ending)
+            && !is_among(FILE_TYPES, ending)
     })
 }
 

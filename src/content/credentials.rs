@@ -10,10 +10,9 @@ use bstr::ByteSlice;
 
 use super::accounts::is_identifier_name;
 use super::redact::{REDACTED, is_secret_name, redact, words_of};
+use super::words::{backwards, is_among, telling_words};
 use super::{Key, MAX_LAYERS, Node, addresses, json, php};
 
-/// They may follow the word that says what a value is.
-const QUALIFIERS: &str = "live prod production test sandbox url value v encrypted";
 /// Worth hiding from a reader, but they open nothing.
 const HARMLESS: &str = "hash nonce session sessions api signature bypass compass monkey hotkey";
 /// Kinds of key that only name something. WordPress calls its lists of banned words keys.
@@ -23,8 +22,6 @@ const NAMING: &str = "meta sort order cache field query array primary foreign sh
 const PROMPTS: &str = "forgot forgotten lost reset change show hide";
 /// Tokens of these kinds are a design's values, or a count of words.
 const PLAIN_TOKENS: &str = "design color colour style css max";
-/// Words of two letters that are no code of a country or a language.
-const SHORT_WORDS: &str = "id ip js ui pw sk on at to by in is";
 /// Two words that name a credential, whatever follows them. `*` is any word.
 const PHRASES: [(&str, &str); 6] = [
     ("*", "secret apikey passphrase passcode"),
@@ -44,20 +41,6 @@ const ON: &str = "1 yes on true enabled";
 const OFF: &str = "0 no off false disabled none";
 const LIVE_MODES: &str = "live prod production";
 const TEST_MODES: &str = "test testing testmode sandbox staging dev development";
-
-pub(super) fn is_among(list: &str, word: &[u8]) -> bool {
-    list.split(' ').any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
-}
-
-pub(super) fn backwards(words: &[u8]) -> impl Iterator<Item = &[u8]> {
-    words.rsplit_str(" ").filter(|word| !word.is_empty())
-}
-
-/// Backwards, from the word that says what a value is.
-pub(super) fn telling_words(words: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let is_code = |word: &[u8]| word.len() == 2 && !is_among(SHORT_WORDS, word);
-    backwards(words).skip_while(move |word| is_among(QUALIFIERS, word) || is_code(word))
-}
 
 /// As in `shared_secret_at` or `api_key_eur`, but not in `api_key_label`.
 fn has_phrase(words: &[u8]) -> bool {

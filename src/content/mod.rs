@@ -30,6 +30,7 @@ mod set;
 mod splice;
 mod tree;
 mod value;
+mod words;
 
 pub use accounts::{kinship, share_prefix};
 pub use addresses::{PLACEHOLDER_HOST, is_one_address};
