@@ -25,8 +25,9 @@ pub fn merge(count: usize) {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, lines.concat()).unwrap();
     }
-    let mut paths: Vec<_> =
-        listed().lines().filter(|path| path.ends_with(".php")).map(String::from).collect();
+    // The drop-in belongs to each copy, and never merges.
+    let merges = |path: &&str| path.ends_with(".php") && *path != "./wp-content/db.php";
+    let mut paths: Vec<_> = listed().lines().filter(merges).map(String::from).collect();
     random.shuffle(&mut paths);
     forkpress(root, "init --from site");
     forkpress(root, "branch create work");

@@ -20,8 +20,9 @@ use crate::plan::{ConflictKind, Place, RowChange, Side, Sides, Streamed};
 use crate::sqlite::Table;
 use crate::sqlite::diff::{Pair, Spot};
 
-/// A table's changes are streamed if they would take more memory than this.
-const LARGE_BYTES: u64 = 4 << 20;
+/// A table's changes are streamed if they would take more memory than this. Below it, reading the
+/// rows again costs a third of a merge's time and saves little.
+const LARGE_BYTES: u64 = 16 << 20;
 
 static LIMIT: OnceLock<u64> = OnceLock::new();
 
