@@ -199,6 +199,9 @@ pub(super) fn garbage(project: &Project, recent: &[Run]) -> Result<Vec<PathBuf>>
             unstored(&change.after).map(|it| files.remove(&project.layout.kept().join(it.hex())));
         }
     }
+    if files.is_empty() {
+        return durable::list_temps(&project.layout.kept().join(NOTES));
+    }
     // They are no longer true once any file has gone, so they go first.
-    Ok(notes.filter(|_| !files.is_empty()).into_iter().chain(files).collect())
+    Ok(notes.into_iter().chain(files).collect())
 }
