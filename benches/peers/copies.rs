@@ -19,7 +19,10 @@ pub fn run() {
         );
         create.forkpress(&project, "branch create work");
         copy.shell(&project, "cp -a main copy; sync -f copy");
-        shell(&project, "diff -r -x .ht-forkpress-sandbox -I .ht-forkpress-sandbox -x .ht.sqlite ../site work");
+        shell(
+            &project,
+            "diff -r -x .ht-forkpress-sandbox -I .ht-forkpress-sandbox -x .ht.sqlite ../site work",
+        );
         delete.forkpress(&project, "branch delete work");
         remove.shell(&project, "rm -r copy; sync -f .");
         shell(&project, "[[ ! -e work ]]");

@@ -54,7 +54,10 @@ pub fn merge(count: usize) {
         assert_eq!(ours.forkpress(root, MERGE)["changes"]["files"], CHANGED);
         git.shell(root, "git -C git-work commit -qam work; cd git-main; git commit -qam main; git merge -q --no-edit work");
     }
-    shell(root, "diff -r -x .ht-forkpress-sandbox -I .ht-forkpress-sandbox -x .git -x database main git-main");
+    shell(
+        root,
+        "diff -r -x .ht-forkpress-sandbox -I .ht-forkpress-sandbox -x .git -x database main git-main",
+    );
     booting.report(&format!("merge, {CHANGED} PHP files a side among {count}"), &[("git", &git)]);
     plain.report("the same without the boot check", &[("git", &git)]);
 }
