@@ -15,6 +15,7 @@ pub mod ledger;
 pub mod mcp;
 pub mod merge;
 pub mod mirror;
+pub mod mysql;
 pub mod operation;
 pub mod plan;
 pub mod progress;

@@ -115,6 +115,23 @@ impl Folder {
         self.child(name, false)?.ok_or(Errno::NOENT).at("open", &path)
     }
 
+    /// The folder that `names` lead to, through no link. Those that are missing are made, with `ownership`.
+    pub fn make_way<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n [u8]>,
+        ownership: &Ownership,
+    ) -> Result<Self> {
+        names.into_iter().try_fold(Self::open(self.path())?, |folder, name| {
+            match folder.child(name, false)? {
+                Some(inner) => Ok(inner),
+                None => {
+                    let inner = folder.while_writable(|| folder.create_folder(name))?;
+                    inner.set_ownership(ownership).map(|()| inner)
+                }
+            }
+        })
+    }
+
     pub fn create_link(&self, name: &[u8], target: &[u8]) -> Result<()> {
         sys::symlinkat(target, &self.file, name).at("create", &self.path_of(name))
     }

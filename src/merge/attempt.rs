@@ -10,7 +10,9 @@ use super::marks::Mark;
 use super::rulings::Rulings;
 use super::state::{Mode, State};
 use crate::history::Slugs;
-use crate::plan::{Alias, Conflict, Decision, Place, Rebuild, Settlement, Side, Sides, Uses};
+use crate::plan::{
+    Alias, Conflict, Decision, Judge, Place, Rebuild, Settlement, Side, Sides, Uses,
+};
 use crate::sqlite::diff::Differ;
 use crate::sqlite::{Database, Table};
 use crate::tree::Trees;
@@ -31,6 +33,7 @@ pub struct Attempt<'a> {
     pub trees: &'a Trees,
     pub rulings: &'a Rulings<'a>,
     pub slugs: &'a [Slugs],
+    pub engine: Judge<'a>,
     names: Sides<&'a str>,
     differs: Sides<Differ<'a>>,
 }
@@ -94,6 +97,7 @@ impl<'a> Attempt<'a> {
             trees: request.setting.trees,
             rulings,
             slugs: &request.slugs,
+            engine: request.engine,
             names: request.names,
             // The last check looks at the target's changes again.
             differs: Sides {

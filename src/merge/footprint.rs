@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::application::Installation;
+use super::application::{Installation, Setting};
 use super::marks::{Mark, Meaning, Relation};
 use super::rules::Columns;
+use super::state::{Mode, State};
 use crate::Result;
-use crate::sqlite::diff::{Pair, Spot};
+use crate::plan::Lookups;
+use crate::sqlite::diff::{Differ, Pair, Spot};
 use crate::sqlite::{Database, Row, Schema, Table, Value};
 
 /// Gives the changes to one table their marks.
@@ -56,6 +58,35 @@ pub fn relinked(old: &Database, new: &Database) -> Result<Vec<String>> {
     let [old, new] = [links(old)?, links(new)?].map(BTreeSet::from_iter);
     let changed = old.symmetric_difference(&new);
     Ok(changed.flat_map(|link| [link.table.clone(), link.target.0.clone()]).collect())
+}
+
+/// What the way from `target` to `result` depends on, besides the rows that it changes.
+pub fn lookups(setting: Setting<'_>, target: &State, result: &State) -> Result<Lookups> {
+    let (old, new, mut lookups) = (&target.database, &result.database, Lookups::default());
+    let (app, links) = (setting.installation(Mode::Merge, [target, result, target]), links(new)?);
+    let differ = Differ::new(old, new);
+    for (name, table) in &new.schema.tables {
+        let (mut meaning, layout) = (None, table.layout());
+        differ.each(name, &layout, &mut |change| {
+            meaning.get_or_insert_with(|| app.meaning(table, new)).look_up(&change, &mut lookups);
+            // A child needs its parent, and a parent that goes needs to have no other children.
+            for link in links.iter().filter(|it| it.table == *name) {
+                let [was, is] =
+                    change.each_ref().map(|row| layout.cell(row.as_ref()?, &link.columns[0]));
+                let value = if link.is_parent { was } else { is }.filter(|_| was != is);
+                let ends = links
+                    .iter()
+                    .filter(|it| it.target == link.target && it.is_parent != link.is_parent);
+                ends.for_each(|end| {
+                    value
+                        .iter()
+                        .for_each(|it| lookups.add(&end.table, &end.columns[0], (*it).clone()))
+                });
+            }
+            Ok(())
+        })?;
+    }
+    Ok(lookups)
 }
 
 impl<'a> Marker<'a> {

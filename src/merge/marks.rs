@@ -7,6 +7,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use super::rules::Columns;
+use crate::plan::Lookups;
 use crate::sqlite::diff::Pair;
 use crate::sqlite::{Row, Value};
 
@@ -65,6 +66,9 @@ pub trait Meaning {
 
     /// Adds the marks that do not follow from the table's keys.
     fn mark(&self, change: &Pair, marks: &mut Vec<Mark>);
+
+    /// Adds the searches by which the site could come to meet the change, for an engine that locks single rows.
+    fn look_up(&self, change: &Pair, lookups: &mut Lookups);
 
     /// Whether a merge would simply carry it over, as long as it meets no other change.
     fn is_plain(&self, change: &Pair) -> bool;

@@ -54,6 +54,7 @@ pub use catch_up::Guards;
 pub use changes::{Changes, changes, changes_along};
 pub use counters::{follow_rows, fresh_bands};
 pub use earlier::has_thing;
+pub use footprint::lookups;
 pub use scratch::rehearse_exactly;
 pub use state::{Mode, State};
 pub use streaming::stream_above;
@@ -62,7 +63,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use crate::history::{Base, Renamed, Slugs};
-use crate::plan::{Alias, Choice, Conflict, Decision, Place, Plan, Rebuild, Side, Sides, Step};
+use crate::plan::{
+    Alias, Choice, Conflict, Decision, Judge, Place, Plan, Rebuild, Side, Sides, Step, Verdict,
+};
 use crate::project::{Bands, MAIN};
 use crate::{Error, Result};
 use aliases::Origin;
@@ -104,6 +107,8 @@ pub struct Request<'a> {
     pub racing: BTreeSet<String>,
     pub bands: Bands,
     pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
+    /// The target's own engine, which has the last word on a result.
+    pub engine: Judge<'a>,
 }
 
 pub struct Outcome {
@@ -151,6 +156,7 @@ impl<'a> Request<'a> {
             racing: BTreeSet::new(),
             bands: Bands { size: setting.config.band_size, ..Bands::default() },
             choose: &|_| None,
+            engine: &|_| Ok(Verdict::default()),
         }
     }
 

@@ -10,10 +10,13 @@ use super::scratch::{rehearse, rehearse_exactly};
 use super::state::{Mode, State};
 use super::versions::show;
 use super::{foreign_keys, objects, tables, virtual_tables};
-use crate::plan::{Action, Conflict, ConflictKind, Place, Refusal, Side, Step, TableChange};
+use crate::plan::{
+    Action, Conflict, ConflictKind, Decision, Place, Refusal, Side, Step, TableChange, Verdict,
+};
 use crate::sqlite::{Database, Table};
 use crate::verify::{Losses, Naming};
-use crate::{Error, Result};
+use crate::wording::count;
+use crate::{Code, Error, Result};
 
 /// The merged state and the steps that lead to it, unless conflicts were added to the draft.
 pub fn run(
@@ -48,15 +51,7 @@ pub fn run(
     draft.write_time = start.elapsed();
     let mut database = match rehearsed {
         Ok(database) => database,
-        Err(refusals) => {
-            let conflicts: Vec<_> = refusals
-                .into_iter()
-                .map(|refusal| conflict(attempt, draft, &step, refusal))
-                .collect();
-            draft.findings.conflicts.extend(conflicts);
-            draft.settle_live_conflicts(attempt);
-            return Ok(None);
-        }
+        Err(refusals) => return refuse(attempt, draft, &step, refusals).map(|()| None),
     };
     objects::check(attempt, &step, &database, &mut draft.findings)?;
     foreign_keys::check(attempt, app, &step, &database, &mut draft.findings)?;
@@ -88,9 +83,52 @@ pub fn run(
     let moved = counters::reband(application, attempt, &database, &mut ids.bands)?;
     take(&mut database, moved)?;
     let tree = attempt.trees.edit(attempt.target.tree, &draft.files())?;
-    let result = State { database, tree, folder: None };
+    let mut result = State { database, tree, folder: None };
     check_losses(attempt, app, &draft.findings, &steps, &result)?;
+
+    let Verdict { refusals, stored, warnings } = (attempt.engine)(&result.database)?;
+    if !refusals.is_empty() {
+        return refuse(attempt, draft, &steps[0], refusals).map(|()| None);
+    }
+    let decisions = &mut draft.findings.decisions;
+    decisions.extend(stored.tables.iter().map(|change| {
+        let why = format!(
+            "the server stores values of {} in a form of its own",
+            count(change.rows.len(), "row")
+        );
+        Decision::new("stored-form", format!("table {}", change.table.name), why)
+    }));
+    let warn = |why| Decision {
+        needs_attention: true,
+        ..Decision::new("server", attempt.name(Side::Target), why)
+    };
+    decisions.extend(warnings.into_iter().map(warn));
+    result.database = rehearse_exactly(&result.database, &stored)?;
+    steps.push(stored);
     Ok(Some((result, steps)))
+}
+
+fn refuse(
+    attempt: &Attempt<'_>,
+    draft: &mut Draft<'_>,
+    step: &Step,
+    refusals: Vec<Refusal>,
+) -> Result<()> {
+    for refusal in refusals {
+        if let Refusal::Row { table, reason, .. } = &refusal
+            && !draft.tables.contains_key(table)
+        {
+            return Err(Error::failed(
+                Code::Constraint,
+                format!("a derived change to {table}: {reason}"),
+            )
+            .hint("make that table take the value, or change it on the branch"));
+        }
+        let conflict = conflict(attempt, draft, step, refusal);
+        draft.findings.conflicts.push(conflict);
+    }
+    draft.settle_live_conflicts(attempt);
+    Ok(())
 }
 
 fn waive_tables(step: &Step, rule: &str, findings: &mut Findings) {

@@ -62,18 +62,10 @@ impl<'a> Write<'a> {
         witness: Option<&Witness>,
     ) -> Result<()> {
         let Self { live, expected, .. } = self;
-        for step in steps {
-            if let Some(refusal) = live.write(step)?.first() {
-                return Err(verify::mismatch(format!(
-                    "the site refused a change that its copy took: {}",
-                    refusal.reason()
-                )));
-            }
-        }
-        live.write_witness(witness)?;
+        live.write(&Vec::from_iter(steps), expected, witness)?;
         #[cfg(test)]
         verify::controls::inject(verify::controls::Moment::AfterWrite, live);
-        verify::same(expected, &live.uncommitted(&expected.image)?)
+        verify::same(expected, &live.uncommitted(expected)?)
     }
 }
 
@@ -123,11 +115,18 @@ impl Committed<'_> {
                     "the database does not have the committed transaction",
                 ));
             }
-            fresh.snapshot(&project.pages, Some(&self.expected.image))
+            // A server guards its own pages, and its rows were read back before the commit.
+            fresh
+                .file()
+                .map(|_| fresh.snapshot(&project.pages, Some(&self.expected.image)))
+                .transpose()
         };
         match read() {
-            Ok(now) if is_as_left()? => verify::same(self.expected, self.found.get_or_init(|| now)),
-            Ok(now) => verify::still_sound(self.expected, &now),
+            Ok(None) => Ok(()),
+            Ok(Some(now)) if is_as_left()? => {
+                verify::same(self.expected, self.found.get_or_init(|| now))
+            }
+            Ok(Some(now)) => verify::still_sound(self.expected, &now),
             Err(error) if matches!(error.code, Code::CorruptDatabase | Code::NotADatabase) => {
                 Err(verify::mismatch(error))
             }

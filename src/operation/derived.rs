@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::workspace::Workspace;
-use super::{Journal, flush};
+use super::{Journal, definitions, flush};
 use crate::durable::{self, failpoint};
 use crate::ledger::{ChangeSet, Home, Ledger};
 use crate::project::{Operation, Project, Run, Status};
@@ -57,6 +57,7 @@ pub fn finish(project: &Project, journal: &Journal, status: Status) -> Result<Ve
         !matches!(run.operation, Operation::Init | Operation::Create | Operation::Delete);
     let mut warnings =
         if has_written && is_in_place { flush::after(project, journal)? } else { Vec::new() };
+    warnings.extend(definitions::settle(project, journal, status == Status::Completed)?);
     if status == Status::Completed {
         match run.operation {
             Operation::Init | Operation::Create => workspace.show_site(journal)?,

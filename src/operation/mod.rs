@@ -4,6 +4,7 @@
 
 mod abandon;
 mod database;
+mod definitions;
 mod derived;
 mod early;
 mod flush;

@@ -12,7 +12,9 @@ use super::journal::write_json;
 use super::live_files::Nothing;
 use super::pending::unsettled;
 use super::workspace::Workspace;
-use super::{Direction, Journal, LiveFiles, database, derived, local, push, second_look};
+use super::{
+    Direction, Journal, LiveFiles, database, definitions, derived, local, push, second_look,
+};
 use crate::durable::{self, Folder, Unbroken, failpoint};
 use crate::merge::{self, Mode, Request, Setting, State};
 use crate::plan::{Choice, Conflict, Side, Sides, Step};
@@ -166,6 +168,8 @@ impl<'a> Mover<'a> {
             })?,
         }
         let committed = has_committed(project, &journal)?;
+        // What DDL left half done would otherwise look like the site's own work.
+        definitions::settle(project, &journal, committed)?;
         // A run on a branch that was found damaged must never count as completed.
         let is_spoiled = !matches!(
             run.operation,

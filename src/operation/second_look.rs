@@ -63,6 +63,9 @@ fn evidence(
 pub fn take_late(project: &Project, journal: &Journal) -> Result<()> {
     let Ok([_, after]) = journal.snapshots() else { return Ok(()) };
     let live = project.live_database(&journal.record.run.target)?;
+    if live.file().is_none() {
+        return Ok(());
+    }
     let result = Image::load(&project.pages, after.image)?;
     let now = live.snapshot(&project.pages, Some(&result))?;
     verify::still_sound(&crate::sqlite::Database::open(result)?, &now)

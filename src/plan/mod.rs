@@ -5,6 +5,7 @@ mod between;
 mod conflict;
 mod effect;
 mod kind;
+mod server;
 mod sides;
 mod streamed;
 mod value_kind;
@@ -17,6 +18,7 @@ pub use conflict::{
 };
 pub use effect::{Effect, Verb, Work};
 pub use kind::ConflictKind;
+pub use server::{Judge, Lookups, Verdict};
 pub use sides::{Side, Sides};
 pub use streamed::Streamed;
 pub use value_kind::ValueKind;

@@ -43,6 +43,7 @@ pub struct Config {
     #[serde(with = "humantime_serde")]
     pub queue_timeout: Duration,
     pub site: site::Settings,
+    pub mysql: crate::mysql::Settings,
     pub sandbox: sandbox::Policy,
     pub caches: caches::Settings,
     pub files: Files,
@@ -93,6 +94,7 @@ impl Default for Config {
             site_timeout: Duration::from_secs(10),
             queue_timeout: Duration::from_secs(60),
             site: Default::default(),
+            mysql: Default::default(),
             sandbox: Default::default(),
             caches: Default::default(),
             files: Files::default(),
@@ -216,7 +218,14 @@ impl Config {
     /// `cache` is where PHP's answer is kept.
     pub fn finder<'a>(&'a self, cache: Option<&'a Path>) -> Finder<'a> {
         let (php, lock_timeout) = (self.php(), self.lock_timeout);
-        Finder { php, database: self.database_place(), lock_timeout, cache }
+        Finder {
+            php,
+            database: self.database_place(),
+            lock_timeout,
+            cache,
+            mysql: &self.mysql,
+            mysql_folder: None,
+        }
     }
 
     pub fn database_place(&self) -> &str {

@@ -72,6 +72,11 @@ impl Layout {
         self.state.join("site")
     }
 
+    /// Only the project of a MySQL site has it: the SQLite driver, and what names the project's witness.
+    pub fn mysql(&self) -> PathBuf {
+        self.state.join("mysql")
+    }
+
     /// A file for each branch whose caches could not be flushed.
     pub fn due_flushes(&self) -> PathBuf {
         self.state.join("due")

@@ -162,7 +162,10 @@ impl Project {
         branch: &str,
         lock_timeout: Duration,
     ) -> Result<Box<dyn LiveDatabase>> {
-        Ok(Box::new(Live::open(&self.database_path(branch), lock_timeout)?))
+        Ok(match self.server(branch) {
+            Some(server) => Box::new(crate::mysql::Live::open(server, lock_timeout)?),
+            None => Box::new(Live::open(&self.database_path(branch), lock_timeout)?),
+        })
     }
 
     /// For a repair, which works on the file's pages.

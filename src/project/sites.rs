@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::{Config, Layout, MAIN, Project};
-use crate::site::{Site, sandbox};
+use crate::mysql::Server;
+use crate::site::{Finder, Site, sandbox};
 use crate::tree::Root;
 use crate::{Error, Result};
 
@@ -17,8 +18,9 @@ pub struct Sites {
 
 impl Sites {
     pub fn find(layout: &Layout, config: &Config) -> Self {
-        let cache = layout.site_facts();
-        let (main, doubt) = config.finder(Some(&cache)).find_or_recall(&layout.branch(MAIN));
+        let (cache, mysql) = (layout.site_facts(), layout.mysql());
+        let finder = Finder { mysql_folder: Some(&mysql), ..config.finder(Some(&cache)) };
+        let (main, doubt) = finder.find_or_recall(&layout.branch(MAIN));
         Self { main, doubt }
     }
 
@@ -33,6 +35,11 @@ impl Sites {
 impl Project {
     pub fn site(&self, branch: &str) -> Site {
         self.sites.of(&self.layout, &self.config, branch)
+    }
+
+    /// `None` for a branch on SQLite.
+    pub fn server(&self, branch: &str) -> Option<&Server> {
+        self.sites.main.server().filter(|_| branch == MAIN)
     }
 
     pub fn root(&self, branch: &str) -> Root {

@@ -15,6 +15,10 @@ pub const USUAL_DATABASE: &str = "wp-content/database/.ht.sqlite";
 pub(super) const USUAL_NAME: &str = ".ht.sqlite";
 const POINTER: &str = "db-path.php";
 
+pub(super) fn usual_in(content: &str) -> String {
+    join(content, &join("database", USUAL_NAME))
+}
+
 /// Whether this piece of the plugin's source knows of `db-path.php`.
 pub fn follows_moves(source: &[u8]) -> bool {
     source.contains_str(POINTER)

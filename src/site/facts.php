@@ -1,6 +1,6 @@
 <?php
-// Evaluates a site's config, and stops before WordPress starts. Only paths, addresses and
-// switches are reported, so no password or key leaves this process.
+// Evaluates a site's config, and stops before WordPress starts. Only paths and what is asked
+// for by name are reported, so no other password or key leaves this process.
 
 namespace Forkpress\Facts {
     use Forkpress\Frame;
@@ -36,6 +36,9 @@ namespace Forkpress\Facts {
             if ($is_path || in_array($name, $input['constants'], true) && is_scalar($value)) {
                 $constants[$name] = (string) $value;
             }
+        }
+        foreach (array_filter($input['constants'], 'ini_get') as $name) {
+            $constants[$name] = ini_get($name);
         }
         return [
             'constants' => (object) $constants,

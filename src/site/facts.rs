@@ -11,6 +11,7 @@ use serde_json::json;
 use super::config_text::{self, DATABASE, FOLDERS};
 use super::php::{Owner, Php};
 use crate::durable::{self, Format};
+use crate::mysql::{self, Credentials};
 use crate::{Code, Error, Result};
 
 const SCRIPT: &str = include_str!("facts.php");
@@ -119,7 +120,22 @@ impl Question {
 
     /// `pretend` names the variables to fill with a value that can be recognised afterwards.
     fn ask(&self, php: &Php<'_>, owner: Option<Owner>, pretend: &[String]) -> Result<Facts> {
-        let constants = [&FOLDERS[..], &DATABASE, &OTHERS].concat();
+        self.ask_for(php, owner, pretend, &[&FOLDERS[..], &DATABASE, &OTHERS].concat())
+    }
+
+    /// They come from the config each time, and only through a pipe.
+    pub fn credentials(&self, php: &Php<'_>) -> Result<Credentials> {
+        let names = [&mysql::CONSTANTS[..], &mysql::PHP_SETTINGS].concat();
+        Credentials::new(&self.ask_for(php, Owner::of(&self.config), &[], &names)?.constants)
+    }
+
+    fn ask_for(
+        &self,
+        php: &Php<'_>,
+        owner: Option<Owner>,
+        pretend: &[String],
+        constants: &[&str],
+    ) -> Result<Facts> {
         let pretend: BTreeMap<_, _> =
             pretend.iter().map(|name| (name, format!("/{UNKNOWN}/{name}/"))).collect();
         let mut input = serde_json::to_value(self).map_err(|error| self.not_understood(error))?;

@@ -6,11 +6,13 @@ use std::time::Duration;
 use rusqlite::OptionalExtension;
 
 use super::facts::{Facts, Known, Question};
-use super::places::{Survey, front};
+use super::places::{Survey, front, written_folder};
 use super::{
-    FloorPlan, Kind, Owner, Php, Runtime, Site, config_text, database, is_wordpress, sandbox,
+    FloorPlan, Kind, Owner, Php, Runtime, SANDBOX_FOLDER, Site, config_text, database,
+    is_wordpress, sandbox,
 };
 use crate::error::IoContext;
+use crate::mysql::{self, Server};
 use crate::sqlite::Live;
 use crate::sqlite::sql::quote;
 use crate::tree::Root;
@@ -20,6 +22,10 @@ use crate::{Code, Error, Result, durable};
 const DOCROOTS: [&str; 8] =
     ["web", "www", "public", "public_html", "html", "htdocs", "httpdocs", "docroot"];
 
+/// Of the first site.
+const OPTIONS: [&str; 4] = ["upload_path", "home", "siteurl", "active_plugins"];
+type Options = [Option<String>; 4];
+
 #[derive(Clone, Copy)]
 pub struct Finder<'a> {
     pub php: Php<'a>,
@@ -28,6 +34,9 @@ pub struct Finder<'a> {
     pub lock_timeout: Duration,
     /// Where PHP's answer is kept.
     pub cache: Option<&'a Path>,
+    pub mysql: &'a mysql::Settings,
+    /// The folder that a project has if its site is on MySQL. `None` before there is a project.
+    pub mysql_folder: Option<&'a Path>,
 }
 
 impl Finder<'_> {
@@ -74,17 +83,42 @@ impl Finder<'_> {
         let mut survey = Survey { real, facts, owner: Owner::of(&config), mounts: Vec::new() };
         let mut plan = FloorPlan::usual(&wordpress, String::new());
         survey.place_code(&mut plan)?;
-        let database = survey.place_database(&mut plan, self.database)?;
-        let [upload_path, home, site_url, plugins] =
+        let why_mysql = why_mysql(&survey, &plan);
+        let is_mysql = self.mysql_folder.map_or(why_mysql.is_some(), Path::exists);
+        if is_mysql != why_mysql.is_some() && !from_memory {
+            return Err(changed_engine(folder, why_mysql));
+        }
+        let server = is_mysql.then(|| Server {
+            credentials: question.credentials(&self.php),
+            prefix: survey.facts.prefix.clone(),
+            settings: self.mysql.clone(),
+            folder: self.mysql_folder.map(Into::into).unwrap_or_default(),
+        });
+        let (database, [upload_path, home, site_url, plugins]) = if let Some(server) = &server {
+            plan.database = database::usual_in(&plan.folders.content);
+            let (options, collation) = self.server_options(server, from_memory)?;
+            plan.collation = Some(collation);
+            // A SQLite file that is left over in the site is not its database.
+            (survey.real.join(SANDBOX_FOLDER).join("on-mysql"), options)
+        } else {
+            let database = survey.place_database(&mut plan, self.database)?;
             match self.options(&database, &survey.facts.prefix) {
                 // What is wrong with the database is for the command to report, or to repair.
-                Err(error) if error.code != Code::Locked => Default::default(),
-                options => options?,
-            };
-        survey.owner = Owner::of(&database).or(survey.owner);
+                Err(error) if error.code != Code::Locked => (database, Default::default()),
+                options => (database, options?),
+            }
+        };
+        let own_data = |survey: &Survey, plan: &FloorPlan| match is_mysql {
+            true => written_folder(
+                [&plan.folders.uploads, &plan.folders.content].map(|it| survey.path_of(it)),
+            ),
+            false => database.clone(),
+        };
+        survey.owner = Owner::of(&own_data(&survey, &plan)).or(survey.owner);
         survey.place_uploads(&mut plan, upload_path)?;
         let reaches_outside = survey.place_config(&mut plan, &config, &question.config);
-        survey.note_paths(&mut plan, folder, &database);
+        let own_data = own_data(&survey, &plan);
+        survey.note_paths(&mut plan, folder, &own_data);
 
         let constant = |name: &str| survey.facts.constants.get(name).filter(|it| !it.is_empty());
         let url = |name, stored: Option<String>| {
@@ -102,18 +136,37 @@ impl Finder<'_> {
             is_network: constant("MULTISITE").is_some(),
             loads_page_cache: constant("WP_CACHE").is_some()
                 || survey.facts.files.is_empty() && config_text::mentions(&source, "wp_cache"),
+            server,
         };
-        let engine = constant("DB_ENGINE").or(constant("DATABASE_TYPE")).cloned();
         // Within the site, a path goes through the branch's folder, so that links on it are seen.
         let database =
             database.strip_prefix(&survey.real).map_or(database.clone(), |it| folder.join(it));
         let root = Root { folder: folder.into(), database, mounts: survey.mounts };
-        let site = Site { root, plan, kind: Kind::Live(runtime) };
-        if from_memory { Ok(site) } else { refuse_mysql(&site, engine).map(|()| site) }
+        Ok(Site { root, plan, kind: Kind::Live(runtime) })
     }
 
-    /// The options `upload_path`, `home`, `siteurl` and `active_plugins` of the first site.
-    fn options(&self, database: &Path, prefix: &str) -> Result<[Option<String>; 4]> {
+    /// With the collation. The last answer stands in for a server that cannot be asked, so that
+    /// work on branches goes on; whatever reads main then fails by itself.
+    fn server_options(&self, server: &Server, from_memory: bool) -> Result<(Options, String)> {
+        let file = self.mysql_folder.map(|it| it.join("options.json"));
+        let read = |file| serde_json::from_slice(&std::fs::read(file).ok()?).ok();
+        let known: Option<(Options, String)> = file.as_ref().and_then(read);
+        if let Some(known) = known.clone().filter(|_| from_memory) {
+            return Ok(known);
+        }
+        let found = match server.options(OPTIONS, self.lock_timeout) {
+            Ok((values, collation)) => (values.map(as_text), collation),
+            Err(error) => return known.ok_or(error),
+        };
+        if let Some(file) = file.filter(|_| known.as_ref() != Some(&found)) {
+            let text = serde_json::to_vec(&found).map_err(Error::internal)?;
+            durable::write(&file, &text, durable::PRIVATE)
+                .unwrap_or_else(|error| tracing::info!("{error}"));
+        }
+        Ok(found)
+    }
+
+    fn options(&self, database: &Path, prefix: &str) -> Result<Options> {
         let live = Live::open(database, self.lock_timeout)?;
         let tables = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name LIKE '%options' \
                       ORDER BY name != ?1 || 'options', length(name) LIMIT 1";
@@ -123,13 +176,17 @@ impl Finder<'_> {
             format!("SELECT CAST(option_value AS BLOB) FROM {table} WHERE option_name = ?");
         let read = |name| -> Result<_> {
             let value = live.connection().query_row(&select, [name], |row| row.get(0));
-            let value: Option<Vec<u8>> = value.optional()?.flatten();
-            Ok(value
-                .map(|it| String::from_utf8_lossy(it.trim_ascii()).into_owned())
-                .filter(|it| !it.is_empty()))
+            Ok(as_text(value.optional()?.flatten()))
         };
-        Ok([read("upload_path")?, read("home")?, read("siteurl")?, read("active_plugins")?])
+        let [a, b, c, d] = OPTIONS.map(read);
+        Ok([a?, b?, c?, d?])
     }
+}
+
+fn as_text(value: Option<Vec<u8>>) -> Option<String> {
+    value
+        .map(|it| String::from_utf8_lossy(it.trim_ascii()).into_owned())
+        .filter(|it| !it.is_empty())
 }
 
 fn slugs(active_plugins: &[u8]) -> Vec<String> {
@@ -163,15 +220,26 @@ fn find_config(wordpress: &Path) -> Option<PathBuf> {
     places.find_map(|folder| Some(folder.join("wp-config.php")).filter(|file| file.is_file()))
 }
 
-fn refuse_mysql(site: &Site, engine: Option<String>) -> Result<()> {
-    let has_driver = site.drop_in("db.php").is_some_and(|it| config_text::mentions(&it, "sqlite"));
-    let why = match engine.filter(|engine| engine != "sqlite") {
-        Some(engine) => format!("its config sets the engine to {engine}"),
-        None if has_driver => return Ok(()),
-        None => format!("{} is not the SQLite drop-in", site.plan.folders.in_content("db.php")),
+/// `None` if the site runs on SQLite.
+fn why_mysql(survey: &Survey, plan: &FloorPlan) -> Option<String> {
+    let drop_in = plan.folders.in_content("db.php").to_string();
+    let source = std::fs::read(survey.path_of(&drop_in)).unwrap_or_default();
+    let named =
+        ["DB_ENGINE", "DATABASE_TYPE"].iter().filter_map(|it| survey.facts.constants.get(*it));
+    match named.into_iter().find(|it| !it.is_empty()).filter(|engine| *engine != "sqlite") {
+        Some(engine) => Some(format!("its config sets the engine to {engine}")),
+        None if config_text::mentions(&source, "sqlite") => None,
+        None => Some(format!("{drop_in} is not the SQLite drop-in")),
+    }
+}
+
+/// The other database has another history, so to a merge all that it lacks would look deleted.
+fn changed_engine(folder: &Path, why_mysql: Option<String>) -> Error {
+    let change = match why_mysql {
+        Some(why) => format!("runs on MySQL, since {why}, but the project was made for SQLite"),
+        None => "runs on SQLite, but the project was made for MySQL".into(),
     };
-    let message = format!("{} runs on MySQL, since {why}", site.root.folder.display());
-    Err(Error::failed(Code::UnsupportedDatabase, message).hint(
-        "move it to the SQLite Database Integration plugin first; a SQLite file that is left over in it is not its database",
-    ))
+    Error::failed(Code::UnsupportedDatabase, format!("{} {change}", folder.display())).hint(
+        "if the site has moved for good, make a new project with `forkpress init --live SITE`",
+    )
 }

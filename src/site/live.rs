@@ -7,17 +7,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::Result;
-use crate::plan::{self, Refusal, Step};
+use crate::plan::{self, Lookups, Step, Verdict};
 use crate::sqlite::pages::{Image, Store};
 use crate::sqlite::witness::{self, Witness};
 use crate::sqlite::{Database, Live};
+use crate::{Code, Error, ErrorKind, Result, mysql};
 
 pub trait LiveDatabase {
     /// A committed state that is no older than this call. Pages that `previous` has are shared with it.
     fn snapshot(&self, store: &Arc<Store>, previous: Option<&Arc<Image>>) -> Result<Database>;
 
-    /// A number that moves when anyone else commits.
+    /// A number that moves when anyone else commits. An engine that can tell moves it only for
+    /// what bears on the [watched](Self::watch) plan, and may not notice that until it is locked.
     fn version(&self) -> Result<i64>;
 
     fn witness(&self) -> Result<Option<Witness>>;
@@ -25,19 +26,27 @@ pub trait LiveDatabase {
     /// The highest ID that each table has handed out, by its name in lower case.
     fn counters(&self) -> Result<BTreeMap<String, i64>>;
 
-    /// Begins a transaction in which nobody else writes. Dropping `self` rolls it back.
+    /// What the engine makes of a result that SQLite took. When going back, a column may stay wider.
+    fn rehearse(&self, _states: [&Database; 2], _is_going_back: bool) -> Result<Verdict> {
+        Ok(Verdict::default())
+    }
+
+    /// Names the plan that is to be written, by its result, to an engine that locks single rows.
+    fn watch(&self, _result: &Database, _lookups: &dyn Fn() -> Result<Lookups>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Begins a transaction in which nobody else writes to what the plan read. Dropping `self` rolls it back.
     fn lock(&self) -> Result<()>;
 
     /// Ends the transaction, if there is one, and discards its writes.
     fn unlock(&self) -> Result<()>;
 
-    /// If anything is refused, the transaction must not be committed.
-    fn write(&self, step: &Step) -> Result<Vec<Refusal>>;
+    /// Writes the witness, and `steps`, which lead from the last snapshot to `expected`.
+    fn write(&self, steps: &[&Step], expected: &Database, witness: Option<&Witness>) -> Result<()>;
 
-    fn write_witness(&self, witness: Option<&Witness>) -> Result<()>;
-
-    /// The state that committing now would leave, once the witness is written.
-    fn uncommitted(&self, expected: &Arc<Image>) -> Result<Database>;
+    /// The state that committing now would leave.
+    fn uncommitted(&self, expected: &Database) -> Result<Database>;
 
     fn commit(&self) -> Result<()>;
 
@@ -50,12 +59,20 @@ pub trait LiveDatabase {
     /// Makes sure that a commit whose writer died either shows now, or never will.
     fn settle_last_commit(&self) -> Result<()>;
 
+    /// For an engine whose DDL is outside its transactions: takes away the tables, columns and
+    /// indexes that the second of two states has, and the first lacks. Returns warnings.
+    fn settle_schema(&self, _states: [&Database; 2]) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Its real path, if it is a file on this host.
     fn file(&self) -> Option<&Path>;
 
     /// For the negative controls, which write as a fault in the engine would.
     #[cfg(test)]
-    fn own_connection(&self) -> &rusqlite::Connection;
+    fn own_connection(&self) -> Option<&rusqlite::Connection> {
+        None
+    }
 }
 
 impl LiveDatabase for Live {
@@ -90,16 +107,22 @@ impl LiveDatabase for Live {
         self.unlock()
     }
 
-    fn write(&self, step: &Step) -> Result<Vec<Refusal>> {
-        plan::apply(self.connection(), step)
-    }
-
-    fn write_witness(&self, witness: Option<&Witness>) -> Result<()> {
+    fn write(&self, steps: &[&Step], _: &Database, witness: Option<&Witness>) -> Result<()> {
+        for step in steps {
+            if let Some(refusal) = plan::apply(self.connection(), step)?.first() {
+                let message = format!(
+                    "verification failed: the site refused a change that its copy took: {}",
+                    refusal.reason()
+                );
+                return Err(Error::new(ErrorKind::Damaged, Code::VerificationFailed, message)
+                    .hint("run `forkpress integrity check --full`"));
+            }
+        }
         witness::write(self.connection(), witness)
     }
 
-    fn uncommitted(&self, expected: &Arc<Image>) -> Result<Database> {
-        self.uncommitted(expected)
+    fn uncommitted(&self, expected: &Database) -> Result<Database> {
+        self.uncommitted(&expected.image)
     }
 
     fn commit(&self) -> Result<()> {
@@ -124,7 +147,73 @@ impl LiveDatabase for Live {
     }
 
     #[cfg(test)]
-    fn own_connection(&self) -> &rusqlite::Connection {
-        self.connection()
+    fn own_connection(&self) -> Option<&rusqlite::Connection> {
+        Some(self.connection())
+    }
+}
+
+impl LiveDatabase for mysql::Live {
+    fn snapshot(&self, store: &Arc<Store>, previous: Option<&Arc<Image>>) -> Result<Database> {
+        self.snapshot(store, previous)
+    }
+
+    fn version(&self) -> Result<i64> {
+        Ok(self.version())
+    }
+
+    fn witness(&self) -> Result<Option<Witness>> {
+        self.witness()
+    }
+
+    fn counters(&self) -> Result<BTreeMap<String, i64>> {
+        self.counters()
+    }
+
+    fn rehearse(&self, states: [&Database; 2], is_going_back: bool) -> Result<Verdict> {
+        self.rehearse(states, is_going_back)
+    }
+
+    fn watch(&self, result: &Database, lookups: &dyn Fn() -> Result<Lookups>) -> Result<()> {
+        self.watch(result, lookups()?)
+    }
+
+    fn lock(&self) -> Result<()> {
+        self.lock()
+    }
+
+    fn unlock(&self) -> Result<()> {
+        self.unlock()
+    }
+
+    fn write(&self, _: &[&Step], expected: &Database, witness: Option<&Witness>) -> Result<()> {
+        self.write(expected, witness)
+    }
+
+    fn uncommitted(&self, expected: &Database) -> Result<Database> {
+        self.read_back(expected)
+    }
+
+    fn commit(&self) -> Result<()> {
+        self.commit()
+    }
+
+    fn interrupter(&self) -> Box<dyn Fn() + Send> {
+        self.interrupter()
+    }
+
+    fn reconnect(&self) -> Result<Box<dyn LiveDatabase>> {
+        Ok(Box::new(self.reopen()?))
+    }
+
+    fn settle_last_commit(&self) -> Result<()> {
+        self.settle_last_commit()
+    }
+
+    fn settle_schema(&self, [kept, other]: [&Database; 2]) -> Result<Vec<String>> {
+        self.settle_schema(kept, other)
+    }
+
+    fn file(&self) -> Option<&Path> {
+        None
     }
 }

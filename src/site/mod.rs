@@ -7,6 +7,7 @@ pub mod boot;
 pub mod caches;
 mod config_text;
 mod database;
+mod driver;
 mod facts;
 mod find;
 mod live;
@@ -22,12 +23,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use database::{USUAL_DATABASE, follows_moves};
+pub use driver::Driver;
 pub use find::Finder;
 pub use live::LiveDatabase;
 pub use openers::openers;
 pub use own_files::{USUAL_ENVIRONMENT, USUAL_UPLOADS};
 pub use php::{Owner, Php};
 
+use crate::mysql::Server;
 use crate::tree::{Folders, Root};
 
 /// It starts with `tree::STAGE_PREFIX`, so it is neither tracked nor copied.
@@ -71,6 +74,9 @@ pub struct FloorPlan {
     pub constants: BTreeMap<String, String>,
     /// The absolute folders of the sites that a copy descends from, each with its place in the copy.
     pub originals: BTreeMap<String, String>,
+    /// If the first of those sites runs on MySQL, the collation of its tables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<String>,
 }
 
 /// What only a site that is no sandbox has.
@@ -93,6 +99,8 @@ pub struct Runtime {
     pub is_database_moved: bool,
     /// `WP_CACHE` is on, so WordPress loads `advanced-cache.php`.
     pub loads_page_cache: bool,
+    /// If it runs on MySQL. Then there is no file at [`Root::database`].
+    pub server: Option<Server>,
 }
 
 impl Site {
@@ -105,6 +113,31 @@ impl Site {
 
     pub fn runtime(&self) -> Option<&Runtime> {
         if let Kind::Live(runtime) = &self.kind { Some(runtime) } else { None }
+    }
+
+    pub fn server(&self) -> Option<&Server> {
+        self.runtime()?.server.as_ref()
+    }
+
+    /// A file or a folder that belongs to the user whom the site's PHP runs as.
+    pub fn own_data(&self) -> PathBuf {
+        let folders = &self.plan.folders;
+        match self.server() {
+            Some(_) => places::written_folder(
+                [&folders.uploads, &folders.content].map(|it| self.path_of(it)),
+            ),
+            None => self.root.database.clone(),
+        }
+    }
+
+    /// Who runs its PHP, if not this process's user.
+    pub fn owner(&self) -> Option<Owner> {
+        let by_config = || Owner::of(&self.runtime().filter(|it| it.server.is_some())?.config);
+        Owner::of(&self.own_data()).or_else(by_config)
+    }
+
+    pub fn database_name(&self) -> String {
+        self.server().map_or_else(|| self.root.database.to_string_lossy().into(), Server::to_string)
     }
 
     pub fn is_sandbox(&self) -> bool {
@@ -190,6 +223,6 @@ impl FloorPlan {
         };
         let (config_parts, constants, originals) = Default::default();
         let config = join(wordpress, "wp-config.php");
-        Self { folders, database, config, config_parts, constants, originals }
+        Self { folders, database, config, config_parts, constants, originals, collation: None }
     }
 }

@@ -64,6 +64,12 @@ fn is_writable_data(path: &Path, database: &Path) -> bool {
     })
 }
 
+/// Of a site's uploads and content folders, the one that shows who its PHP runs as.
+pub fn written_folder([uploads, content]: [PathBuf; 2]) -> PathBuf {
+    let owners = [&uploads, &content].map(|it| it.metadata().ok().map(|it| it.uid()));
+    if matches!(owners, [None, _] | [Some(0), Some(1..)]) { content } else { uploads }
+}
+
 pub struct Survey {
     /// The site's folder, without links.
     pub real: PathBuf,
@@ -78,7 +84,7 @@ impl Survey {
         inside(&self.real, &self.mounts, path)
     }
 
-    fn path_of(&self, place: &str) -> PathBuf {
+    pub fn path_of(&self, place: &str) -> PathBuf {
         let (folder, mounts) = (self.real.clone(), self.mounts.clone());
         Root { folder, database: PathBuf::new(), mounts }.path_of(place.as_bytes())
     }
@@ -137,8 +143,7 @@ impl Survey {
         let [content, plugins] = [&folders.content, &folders.plugins].map(|it| self.path_of(it));
         let file = database::declared(&self.facts.constants, &content, &plugins, fallback)?;
         let file = tidied(&self.real.join(&folders.wordpress).join(file));
-        let usual = || join(&folders.content, &join("database", database::USUAL_NAME));
-        plan.database = self.inside(&file).unwrap_or_else(usual);
+        plan.database = self.inside(&file).unwrap_or_else(|| database::usual_in(&folders.content));
         Ok(file)
     }
 

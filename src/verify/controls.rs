@@ -37,7 +37,7 @@ thread_local! {
 
 pub fn inject(moment: Moment, live: &dyn LiveDatabase) {
     if let Some((_, damage)) = ARMED.with_borrow_mut(|armed| armed.take_if(|it| it.0 == moment)) {
-        damage(live.own_connection());
+        damage(live.own_connection().unwrap());
     }
 }
 

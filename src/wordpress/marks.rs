@@ -13,6 +13,7 @@ use super::treatment::{CACHE, DERIVED};
 use super::{Matcher, TableRules, Treatment, WordPress, uploads};
 use crate::merge::marks::{Mark, Meaning, Relation};
 use crate::merge::rules::Columns;
+use crate::plan::Lookups;
 use crate::rules::{self, Computation};
 use crate::sqlite::diff::Pair;
 use crate::sqlite::{Database, Row, Table, Value};
@@ -205,6 +206,10 @@ impl Meaning for TableMeaning<'_> {
         }
         self.mark_slugs(change, marks);
         self.mark_derived(change, marks);
+    }
+
+    fn look_up(&self, change: &Pair, lookups: &mut Lookups) {
+        super::lookups::add(&self.rules, change, lookups);
     }
 
     fn is_plain(&self, change @ [before, after]: &Pair) -> bool {

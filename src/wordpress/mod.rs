@@ -16,6 +16,7 @@ mod encoded;
 mod footnotes;
 mod id_types;
 mod identity;
+mod lookups;
 mod loops;
 mod marks;
 mod menus;

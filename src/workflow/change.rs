@@ -19,6 +19,7 @@ use crate::plan::{Choice, Conflict, ConflictKind, Decision, Place, Side, Totals}
 use crate::project::{
     Branch, BranchChange, Operation, Project, Record, Run, Settled, StoredConflict, Vacated,
 };
+use crate::sqlite::Database;
 use crate::tree::{Entry, FileChange, path};
 use crate::wordpress::Core;
 use crate::{Code, Error, ErrorKind, Result};
@@ -169,7 +170,11 @@ impl Change<'_> {
         let mut safeguards = Safeguards::new(project, &self.run, self.source);
         let plan_time = Cell::default();
         let mut plan = |target: &Capture, racing: &BTreeSet<String>, is_locked| {
-            let planning = || Planning { bands: bands.clone(), choose, is_locked, racing };
+            let is_going_back = self.run.operation != Operation::Merge;
+            let engine = &|result: &Database| {
+                target.live.rehearse([&target.state.database, result], is_going_back)
+            };
+            let planning = || Planning { bands: bands.clone(), choose, engine, is_locked, racing };
             let start = Instant::now();
             let outcome = planner(&target.state, planning())?;
             plan_time.set(start.elapsed());

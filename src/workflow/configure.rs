@@ -26,7 +26,8 @@ impl NewConfig {
         }
         // Generated settings easily leave out a `database` that `init` was given.
         let main = |layout: &Layout| config.finder(None).find_or_recall(&layout.branch(MAIN)).0;
-        if let Some(database) = site.map(|layout| main(layout).root.database)
+        if let Some(database) =
+            site.filter(|it| !it.mysql().exists()).map(|layout| main(layout).root.database)
             && !database.exists()
         {
             let message = format!(

@@ -154,7 +154,7 @@ pub(super) fn prepare<'a>(
         home: project.layout.branch(name),
         ..sandbox::Copy::of(&original, site.clone(), name, &project.config.sandbox)
     };
-    export_database(project, &state.database, &original.root.database, &copy.site)?;
+    export_database(project, &state.database, &original.own_data(), &copy.site)?;
     if must_sift {
         state.database = sifted::wipe(project, &copy.site.root.database)?;
     }

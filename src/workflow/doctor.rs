@@ -97,6 +97,8 @@ pub fn doctor(project: &Project) -> Result<Diagnosis> {
                     .into(),
         });
     }
+    let weaknesses = site.server().and_then(|it| it.weaknesses(project.config.lock_timeout).ok());
+    gaps.extend(weaknesses.into_iter().flatten().map(Gap::from));
     let remedy = || "mend that, or delete the branch".to_owned();
     let unsafe_branches = operation::renew_sandboxes(project)?.into_iter();
     gaps.extend(unsafe_branches.map(|message| Gap { message, remedy: remedy() }));
@@ -116,7 +118,7 @@ pub fn doctor(project: &Project) -> Result<Diagnosis> {
         },
         php: php.ok().map(|php| php.to_string_lossy().into()),
         layout: layout(site),
-        database: shown(&site.root.database),
+        database: site.server().map_or_else(|| shown(&site.root.database), ToString::to_string),
         caches,
         plugins: site.runtime().map(|runtime| runtime.plugins.clone()).unwrap_or_default(),
         coverage,

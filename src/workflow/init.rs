@@ -8,13 +8,13 @@ use super::Done;
 use super::capture::{Recorder, database_link, save_cache};
 use super::create::{export_database, refuse_taken_folder};
 use super::scratch::isolate;
-use crate::durable::{self, Lock};
+use crate::durable::{self, Folder, Lock};
 use crate::merge::State;
 use crate::operation::{self, Preparation};
 use crate::project::{
     Access, Branch, BranchChange, Config, Layout, MAIN, Operation, Project, Record, beside,
 };
-use crate::site::{Site, real_path, sandbox};
+use crate::site::{Driver, Finder, Site, real_path, sandbox};
 use crate::sqlite::Live;
 use crate::tree::{Links, Walk};
 use crate::verify::{self, Depth};
@@ -28,6 +28,8 @@ pub struct InitOptions {
     pub live: Option<PathBuf>,
     /// The database's path in the site, if it is not the usual one.
     pub database: Option<PathBuf>,
+    /// For a site on MySQL: the SQLite plugin's folder or zip, if not the site's own copy.
+    pub sqlite_plugin: Option<PathBuf>,
 }
 
 /// Makes a project in `root`. If that fails, nothing is left of it.
@@ -42,6 +44,7 @@ pub fn init(root: &Path, options: &InitOptions) -> Result<Done> {
     }
     let (config, new_config) = configure(&layout, options)?;
     let site = check_site(&layout, &config, options)?;
+    let driver = find_driver(&site, options)?;
 
     let is_new = !layout.state().exists();
     durable::create_private_dir(layout.state())?;
@@ -58,12 +61,19 @@ pub fn init(root: &Path, options: &InitOptions) -> Result<Done> {
         new_config.iter().try_for_each(|text| {
             durable::write(&layout.config(), text.as_bytes(), durable::PRIVATE)
         })?;
-        let site = match options.from {
+        let (cache, mysql) = (layout.site_facts(), layout.mysql());
+        if let Some(driver) = driver {
+            durable::create_private_dir(&mysql)?;
+            driver.put_in(&Folder::open(&mysql)?)?;
+        }
+        let finder = |cache| Finder { mysql_folder: Some(&mysql), ..config.finder(cache) };
+        let site = match &options.from {
+            Some(folder) if site.server().is_some() => finder(None).find(folder)?,
             Some(_) => site,
             None => {
                 let target = link.map(|site| site.components().collect::<PathBuf>());
                 target.iter().try_for_each(|target| durable::create_symlink(target, &main))?;
-                config.finder(Some(&layout.site_facts())).find(&main)?
+                finder(Some(&cache)).find(&main)?
             }
         };
         populate(&Project::create(layout.clone(), config, site, lock)?, options.from.is_some())
@@ -144,14 +154,29 @@ fn check_site(layout: &Layout, config: &Config, options: &InitOptions) -> Result
         refuse_taken_folder(&main)?;
     }
     let site = config.finder(None).find(site)?;
+    if site.server().is_some() {
+        return Ok(site);
+    }
     if options.from.is_none() {
         refuse_foreign(&site.root.database)?;
     }
     match Live::open(&site.root.database, config.lock_timeout) {
-        Err(error) if error.code == Code::DatabaseMissing => Err(error.hint(
-            "if it is elsewhere in the site, pass `--database PATH`. A site on MySQL must move to the SQLite Database Integration plugin first",
-        )),
+        Err(error) if error.code == Code::DatabaseMissing => {
+            Err(error.hint("if it is elsewhere in the site, pass `--database PATH`"))
+        }
         opened => opened.map(|_| site),
+    }
+}
+
+fn find_driver(site: &Site, options: &InitOptions) -> Result<Option<Driver>> {
+    match (site.server(), &options.sqlite_plugin) {
+        (Some(_), Some(source)) => Driver::read(source).map(Some),
+        (Some(_), None) => Driver::of_site(site).map(Some),
+        (None, Some(_)) => {
+            Err(Error::usage("`--sqlite-plugin` is for a site on MySQL, and this one is not")
+                .hint("leave it out"))
+        }
+        (None, None) => Ok(None),
     }
 }
 
@@ -177,6 +202,7 @@ fn start_over(layout: &Layout) -> Result<()> {
         layout.history(),
         layout.branch_list(),
         layout.site_facts(),
+        layout.mysql(),
     ];
     metadata.iter().chain(&stores).try_for_each(|path| durable::remove(path))
 }
@@ -189,7 +215,7 @@ fn populate(project: &Project, copy: bool) -> Result<Done> {
     let copy_to = copy.then(|| preparation.new_site());
     copy_to.iter().try_for_each(|folder| durable::create_private_dir(folder))?;
 
-    let live = project.database_file(MAIN)?;
+    let live = project.live_database(MAIN)?;
     let database = live.snapshot(&project.pages, None)?;
     // Only pages that change are parsed later, so this is the one look at all of them.
     let image = &database.image;
@@ -202,12 +228,13 @@ fn populate(project: &Project, copy: bool) -> Result<Done> {
         copy_to: copy_to.as_deref(),
         ..Walk::of(&project.trees, &site.root, None, Links::Adopt)
     };
-    let (problems, scan) = rayon::join(examine, || walk.run());
-    let problems = problems.map_err(|error| error.about(live.path().display()))?;
+    // A mirror's pages are not the site's: SQLite has just made them from rows.
+    let is_mirror = live.file().is_none();
+    let (problems, scan) =
+        rayon::join(|| if is_mirror { Ok(Vec::new()) } else { examine() }, || walk.run());
+    let problems = problems.map_err(|error| error.about(site.database_name()))?;
     if !problems.is_empty() {
-        return Err(
-            Error::corrupt_database(verify::summary(&problems)).about(live.path().display())
-        );
+        return Err(Error::corrupt_database(verify::summary(&problems)).about(site.database_name()));
     }
     let mut scan = scan?;
     if let Some(folder) = copy_to {
@@ -215,11 +242,11 @@ fn populate(project: &Project, copy: bool) -> Result<Done> {
             home: project.layout.branch(MAIN),
             ..sandbox::Copy::of(site, folder, MAIN, &project.config.sandbox)
         };
-        export_database(project, &database, live.path(), &copy.site)?;
+        export_database(project, &database, &site.own_data(), &copy.site)?;
         isolate(project, MAIN, &copy)?;
         scan.followed = BTreeSet::new();
     } else {
-        scan.followed.extend(database_link(&site.root, &live)?);
+        scan.followed.extend(database_link(&site.root, &*live)?);
     }
 
     let mut recorder = Recorder::new(project, Record::of(run.clone()))?;

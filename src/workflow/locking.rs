@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::capture::{Capture, sound_snapshot};
-use crate::merge::{Guards, Outcome, Setting};
+use crate::merge::{self, Guards, Outcome, Setting};
 use crate::plan::{Choice, Conflict};
 use crate::project::{MAIN, Project};
 use crate::sqlite::Database;
@@ -38,6 +38,8 @@ impl Locking<'_> {
         may_catch_up: bool,
     ) -> Result<Found> {
         tracing::info!("taking the target's lock");
+        let lookups = || merge::lookups(self.setting, &target.state, &outcome.result);
+        target.live.watch(&outcome.result.database, &lookups)?;
         let is_unchanged = || Ok::<_, Error>(target.live.version()? == target.version);
         if is_unchanged()? {
             target.live.lock()?;
@@ -50,11 +52,13 @@ impl Locking<'_> {
         let guards = may_catch_up.then(|| Guards::of(self.setting, &target.state, outcome));
         let (guards, old) = (guards.transpose()?, target.state.database.clone());
         // Nor is most of what the site has written read there.
-        let read =
-            |earlier| sound_snapshot(self.project, &target.branch.name, &*target.live, earlier);
-        let recent = read(&old)?;
+        let read = |earlier: &Database| {
+            sound_snapshot(self.project, &target.branch.name, &*target.live, earlier)
+        };
+        let (version, recent) = (target.live.version()?, read(&old)?);
         target.live.lock()?;
-        (target.version, target.state.database) = (target.live.version()?, read(&recent)?);
+        target.version = target.live.version()?;
+        target.state.database = if target.version == version { recent } else { read(&recent)? };
         if let Some(guards) = guards
             && guards.catch_up(self.setting, outcome, &target.state, self.choose)?
         {

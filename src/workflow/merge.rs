@@ -118,6 +118,7 @@ pub fn merge_selection(
             bands: planning.bands.clone(),
             racing: planning.racing.clone(),
             choose: planning.choose,
+            engine: planning.engine,
             ..Request::on(setting, Mode::Merge, base, Sides { source: shipped, target })
         };
         let mut outcome = request(false).run()?;

@@ -50,7 +50,7 @@ pub fn branch_info(
 ) -> Result<BranchInfo> {
     Ok(BranchInfo {
         path: project.layout.branch(&name).to_string_lossy().into(),
-        database: project.database_path(&name).to_string_lossy().into(),
+        database: project.site(&name).database_name(),
         git_ref: format!("refs/heads/{name}"),
         dirty: project.dirty_mark(&name)?,
         name,

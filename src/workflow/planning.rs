@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::plan::{Choice, Conflict};
+use crate::plan::{Choice, Conflict, Judge};
 use crate::project::Bands;
 use crate::{Code, Error};
 
@@ -10,6 +10,8 @@ use crate::{Code, Error};
 pub struct Planning<'a> {
     pub bands: Bands,
     pub choose: &'a dyn Fn(&Conflict) -> Option<Choice>,
+    /// See [`Request::engine`](crate::merge::Request::engine).
+    pub engine: Judge<'a>,
     /// The target's write lock is held, so nothing slow may be done.
     pub is_locked: bool,
     /// See [`Request::racing`](crate::merge::Request::racing).

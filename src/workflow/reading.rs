@@ -45,13 +45,13 @@ impl Reading {
             return Err(race());
         }
         let counters = moves.iter().map(|(table, band)| (table.clone(), band.start)).collect();
-        live.write(&Step { counters, ..Step::default() })?;
         let token = crate::random_id()?.cast_signed();
         let reading = Self { token: Some(token), moves: moves.clone(), warning: None };
         if !moves.is_empty() {
             found.bands = band_limits(&reading.apply_to(read.branch.clone()).bands);
         }
-        live.write_witness(Some(&Witness { token, previous: read.branch.token, ..found }))?;
+        let witness = Witness { token, previous: read.branch.token, ..found };
+        live.write(&[&Step { counters, ..Step::default() }], database, Some(&witness))?;
         live.commit().map(|()| reading)
     }
 

@@ -57,8 +57,13 @@ pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<D
     }
     .carry_out(target, &|target, planning| {
         let request = Request::new(setting, Mode::Reset, [target, &wanted, target]);
-        let outcome =
-            Request { bands: planning.bands, choose: planning.choose, ..request }.run()?;
+        let outcome = Request {
+            bands: planning.bands,
+            choose: planning.choose,
+            engine: planning.engine,
+            ..request
+        }
+        .run()?;
         match outcome.conflicts.first() {
             None => Ok(outcome),
             Some(conflict) => Err(Error::failed(

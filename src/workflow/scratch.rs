@@ -56,7 +56,7 @@ impl<'a> ScratchSite<'a> {
         original: &'a Site,
         is_lean: bool,
     ) -> Result<Self> {
-        let owner = Owner::of(&original.root.database);
+        let owner = original.owner();
         // The project's own folder is closed to that user.
         let home = if owner.is_some() { std::env::temp_dir() } else { project.layout.candidates() };
         let folder = home.join(format!("forkpress-{:016x}", random_id()?));
@@ -97,7 +97,7 @@ impl<'a> ScratchSite<'a> {
     }
 
     pub fn put_database(&self, database: &Database) -> Result<()> {
-        put_database(database, &self.original.root.database, &self.copy.site).map(drop)
+        put_database(database, &self.original.own_data(), &self.copy.site).map(drop)
     }
 }
 
@@ -117,25 +117,24 @@ impl Drop for ScratchSite<'_> {
     }
 }
 
-/// Writes `database` into a new copy, with the owner and the mode of `original`. It is not synced.
+/// Writes `database` into a new copy, with the owner and the mode of `original`, a database or a folder. It is not synced.
 pub fn put_database(database: &Database, original: &Path, copy: &Site) -> Result<PathBuf> {
     let (place, name) = path::split(copy.plan.database.as_bytes());
     let original = &original.canonicalize().at("resolve", original)?;
-    let (mut folder, like) =
-        (Folder::open(&copy.root.folder)?, original.parent().unwrap_or(original));
-    for name in place.split_str("/").filter(|name| !name.is_empty()) {
-        folder = match folder.child(name, false)? {
-            Some(inner) => inner,
-            None => {
-                let inner = folder.while_writable(|| folder.create_folder(name))?;
-                inner.set_ownership(&Folder::open(like)?.ownership()?).map(|()| inner)?
-            }
-        };
-    }
+    let like = original.ancestors().find(|it| it.is_dir()).unwrap_or(original);
+    let names = place.split_str("/").filter(|name| !name.is_empty());
+    let folder =
+        Folder::open(&copy.root.folder)?.make_way(names, &Folder::open(like)?.ownership()?)?;
     let (file, path) = (folder.while_writable(|| folder.create_file(name))?, folder.path_of(name));
     database.image.export(&file, &path)?;
     let stat = rustix::fs::stat(original).at("inspect", original)?;
-    Ownership::of(&stat, original).apply(&file, &path).map(|()| path)
+    let ownership = Ownership::of(&stat, original);
+    let ownership = if like == original {
+        ownership.inherited().with_mode(stat.st_mode & 0o660)
+    } else {
+        ownership
+    };
+    ownership.apply(&file, &path).map(|()| path)
 }
 
 /// Carries out `changes` in the copy at `site`. Files that Git lacks are looked for in `origin`.

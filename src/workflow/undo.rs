@@ -59,6 +59,7 @@ pub fn undo(
             bands: planning.bands.clone(),
             racing: planning.racing.clone(),
             choose: planning.choose,
+            engine: planning.engine,
             ..Request::on(setting, Mode::Undo, &base, Sides { source: &old, target })
         };
         questions.ask(request.run()?, [&base.state, &old, target], &planning)

@@ -20,7 +20,7 @@ impl Args {
 fn describe(found: &Diagnosis) -> Text {
     let (mut text, layout) = (Text::default(), &found.layout);
     text.line(match found.kind {
-        "live" => "main is a live site on SQLite.",
+        "live" => "main is a live site.",
         "sandbox" => "main is a copy on SQLite, and a sandbox like its branches.",
         _ => "main has a SQLite database, and no WordPress that could run.",
     });

@@ -20,6 +20,9 @@ pub struct Args {
     /// The database's path inside the site, if the site's own config does not say
     #[arg(long, value_name = "PATH")]
     database: Option<PathBuf>,
+    /// For a site on MySQL: the SQLite Database Integration plugin, on which its branches run
+    #[arg(long, value_name = "DIR_OR_ZIP")]
+    sqlite_plugin: Option<PathBuf>,
 }
 
 impl Args {
@@ -28,8 +31,9 @@ impl Args {
         let root = &context.directory;
         let layout = Layout::new(root);
         become_owner_if_root(if layout.state().exists() { layout.state() } else { root })?;
-        let [from, live] = [self.from, self.live].map(|site| site.map(|site| root.join(site)));
-        let options = InitOptions { from, live, database: self.database };
+        let [from, live, sqlite_plugin] =
+            [self.from, self.live, self.sqlite_plugin].map(|path| path.map(|it| root.join(it)));
+        let options = InitOptions { from, live, database: self.database, sqlite_plugin };
         let done = workflow::init(root, &options)?;
         let path = layout.branch(MAIN);
         let mut text = Text::of(format_args!("Made a project with main at {}", path.display()));

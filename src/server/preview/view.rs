@@ -30,7 +30,7 @@ impl View {
         Ok(Self {
             scope: config.scope(&site),
             // Even a branch whose files are root's must not run its PHP as root.
-            owner: Owner::of(&site.root.database).or_else(|| Owner::of(&sites.main.root.database)),
+            owner: site.owner().or_else(|| sites.main.owner()),
             live_home: sites.main.runtime().and_then(|runtime| runtime.home.clone()),
             addresses: Addresses::default(),
             hosts: Hosts::default(),

@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::php::quote;
-use super::{Owner, Php, Site, config_text, openers, real_path};
+use super::{Php, Site, config_text, openers, real_path};
 use crate::durable::Folder;
 use crate::plan::Rebuild;
 use crate::sqlite::{Live, sql};
 use crate::{Code, Error, Result, child, durable};
 
+const PATTERNS: &str = "wp_theme_files_patterns-";
 const SCRIPT: &str = include_str!("flush.php");
 /// How long to wait for the requests that began before the flush.
 const REQUEST_TIME: Duration = Duration::from_secs(3);
@@ -121,7 +122,11 @@ impl Caches<'_> {
         let opcache = self.flush_scripts(scripts);
         let mut objects = self.run_in_object_cache("objects");
         // A request that began earlier may still store what it read then.
-        if self.keeps_answers() && openers::outlast(&self.site.root.database, REQUEST_TIME) {
+        let outlast = || match self.site.server() {
+            Some(server) => server.outlast_requests(REQUEST_TIME),
+            None => openers::outlast(&self.site.root.database, REQUEST_TIME),
+        };
+        if self.keeps_answers() && outlast() {
             objects = self.run_in_object_cache("objects");
         }
         let objects = objects.and(self.forget_patterns(scripts).map_err(|error| error.message));
@@ -195,6 +200,9 @@ impl Caches<'_> {
         if self.site.runtime().is_none() || !scripts.iter().any(is_theme) {
             return Ok(());
         }
+        if let Some(server) = self.site.server() {
+            return server.forget_transients(PATTERNS, self.lock_timeout);
+        }
         let live = Live::open(&self.site.root.database, self.lock_timeout)?;
         let stores = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c \
             WHERE t.type = 'table' AND (t.name LIKE '%options' AND c.name = 'option_name' \
@@ -203,7 +211,7 @@ impl Caches<'_> {
         let stores = stores.query_map([], |row| <(String, String)>::try_from(row))?;
         for (table, column) in stores.collect::<Result<Vec<_>, _>>()? {
             let [table, column] = [table, column].map(|name| sql::quote(&name));
-            let stale = "'*_transient_*wp_theme_files_patterns-*'";
+            let stale = format!("'*_transient_*{PATTERNS}*'");
             live.connection()
                 .execute(&format!("DELETE FROM {table} WHERE {column} GLOB {stale}"), [])?;
         }
@@ -266,7 +274,7 @@ impl Caches<'_> {
         if config_text::mentions(drop_in, "apcu_") {
             self.ask_web_server::<Answer>(SCRIPT, &input)
         } else {
-            let reply = self.php.ask(Owner::of(&self.site.root.database), SCRIPT, &input);
+            let reply = self.php.ask(self.site.owner(), SCRIPT, &input);
             reply.map_err(|error| error.message)?.answer
         }
     }
@@ -316,8 +324,8 @@ impl Caches<'_> {
         let precious = [&root.folder, &root.database, self.project].map(Path::canonicalize);
         let own = [&self.site.plan.folders.content, &self.site.plan.folders.uploads];
         let own = own.map(|place| self.site.path_of(place).canonicalize());
-        let is_foreign = folder.is_symlink()
-            && Owner::of(&root.database).is_some_and(|owner| !owner.may_write(&real));
+        let is_foreign =
+            folder.is_symlink() && self.site.owner().is_some_and(|owner| !owner.may_write(&real));
         if is_foreign || precious.iter().chain(&own).flatten().any(|it| it.starts_with(&real)) {
             let message =
                 format!("{} is not emptied, since more than a cache is in it", real.display());

@@ -5,6 +5,7 @@
 
 mod keys;
 mod outside;
+mod password;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -13,7 +14,7 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::facts::Question;
-use super::{FloorPlan, Kind, Owner, Php, Site, config_text, database, parent, places};
+use super::{Driver, FloorPlan, Kind, Owner, Php, Site, config_text, database, parent, places};
 use crate::durable::{self, Folder};
 use crate::error::IoContext;
 use crate::tree::Root;
@@ -32,6 +33,8 @@ pub const FILES: &[(&str, &str)] = &[
     ("paths.php", include_str!("php/paths.php")),
     ("bands.php", include_str!("php/bands.php")),
     ("caches.php", include_str!("php/caches.php")),
+    ("database.php", include_str!("php/database.php")),
+    ("watched-database.php", include_str!("php/watched-database.php")),
     ("mail.php", include_str!("php/mail.php")),
     ("http.php", include_str!("php/http.php")),
     ("shop.php", include_str!("php/shop.php")),
@@ -154,8 +157,10 @@ impl<'a> Copy<'a> {
         }
         let source = std::fs::read(self.site.path_of(&plan.config)).unwrap_or_default();
         let has_all = FILES.iter().all(|(name, _)| root.folder.join(FOLDER).join(name).exists());
+        let has_driver = plan.collation.is_none() || Driver::is_in(&root.folder.join(FOLDER));
         Settings::load(&root.folder) != Some(self.settings())
             || !has_all
+            || !has_driver
             || with_prelude(&source, &plan.config) != Some(source)
     }
 
@@ -179,8 +184,9 @@ impl<'a> Copy<'a> {
             in_content.iter().filter_map(|it| it.strip_prefix(&root.folder).ok()?.to_str());
         let drop_ins = in_content.filter(|file| super::own_files::is_of_one_copy(file));
         let tools = super::own_files::settings_of_tools(&plan.folders);
-        let mut files: Vec<_> =
-            drop_ins.chain(plan.config_parts.iter().chain(&tools).map(String::as_str)).collect();
+        let (password, beside) = (self.password()?, self.files_beside_config()?);
+        let parts = plan.config_parts.iter().chain(&tools).chain(&beside);
+        let mut files: Vec<_> = drop_ins.chain(parts.map(String::as_str)).collect();
         files.sort_unstable();
         files.dedup();
         for file in files {
@@ -191,6 +197,7 @@ impl<'a> Copy<'a> {
             } else {
                 self.respell(&source, file)
             };
+            let relocated = password::remove(&relocated, password);
             if relocated != source {
                 self.replace(file, &relocated, &self.site.path_of(file))?;
             }
@@ -208,7 +215,50 @@ impl<'a> Copy<'a> {
         }
         let own = self.site.path_of(&plan.config);
         let like = self.original.runtime().filter(|_| !own.exists()).map_or(&own, |it| &it.config);
-        self.replace(&plan.config, &config, like)
+        if plan.collation.is_some() {
+            self.add_driver(&folder, like)?;
+        }
+        self.replace(&plan.config, &password::remove(&config, password), like)
+    }
+
+    /// That of the original's database. It is empty if there is none.
+    fn password(&self) -> Result<&str> {
+        let credentials =
+            self.original.server().map(|it| it.credentials.as_ref().map_err(Clone::clone));
+        Ok(credentials.transpose()?.map_or("", |it| it.password()))
+    }
+
+    /// Spare configs, such as `.env.production`, which no merge carries either.
+    fn files_beside_config(&self) -> Result<Vec<String>> {
+        let (plan, mut files) = (&self.site.plan, Vec::new());
+        for folder in ["", parent(&plan.config), &plan.folders.docroot]
+            .into_iter()
+            .filter(|_| self.original.server().is_some())
+        {
+            let listed = durable::list(&self.site.path_of(folder))?;
+            let names = listed.iter().filter_map(|it| it.file_name()?.to_str());
+            files.extend(
+                names.filter(|it| password::may_be_in(it)).map(|name| super::join(folder, name)),
+            );
+        }
+        files.retain(|file| *file != plan.config);
+        Ok(files)
+    }
+
+    /// Its `db.php` takes the place of any that the site has.
+    fn add_driver(&self, sandbox: &Folder, like: &Path) -> Result<()> {
+        let from = self
+            .original
+            .server()
+            .map_or_else(|| self.original.path_of(FOLDER), |it| it.folder.clone());
+        if !Driver::is_in(sandbox.path()) {
+            Driver::kept_in(&from)?.put_in(sandbox)?;
+        }
+        let file = self.site.plan.folders.in_content("db.php").to_string();
+        let loader = config_text::relative_to(&file, &format!("{FOLDER}/database.php"));
+        let remark =
+            b"<?php\n// Written by forkpress. This copy of a MySQL site runs on SQLite.\nrequire ";
+        self.replace(&file, &[&remark[..], &loader, b";\n"].concat(), like)
     }
 
     /// The prelude overrules constants, but not a drop-in that opens the file by itself.
@@ -275,8 +325,10 @@ impl<'a> Copy<'a> {
     fn write_prelude(&self) -> Result<Folder> {
         let Site { root, plan, .. } = &self.site;
         // The site's PHP writes mail and logs here, as it writes to its database.
-        let like =
-            [&self.original.root.database, &root.database].map(|it| it.parent().map(Folder::open));
+        let data = [self.original.own_data(), root.database.clone()];
+        let like = data
+            .each_ref()
+            .map(|it| it.ancestors().take(2).find(|it| it.is_dir()).map(Folder::open));
         let like = like.into_iter().flatten().find_map(Result::ok);
         let like =
             like.map_or_else(|| Folder::open(&self.site.path_of(parent(&plan.config))), Ok)?;

@@ -18,16 +18,7 @@ const BYTES_PER_ENTRY: u64 = 8 << 10;
 /// Copies `from` to `place` in `sandbox`, unless that is there already.
 pub fn bring_in(sandbox: &Folder, place: &Path, from: &Path, original: &Root) -> Result<()> {
     let (Some(folders), Some(name)) = (place.parent(), place.file_name()) else { return Ok(()) };
-    let (mut folder, ownership) = (Folder::open(sandbox.path())?, sandbox.ownership()?);
-    for name in folders.iter().map(OsStrExt::as_bytes) {
-        folder = match folder.child(name, false)? {
-            Some(inner) => inner,
-            None => {
-                let inner = folder.create_folder(name)?;
-                inner.set_ownership(&ownership).map(|()| inner)?
-            }
-        };
-    }
+    let folder = sandbox.make_way(folders.iter().map(OsStrExt::as_bytes), &sandbox.ownership()?)?;
     if folder.stat(name.as_bytes(), false)?.is_some() {
         return Ok(());
     }

@@ -20,6 +20,11 @@ const MAX_TRIES: usize = 5;
 pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<Database> {
     let problems = match Inspection::of(project, name, Depth::Full, |_| ())? {
         Inspection::Sound(database, ()) => return Ok(database),
+        Inspection::Damaged(problems) if project.server(name).is_some() => {
+            return Err(
+                Error::corrupt_database(summary(&problems)).hint("run `CHECK TABLE` on the server")
+            );
+        }
         Inspection::Damaged(problems) => problems,
     };
     if report.dry_run {

@@ -16,7 +16,9 @@ pub fn mend(project: &Project, name: &str, report: &mut RepairReport) -> Result<
         project.refuse_doubt()?;
     }
     // A folder that is gone may only be unmounted.
-    if !project.database_path(name).parent().is_some_and(std::path::Path::is_dir) {
+    if project.server(name).is_none()
+        && !project.database_path(name).parent().is_some_and(std::path::Path::is_dir)
+    {
         return Ok(());
     }
     let now = database::mend(project, name, report)?;

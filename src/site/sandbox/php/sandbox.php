@@ -19,6 +19,7 @@ function isolate(Branch $branch): void
 {
     Branch::$current = $branch;
     pin_paths($branch);
+    leave_server($branch);
     relocate_options($branch);
     relocate_uploads($branch);
     leave_shared_caches();
@@ -30,6 +31,21 @@ function isolate(Branch $branch): void
     keep_mail($branch->path('must_use'));
     guard_http($branch);
     GuardedStream::install();
+}
+
+/** On the copy of a MySQL site, whatever connects by these constants finds nothing there. */
+function leave_server(Branch $branch): void
+{
+    if (isset($branch->settings['collation'])) {
+        pin([
+            'DB_HOST' => 'localhost:/dev/null/a-branch-runs-on-sqlite',
+            'DB_USER' => 'branch',
+            'DB_PASSWORD' => '',
+            'DB_COLLATE' => strpos($branch->settings['collation'], 'utf8mb4') === 0 ? $branch->settings['collation'] : '',
+            'DB_ENGINE' => 'sqlite',
+            'DATABASE_TYPE' => 'sqlite',
+        ]);
+    }
 }
 
 function stop_background_work(): void

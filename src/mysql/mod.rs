@@ -1,0 +1,27 @@
+//! A MySQL or MariaDB database behind a SQLite mirror. `docs/mysql.md` gives the order of the writes.
+//!
+//! The mirror is no file of its own. Each reading brings the last snapshot up to date, so it is
+//! stored like any other, and the planner never learns where it came from.
+
+mod catalog;
+mod cells;
+mod changes;
+mod chores;
+mod counters;
+mod credentials;
+mod ddl;
+mod definition;
+mod driver;
+mod guards;
+mod live;
+mod mirror;
+mod rehearsal;
+mod schema;
+mod server;
+mod session;
+mod witness;
+mod writer;
+
+pub use credentials::{CONSTANTS, Credentials, PHP_SETTINGS};
+pub use live::Live;
+pub use server::{Server, Settings};

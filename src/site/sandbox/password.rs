@@ -1,0 +1,73 @@
+//! Takes the live database's password out of a copy's config files.
+
+use bstr::ByteSlice;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+const PLACEHOLDER: &str = "not-in-a-branch";
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// A shorter password may well be a word that the file has for other reasons.
+const DISTINCTIVE: usize = 12;
+
+/// Whether a file of this name may have it, beside those that the config is made of.
+pub fn may_be_in(name: &str) -> bool {
+    name.starts_with(".env")
+        || name.starts_with("wp-config") && name != "wp-config-sample.php" && name.ends_with(".php")
+}
+
+/// `text` without `password`, as PHP, JSON, `.env` or a URL would spell it.
+pub fn remove(text: &[u8], password: &str) -> Vec<u8> {
+    let escaped = |letters: &str| {
+        letters.chars().fold(password.to_owned(), |text, it| text.replace(it, &format!("\\{it}")))
+    };
+    let mut spellings =
+        Vec::from_iter(["\\\"$", "\\\"/", "\\\"", "\\'", "'", "\"", "$", ""].map(escaped));
+    spellings.push(utf8_percent_encode(password, RESERVED).to_string());
+    let mut text = text.to_vec();
+    for spelling in spellings.iter().filter(|it| !it.is_empty()) {
+        for start in Vec::from_iter(text.find_iter(spelling)).into_iter().rev() {
+            let (before, after) = (&text[..start], &text[start + spelling.len()..]);
+            let is_whole = match (before.last(), after.first()) {
+                (Some(b'\''), Some(b'\''))
+                | (Some(b'"'), Some(b'"'))
+                | (Some(b':'), Some(b'@')) => true,
+                (_, None | Some(b'\n' | b'\r' | b' ')) => {
+                    matches!(before.trim_ascii_end().last(), Some(b'=' | b':'))
+                }
+                _ => false,
+            };
+            if is_whole || password.len() >= DISTINCTIVE {
+                text.splice(start..start + spelling.len(), PLACEHOLDER.bytes());
+            }
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_spelling_goes_and_other_words_stay() {
+        for (password, text, expected) in [
+            (
+                "wp",
+                "define('P', 'wp'); require 'wp-settings.php';",
+                "define('P', '*'); require 'wp-settings.php';",
+            ),
+            (r"a'b\c", r"define('P', 'a\'b\\c');", "define('P', '*');"),
+            ("a$b\"", r#"define("P", "a\$b\"");"#, r#"define("P", "*");"#),
+            (
+                "p@ss",
+                "A=p@ss\r\nURL=mysql://u:p%40ss@h/d\nB = p@ss",
+                "A=*\r\nURL=mysql://u:*@h/d\nB = *",
+            ),
+            ("0123456789ab", "// was 0123456789ab, until May", "// was *, until May"),
+            ("", "define('P', '');", "define('P', '');"),
+        ] {
+            let expected = expected.replace('*', super::PLACEHOLDER);
+            assert_eq!(
+                String::from_utf8(super::remove(text.as_bytes(), password)).unwrap(),
+                expected
+            );
+        }
+    }
+}

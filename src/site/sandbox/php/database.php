@@ -1,0 +1,16 @@
+<?php
+// Runs the copy of a MySQL site on SQLite. The copy's db.php loads this.
+
+declare(strict_types=1);
+
+namespace Forkpress;
+
+foreach (['DB_ENGINE', 'DATABASE_TYPE'] as $name) {
+    defined($name) || define($name, 'sqlite');
+}
+require_once __DIR__ . '/driver/wp-includes/sqlite/db.php';
+require_once __DIR__ . '/watched-database.php';
+
+// The driver has made a connection of its own, which ends here.
+unset($GLOBALS['wpdb'], $GLOBALS['@pdo']);
+$GLOBALS['wpdb'] = new WatchedDatabase(DB_NAME);
