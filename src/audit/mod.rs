@@ -95,7 +95,7 @@ fn branch_names(project: &Project, only: Option<&str>) -> Result<Vec<String>> {
         Ok(branches) => branches.into_iter().map(|branch| branch.name).collect(),
         Err(_) => (durable::list(project.layout.root())?.iter())
             .filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned()))
-            .filter(|name| project.database_path(name).exists())
+            .filter(|name| project.database_path(name).exists() || project.server(name).is_some())
             .collect(),
     };
     if let Some(only) = only {

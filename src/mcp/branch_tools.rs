@@ -5,13 +5,15 @@ use serde_json::json;
 use super::{Session, Tool};
 use crate::Result;
 use crate::project::{Access, MAIN, Project, StoredConflict, not_initialized};
-use crate::workflow::{self, CreateOptions, MergeOptions, people, secrets};
+use crate::workflow::{self, CreateOptions, Engine, MergeOptions, people, secrets};
 
 arguments! {
     Create {
         name: String,
         /// By default, main.
         from: Option<String>,
+        /// By default sqlite. Choose mysql for a plugin that does not run on SQLite.
+        engine: Option<Engine>,
         /// Leave out orders and other live-only data, people's contact details, and keys.
         without_personal_data: Option<bool>
     }
@@ -54,6 +56,7 @@ pub fn all() -> Vec<Tool> {
                 a.from.as_deref().unwrap_or(MAIN),
                 CreateOptions {
                     without_personal_data: a.without_personal_data == Some(true),
+                    engine: a.engine.unwrap_or_default(),
                     force: false,
                 },
             )

@@ -11,6 +11,9 @@ use crate::{Code, Error, Result};
 impl Server {
     /// The collation of the site's options, as that of all its tables.
     pub(super) fn collation(&self, session: &Session) -> Result<String> {
+        if let Some(own) = &self.own {
+            return Ok(own.collation.clone());
+        }
         let select = "SELECT TABLE_COLLATION FROM information_schema.tables WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = ?";
         let table = format!("{}options", self.prefix);
         session.query(select, &[&table])?.concat().pop().map(|it| it.to_string()).ok_or_else(|| {
@@ -60,6 +63,27 @@ impl Server {
             }
         }
         Ok(())
+    }
+
+    /// The latest time up to `limit` at which a post that meets `condition` was saved, in Unix seconds.
+    pub fn last_post_edit(
+        &self,
+        condition: &str,
+        limit: i64,
+        patience: Duration,
+    ) -> Result<Option<i64>> {
+        let (session, mut newest) = (self.connect(patience)?, None);
+        let tables = "SELECT TABLE_NAME FROM information_schema.columns WHERE TABLE_SCHEMA = DATABASE() \
+            AND TABLE_NAME LIKE '%posts' AND COLUMN_NAME IN ('post_modified_gmt', 'post_status', 'post_type') \
+            GROUP BY TABLE_NAME HAVING count(*) = 3";
+        for table in session.query(tables, &[])?.concat() {
+            let select = format!(
+                "SELECT UNIX_TIMESTAMP(max(post_modified_gmt)) FROM {} WHERE {condition} AND post_modified_gmt <= FROM_UNIXTIME({limit})",
+                quote(&table.to_string())
+            );
+            newest = newest.max(session.number(&select, &[])?);
+        }
+        Ok(newest)
     }
 
     /// Waits until the site's present connections have ended, but no longer than `limit`. Returns

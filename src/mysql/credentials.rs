@@ -24,7 +24,7 @@ pub const CONSTANTS: [&str; 11] = [
 pub const PHP_SETTINGS: [&str; 2] = ["mysqli.default_socket", "mysqli.default_port"];
 
 /// `MYSQLI_CLIENT_SSL` and `MYSQLI_CLIENT_SSL_DONT_VERIFY_SERVER_CERT`.
-const WITH_TLS: u32 = 2048;
+pub(super) const WITH_TLS: u32 = 2048;
 const UNVERIFIED: u32 = 64;
 const USUAL_PORT: u16 = 3306;
 /// A server that says nothing for this long counts as gone.

@@ -15,7 +15,7 @@ use super::rehearsal::Rehearsal;
 use super::schema::Migration;
 use super::session::{IDLE, Session};
 use super::writer::{Writer, written_meanwhile};
-use super::{Server, catalog, counters, mirror, witness};
+use super::{Server, catalog, counters, mirror, uncarried, witness};
 use crate::plan::{self, Lookups, Step, Verdict};
 use crate::progress::Task;
 use crate::sqlite::pages::{Image, Store};
@@ -25,9 +25,8 @@ use crate::{Code, Error, ErrorKind, Result};
 
 /// In seconds: how long the server keeps the locks of a connection that has fallen silent.
 const IDLE_WITH_LOCKS: u32 = 60;
+const LENIENT: &str = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES";
 const MAX_READINGS: usize = 3;
-/// The branch's driver notes in this table the DDL that it failed or ignored.
-const FAILED_DDL: &str = "_forkpress_failed_ddl";
 
 pub struct Live {
     server: Server,
@@ -104,7 +103,13 @@ impl Live {
                 .transpose()?;
             let found = witness::read(session, &self.server, "");
             let read = found.and_then(|it| {
-                mirror::refresh(session, &self.tables.borrow(), &previous, it.as_ref())
+                mirror::refresh(
+                    session,
+                    &self.server,
+                    &self.tables.borrow(),
+                    &previous,
+                    it.as_ref(),
+                )
             });
             let ended = is_own.then(|| session.run("COMMIT")).transpose();
             read.and_then(|database| ended.map(|_| database))
@@ -142,7 +147,7 @@ impl Live {
         is_going_back: bool,
     ) -> Result<Verdict> {
         let (session, mut verdict) = (&self.server.connect(self.patience)?, Verdict::default());
-        refuse_failed_ddl(after)?;
+        self.server.own.is_none().then(|| uncarried::refuse(after)).transpose()?;
         self.server.objection_to_writes(session)?.map_or(Ok(()), Err)?;
         verdict.warnings.extend(self.server.unsynced_commits(session)?.map(|it| it.message));
         let (migration, now) = (Migration::new([before, after])?, self.tables.borrow());
@@ -285,8 +290,7 @@ impl Live {
             self.migrate(|other, ddl, now| migration.add(other, ddl, now))?;
             self.tables.replace(mirror::own_tables(session, &self.server, after)?);
         }
-        let key = witness::key(&self.server)?
-            .ok_or_else(|| Error::internal("the database is not locked"))?;
+        let key = self.witness_key()?;
         let (changes, tables) =
             (&Changes::new(&before, after, session.max_packet), self.tables.borrow());
         let write = || {
@@ -307,6 +311,28 @@ impl Live {
         };
         // A lock that is not had in time undoes only its statement.
         self.patiently(|| write().inspect_err(|_| drop(self.unlock())))
+    }
+
+    /// Raises counters and writes the witness. The caller has locked, and commits.
+    pub fn mark(&self, moves: &BTreeMap<String, i64>, witness: &Witness) -> Result<()> {
+        let session = &self.session;
+        if !moves.is_empty() {
+            self.unlock()?;
+            let tables = catalog::by_name(catalog::of_server(session)?);
+            let wanted = moves.iter().filter_map(|(name, to)| Some((tables.get(name)?, *to)));
+            counters::raise(session, &Vec::from_iter(wanted))?;
+            self.begin()?;
+        }
+        witness::write(session, &self.witness_key()?, Some(witness))
+    }
+
+    fn witness_key(&self) -> Result<String> {
+        witness::key(&self.server)?.ok_or_else(|| Error::internal("the database is not locked"))
+    }
+
+    /// Lets in what WordPress may have stored, such as an enum's error value. The caller compares.
+    pub(super) fn take_any_value(&self) -> Result<()> {
+        self.session.run(&format!("SET sql_mode = '{LENIENT}'"))
     }
 
     /// `after`, with each cell that was written as the transaction now reads it.
@@ -375,20 +401,4 @@ impl Live {
             drop(server.connect(patience).and_then(|it| it.run(&format!("KILL {id}"))))
         })
     }
-}
-
-fn refuse_failed_ddl(state: &Database) -> Result<()> {
-    if state.schema.table(FAILED_DDL).is_none() {
-        return Ok(());
-    }
-    let rows = state.query(&format!("SELECT statement, trouble FROM {FAILED_DDL}"), &[])?;
-    let listed =
-        Vec::from_iter(rows.iter().take(3).map(|row| format!("`{}` ({})", row[0], row[1])));
-    let message = format!(
-        "the branch's SQLite driver did not carry out {}, so a plugin may be only half upgraded",
-        crate::wording::some_of(&listed, "; ", rows.len())
-    );
-    Err(Error::failed(Code::FailedDdl, message).hint(format!(
-        "install or upgrade that plugin on the live site itself; or run those statements there by hand, and merge with `--except table:{FAILED_DDL}`"
-    )))
 }

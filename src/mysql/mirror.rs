@@ -13,7 +13,7 @@ use super::cells::Twin;
 use super::definition::{Definition, Definitions, Storage};
 use super::driver::{self, Description, is_mirrored};
 use super::session::Session;
-use super::{Server, catalog, counters};
+use super::{Server, catalog, counters, uncarried};
 use crate::error::IoContext;
 use crate::progress::Task;
 use crate::sqlite::pages::Store;
@@ -52,6 +52,7 @@ pub fn own_tables(session: &Session, server: &Server, known: &Database) -> Resul
 #[tracing::instrument(level = "debug", name = "read_server", skip_all)]
 pub fn refresh(
     session: &Session,
+    server: &Server,
     tables: &Definitions,
     previous: &Database,
     witness: Option<&Witness>,
@@ -92,6 +93,11 @@ pub fn refresh(
             connection.execute("DELETE FROM sqlite_sequence WHERE lower(name) = ?", [name])?;
             connection
                 .execute("INSERT INTO sqlite_sequence VALUES (?, ?)", (&table.name, counter))?;
+        }
+    }
+    if let Some(own) = &server.own {
+        for new in uncarried::find(session, tables)?.difference(&own.inherited) {
+            uncarried::note(connection, new)?;
         }
     }
     if witness::read(connection)?.as_ref() != witness {

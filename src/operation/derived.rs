@@ -83,7 +83,11 @@ pub fn finish(project: &Project, journal: &Journal, status: Status) -> Result<Ve
             updated => warnings.extend(updated?),
         }
     }
-    Ok([warnings, workspace.clean_up(journal, status)?].concat())
+    warnings.extend(workspace.clean_up(journal, status)?);
+    if !is_in_place {
+        warnings.extend(super::drop_unused_databases(project, false)?);
+    }
+    Ok(warnings)
 }
 
 /// A merge commits its source's ChangeSet, and an undo marks that. Deleting or resetting a

@@ -4,6 +4,7 @@
 
 mod abandon;
 mod database;
+mod databases;
 mod definitions;
 mod derived;
 mod early;
@@ -22,6 +23,7 @@ mod workspace;
 use std::path::PathBuf;
 
 pub use abandon::abandon;
+pub use databases::drop_unused_databases;
 pub use derived::{is_stale, refresh, stale_files};
 pub use flush::{DueFlush, due_flushes, flush, refuse_unreachable_cache, retry_flushes};
 pub use journal::{Direction, Journal};

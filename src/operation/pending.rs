@@ -131,7 +131,9 @@ pub fn tidy(project: &Project) -> Result<Vec<Run>> {
     litter.iter().try_for_each(|path| durable::remove(path))?;
     if project.metadata().is_ok() {
         derived::refresh(project)?;
-        super::renew_sandboxes(project)?.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let warnings =
+            [super::renew_sandboxes(project)?, super::drop_unused_databases(project, false)?];
+        warnings.iter().flatten().for_each(|warning| tracing::warn!("{warning}"));
     }
     Ok(finished)
 }

@@ -163,7 +163,7 @@ impl Project {
         lock_timeout: Duration,
     ) -> Result<Box<dyn LiveDatabase>> {
         Ok(match self.server(branch) {
-            Some(server) => Box::new(crate::mysql::Live::open(server, lock_timeout)?),
+            Some(server) => Box::new(crate::mysql::Live::open(&server, lock_timeout)?),
             None => Box::new(Live::open(&self.database_path(branch), lock_timeout)?),
         })
     }

@@ -28,7 +28,11 @@ impl Sites {
         if branch == MAIN {
             return self.main.clone();
         }
-        self.main.copy_in(layout.branch(branch), config.database_place())
+        let server = || Server::of_branch(&layout.mysql(), branch, &config.mysql);
+        Site {
+            server: self.main.plan.collation.as_ref().and_then(|_| server()),
+            ..self.main.copy_in(layout.branch(branch), config.database_place())
+        }
     }
 }
 
@@ -38,8 +42,8 @@ impl Project {
     }
 
     /// `None` for a branch on SQLite.
-    pub fn server(&self, branch: &str) -> Option<&Server> {
-        self.sites.main.server().filter(|_| branch == MAIN)
+    pub fn server(&self, branch: &str) -> Option<Server> {
+        self.sites.main.plan.collation.as_ref().and_then(|_| self.site(branch).server)
     }
 
     pub fn root(&self, branch: &str) -> Root {

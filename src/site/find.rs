@@ -93,6 +93,7 @@ impl Finder<'_> {
             prefix: survey.facts.prefix.clone(),
             settings: self.mysql.clone(),
             folder: self.mysql_folder.map(Into::into).unwrap_or_default(),
+            own: None,
         });
         let (database, [upload_path, home, site_url, plugins]) = if let Some(server) = &server {
             plan.database = database::usual_in(&plan.folders.content);
@@ -136,13 +137,12 @@ impl Finder<'_> {
             is_network: constant("MULTISITE").is_some(),
             loads_page_cache: constant("WP_CACHE").is_some()
                 || survey.facts.files.is_empty() && config_text::mentions(&source, "wp_cache"),
-            server,
         };
         // Within the site, a path goes through the branch's folder, so that links on it are seen.
         let database =
             database.strip_prefix(&survey.real).map_or(database.clone(), |it| folder.join(it));
         let root = Root { folder: folder.into(), database, mounts: survey.mounts };
-        Ok(Site { root, plan, kind: Kind::Live(runtime) })
+        Ok(Site { root, plan, kind: Kind::Live(runtime), server })
     }
 
     /// With the collation. The last answer stands in for a server that cannot be asked, so that

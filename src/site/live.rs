@@ -45,6 +45,9 @@ pub trait LiveDatabase {
     /// Writes the witness, and `steps`, which lead from the last snapshot to `expected`.
     fn write(&self, steps: &[&Step], expected: &Database, witness: Option<&Witness>) -> Result<()>;
 
+    /// Writes the witness and raises counters, by table name in lower case, with no snapshot taken.
+    fn mark(&self, counters: BTreeMap<String, i64>, witness: &Witness) -> Result<()>;
+
     /// The state that committing now would leave.
     fn uncommitted(&self, expected: &Database) -> Result<Database>;
 
@@ -121,6 +124,11 @@ impl LiveDatabase for Live {
         witness::write(self.connection(), witness)
     }
 
+    fn mark(&self, counters: BTreeMap<String, i64>, witness: &Witness) -> Result<()> {
+        plan::apply(self.connection(), &Step { counters, ..Step::default() })?;
+        witness::write(self.connection(), Some(witness))
+    }
+
     fn uncommitted(&self, expected: &Database) -> Result<Database> {
         self.uncommitted(&expected.image)
     }
@@ -187,6 +195,10 @@ impl LiveDatabase for mysql::Live {
 
     fn write(&self, _: &[&Step], expected: &Database, witness: Option<&Witness>) -> Result<()> {
         self.write(expected, witness)
+    }
+
+    fn mark(&self, counters: BTreeMap<String, i64>, witness: &Witness) -> Result<()> {
+        self.mark(&counters, witness)
     }
 
     fn uncommitted(&self, expected: &Database) -> Result<Database> {

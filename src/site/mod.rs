@@ -49,6 +49,8 @@ pub struct Site {
     pub root: Root,
     pub plan: FloorPlan,
     pub kind: Kind,
+    /// If it runs on MySQL. Then there is no file at [`Root::database`].
+    pub server: Option<Server>,
 }
 
 #[derive(Clone, Debug)]
@@ -99,8 +101,6 @@ pub struct Runtime {
     pub is_database_moved: bool,
     /// `WP_CACHE` is on, so WordPress loads `advanced-cache.php`.
     pub loads_page_cache: bool,
-    /// If it runs on MySQL. Then there is no file at [`Root::database`].
-    pub server: Option<Server>,
 }
 
 impl Site {
@@ -108,7 +108,11 @@ impl Site {
     pub fn plain(folder: PathBuf, database: &str) -> Self {
         let database = database::after_move(&folder, database);
         let plan = FloorPlan::usual("", database);
-        Self { root: Root::whole(folder, plan.database.as_bytes()), plan, kind: Kind::Plain }
+        Self::on_sqlite(folder, plan, Kind::Plain)
+    }
+
+    fn on_sqlite(folder: PathBuf, plan: FloorPlan, kind: Kind) -> Self {
+        Self { root: Root::whole(folder, plan.database.as_bytes()), plan, kind, server: None }
     }
 
     pub fn runtime(&self) -> Option<&Runtime> {
@@ -116,7 +120,7 @@ impl Site {
     }
 
     pub fn server(&self) -> Option<&Server> {
-        self.runtime()?.server.as_ref()
+        self.server.as_ref()
     }
 
     /// A file or a folder that belongs to the user whom the site's PHP runs as.
@@ -132,7 +136,7 @@ impl Site {
 
     /// Who runs its PHP, if not this process's user.
     pub fn owner(&self) -> Option<Owner> {
-        let by_config = || Owner::of(&self.runtime().filter(|it| it.server.is_some())?.config);
+        let by_config = || Owner::of(&self.runtime().filter(|_| self.server.is_some())?.config);
         Owner::of(&self.own_data()).or_else(by_config)
     }
 
@@ -153,8 +157,7 @@ impl Site {
         let places = [configured, &self.plan.database].map(|it| database::after_move(&folder, it));
         let found = places.iter().find(|place| folder.join(place).exists());
         let database = found.unwrap_or(&places[0]).clone();
-        let root = Root::whole(folder, database.as_bytes());
-        Self { root, plan: FloorPlan { database, ..self.plan.clone() }, kind: Kind::Plain }
+        Self::on_sqlite(folder, FloorPlan { database, ..self.plan.clone() }, Kind::Plain)
     }
 
     pub fn path_of(&self, path: impl AsRef<[u8]>) -> PathBuf {

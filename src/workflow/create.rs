@@ -8,6 +8,7 @@ use super::scratch::{isolate, put_database};
 use super::{BranchInfo, Done, branch_info, sifted};
 use crate::durable;
 use crate::merge::{self, State};
+use crate::mysql::{self, OwnDatabase, Server};
 use crate::operation::{self, Preparation};
 use crate::project::{
     Branch, BranchChange, MAIN, Operation, Project, Record, Run, band_limits, check_branch_name,
@@ -26,9 +27,28 @@ pub struct Created {
     pub warnings: Vec<String>,
 }
 
+/// What a branch's database runs on.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    serde::Deserialize,
+    serde::Serialize,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Engine {
+    #[default]
+    Sqlite,
+    Mysql,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct CreateOptions {
     pub force: bool,
+    pub engine: Engine,
     pub without_personal_data: bool,
 }
 
@@ -62,12 +82,14 @@ fn copy(
     name: &str,
     from: &str,
     past: Option<&Past>,
-    CreateOptions { force, without_personal_data }: CreateOptions,
+    options: CreateOptions,
 ) -> Result<Done> {
+    let CreateOptions { force, engine, without_personal_data } = options;
     check_branch_name(name)?;
     if let Some(run) = operation::clear_way(project, Operation::Create, name)?
         && project.branch(name)?.parent.is_some_and(|parent| parent.eq_ignore_ascii_case(from))
         && (project.branch(name)?.without_personal_data || !without_personal_data)
+        && project.server(name).is_some() == (engine == Engine::Mysql)
     {
         return Ok(Done { run, branch: name.into(), warnings: Vec::new() });
     }
@@ -93,7 +115,9 @@ fn copy(
         ..metadata.new_run(Operation::Create, Some(&from), name)?
     };
     let Birth { preparation, record, cache, mut warnings } =
-        prepare(project, run, &from, past, &Unrecorded::default(), force, &|_| Ok(Vec::new()))?;
+        prepare(project, run, &from, past, &Unrecorded::default(), options, &|_| Ok(Vec::new()))
+            // Failing that, the next command drops it.
+            .inspect_err(|_| drop(operation::drop_unused_databases(project, false)))?;
     let run = record.run.id;
     warnings.extend(preparation.create(record)?);
     save_cache(project, name, &cache);
@@ -116,7 +140,7 @@ pub(super) fn prepare<'a>(
     from: &str,
     past: Option<&Past>,
     earlier: &Unrecorded,
-    force: bool,
+    CreateOptions { force, engine, .. }: CreateOptions,
     edits: &dyn Fn(&Capture) -> Result<Vec<FileChange>>,
 ) -> Result<Birth<'a>> {
     project.refuse_dirty(from)?;
@@ -150,13 +174,19 @@ pub(super) fn prepare<'a>(
     let tree = project.trees.edit(parent.state.tree, &files)?;
     let mut state = State { database: scratch.finish()?, tree, folder: None };
     let original = project.site(from);
-    let copy = sandbox::Copy {
+    let mut copy = sandbox::Copy {
         home: project.layout.branch(name),
         ..sandbox::Copy::of(&original, site.clone(), name, &project.config.sandbox)
     };
-    export_database(project, &state.database, &original.own_data(), &copy.site)?;
+    if must_sift || engine == Engine::Sqlite {
+        export_database(project, &state.database, &original.own_data(), &copy.site)?;
+    }
     if must_sift {
         state.database = sifted::wipe(project, &copy.site.root.database)?;
+    }
+    if engine == Engine::Mysql {
+        durable::remove(&copy.site.root.database)?;
+        state.database = put_on_server(project, &state.database, &mut copy)?;
     }
     isolate(project, from, &copy)?;
     if run.without_personal_data && !parent.branch.without_personal_data {
@@ -198,6 +228,31 @@ pub(super) fn prepare<'a>(
     record.band_tops = bands.tops;
     durable::sync_filesystem(&site)?;
     Ok(Birth { preparation, record: recorder.finish()?, cache: parent.scan.cache, warnings })
+}
+
+/// Gives a new copy a MySQL database of its own, and returns `database` as it is read back from there.
+fn put_on_server(
+    project: &Project,
+    database: &Database,
+    copy: &mut sandbox::Copy<'_>,
+) -> Result<Database> {
+    let (main, patience) = (&project.sites.main, project.config.lock_timeout);
+    let collation = main.plan.collation.as_deref().ok_or_else(|| {
+        Error::usage("`--engine mysql` is for a site on MySQL, and this one is not")
+            .hint("leave it out")
+    })?;
+    let models = Vec::from_iter([copy.original, main].into_iter().filter_map(Site::server));
+    let charset = models.first().map(|it| it.charset(patience)).transpose()?;
+    let texts = [charset.as_deref().unwrap_or("utf8mb4"), collation];
+    let (folder, settings) = (project.layout.mysql(), &project.config.mysql);
+    let own = OwnDatabase::create(&folder, copy.name, settings.branches.as_ref(), texts, patience)?;
+    let server = copy.site.server.insert(Server::of_own(Ok(own), &folder, settings));
+    let stored = mysql::fill(server, database, &models, &project.pages, patience)?;
+    verify::same(database, &stored).map(|()| stored).map_err(|error| {
+        let message = format!("{server} cannot hold the copy exactly: {}", error.message);
+        Error::failed(Code::ServerRefused, message)
+            .hint("use a server like the live site's, or correct that value in the branch to copy")
+    })
 }
 
 pub(super) fn refuse_taken_folder(folder: &Path) -> Result<()> {

@@ -27,6 +27,8 @@ pub struct GcReport {
 pub fn gc(project: &Project, dry_run: bool) -> Result<GcReport> {
     if !dry_run {
         operation::tidy(project)?;
+        let left = operation::drop_unused_databases(project, true)?;
+        left.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
     let mirror_garbage = super::push::mirror_garbage(project, dry_run)?;
     let (layout, metadata) = (&project.layout, project.metadata()?);

@@ -36,7 +36,7 @@ mod undo;
 pub use change::{MergeOptions, MergeReport, MergeStatus};
 pub use changeset::with_branches;
 pub use configure::NewConfig;
-pub use create::{CreateOptions, Created, create, create_at};
+pub use create::{CreateOptions, Created, Engine, create, create_at};
 pub use delete::delete;
 pub use diff::{CellDiff, Diff, FileDiff, Listing, RowDiff, SchemaDiff, diff};
 pub use doctor::{Diagnosis, doctor};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::Engine;
 use crate::durable::{self, Lock};
 use crate::project::{Access, Band, Branch, Layout, Project, Run};
 use crate::{Result, operation};
@@ -15,6 +16,7 @@ pub struct BranchInfo {
     pub name: String,
     pub parent: Option<String>,
     pub path: String,
+    pub engine: Engine,
     pub database: String,
     pub created_at: Timestamp,
     pub snapshot: i64,
@@ -48,9 +50,11 @@ pub fn branch_info(
     project: &Project,
     Branch { name, head, parent, created_at, bands, without_personal_data, .. }: Branch,
 ) -> Result<BranchInfo> {
+    let site = project.site(&name);
     Ok(BranchInfo {
         path: project.layout.branch(&name).to_string_lossy().into(),
-        database: project.site(&name).database_name(),
+        engine: if site.server().is_some() { Engine::Mysql } else { Engine::Sqlite },
+        database: site.database_name(),
         git_ref: format!("refs/heads/{name}"),
         dirty: project.dirty_mark(&name)?,
         name,

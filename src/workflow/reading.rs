@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::capture::Capture;
-use crate::plan::Step;
 use crate::project::{Band, Branch, MAIN, Project, band_limits};
 use crate::sqlite::witness::{self, Witness};
 use crate::{Code, Error, Result};
@@ -51,7 +50,7 @@ impl Reading {
             found.bands = band_limits(&reading.apply_to(read.branch.clone()).bands);
         }
         let witness = Witness { token, previous: read.branch.token, ..found };
-        live.write(&[&Step { counters, ..Step::default() }], database, Some(&witness))?;
+        live.mark(counters, &witness)?;
         live.commit().map(|()| reading)
     }
 

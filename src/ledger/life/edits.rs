@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use super::later;
 use crate::project::beside;
+use crate::site::Site;
 use crate::sqlite::Live;
 use crate::sqlite::sql::quote;
 use crate::tree::{Root, Scope, path};
@@ -19,22 +20,27 @@ use crate::{Result, clock};
 /// agent alive until then.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 const DATABASE_PATIENCE: Duration = Duration::from_millis(250);
+/// Leaves out the posts that WordPress makes by itself. Writing in one of those adds a revision.
+const BY_PEOPLE: &str = "post_status <> 'auto-draft' AND post_type NOT IN ('oembed_cache', 'wp_navigation', 'wp_global_styles')";
 
 /// A post that was saved more than `silence` ago may be missed.
-pub fn last_edit_in_branch(root: &Root, scope: &Scope, silence: Duration) -> Option<Timestamp> {
-    let database = &root.database;
+pub fn last_edit_in_branch(site: &Site, scope: &Scope, silence: Duration) -> Option<Timestamp> {
+    let (database, limit) = (&site.root.database, later(clock::now(), CLOCK_SKEW).as_second());
     let is_fresh = |suffix| {
         let written = beside(database, suffix).metadata().ok().as_ref().and_then(modified);
         written.is_some_and(|time| later(time, silence) >= clock::now())
     };
-    let post = (is_fresh("") || is_fresh("-wal")).then(|| last_post_edit(database));
-    let post =
-        post.transpose().inspect_err(|error| tracing::warn!(%error, "cannot look for edits"));
-    last_file_edit(root, scope).max(post.ok().flatten().flatten())
+    let post = match site.server() {
+        Some(server) => server.last_post_edit(BY_PEOPLE, limit, DATABASE_PATIENCE),
+        None if is_fresh("") || is_fresh("-wal") => last_post_edit(database, limit),
+        None => Ok(None),
+    };
+    let post = post.inspect_err(|error| tracing::warn!(%error, "cannot look for edits"));
+    let post = post.ok().flatten().and_then(|second| Timestamp::from_second(second).ok());
+    last_file_edit(&site.root, scope).max(post)
 }
 
-/// Leaves out the posts that WordPress makes by itself. Writing in one of those adds a revision.
-fn last_post_edit(database: &Path) -> Result<Option<Timestamp>> {
+fn last_post_edit(database: &Path, limit: i64) -> Result<Option<i64>> {
     let live = Live::open(database, DATABASE_PATIENCE)?;
     let tables =
         "SELECT t.name FROM sqlite_schema t WHERE t.type = 'table' AND t.name LIKE '%posts' AND (
@@ -44,14 +50,12 @@ fn last_post_edit(database: &Path) -> Result<Option<Timestamp>> {
     for table in live.connection().prepare(tables)?.query_map([], |row| row.get::<_, String>(0))? {
         let select = format!(
             "SELECT max(time) FROM (SELECT unixepoch(post_modified_gmt) AS time FROM {}
-                WHERE post_status <> 'auto-draft'
-                AND post_type NOT IN ('oembed_cache', 'wp_navigation', 'wp_global_styles')) WHERE time <= ?",
+                WHERE {BY_PEOPLE}) WHERE time <= ?",
             quote(&table?)
         );
-        let limit = later(clock::now(), CLOCK_SKEW).as_second();
         newest = newest.max(live.connection().query_row(&select, [limit], |row| row.get(0))?);
     }
-    Ok(newest.and_then(|second| Timestamp::from_second(second).ok()))
+    Ok(newest)
 }
 
 /// Leaves out what a visitor's request or forkpress writes: the database, caches, logs and the sandbox.

@@ -96,7 +96,7 @@ impl Liveness<'_> {
                     let sites = self.sites.get_or_init(|| Sites::find(layout, &home.config));
                     let site = sites.of(layout, &home.config, name);
                     let scope = home.config.scope(&sites.main);
-                    edits::last_edit_in_branch(&site.root, &scope, self.threshold.silence)
+                    edits::last_edit_in_branch(&site, &scope, self.threshold.silence)
                 })
                 .max(),
             None => (self.own_worktree(agent_id)?.and_then(|name| home.worktree(&name)))

@@ -17,6 +17,7 @@ use super::facts::Question;
 use super::{Driver, FloorPlan, Kind, Owner, Php, Site, config_text, database, parent, places};
 use crate::durable::{self, Folder};
 use crate::error::IoContext;
+use crate::mysql::Login;
 use crate::tree::Root;
 use crate::{Code, Error, Result, content};
 
@@ -64,14 +65,12 @@ struct Settings {
     #[serde(flatten)]
     plan: FloorPlan,
     allow_hosts: Vec<String>,
+    /// For a branch that has a MySQL database of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    login: Option<Login>,
 }
 
 impl Settings {
-    fn new(branch: &str, home: PathBuf, plan: FloorPlan, policy: &Policy) -> Self {
-        let Policy { allow_hosts } = policy.clone();
-        Self { branch: branch.into(), home, version: VERSION.clone(), plan, allow_hosts }
-    }
-
     /// Whoever works in a branch can edit this file, so it counts only if it leads nowhere else.
     fn load(folder: &Path) -> Option<Self> {
         let bytes = std::fs::read(folder.join(FOLDER).join(SETTINGS)).ok()?;
@@ -94,8 +93,7 @@ pub(super) fn read(folder: &Path) -> Option<Site> {
     if !folder.join(&plan.database).exists() {
         plan.database = database::after_move(folder, &plan.database);
     }
-    let root = Root::whole(folder.into(), plan.database.as_bytes());
-    Some(Site { root, plan, kind: Kind::Sandbox })
+    Some(Site::on_sqlite(folder.into(), plan, Kind::Sandbox))
 }
 
 fn statement(config: &str) -> Vec<u8> {
@@ -136,9 +134,8 @@ pub struct Copy<'a> {
 impl<'a> Copy<'a> {
     /// A new copy in `folder`, which has the original's floor plan.
     pub fn of(original: &'a Site, folder: PathBuf, name: &'a str, policy: &'a Policy) -> Self {
-        let plan = original.plan.clone();
-        let root = Root::whole(folder.clone(), plan.database.as_bytes());
-        Self { original, site: Site { root, plan, kind: Kind::Plain }, home: folder, name, policy }
+        let site = Site::on_sqlite(folder.clone(), original.plan.clone(), Kind::Plain);
+        Self { original, site, home: folder, name, policy }
     }
 
     fn settings(&self) -> Settings {
@@ -146,7 +143,14 @@ impl<'a> Copy<'a> {
         plan.originals.extend(self.original.plan.originals.clone());
         let parent = Some(&self.original.root.folder).filter(|it| **it != self.site.root.folder);
         plan.originals.extend(parent.map(|it| (it.to_string_lossy().into(), String::new())));
-        Settings::new(self.name, self.home.clone(), plan, self.policy)
+        Settings {
+            branch: self.name.into(),
+            home: self.home.clone(),
+            version: VERSION.clone(),
+            plan,
+            allow_hosts: self.policy.allow_hosts.clone(),
+            login: self.site.server().and_then(|it| Some(it.own.as_ref()?.login.clone())),
+        }
     }
 
     /// Whether [`Self::install`] has anything to do.
@@ -257,7 +261,7 @@ impl<'a> Copy<'a> {
         let file = self.site.plan.folders.in_content("db.php").to_string();
         let loader = config_text::relative_to(&file, &format!("{FOLDER}/database.php"));
         let remark =
-            b"<?php\n// Written by forkpress. This copy of a MySQL site runs on SQLite.\nrequire ";
+            b"<?php\n// Written by forkpress. It keeps this copy from the live database.\nrequire ";
         self.replace(&file, &[&remark[..], &loader, b";\n"].concat(), like)
     }
 

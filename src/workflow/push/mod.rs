@@ -151,10 +151,15 @@ impl<'a> Planner<'a> {
 
     fn create(&mut self, name: &str, source: &str, commit: Oid) -> Result<Part<'a>> {
         let run = self.run(Operation::Create, Some(source), name, Some(commit))?;
-        let birth =
-            create::prepare(self.project, run, source, None, &self.earlier, false, &|parent| {
-                self.changes(parent, commit)
-            })?;
+        let birth = create::prepare(
+            self.project,
+            run,
+            source,
+            None,
+            &self.earlier,
+            Default::default(),
+            &|parent| self.changes(parent, commit),
+        )?;
         self.caches.push((name.into(), birth.cache));
         Ok((birth.preparation, birth.record))
     }

@@ -1,4 +1,5 @@
 use forkpress::project::MAIN;
+use forkpress::workflow::Engine;
 use forkpress::{Result, workflow};
 
 use crate::cli::text::{DIM, Text};
@@ -14,6 +15,9 @@ pub struct Args {
     /// Bring back the state that this run left its target in, or the branch that it deleted
     #[arg(long, value_name = "RUN", conflicts_with = "from")]
     at: Option<i64>,
+    /// What its database runs on; `mysql` needs a site on MySQL, and `[mysql.branches]` in the config
+    #[arg(long, value_parser = ["sqlite", "mysql"], default_value = "sqlite")]
+    engine: String,
     /// Leave out orders and other live-only data, people's contact details, and keys
     #[arg(long)]
     without_personal_data: bool,
@@ -27,6 +31,7 @@ impl Args {
         let project = context.project_to_change(false)?;
         let options = workflow::CreateOptions {
             force: self.force,
+            engine: if self.engine == "mysql" { Engine::Mysql } else { Engine::Sqlite },
             without_personal_data: self.without_personal_data,
         };
         let (created, origin) = match self.at {

@@ -1,10 +1,13 @@
 <?php
-// Runs the copy of a MySQL site on SQLite. The copy's db.php loads this.
+// Runs the copy of a MySQL site on SQLite, unless it has a database of its own. The copy's db.php loads this.
 
 declare(strict_types=1);
 
 namespace Forkpress;
 
+if (isset(Branch::$current->settings['login'])) {
+    return;
+}
 foreach (['DB_ENGINE', 'DATABASE_TYPE'] as $name) {
     defined($name) || define($name, 'sqlite');
 }

@@ -33,10 +33,13 @@ function isolate(Branch $branch): void
     GuardedStream::install();
 }
 
-/** On the copy of a MySQL site, whatever connects by these constants finds nothing there. */
+/** On the copy of a MySQL site, whatever connects by these constants finds the copy's own database, or none. */
 function leave_server(Branch $branch): void
 {
-    if (isset($branch->settings['collation'])) {
+    $login = $branch->settings['login'] ?? null;
+    if ($login !== null) {
+        pin(['MYSQL_CLIENT_FLAGS' => (int) $login['MYSQL_CLIENT_FLAGS']] + $login);
+    } elseif (isset($branch->settings['collation'])) {
         pin([
             'DB_HOST' => 'localhost:/dev/null/a-branch-runs-on-sqlite',
             'DB_USER' => 'branch',
