@@ -72,3 +72,26 @@ same() {
   [[ $2 == "$3" ]] || { printf 'FAIL: %s: expected "%s", got "%s"\n' "$1" "$2" "$3" >&2; return 1; }
   echo "ok: $1"
 }
+
+# run_sections NAME...: runs each function section_NAME in a folder of its own, two at a time.
+run_sections() {
+  local section id running=() failed=0
+  for section; do
+    while (($(jobs -rp | wc -l) >= 2)); do sleep 0.2; done
+    (
+      mkdir "in-$section"
+      cd "in-$section" || exit
+      trap 'echo "-- $section ($SECONDS s in)"; cat "$scratch/$section.log"; rm -rf "$scratch/in-$section"' EXIT
+      ("section_$section") >"$scratch/$section.log" 2>&1
+    ) &
+    running+=($!)
+  done
+  for id in "${running[@]}"; do wait "$id" || failed=1; done
+  ((failed == 0))
+}
+
+# lighten SITE: empties what only browsers read, which is most of the bytes.
+lighten() {
+  rm -r "$1"/wp-content/themes/twentytwenty{three,four}
+  find "$1" -type f \( -name '*.js' -o -name '*.woff2' -o -name '*.webp' -o -name '*-rtl*.css' \) -exec truncate -s 0 {} +
+}

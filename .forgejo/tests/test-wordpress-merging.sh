@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
 # Real WordPress makes the changes and judges the merges. Arguments name the sections to run.
+# With ENGINE=mysql, main is on MariaDB, or with MYSQL_PREFIX on that MySQL.
 set -euo pipefail
-here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-suite=$here/../../tests/wordpress
+repository=$(realpath "$(dirname "$0")/../..")
+suite=$repository/tests/wordpress
 # shellcheck source=.forgejo/tests/lib.sh
-source "$here/lib.sh"
+source "$repository/.forgejo/tests/lib.sh"
+# shellcheck source=.forgejo/tests/mysql/lib.sh
+source "$repository/.forgejo/tests/mysql/lib.sh"
 locate php >/dev/null
 locate sqlite3 >/dev/null
 
@@ -14,18 +17,26 @@ PREVIEW=http://127.0.0.1:8081
 wp() { php "${WP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/forkpress-wordpress}/wp-cli.phar" --allow-root --quiet --path="$1" "${@:2}"; }
 play() { php "$suite/merging/run.php" "$@"; }
 
-for driver in ast legacy; do
-  WP_DRIVER=$driver bash "$suite/make-site.sh" $driver >/dev/null
-  # Only browsers read these, and they are most of the bytes.
-  rm -r $driver/wp-content/themes/twentytwenty{three,four}
-  find $driver -type f \( -name '*.js' -o -name '*.woff2' -o -name '*.webp' -o -name '*-rtl*.css' \) -exec truncate -s 0 {} +
-done
+on_mysql() { [[ ${ENGINE:-sqlite} == mysql ]]; }
 
-site() { cp -a "$scratch/$1" main; }
+for driver in ast $(on_mysql || echo legacy); do
+  WP_DRIVER=$driver bash "$suite/make-site.sh" "$driver" >/dev/null
+  lighten "$driver"
+done
+if on_mysql; then
+  start_server ast
+  # shellcheck disable=SC2016
+  sed -i '1a if ( $preview = getenv( "WP_PREVIEW_URL" ) ) { define( "WP_HOME", $preview ); define( "WP_SITEURL", $preview ); }' server/site/wp-config.php
+  wp server/site option update blogname 'Test Site'
+  wp server/site option update permalink_structure '/%postname%/'
+  wp server/site option delete rewrite_rules
+fi
+
+site() { if on_mysql; then mysql_site main; else cp -a "$scratch/$1" main; fi; }
 
 # reinstall PREFIX COMMAND
 reinstall() {
-  rm main/$DATABASE*
+  if on_mysql; then as_root "DROP DATABASE $database; CREATE DATABASE $database"; else rm main/$DATABASE*; fi
   wp main config set table_prefix "$1"
   wp main core "$2" --url=http://127.0.0.1:8080 --title=Test --admin_user=admin --admin_password=password \
     --admin_email=admin@example.test --skip-email
@@ -33,7 +44,7 @@ reinstall() {
 }
 
 branch() {
-  fp init >/dev/null
+  fp init ${PLUGIN:+--sqlite-plugin "$PLUGIN"} >/dev/null
   printf '[rules]\ncounter_options = ["downloads"]\n[caches]\nopcache = false\n' >>.forkpress/config.toml
   fp branch create work >/dev/null
 }
@@ -66,6 +77,7 @@ dispute() {
     cp -a . "$PWD-$choice"
     (
       cd "$PWD-$choice"
+      if on_mysql; then move_site main "$database" "${database}_$choice"; fi
       for id in $(jq '.[].id' <<<"$conflicts"); do
         fp branch merge-resolve conflict "$id" --choice $choice >/dev/null
       done
@@ -98,6 +110,11 @@ section_switching() {
 
 # As if each table had been through the driver's ALTER TABLE.
 lose_bands() {
+  if on_mysql; then
+    on_server "SELECT CONCAT('UPDATE sqlite_sequence SET seq = ', AUTO_INCREMENT - 1, ' WHERE name = ', QUOTE(TABLE_NAME), ';')
+      FROM information_schema.tables WHERE TABLE_SCHEMA = DATABASE() AND AUTO_INCREMENT" | sqlite3 work/$DATABASE
+    return
+  fi
   sqlite3 work/$DATABASE "ATTACH 'main/$DATABASE' AS live;
     UPDATE sqlite_sequence AS own SET seq = coalesce((SELECT seq FROM live.sqlite_sequence WHERE name = own.name), 0)"
 }
@@ -122,6 +139,12 @@ network() {
 
 section_legacy_network_disputing() {
   site legacy
+  network
+  dispute disputing
+}
+
+section_network_disputing() {
+  site ast
   network
   dispute disputing
 }
@@ -212,19 +235,9 @@ PHP
   same "until a flush has made it" "Welcome to Test Site" "$(wp main option get banner)"
 }
 
+if on_mysql; then
+  (($#)) || set -- agreeing disputing prefix_without_bands multisite network_disputing switching browsing validators rebuilding
+fi
 (($#)) || set -- agreeing disputing prefix_without_bands multisite legacy legacy_network_disputing \
   switching mixed_drivers browsing validators rebuilding
-# Two at a time.
-started=()
-for section; do
-  while (($(jobs -rp | wc -l) >= 2)); do sleep 0.2; done
-  (
-    mkdir "in-$section" && cd "in-$section"
-    trap 'echo "-- $section ($SECONDS s in)"; cat "$scratch/$section.log"; rm -rf "$scratch/in-$section"' EXIT
-    ("section_$section") >"$scratch/$section.log" 2>&1
-  ) &
-  started+=($!)
-done
-failed=0
-for id in "${started[@]}"; do wait "$id" || failed=1; done
-((failed == 0))
+run_sections "$@"

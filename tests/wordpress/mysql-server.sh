@@ -6,6 +6,7 @@
 #   mysql-server.sh start|stop|kill DIR    kill is SIGKILL, for crash tests
 #   mysql-server.sh sql DIR [ARGS]         a client, as the site's own user
 #   mysql-server.sh root DIR [ARGS]        a client, as the server's administrator
+#   mysql-server.sh dump DIR DATABASE      print the SQL that makes a copy of that database
 #
 # Settings (environment):
 #   MYSQL_PREFIX  a folder with bin/mysqld and bin/mysql (conda-forge); without it, Debian's MariaDB
@@ -19,7 +20,7 @@ set -euo pipefail
 
 die() { echo "mysql-server: $*" >&2; exit 1; }
 
-[[ $# -ge 2 ]] || die "usage: $0 create DIR WORDPRESS | empty|start|stop|kill|sql|root DIR"
+[[ $# -ge 2 ]] || die "usage: $0 create DIR WORDPRESS | empty|start|stop|kill|sql|root|dump DIR"
 action=$1 dir=$(realpath -m "$2")
 shift 2
 socket=$dir/run/s
@@ -31,6 +32,12 @@ load() {
 }
 
 connect() { "$client" --no-defaults --protocol=socket -S "$socket" --default-character-set=utf8mb4 "$@"; }
+
+dump() {
+    local program=(mariadb-dump --no-defaults)
+    [[ $client == mariadb ]] || program=("${client}dump" --no-defaults --set-gtid-purged=OFF)
+    "${program[@]}" --protocol=socket -S "$socket" -uroot --default-character-set=utf8mb4 --hex-blob --skip-comments "$@"
+}
 
 # The process in the pid file, if it is this folder's server.
 server_pid() {
@@ -137,5 +144,6 @@ stop) load; end TERM ;;
 kill) load; end KILL ;;
 root) load; connect -uroot "$@" ;;
 sql) load; MYSQL_PWD=$password connect -uwp wordpress "$@" ;;
+dump) load; dump "$@" ;;
 *) die "unknown action: $action" ;;
 esac

@@ -44,6 +44,10 @@ function soundness_checks(): array {
 			same_set( glob( wp_get_upload_dir()['basedir'] . '/2*/*/*' ), $named );
 		},
 		'the driver describes the real schema' => function () {
+			if ( ! defined( 'FQDB' ) ) {
+				// On MySQL, nothing of the driver may be there.
+				return same( array( column( "SHOW TABLES LIKE '%sqlite%'" ), glob( WP_CONTENT_DIR . '/{db.php,database}', GLOB_BRACE ) ), array( array(), array() ) );
+			}
 			$file = new PDO( 'sqlite:' . FQDB );
 			$real = fn( $query ) => $file->query( $query )->fetchAll( PDO::FETCH_COLUMN );
 			$own  = fn( $tables ) => array_values( array_filter( $tables, fn( $table ) => str_starts_with( $table, $GLOBALS['wpdb']->base_prefix ) ) );

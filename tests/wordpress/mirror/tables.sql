@@ -1,0 +1,18 @@
+CREATE TABLE wp_odd_integers (a tinyint(1) NOT NULL DEFAULT 1, b smallint unsigned, c mediumint DEFAULT -5, d int(5) unsigned zerofill, e bigint NOT NULL, f bit(8), PRIMARY KEY (e));
+CREATE TABLE wp_odd_fractions (id int NOT NULL, a float, b double DEFAULT 1.5, c decimal(26,8) NOT NULL DEFAULT 0, d decimal(5), e float(7,3), f double unsigned, PRIMARY KEY (id));
+CREATE TABLE wp_odd_texts (a char(3) NOT NULL DEFAULT '', b varchar(255) DEFAULT 'it''s', c tinytext, d text NOT NULL, e mediumtext, f longtext, g varchar(9) DEFAULT 'NULL', h varchar(9) DEFAULT 'a\\b', i varchar(9) DEFAULT 'é');
+CREATE TABLE wp_odd_charsets (id int NOT NULL, a varchar(9) CHARACTER SET latin1, b varchar(9) CHARACTER SET ascii COLLATE ascii_bin, c text CHARACTER SET utf8mb3, d varchar(9) COLLATE utf8mb4_bin, PRIMARY KEY (id));
+CREATE TABLE wp_odd_bytes (a binary(16) NOT NULL, b varbinary(200), c tinyblob, d blob, e mediumblob, f longblob, PRIMARY KEY (a), KEY d (d(10)));
+CREATE TABLE wp_odd_choices (a enum('yes','no','it''s') NOT NULL DEFAULT 'no', b set('r','w','x') DEFAULT 'r,w', c enum('a,b','c d'));
+CREATE TABLE wp_odd_times (a date NOT NULL DEFAULT '0000-00-00', b time DEFAULT '12:00:00', c datetime(6), d timestamp NULL, e year, f time(3));
+CREATE TABLE wp_odd_clocks (id int NOT NULL, a datetime NOT NULL DEFAULT CURRENT_TIMESTAMP, b timestamp NULL ON UPDATE CURRENT_TIMESTAMP, c timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP, PRIMARY KEY (id));
+CREATE TABLE wp_odd_keys (a int NOT NULL, b varchar(100) NOT NULL, c int, d text, PRIMARY KEY (a, b), UNIQUE KEY once (c, b(20)), KEY backwards (c DESC, a), KEY start (d(30)), FULLTEXT KEY words (d));
+CREATE TABLE wp_odd_text_key (name varchar(60) NOT NULL, PRIMARY KEY (name));
+CREATE TABLE wp_odd_unique_only (a int NOT NULL, b int, UNIQUE KEY a (a), UNIQUE KEY b (b));
+CREATE TABLE wp_odd_counter_pair (id int NOT NULL AUTO_INCREMENT, site int NOT NULL, PRIMARY KEY (id, site));
+CREATE TABLE wp_odd_counter_aside (id int NOT NULL AUTO_INCREMENT, name varchar(20) NOT NULL, PRIMARY KEY (name), UNIQUE KEY id (id));
+CREATE TABLE wp_odd_parents (id bigint unsigned NOT NULL AUTO_INCREMENT, PRIMARY KEY (id));
+CREATE TABLE wp_odd_children (id int NOT NULL, a bigint unsigned, b bigint unsigned, PRIMARY KEY (id), KEY a (a), KEY b (b), CONSTRAINT follows FOREIGN KEY (a) REFERENCES wp_odd_parents (id) ON DELETE CASCADE ON UPDATE CASCADE, CONSTRAINT lets_go FOREIGN KEY (b) REFERENCES wp_odd_parents (id) ON DELETE SET NULL ON UPDATE CASCADE);
+CREATE TABLE wp_odd_Names (`order` int NOT NULL COMMENT 'a remark', `two words` int, `Größe` int, PRIMARY KEY (`order`), KEY `by words` (`two words`) COMMENT 'an index''s') COMMENT 'a table''s';
+CREATE TABLE wp_odd_engine (id int NOT NULL, PRIMARY KEY (id)) ENGINE = MyISAM;
+CREATE TABLE wp_odd_shapes (id int NOT NULL, a geometry, b point, PRIMARY KEY (id));
