@@ -9,8 +9,31 @@ use super::rulings::Likeness;
 use super::{database_files, renames};
 use crate::content::OnDispute;
 use crate::plan::{Choice, Conflict, ConflictKind, Decision, Place, Side};
-use crate::tree::{Content, Entry, path};
+use crate::tree::{Content, Entry, FileChange, TreeId, Trees, path};
 use crate::{Result, content};
+
+/// Hosts set the modes of all uploads from time to time, as NixOS does at each boot. That is no edit
+/// to set against a deletion, so `base` gets the new mode of each upload that the other side deleted.
+pub fn overlook_new_modes(trees: &Trees, base: TreeId, sides: [TreeId; 2]) -> Result<TreeId> {
+    let mut changes = Vec::new();
+    for [deleter, other] in [sides, [sides[1], sides[0]]].into_iter().filter(|it| it[1] != base) {
+        for FileChange { path, before, after } in trees.diff(Some(base), Some(deleter))? {
+            if after.is_some() || !trees.scope.is_hash_only(&path) {
+                continue;
+            }
+            let now = trees.entry(other, &path)?;
+            let has_only_new_mode = match (&before, &now) {
+                (Some(Entry::File { content, .. }), Some(now)) => now.content() == Some(content),
+                (Some(old), Some(now)) => old.is_folder() && now.is_folder(),
+                _ => false,
+            };
+            if has_only_new_mode && now != before {
+                changes.push(FileChange { path, before, after: now });
+            }
+        }
+    }
+    if changes.is_empty() { Ok(base) } else { trees.edit(base, &changes) }
+}
 
 pub fn merge(
     attempt: &Attempt<'_>,

@@ -181,6 +181,8 @@ impl<'a> Request<'a> {
     pub fn run(mut self) -> Result<Outcome> {
         let (mut base, mut source, mut target) =
             (self.base.clone(), self.source.clone(), self.target.clone());
+        let sides = [source.tree, target.tree];
+        base.tree = files::overlook_new_modes(self.setting.trees, base.tree, sides)?;
         let mut disputed = self.disputed.to_vec();
         let mut ids = Ids::new(self.bands.clone());
         let mut decisions = Vec::new();

@@ -281,8 +281,8 @@ impl Live {
     pub fn write(&self, after: &Database, witness: Option<&Witness>) -> Result<()> {
         let (before, session) = (self.last()?, &self.session);
         let migration = Migration::new([&before, after])?;
-        // Only making a table can go on beside this transaction's locks.
-        if migration.needs_tables() {
+        // DDL would wait for this transaction, which in turn could not use a table newer than its view.
+        if migration.adds() {
             self.unlock()?;
         }
         self.raise_counters(&before, after)?;

@@ -98,13 +98,12 @@ impl<'a> Migration<'a> {
         self.changes().iter().map(|it| it.0.name.to_ascii_lowercase()).collect()
     }
 
-    /// Whether it has to wait for every transaction that has used one of the site's tables.
-    pub fn needs_tables(&self) -> bool {
-        self.changes().iter().any(|(table, change)| match change {
-            Change::Create => !table.foreign_keys.is_empty(),
-            Change::AddColumn(_) | Change::Modify(_) | Change::AddIndex(..) => true,
-            _ => false,
-        })
+    /// Whether any of it comes before the commit.
+    pub fn adds(&self) -> bool {
+        use Change::*;
+        self.changes()
+            .iter()
+            .any(|it| matches!(it.1, Create | AddColumn(_) | Modify(_) | AddIndex(..)))
     }
 
     /// Fails unless all of it can be done, and undone. When `going_back`, a column may stay wider.

@@ -69,6 +69,9 @@ impl Session {
              sql_select_limit = 18446744073709551615, sql_safe_updates = 0, sql_big_selects = 1, explicit_defaults_for_timestamp = 1",
             session.charset
         ))?;
+        // Where MariaDB has this, and it is on, a locking read of a row that is newer than the view fails.
+        let isolation = || session.attempt("SET innodb_snapshot_isolation = 0", Vec::new());
+        session.is_mariadb.then(isolation).transpose()?;
         Ok(session)
     }
 

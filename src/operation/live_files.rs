@@ -30,6 +30,9 @@ pub trait LiveFiles<'a> {
     /// Fails with `STATE_RACE` unless each path is as it was before its change.
     fn expect_unchanged(&self, changes: &[FileChange]) -> Result<()>;
 
+    /// Fails with `PERMISSION_DENIED`, and names them, if any of the paths is in a folder that cannot be written.
+    fn refuse_read_only(&self, changes: &[FileChange]) -> Result<()>;
+
     /// Puts the new files, synced, where one rename publishes each. Each folder in `changes` comes
     /// before what is in it.
     fn stage(

@@ -26,6 +26,7 @@ use crate::{Code, Error, ErrorKind, Result};
 
 /// How often to plan again when files keep changing underfoot.
 const MAX_PLANS: usize = 5;
+const MAX_RUNS: usize = 3;
 /// A plan that takes longer is made again outside the target's lock, unless that has been in vain
 /// for `PATIENT_PLANS`.
 const QUICK_PLAN: Duration = Duration::from_millis(250);
@@ -139,6 +140,18 @@ fn blanket(side: Side, conflict: &Conflict) -> Option<Choice> {
 
 type Planner<'a> = dyn Fn(&State, Planning<'_>) -> Result<Outcome> + 'a;
 
+/// On a server, DDL lets go of a plan's rows for a moment. If the site writes to one just then,
+/// the run is taken back, and `run` starts another.
+pub(super) fn despite_races(
+    project: &Project,
+    run: impl Fn() -> Result<MergeReport>,
+) -> Result<MergeReport> {
+    let is_race = |error: &Error| error.code == Code::StateRace && error.kind == ErrorKind::Failed;
+    let retries = if project.sites.main.plan.collation.is_some() { MAX_RUNS - 1 } else { 0 };
+    let mut runs = std::iter::repeat_with(&run).take(retries);
+    runs.find(|it| !it.as_ref().is_err_and(is_race)).unwrap_or_else(run)
+}
+
 impl Change<'_> {
     pub fn carry_out(&self, target: Capture, planner: &Planner<'_>) -> Result<MergeReport> {
         let source = self.source.map(|source| source.branch.name.as_str());
@@ -179,6 +192,7 @@ impl Change<'_> {
             let outcome = planner(&target.state, planning())?;
             plan_time.set(start.elapsed());
             refuse_unsafe_links(project, target, &outcome.plan.files)?;
+            operation::files(project, &target.branch.name).refuse_read_only(&outcome.plan.files)?;
             safeguards.judge(outcome, target, &planning())
         };
 

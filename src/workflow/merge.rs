@@ -3,7 +3,7 @@ use std::os::unix::fs::MetadataExt;
 
 use super::base::History;
 use super::capture::{Capture, destination, setting};
-use super::change::{Change, MergeOptions, MergeReport};
+use super::change::{Change, MergeOptions, MergeReport, despite_races};
 use super::fingerprint::Review;
 use super::hooks::Validation;
 use super::part::Things;
@@ -34,7 +34,17 @@ pub fn merge_selection(
     selection: Selection,
     options: MergeOptions,
 ) -> Result<MergeReport> {
-    let things = Things::of(&selection)?;
+    despite_races(project, || merge_once(project, source, target, &selection, options.clone()))
+}
+
+fn merge_once(
+    project: &Project,
+    source: &str,
+    target: Option<&str>,
+    selection: &Selection,
+    options: MergeOptions,
+) -> Result<MergeReport> {
+    let things = Things::of(selection)?;
     operation::make_way_for_merge(project, options.dry_run)?;
     let target = &*target.map_or_else(|| parent_of(project, source), |name| Ok(name.into()))?;
     let capture = || capture_both(project, [source, target]);
@@ -78,7 +88,7 @@ pub fn merge_selection(
         Some(&source.branch.name),
         &target.branch.name,
     )?;
-    run.selection = selection;
+    run.selection = selection.clone();
     let mut warnings = Vec::from_iter(left_out);
     match changeset::check(project, &source) {
         // Trying the work out in some other branch does not land it.

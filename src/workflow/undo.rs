@@ -2,7 +2,7 @@
 
 use super::base::History;
 use super::capture::{Capture, destination, setting, stored_state};
-use super::change::{Change, MergeOptions, MergeReport};
+use super::change::{Change, MergeOptions, MergeReport, despite_races};
 use super::safeguards::Questions;
 use crate::merge::{Mode, Request};
 use crate::plan::Sides;
@@ -15,6 +15,15 @@ const SEE_HISTORY: &str = "see `forkpress branch history`";
 /// Without `run`, it is the latest merge into `branch`, or else into `main`. What was written since
 /// stays: this is a merge from the state after the run to the state before it.
 pub fn undo(
+    project: &Project,
+    branch: Option<&str>,
+    run: Option<i64>,
+    options: MergeOptions,
+) -> Result<MergeReport> {
+    despite_races(project, || undo_once(project, branch, run, options.clone()))
+}
+
+fn undo_once(
     project: &Project,
     branch: Option<&str>,
     run: Option<i64>,

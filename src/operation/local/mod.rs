@@ -53,6 +53,10 @@ impl<'a> LiveFiles<'a> for Site<'a> {
         self.expect_unchanged(changes)
     }
 
+    fn refuse_read_only(&self, changes: &[FileChange]) -> Result<()> {
+        self.refuse_read_only(changes)
+    }
+
     fn stage(
         &self,
         workspace: &Workspace<'_>,

@@ -37,7 +37,9 @@ pub fn move_in(
         failpoint::before(step)?;
         let folder =
             site.folder(parent)?.ok_or_else(|| changed_meanwhile(&site.path_of(parent)))?;
-        if swap(&folder, name, change, unit)? {
+        let swap = || swap(&folder, name, change, unit);
+        let is_done = if folder.is_writable() { swap() } else { folder.while_writable(swap) };
+        if is_done? {
             done.extend(unit.changes.iter().map(|&position| staged.changes[position].clone()));
         } else {
             warnings.push(format!(

@@ -1,15 +1,18 @@
 //! Looks at a branch's files one path at a time, following only the links that the config lists.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
 
 use bstr::BString;
 use rustix::fs::FileType;
+use rustix::process::geteuid;
 
 use crate::durable::Folder;
-use crate::project::{Project, beside};
+use crate::project::{MAIN, Project, beside};
 use crate::site::openers;
 use crate::tree::{Entry, FileChange, Root, SIDE_FILES, hash_file, is_database, path};
+use crate::wording::some_of;
 use crate::{Code, Error, Result};
 
 #[derive(Clone)]
@@ -74,6 +77,27 @@ fn refuse_open_database(path: &Path) -> Result<()> {
 impl Site<'_> {
     pub fn path_of(&self, path: &[u8]) -> std::path::PathBuf {
         self.root.path_of(path)
+    }
+
+    /// A branch has the modes of a read-only site that it copies, but its folders are forkpress's to unlock.
+    pub fn may_write(&self, folder: &Folder) -> bool {
+        let is_own = || folder.own_stat().is_ok_and(|it| it.st_uid == geteuid().as_raw());
+        folder.is_writable() || self.branch != MAIN && is_own()
+    }
+
+    pub fn refuse_read_only(&self, changes: &[FileChange]) -> Result<()> {
+        let (mut is_closed, mut paths) = (HashMap::new(), Vec::new());
+        for FileChange { path, .. } in changes {
+            let parent = path::split(path).0;
+            let look = || self.folder(parent).ok().flatten().is_some_and(|it| !self.may_write(&it));
+            paths.extend(is_closed.entry(parent).or_insert_with(look).then(|| path.to_string()));
+        }
+        let Some(first) = paths.first() else { return Ok(()) };
+        let listed = some_of(&paths[..paths.len().min(5)], ", ", paths.len());
+        let message = format!("{} is read-only where this would change {listed}", self.branch);
+        Err(Error::failed(Code::PermissionDenied, message).hint(format!(
+            "deploy code in the way that the site gets it, and leave it out here, as with `--except file:{first}`; or run forkpress as a user who may write there"
+        )))
     }
 
     fn is_linked(&self, path: &[u8]) -> bool {

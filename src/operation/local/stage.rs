@@ -116,7 +116,7 @@ pub fn prepare<'a>(
             let home =
                 chain.last().filter(|(reached, _)| *reached == parent).map(|(_, folder)| folder);
             let home = home.ok_or_else(|| changed_meanwhile(&site.path_of(parent)))?;
-            if !home.is_writable() {
+            if !site.may_write(home) {
                 return Err(std::io::ErrorKind::PermissionDenied).at("write to", home.path());
             }
             let mount = home.mount()?;

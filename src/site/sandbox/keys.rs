@@ -10,6 +10,17 @@ use crate::site::{config_text, own_files};
 use crate::tree::path;
 use crate::{Result, durable};
 
+const SALTS: [&str; 8] = [
+    "AUTH_KEY",
+    "AUTH_SALT",
+    "SECURE_AUTH_KEY",
+    "SECURE_AUTH_SALT",
+    "LOGGED_IN_KEY",
+    "LOGGED_IN_SALT",
+    "NONCE_KEY",
+    "NONCE_SALT",
+];
+
 /// The paths that `pattern` stands for, if one folder in it is a `*`, as for each site of a network.
 fn expand(root: &Path, pattern: BString) -> Vec<BString> {
     let Some((above, below)) = pattern.split_once_str("/*/") else { return vec![pattern] };
@@ -51,12 +62,25 @@ impl Copy<'_> {
                 }
                 _ => line.into(),
             };
-            let new = match file.ends_with(".php") {
+            let mut new = match file.ends_with(".php") {
                 true => config_text::with_values(&source, |name| {
                     is_credential_name(name).then(|| random(name))
                 }),
                 false => source.lines_with_terminator().flat_map(line).collect(),
             };
+            // The salts may be in a file outside the site, which the copy still reads.
+            let reads_outside = self.original.runtime().is_some_and(|it| it.reaches_outside);
+            if let Some(start) =
+                config_text::start_of_code(&new).filter(|_| reads_outside && *file == plan.config)
+            {
+                let salts = SALTS.map(|name| format!("'{name}' => '{}'", random(name.as_bytes())));
+                let pin = format!(
+                    "\nfunction_exists('Forkpress\\pin') && \\Forkpress\\pin([{}]);",
+                    salts.join(", ")
+                );
+                new.splice(start..start, pin.bytes());
+                new = super::with_prelude(&new, file).unwrap_or(new);
+            }
             if new != source {
                 self.replace(file, &new, &self.site.path_of(file))?;
             }
