@@ -11,6 +11,7 @@ use super::changes::Changes;
 use super::ddl::Ddl;
 use super::definition::Definitions;
 use super::guards::Check;
+use super::locks::{AMONG_PROJECTS, Locks};
 use super::rehearsal::Rehearsal;
 use super::schema::Migration;
 use super::session::{IDLE, Session};
@@ -23,8 +24,9 @@ use crate::sqlite::witness::Witness;
 use crate::sqlite::{Database, Scratch};
 use crate::{Code, Error, ErrorKind, Result};
 
-/// In seconds: how long the server keeps the locks of a connection that has fallen silent.
-const IDLE_WITH_LOCKS: u32 = 60;
+/// In seconds: how long the server keeps the locks of a connection that has fallen silent. The
+/// site's own writers wait 50 by default.
+const IDLE_WITH_LOCKS: u32 = 30;
 const LENIENT: &str = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES";
 const MAX_READINGS: usize = 3;
 
@@ -222,33 +224,15 @@ impl Live {
         self.version.get()
     }
 
-    fn lock_name(&self, whose: &str) -> Result<String> {
-        let database = &self.server.credentials.as_ref().map_err(Clone::clone)?.database;
-        Ok(format!(
-            "forkpress-{}",
-            &blake3::hash(format!("{whose} {database}").as_bytes()).to_hex()[..32]
-        ))
-    }
-
-    /// The connection keeps it until it ends.
-    fn take_lock(&self, whose: &str) -> Result<()> {
-        let select = format!("SELECT GET_LOCK(?, {})", self.patience.as_secs());
-        if self.session.number(&select, &[&self.lock_name(whose)?])? == Some(1) {
-            return Ok(());
-        }
-        Err(Error::new(
-            ErrorKind::Locked,
-            Code::Locked,
-            format!("another forkpress is writing to {}", self.server),
-        )
-        .hint("try again when it has finished, or raise `lock_timeout` in the config"))
+    fn locks<'a>(&'a self, session: &'a Session) -> Locks<'a> {
+        Locks { session, server: &self.server, patience: self.patience }
     }
 
     /// Begins the transaction. It locks the rows of the watched plan, and moves the version if they differ.
     pub fn lock(&self) -> Result<()> {
         let key = witness::prepare(&self.session, &self.server)?;
-        // The first names this project's connection, for a recovery to end.
-        [key.as_str(), ""].into_iter().try_for_each(|whose| self.take_lock(whose))?;
+        let locks = self.locks(&self.session);
+        locks.take_over(&key).and_then(|()| locks.take(AMONG_PROJECTS))?;
         let watched = self.watched.borrow().as_ref().map(|it| it.0.clone());
         let is_same = self.patiently(|| {
             self.begin()
@@ -357,18 +341,8 @@ impl Live {
     ) -> Result<T> {
         let other = self.server.connect(self.patience)?;
         let ddl = Ddl { collation: &self.server.collation(&other)? };
-        // A recovery must wait for a statement that the server is still running.
-        let name = self.lock_name("definitions")?;
-        if other.number(&format!("SELECT GET_LOCK(?, {})", self.patience.as_secs()), &[&name])?
-            != Some(1)
-        {
-            return Err(Error::new(
-                ErrorKind::Locked,
-                Code::Locked,
-                "the server is still altering a table",
-            )
-            .hint("try again when it has finished"));
-        }
+        let key = witness::key(&self.server)?.unwrap_or_default();
+        self.locks(&other).take_over(&format!("{key} definitions"))?;
         self.patiently(|| work(&other, &ddl, &catalog::by_name(catalog::of_server(&other)?)))
     }
 
@@ -385,13 +359,7 @@ impl Live {
     /// its transaction to commit or roll back.
     pub fn settle_last_commit(&self) -> Result<()> {
         let Some(key) = witness::key(&self.server)? else { return Ok(()) };
-        if let Some(id) =
-            self.session.number("SELECT IS_USED_LOCK(?)", &[&self.lock_name(&key)?])?
-        {
-            // It may have ended by now.
-            self.session.attempt(&format!("KILL {id}"), Vec::new()).map(drop)?;
-        }
-        self.take_lock(&key)?;
+        self.locks(&self.session).take_over(&key)?;
         self.patiently(|| witness::read(&self.session, &self.server, "FOR UPDATE")).map(drop)
     }
 

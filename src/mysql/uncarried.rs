@@ -11,7 +11,7 @@ use crate::sqlite::Database;
 use crate::{Code, Error, Result};
 
 /// A branch's SQLite driver notes in this table the DDL that it failed or ignored.
-const NOTES: &str = "_forkpress_failed_ddl";
+pub const NOTES: &str = "_forkpress_failed_ddl";
 
 /// Each is a kind of thing, its name, its view, and the view's column for the database.
 const OBJECTS: [[&str; 4]; 4] = [

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::durable::Folder;
 use crate::error::IoContext;
+use crate::tree::SQLITE_PLUGIN as SLUG;
 use crate::{Code, Error, Result, durable};
 
-const SLUG: &str = "sqlite-database-integration";
 /// Its name in the project, and in a sandbox's folder.
 const FOLDER: &str = "driver";
 /// Only release 3.0 and later have the second.

@@ -3,7 +3,7 @@
 use bstr::BString;
 
 use super::{FloorPlan, join, parent};
-use crate::tree::{Folders, Scope, path};
+use crate::tree::{Folders, SQLITE_PLUGIN, Scope, path};
 
 pub const USUAL_UPLOADS: &str = "wp-content/uploads";
 pub const USUAL_ENVIRONMENT: [&str; 3] = ["wp-config.php", ".maintenance", "wp-content/debug.log"];
@@ -75,6 +75,8 @@ impl FloorPlan {
         environment.extend(self.config_parts.iter().map(|part| part.as_str().into()));
         environment.extend(self.cache_folders());
         environment.extend(settings_of_tools(&self.folders).into_iter().map(BString::from));
+        let driver = path::join(self.folders.plugins.as_bytes(), SQLITE_PLUGIN.as_bytes());
+        environment.extend(self.collation.as_ref().map(|_| driver));
         environment.sort();
         environment.dedup();
         let database_folder = super::database::own_folder(&self.database);

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::path;
 
+/// The name of that plugin's folder.
+pub const SQLITE_PLUGIN: &str = "sqlite-database-integration";
+
 /// The `site` module finds them. The empty path is the branch's folder itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Folders {

@@ -17,7 +17,7 @@ mod walk;
 pub use cache::StatCache;
 pub use entry::{Content, Entry, FileChange, ObjectId, TreeId};
 pub use file::{copy_contents, hash_file, is_database};
-pub use folders::Folders;
+pub use folders::{Folders, SQLITE_PLUGIN};
 pub use root::Root;
 pub use scope::{FLUSH_PREFIX, SIDE_FILES, STAGE_PREFIX, Scope};
 pub use store::{Keeping, Trees};

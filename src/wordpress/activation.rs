@@ -7,12 +7,13 @@ use bstr::{BString, ByteSlice};
 use super::{Kind, Known, TableRules, Tables, companions, recognize, site};
 use crate::Result;
 use crate::content::{Key, Node, php};
+use crate::merge::Mode;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::paths::{Paths, ruling};
 use crate::plan::{Conflict, ConflictKind, Effect, Listed, Place, Side, Verb, Work};
 use crate::sqlite::sql::quote;
 use crate::sqlite::{Database, Row, Value};
-use crate::tree::{Folders, path};
+use crate::tree::{Folders, SQLITE_PLUGIN, path};
 
 /// A site lists its plugins' main files as values, and a network as keys.
 pub(super) fn plugins<'n>(list: &'n Node<'n>) -> impl Iterator<Item = (&'n Key<'n>, BString)> {
@@ -129,15 +130,16 @@ pub fn review(
                 } else {
                     folders.plugins.as_str().into()
                 };
-                let Some(deleter) = paths.deleter(attempt, &path::join(home.as_bytes(), &name))
-                else {
-                    continue;
+                let file = path::join(home.as_bytes(), &name);
+                let is_on_in = |side| {
+                    versions.side(side).iter().any(|row| switched_on(rules, row).1.contains(&name))
                 };
-                if versions
-                    .side(deleter)
-                    .iter()
-                    .any(|row| switched_on(rules, row).1.contains(&name))
-                {
+                if is_driver_for_mysql(attempt, &file) && !is_on_in(Side::Target) {
+                    switch_off(rules, &mut versions.result[0], &name);
+                    continue;
+                }
+                let Some(deleter) = paths.deleter(attempt, &file) else { continue };
+                if is_on_in(deleter) {
                     continue;
                 }
                 let short = name.split_str("/").next().unwrap_or_default().as_bstr();
@@ -180,6 +182,16 @@ pub fn review(
             }
         }
     }
+}
+
+/// Whether `file` is a part of the SQLite driver, on its way to a main that does not take that.
+fn is_driver_for_mysql(attempt: &Attempt<'_>, file: &[u8]) -> bool {
+    let scope = &attempt.trees.scope;
+    let driver = path::join(scope.folders.plugins.as_bytes(), SQLITE_PLUGIN.as_bytes());
+    attempt.mode == Mode::Merge
+        && attempt.is_for_main
+        && path::is_within(file, &driver)
+        && scope.is_private(file)
 }
 
 impl Paths {

@@ -13,7 +13,7 @@ use crate::rules::Origin;
 use crate::wordpress::{WordPress, active_plugins};
 
 /// They store nothing that a merge could get wrong.
-const WITHOUT_DATA: [&str; 2] = ["sqlite-database-integration", "hello"];
+const WITHOUT_DATA: [&str; 2] = [crate::tree::SQLITE_PLUGIN, "hello"];
 
 #[derive(Debug, Default, Serialize)]
 pub struct Coverage {

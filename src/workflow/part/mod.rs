@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use super::base::Base;
 use crate::merge::{Mode, Setting, State};
+use crate::mysql::FAILED_DDL;
 use crate::plan::Place;
 use crate::project::Selection;
 use crate::tree::Entry;
@@ -90,7 +91,12 @@ impl Things {
             }
             Ok::<_, Error>(all)
         };
-        let (wanted, left_out) = (named(&self.only)?, ties.left_out_with(&named(&self.except)?));
+        let (mut wanted, left_out) =
+            (named(&self.only)?, ties.left_out_with(&named(&self.except)?));
+        // Nothing says which part a failed change of schema belongs to, so its note goes with any.
+        let notes = select::places(&work, &format!("table:{FAILED_DDL}").parse()?)?;
+        let notes = notes.into_iter().flatten().filter(|it| !left_out.contains_key(it));
+        wanted.extend(notes.filter(|_| !self.only.is_empty()));
         for (place, cause) in wanted.iter().filter_map(|it| left_out.get_key_value(it)) {
             if let (Some((needed, Tie::Needs)), true) = (cause, is_worth_naming(&work, place)) {
                 let [place, needed] = [place, needed].map(|place| describe(&work, place));
