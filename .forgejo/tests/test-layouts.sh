@@ -311,9 +311,11 @@ bad_configs() {
   with 'throw new Exception("No key");' && unusable "one that throws" SITE_CONFIG "No key"
   with 'if (' && unusable "one that is no PHP" SITE_CONFIG "syntax error"
   with 'echo "Hello";' && unusable "one that prints" SITE_CONFIG "Hello"
-  with 'define("DB_ENGINE", "mysql");' && unusable "a site on MySQL" UNSUPPORTED_DATABASE MySQL
-  with '' && mv "$site/wp-content/db.php" "$here/"
-  unusable "a SQLite file without its drop-in" UNSUPPORTED_DATABASE MySQL
+  # on_mysql PHP: with a server that is not there.
+  on_mysql() { with "$1" && sed -i "/DB_HOST/d; 1a define('DB_HOST', 'localhost:$here/no-server');" "$config"; }
+  on_mysql 'define("DB_ENGINE", "mysql");' && unusable "a site on MySQL" SERVER_UNREACHABLE no-server
+  on_mysql '' && mv "$site/wp-content/db.php" "$here/"
+  unusable "a SQLite file without its drop-in" SERVER_UNREACHABLE no-server
   mv "$here/db.php" "$site/wp-content/"
   cp -a "$site/wp-content/database" "$here/data"
   with 'getenv("SHOP_DATA") && define("DB_DIR", getenv("SHOP_DATA"));'

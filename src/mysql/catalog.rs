@@ -27,6 +27,29 @@ pub fn of_server(session: &Session) -> Result<Vec<Definition>> {
     Ok(tables)
 }
 
+/// The name and the condition of each `CHECK` that the server enforces on `table`.
+pub fn checks(session: &Session, table: &Definition) -> Result<Vec<[String; 2]>> {
+    if table.checks.is_empty() {
+        return Ok(Vec::new());
+    }
+    let only = if session.is_mariadb {
+        "AND TABLE_NAME = ?"
+    } else {
+        "AND CONSTRAINT_NAME IN (SELECT CONSTRAINT_NAME FROM information_schema.table_constraints \
+         WHERE TABLE_SCHEMA = DATABASE() AND ENFORCED = 'YES' AND TABLE_NAME = ?)"
+    };
+    let select = format!(
+        "SELECT CONSTRAINT_NAME, CHECK_CLAUSE FROM information_schema.check_constraints WHERE CONSTRAINT_SCHEMA = DATABASE() {only}"
+    );
+    // MySQL escapes a condition's quotes and backslashes once more.
+    let plain = |clause: String| match session.is_mariadb {
+        true => clause,
+        false => unquoted(&format!("'{clause}'")).unwrap_or(clause),
+    };
+    let rows = session.query(&select, &[&table.name])?;
+    Ok(rows.iter().map(|row| [text(&row[0]), plain(text(&row[1]))]).collect())
+}
+
 pub fn of_mirror(connection: &rusqlite::Connection) -> Result<Definitions> {
     let ask = |columns: &str, view: &str, _: &str| {
         let table = driver::view(view);

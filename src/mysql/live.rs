@@ -175,7 +175,10 @@ impl Live {
         for twin in &changes.tables(&migration.described[1])? {
             let now = now.get(&twin.table.name.to_ascii_lowercase());
             now.and_then(|it| self.server.objection_to(it)).map_or(Ok(()), Err)?;
-            self.patiently(|| Rehearsal { session, changes, ddl, twin, now }.run(&mut verdict))?;
+            let checks = &now.map_or(Ok(Vec::new()), |it| catalog::checks(session, it))?;
+            self.patiently(|| {
+                Rehearsal { session, changes, ddl, twin, now, checks }.run(&mut verdict)
+            })?;
         }
         Ok(verdict)
     }

@@ -28,6 +28,8 @@ pub struct Rehearsal<'a> {
     pub twin: &'a Twin<'a>,
     /// As the server has it, if it does.
     pub now: Option<&'a Definition>,
+    /// The name and the condition of each of its `CHECK`s.
+    pub checks: &'a [[String; 2]],
 }
 
 impl Rehearsal<'_> {
@@ -83,9 +85,37 @@ impl Rehearsal<'_> {
             .stored
             .tables
             .extend((!stored.is_empty()).then(|| TableChange::edit(twin.table, stored)));
-        self.text_keys()
-            .filter(|_| is_tried && count > 0)
-            .try_for_each(|it| self.find_duplicates(it, verdict))
+        if !is_tried || count == 0 {
+            return Ok(());
+        }
+        self.checks.iter().try_for_each(|it| self.find_breaches(it, verdict))?;
+        self.text_keys().try_for_each(|it| self.find_duplicates(it, verdict))
+    }
+
+    fn named_in(&self, condition: &str) -> Vec<usize> {
+        let is_named = |at: &usize| condition.contains(&quote(&self.twin.columns[*at].name));
+        self.twin.writable().into_iter().filter(is_named).collect()
+    }
+
+    fn find_breaches(&self, [name, condition]: &[String; 2], verdict: &mut Verdict) -> Result<()> {
+        let (twin, key) = (self.twin, &self.twin.layout.key);
+        let select =
+            format!("SELECT {} FROM {TRIAL} WHERE NOT ({condition})", twin.selection("", key));
+        // That fails without a key, or with a generated column. Then the write itself finds out.
+        if self.session.attempt(&select, Vec::new())?.is_err() {
+            return Ok(());
+        }
+        for found in self.session.rows(&select, Vec::new())? {
+            if let Some(row) = stored(twin, self.changes.after, &twin.decoder(key)(found)?)? {
+                self.refuse(
+                    &row,
+                    None,
+                    format!("MySQL refuses it: it fails the check {name}"),
+                    verdict,
+                );
+            }
+        }
+        Ok(())
     }
 
     fn refuse(&self, row: &Row, collides_with: Option<Row>, reason: String, verdict: &mut Verdict) {
@@ -135,12 +165,13 @@ impl Rehearsal<'_> {
         stored: &mut Vec<RowChange>,
     ) -> Result<()> {
         let (twin, places) = (self.twin, self.twin.writable());
+        let checked = Vec::from_iter(self.checks.iter().flat_map(|it| self.named_in(&it[1])));
         let mut values = Vec::new();
         for (number, change) in (first..).zip(batch) {
             let (mut sent, Some(row)) = (touched(twin, change), &change[1]) else { continue };
             let keys = self.text_keys().map(|it| self.places(it));
             let keys = Vec::from_iter(keys.filter(|key| key.iter().any(|at| sent.contains(at))));
-            sent.extend(keys.into_iter().flatten().chain(twin.layout.key.iter().copied()));
+            sent.extend(keys.iter().flatten().chain(&twin.layout.key).chain(&checked));
             values.push(Sent::Int(number as i64));
             values.extend(twin.encode(&places, |at| {
                 if sent.contains(&at) { &row.cells[at] } else { &Value::Null }
