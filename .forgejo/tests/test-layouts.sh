@@ -312,7 +312,7 @@ bad_configs() {
   with 'if (' && unusable "one that is no PHP" SITE_CONFIG "syntax error"
   with 'echo "Hello";' && unusable "one that prints" SITE_CONFIG "Hello"
   # on_mysql PHP: with a server that is not there.
-  on_mysql() { with "$1" && sed -i "/DB_HOST/d; 1a define('DB_HOST', 'localhost:$here/no-server');" "$config"; }
+  on_mysql() { with "$1" && sed -i "/DB_HOST\|DB_USER/d; 1a define('DB_HOST', 'localhost:$here/no-server'); define('DB_USER', 'wp');" "$config"; }
   on_mysql 'define("DB_ENGINE", "mysql");' && unusable "a site on MySQL" SERVER_UNREACHABLE no-server
   on_mysql '' && mv "$site/wp-content/db.php" "$here/"
   unusable "a SQLite file without its drop-in" SERVER_UNREACHABLE no-server

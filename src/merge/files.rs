@@ -21,15 +21,8 @@ pub fn overlook_new_modes(trees: &Trees, base: TreeId, sides: [TreeId; 2]) -> Re
             if after.is_some() || !trees.scope.is_hash_only(&path) {
                 continue;
             }
-            let now = trees.entry(other, &path)?;
-            let has_only_new_mode = match (&before, &now) {
-                (Some(Entry::File { content, .. }), Some(now)) => now.content() == Some(content),
-                (Some(old), Some(now)) => old.is_folder() && now.is_folder(),
-                _ => false,
-            };
-            if has_only_new_mode && now != before {
-                changes.push(FileChange { path, before, after: now });
-            }
+            let change = FileChange { after: trees.entry(other, &path)?, path, before };
+            changes.extend(Some(change).filter(FileChange::is_of_mode_alone));
         }
     }
     if changes.is_empty() { Ok(base) } else { trees.edit(base, &changes) }
@@ -109,13 +102,16 @@ fn merge_path(
         _ => None,
     };
     Ok(match (versions.all(), versions.all().map(file)) {
-        ([None, Some(Entry::Folder { .. }), Some(Entry::Folder { .. })], _) => {
+        ([base, Some(Entry::Folder { .. }), Some(Entry::Folder { .. })], _)
+            if base.is_none() || attempt.trees.scope.is_hash_only(path) =>
+        {
             Some(versions.target.clone())
         }
         (_, [base, Some(source), Some(target)]) => {
             let modes = [base.map(|file| file.0), Some(source.0), Some(target.0)];
             let mode = Likeness::of(modes).winner().map(|side| side.pick(source.0, target.0));
-            let mode = mode.or(on_dispute.settle(source.0, target.0));
+            let of_host = attempt.trees.scope.is_hash_only(path).then_some(target.0);
+            let mode = mode.or(on_dispute.settle(source.0, target.0)).or(of_host);
             let content =
                 match Likeness::of([base.map(|file| file.1), Some(source.1), Some(target.1)])
                     .winner()

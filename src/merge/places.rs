@@ -249,6 +249,10 @@ pub fn compare(setting: Setting<'_>, old: &State, new: &State) -> Result<Log> {
     for file in files.into_iter().filter(|file| !scope.is_private(&file.path)) {
         let versions = [&file.before, &file.after];
         log.has_work |= !is_new_media_folder(scope, &file.path, versions);
+        // A host may set the modes of uploads at any time, which must not count as a write that outlives an undo.
+        if scope.is_hash_only(&file.path) && file.is_of_mode_alone() {
+            continue;
+        }
         let is_upload = path::is_within(&file.path, scope.folders.uploads.as_bytes());
         let are_files = versions.map(|it| it.as_ref().and_then(Entry::content).is_some());
         note(&mut log, Place::Path(file.path), is_upload, are_files);

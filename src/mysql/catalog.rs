@@ -115,13 +115,13 @@ fn read(ask: Ask<'_>, dialect: Dialect) -> Result<Vec<Definition>> {
     each(columns, "columns", "TABLE_SCHEMA", &|table, row| {
         table.columns.push(column(row, dialect))
     })?;
-    let columns =
-        "SEQ_IN_INDEX, INDEX_NAME, NON_UNIQUE, INDEX_TYPE, COLUMN_NAME, SUB_PART, COLLATION";
+    let columns = "SEQ_IN_INDEX, INDEX_NAME, NON_UNIQUE, INDEX_TYPE, COLUMN_NAME, SUB_PART, COLLATION, INDEX_COMMENT";
     each(columns, "statistics", "TABLE_SCHEMA", &|table, row| {
         let name = text(&row[0]);
         if table.index(&name).is_none() {
             let (is_unique, method) = (row[1].as_integer() == Some(0), text(&row[2]));
-            table.indexes.push(Index { name: name.clone(), is_unique, method, parts: Vec::new() });
+            let (name, comment) = (name.clone(), text(&row[6]));
+            table.indexes.push(Index { name, is_unique, method, comment, parts: Vec::new() });
         }
         let part = Part {
             column: text(&row[3]),

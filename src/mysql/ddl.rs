@@ -90,7 +90,9 @@ impl Ddl<'_> {
             method @ ("FULLTEXT" | "SPATIAL") => format!("{method} KEY {}", quote(&index.name)),
             _ => format!("KEY {}", quote(&index.name)),
         };
-        format!("{head} ({})", Vec::from_iter(terms).join(", "))
+        let comment =
+            (!index.comment.is_empty()).then(|| format!(" COMMENT {}", literal(&index.comment)));
+        format!("{head} ({}){}", Vec::from_iter(terms).join(", "), comment.unwrap_or_default())
     }
 
     /// It is InnoDB whatever the branch asked for, since no other engine can commit with the rest.

@@ -60,6 +60,7 @@ pub struct Index {
     /// `BTREE`, `FULLTEXT` and the like.
     pub method: String,
     pub parts: Vec<Part>,
+    pub comment: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]

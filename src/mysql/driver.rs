@@ -151,7 +151,7 @@ impl Description<'_> {
             let cells = [
                 ("TABLE_TYPE", text("BASE TABLE")),
                 ("ENGINE", text(&new.engine)),
-                ("ROW_FORMAT", text("Dynamic")),
+                ("ROW_FORMAT", text(if new.engine == "MyISAM" { "Fixed" } else { "Dynamic" })),
                 ("TABLE_COLLATION", text(&new.collation)),
                 ("TABLE_COMMENT", text(&new.comment)),
                 // So that two readings of one database are equal.
@@ -170,8 +170,10 @@ impl Description<'_> {
                 "UPDATE {} SET ORDINAL_POSITION = ?, COLUMN_KEY = ? WHERE TABLE_NAME = ? AND COLUMN_NAME = ?",
                 view("columns")
             );
-            let values =
-                [Value::Integer(place), text(&column.key), text(self.table), text(&column.name)];
+            // A server says `PRI` of a unique key that stands in for a missing primary one.
+            let is_stand_in = column.key == "PRI" && new.index(PRIMARY).is_none();
+            let key = if is_stand_in { "UNI" } else { &column.key };
+            let values = [Value::Integer(place), text(key), text(self.table), text(&column.name)];
             query_rows(self.connection, &update, &values)?;
         }
         let has = |table: &Definition, it: &Index| {
@@ -243,6 +245,7 @@ impl Description<'_> {
                 ("SUB_PART", or_null(part.prefix, Value::Integer)),
                 ("NULLABLE", text(if is_nullable { "YES" } else { "" })),
                 ("INDEX_TYPE", text(&index.method)),
+                ("INDEX_COMMENT", text(&index.comment)),
             ];
             self.add("statistics", &["TABLE_SCHEMA", "INDEX_SCHEMA"], &cells)?;
             if index.is_unique {

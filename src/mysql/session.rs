@@ -178,6 +178,7 @@ fn class(code: u16) -> Code {
 }
 
 fn explain(name: &str, error: mysql::Error) -> Error {
+    const TLS: &str = "check MYSQL_SSL_CA in the site's config";
     let (code, cause, hint) = match error {
         mysql::Error::MySqlError(MySqlError { code, message, .. }) => {
             let hint = match (class(code), code) {
@@ -194,11 +195,11 @@ fn explain(name: &str, error: mysql::Error) -> Error {
             };
             (class(code), format!("{message} (error {code})"), hint)
         }
-        mysql::Error::TlsError(error) => (
-            Code::ServerRefused,
-            format!("TLS failed: {error}"),
-            "check MYSQL_SSL_CA in the site's config",
-        ),
+        mysql::Error::TlsError(error) => (Code::ServerRefused, format!("TLS failed: {error}"), TLS),
+        // The handshake is made by the first read, so a bad certificate comes as bad data.
+        mysql::Error::CodecError(error) if error.to_string().contains("certificate") => {
+            (Code::ServerRefused, format!("TLS failed: {error}"), TLS)
+        }
         mysql::Error::DriverError(DriverError::TlsNotSupported) => (
             Code::ServerRefused,
             "the site's config asks for TLS, which the server does not offer".into(),

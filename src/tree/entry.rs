@@ -114,6 +114,16 @@ pub struct FileChange {
 }
 
 impl FileChange {
+    pub fn is_of_mode_alone(&self) -> bool {
+        match (&self.before, &self.after) {
+            (Some(old), Some(new)) if old != new => {
+                old.is_folder() && new.is_folder()
+                    || old.content().is_some() && old.content() == new.content()
+            }
+            _ => false,
+        }
+    }
+
     #[must_use]
     pub fn inverse(&self) -> Self {
         Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
