@@ -106,7 +106,7 @@ fill() {
 names() { printf '%s\n' "${@%%|*}" | LC_ALL=C sort | xargs; }
 
 section_values() {
-  live_site
+  live_site bare
   fill "${EXACT[@]}" "${ROUGH[@]}"
   before=$(on_server "$reading")
   same "the server has every value" $((${#EXACT[@]} + ${#ROUGH[@]})) "$(wc -l <<<"$before")"

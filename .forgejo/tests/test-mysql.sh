@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Branches of a live site on MariaDB, or with MYSQL_PREFIX on MySQL. Arguments name the sections to run.
+# Branches of a live site on MariaDB, or with MYSQL_PREFIX on MySQL. Arguments name the sections to run;
+# `server` must be named alone.
 set -euo pipefail
 repository=$(realpath "$(dirname "$0")/../..")
 # shellcheck source=.forgejo/tests/lib.sh
@@ -22,7 +23,7 @@ for tool in php php-cgi curl sqlite3 openssl strace; do locate "$tool" >/dev/nul
 
 SERVER_ARGS=$(make_certificates) make_server
 if (($#)); then
-  for name; do run_sections "$name"; done
+  run_sections "$@"
 else
   run_sections story commands secrets unsafe_schema conflicts additions drops tables transports copy
   run_sections server

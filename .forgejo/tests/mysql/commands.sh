@@ -52,10 +52,10 @@ section_commands() {
     # shellcheck source=tests/serve/lib.sh
     source "${repository:?}/tests/serve/lib.sh"
     trap 'kill "${started[@]}"; wait' EXIT
-    page() { curl --silent --show-error --fail --noproxy '*' "$(url "$1" preview)" | grep -om1 '<title>[A-Za-z]*'; }
+    page() { curl --silent --show-error --fail --noproxy '*' "$(url "$1" preview)" | sed -n 's|.*<title>\([A-Za-z]*\).*|\1|p'; }
     set_option work blogname Previewed
     serve
-    same "serve shows each side" "<title>Previewed <title>Ours" "$(page work) $(page main)"
+    same "serve shows each side" "Previewed Ours" "$(page work) $(page main)"
     git clone -q --branch work "$(url work git)" ../clone
     echo pushed >../clone/wordpress/wp-content/pushed.txt
     git -C ../clone add -A
@@ -68,7 +68,7 @@ section_commands() {
 }
 
 section_copy() {
-  live_site
+  live_site bare
   # The site's own copy of the driver, which is not in use.
   cp -a "$PLUGIN" "$site/wp-content/plugins/"
   remember
@@ -77,7 +77,8 @@ section_copy() {
   fp branch create work >/dev/null
   set_option work blogname Promoted
   merges "a merge into the copy"
-  sees main "is seen there, on SQLite" "Promoted sqlite" "get_option('blogname'), ' ', DB_ENGINE"
+  on_branch main "UPDATE wp_options SET option_value = CONCAT(option_value, ' again') WHERE option_name = 'blogname'"
+  same "is there, on SQLite" "Promoted again" "$(sql main "SELECT option_value FROM wp_options WHERE option_name = 'blogname'")"
   unchanged "the live site is untouched"
   same "the password is in no file" "" "$(grep -rlF "$PASSWORD" .)"
 }

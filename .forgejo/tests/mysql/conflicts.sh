@@ -13,8 +13,9 @@ UNFIT=(
   "size|enum('s','m')|'xl'|truncated"
   "flags|set('a','b')|'a,z'|truncated"
   "moment|timestamp NULL|'2140-01-01 00:00:00'|Incorrect datetime value"
-  "document|json|'{broken'|"
 )
+
+reasons() { jq -c '[.data.conflicts[]?.reason]'; }
 
 # conflicts WHAT JQ-FILTER [JQ-ARGUMENT...]: a dry run and a merge of `work` find the same conflicts, and write nothing.
 conflicts() {
@@ -23,31 +24,34 @@ conflicts() {
   dry=$(fp merge work --dry-run) || status=$?
   real=$(fp merge work) || status+=" $?"
   same "$1 are conflicts, in a dry run too" "3 3" "$status" || { echo "$dry$real" >&2 && false; }
-  same "  the same ones" "$(jq -c .data.conflicts <<<"$dry")" "$(jq -c .data.conflicts <<<"$real")"
-  jq '{ok: true, data: .data.conflicts}' <<<"$real" | expect "  each with its reason" "${@:2}"
+  same "  the same ones" "$(reasons <<<"$dry")" "$(reasons <<<"$real")"
+  reasons <<<"$real" | jq -c '{ok: true, data: .}' | expect "  each with its reason" "${@:2}"
   unchanged "  and nothing is written"
 }
 
 section_conflicts() {
-  local columns='' statements=() reasons=() each name type value reason id=0
-  live_site
+  local columns='' statements=() wanted='' each name type value reason id=0
+  live_site bare
   for each in "${UNFIT[@]}"; do
     IFS='|' read -r name type value reason <<<"$each"
     columns+=", $name $type"
     statements+=("INSERT INTO wp_unfit (id, $name) VALUES ($((++id)), $value)")
-    reasons+=("$reason.*$name")
+    wanted+="|$reason.*$name"
   done
   on_server "CREATE TABLE wp_unfit (id int PRIMARY KEY $columns);
     CREATE TABLE wp_names (id int PRIMARY KEY, name varchar(20), code varchar(20), UNIQUE KEY name (name), UNIQUE KEY code (code(3))) COLLATE utf8mb4_unicode_520_ci;
     INSERT INTO wp_names VALUES (1, 'cafe', 'abc-1'), (2, 'strasse', NULL), (3, 'pad', NULL);
-    CREATE TABLE wp_checked (id int PRIMARY KEY, stock int, CONSTRAINT in_stock CHECK (stock >= 0)); INSERT INTO wp_checked VALUES (1, 1);
+    CREATE TABLE wp_checked (id int PRIMARY KEY, stock int, document json, CONSTRAINT in_stock CHECK (stock >= 0));
+    INSERT INTO wp_checked (id, stock) VALUES (1, 1), (2, 1);
     CREATE TABLE wp_forms (id int PRIMARY KEY, price decimal(6,2), code char(5), size enum('s','m'), flags set('a','b'), raw binary(3))"
   start_project
 
   on_branch work "${statements[@]}" "INSERT INTO wp_unfit (id, short) VALUES (99, 'fits')"
   # shellcheck disable=SC2016
   conflicts "values that the server would refuse or cut" \
-    'map(.reason) as $found | length == ($ARGS.positional | length) and all($ARGS.positional[]; . as $wanted | any($found[]; test($wanted)))' --args "${reasons[@]}"
+    '. as $found | ($wanted | split("|")[1:]) as $wanted | length == ($wanted | length) and all(keys[]; . as $at | $found[$at] | test($wanted[$at]))' --arg wanted "$wanted"
+  refused "choosing the source cannot settle them" 3 MERGE_CONFLICTS fp merge work --on-conflict source
+  unchanged "  and writes nothing"
   fp merge work --on-conflict target | expect "choosing the target" '.status == "completed"'
   same "  merges the row that fits" "99|fits" "$(on_server "SELECT id, short FROM wp_unfit")"
 
@@ -56,7 +60,7 @@ section_conflicts() {
     (15, 'naive', NULL), (16, 'naïve', NULL), (17, 'über', NULL), (18, 'free', NULL)"
   on_server "INSERT INTO wp_names VALUES (4, 'uber', NULL)"
   conflicts "values that it counts as equal" \
-    'map(.reason | capture("equal in the key (?<key>\\w+)").key) | sort == ["code", "name", "name", "name", "name", "name"]'
+    'map(capture("equal in the key (?<key>\\w+)").key) | sort == ["code", "name", "name", "name", "name", "name"]'
   fp merge work --on-conflict target | expect "choosing the target" '.status == "completed"'
   same "  keeps the live rows" "cafe,strasse,pad,uber,free" "$(on_server "SELECT GROUP_CONCAT(name ORDER BY id) FROM wp_names WHERE id NOT IN (15, 16)")"
 
@@ -68,6 +72,6 @@ section_conflicts() {
   undoes "  and can be undone"
 
   start_over
-  on_branch work "UPDATE wp_checked SET stock = -1"
-  conflicts "values that fail a CHECK" 'map(.reason | contains("in_stock")) == [true]'
+  on_branch work "UPDATE wp_checked SET stock = -1 WHERE id = 1" "UPDATE wp_checked SET document = '{broken' WHERE id = 2"
+  conflicts "a failed CHECK and broken JSON" 'map(match("in_stock|document").string) | sort == ["document", "in_stock"]'
 }

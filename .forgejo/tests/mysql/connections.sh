@@ -23,7 +23,7 @@ merges_by() {
 
 section_transports() {
   local tls=$scratch/tls
-  live_site
+  live_site bare
   configure "${site:?}" DB_HOST "'127.0.0.1:$PORT'"
   as_root "DROP USER ${database:?}@localhost"
   start_project
@@ -92,5 +92,5 @@ SH
   touch third/wp-content/database/{index.php,.htaccess}
   fp merge third | expect "a branch with the driver as a plugin merges" '.status == "completed"'
   same "without the driver" 'Third a:1:{i:0;s:19:"akismet/akismet.php";}' "$(option blogname) $(option active_plugins)"
-  same "or its files" "" "$(find "$site/wp-content" -name db.php -o -name '*sqlite*' -o -name database)"
+  same "or its files" "" "$(find "$site/wp-content" -name db.php -o -name '*sqlite*' -o -name database | head -3)"
 }

@@ -26,6 +26,8 @@ make_server() {
   bash "$repository/tests/wordpress/make-site.sh" "$scratch/on-sqlite" >/dev/null
   lighten "$scratch/on-sqlite"
   start_server "$scratch/on-sqlite"
+  # Enough of WordPress to run SQL, in a tenth of the files.
+  (cd "$scratch/server/site" && mkdir -p ../bare/wp-content/plugins && cp -a --parents ./*.php wp-includes/*.php wp-includes/{l10n,pomo} ../bare)
 }
 
 # configure SITE CONSTANT PHP-VALUE
@@ -44,10 +46,10 @@ move_site() {
   configure "$1" DB_USER "'$3'"
 }
 
-# mysql_site FOLDER: an installed WordPress.
+# mysql_site FOLDER [bare]: an installed WordPress.
 mysql_site() {
-  cp -a "$scratch/server/site" "$1"
-  move_site "$1" wordpress "${section:?}"
+  cp -a "$scratch/server/${2:-site}" "$1"
+  move_site "$1" wordpress "for_${section:?}"
 }
 
 # on_server SQL: in the section's database, as lax as WordPress is. Rows are lines, with | between cells.
@@ -62,17 +64,17 @@ contents() {
 remember() { contents >"$scratch/$database.sql"; }
 unchanged() { same "$1" "" "$(contents | diff "$scratch/$database.sql" - | cut -c-300)"; }
 
-# A project in the current folder, with the live site in ../SECTION-site and the branch `work`.
+# A project in the current folder, with that site as main, and the branch `work`.
 start_project() {
   fp init --live "${site:?}" --sqlite-plugin "$PLUGIN" | expect "init" '.branch == "main"'
   printf '[caches]\nopcache = false\n' >>.forkpress/config.toml
   fp branch create work | expect "create" '.name == "work"'
 }
 
-# The live site of a section, at $site. The shell moves to an empty folder beside it.
+# live_site [bare]: the live site of a section, at $site. The shell moves to an empty folder beside it.
 live_site() {
   site=$PWD/site
-  mysql_site "$site"
+  mysql_site "$site" "$@"
   mkdir project
   cd project || return
 }
@@ -90,9 +92,13 @@ sees() { same "$2" "$3" "$(wordpress "$1" <<<"echo $4;")"; }
 on_branch() {
   # shellcheck disable=SC2016
   php -r 'define("SHORTINIT", true); require "$argv[1]/wp-load.php";
+    $wpdb->suppress_errors();
     foreach (array_slice($argv, 2) as $sql) {
-      $wpdb->check_current_query = false;
-      $wpdb->query($sql) !== false || exit(fwrite(STDERR, "FAIL: $sql: $wpdb->last_error\n") ? 1 : 1);
+      (fn() => $this->check_current_query = false)->call($wpdb);
+      if ($wpdb->query($sql) === false) {
+        fwrite(STDERR, "FAIL: $sql: $wpdb->last_error\n");
+        exit(1);
+      }
     }' "$@"
 }
 

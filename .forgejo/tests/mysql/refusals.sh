@@ -2,7 +2,7 @@
 # Tables and servers that a merge must not write to.
 
 section_tables() {
-  live_site
+  live_site bare
   on_server "CREATE TABLE wp_legacy (id int PRIMARY KEY, body text) ENGINE = MyISAM; INSERT INTO wp_legacy VALUES (1, 'old');
     CREATE TABLE wp_watched (id int PRIMARY KEY, body text); CREATE TABLE audit (id int);
     CREATE TRIGGER watch AFTER INSERT ON wp_watched FOR EACH ROW INSERT INTO audit VALUES (NEW.id);
@@ -67,7 +67,7 @@ as_replica() (
 
 # It changes the whole server, so nothing may run beside it.
 section_server() {
-  live_site
+  live_site bare
   configure "${site:?}" DB_PASSWORD "'wrong'"
   fails "init with a wrong password" SERVER_REFUSED "error 1045" DB_PASSWORD init --live "$site" --sqlite-plugin "$PLUGIN"
   same "  leaves nothing" "" "$(ls -A)"

@@ -9,7 +9,7 @@ shape() {
 }
 
 shop() {
-  live_site
+  live_site bare
   on_server "CREATE TABLE wp_items (id bigint NOT NULL AUTO_INCREMENT, name varchar(20) NOT NULL, stock int NOT NULL DEFAULT 0, note text,
       PRIMARY KEY (id), UNIQUE KEY name (name), KEY stock (stock)) COLLATE utf8mb4_unicode_520_ci;
     INSERT INTO wp_items VALUES (1, 'pen', 5, 'blue'), (2, 'ink', 7, NULL);
@@ -78,6 +78,12 @@ unsafe() {
   start_over
 }
 
+# upgrade VERSION STATEMENT: as a plugin that records its version although the statement fails.
+upgrade() {
+  same "the driver fails to upgrade to $1" failed "$(on_branch work "$2" &>/dev/null || echo failed)"
+  on_branch work "REPLACE INTO wp_options (option_name, option_value) VALUES ('shop_version', '$1')"
+}
+
 section_unsafe_schema() {
   shop
   unsafe "a narrower column" "wp_items.name becomes narrower" "ALTER TABLE wp_items MODIFY name varchar(5) NOT NULL"
@@ -88,11 +94,7 @@ section_unsafe_schema() {
   stops "a table that was made behind the driver's back" UNSUPPORTED_SCHEMA "wp_raw was made or altered in SQLite itself" "by hand"
   start_over
 
-  wordpress work <<'PHP'
-$wpdb->suppress_errors();
-$wpdb->query('ALTER TABLE wp_items ADD COLUMN weight int NOT NULL');
-update_option('shop_version', '2');
-PHP
+  upgrade 2 "ALTER TABLE wp_items ADD COLUMN weight int NOT NULL"
   stops "DDL that the driver failed" FAILED_DDL 'ADD COLUMN weight int NOT NULL` (it failed)' "on the live site itself"
   fails "  also stops a part with the plugin's new version" FAILED_DDL "(it failed)" "on the live site itself" merge work --only option:shop_version
   on_server "ALTER TABLE wp_items ADD COLUMN weight int NOT NULL"
@@ -102,6 +104,6 @@ PHP
   on_branch work "ALTER TABLE wp_items ALTER stock SET DEFAULT 1"
   stops "DDL that it ignored" FAILED_DDL 'SET DEFAULT 1` (it was ignored)' "on the live site itself"
   start_over
-  wordpress work <<<"\$wpdb->suppress_errors(); \$wpdb->query('ALTER TABLE wp_items ADD COLUMN note text'); update_option('shop_version', '3');"
+  upgrade 3 "ALTER TABLE wp_items ADD COLUMN note text"
   merges "DDL that MySQL would have failed too stops nothing"
 }

@@ -79,9 +79,9 @@ section_story() {
 
   publish "$site" Later
   fp merge main --into promo | expect "a refresh" '.status == "completed"'
+  fp merge promo | expect "leaves nothing to merge" '.status == "up_to_date"'
   sees promo "brings the live site's work" "Hello world!,Later,Sale,Terms 5" "$TITLES, ' ', get_comments_number(1)"
   fp diff promo main | expect "and nothing differs" '.rows + .files + .schema == []'
-  fp merge promo | expect "or is left to merge" '.status == "up_to_date"'
   same "the driver stays on the branch" "" \
     "$(find "$site" -name db.php -path '*/wp-content/*' -o -name '*sqlite*' -o -name '.ht-forkpress*' -o -path '*/wp-content/database'; on_server "SHOW TABLES LIKE '%sqlite%'")"
   sees "$site" "and is no active plugin" coupons/coupons.php "implode(',', get_option('active_plugins'))"

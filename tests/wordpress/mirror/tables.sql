@@ -13,6 +13,6 @@ CREATE TABLE wp_odd_counter_pair (id int NOT NULL AUTO_INCREMENT, site int NOT N
 CREATE TABLE wp_odd_counter_aside (id int NOT NULL AUTO_INCREMENT, name varchar(20) NOT NULL, PRIMARY KEY (name), UNIQUE KEY id (id));
 CREATE TABLE wp_odd_parents (id bigint unsigned NOT NULL AUTO_INCREMENT, PRIMARY KEY (id));
 CREATE TABLE wp_odd_children (id int NOT NULL, a bigint unsigned, b bigint unsigned, PRIMARY KEY (id), KEY a (a), KEY b (b), CONSTRAINT follows FOREIGN KEY (a) REFERENCES wp_odd_parents (id) ON DELETE CASCADE ON UPDATE CASCADE, CONSTRAINT lets_go FOREIGN KEY (b) REFERENCES wp_odd_parents (id) ON DELETE SET NULL ON UPDATE CASCADE);
-CREATE TABLE wp_odd_Names (`order` int NOT NULL COMMENT 'a remark', `two words` int, `Größe` int, PRIMARY KEY (`order`), KEY `by words` (`two words`) COMMENT 'an index''s') COMMENT 'a table''s';
+CREATE TABLE wp_odd_Names (`order` int NOT NULL COMMENT 'a remark', `two words` int, `Mixed_Case` int, PRIMARY KEY (`order`), KEY `by words` (`two words`) COMMENT 'an index''s') COMMENT 'a table''s';
 CREATE TABLE wp_odd_engine (id int NOT NULL, PRIMARY KEY (id)) ENGINE = MyISAM;
 CREATE TABLE wp_odd_shapes (id int NOT NULL, a geometry, b point, PRIMARY KEY (id));
