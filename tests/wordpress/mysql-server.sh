@@ -89,7 +89,7 @@ make_server() {
         server=$(PATH=$PATH:/usr/sbin command -v mariadbd) || die "MariaDB is missing (Debian: mariadb-server)"
         client=mariadb
         mariadb-install-db --no-defaults --datadir="$dir/data" --user="$(id -un)" --skip-test-db --skip-name-resolve \
-            --auth-root-authentication-method=normal >"$dir/run/log" 2>&1 ||
+            --auth-root-authentication-method=normal --tmpdir="$dir/run" >"$dir/run/log" 2>&1 ||
             die "cannot make the data folder: $(tail "$dir/run/log")"
     fi
     (

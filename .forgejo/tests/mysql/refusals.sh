@@ -94,7 +94,7 @@ section_server() {
   killed after-target-db-commit merge work
   server kill
   refused "while the server is down, a crashed merge stays pending" 4 RECOVERY_PENDING fp recover-crash
-  fails "  and recovery does not guess" SERVER_UNREACHABLE "no connection" "server is running" recover-crash --auto
+  refused "  and recovery does not guess" 4 SERVER_UNREACHABLE fp recover-crash --auto
   server start
   fp recover-crash --auto | expect "once it is back, the witness decides" '[.settled[].status] == ["completed"]'
   same "  and all of the merge is in" "Promoted 2000000 new" \
