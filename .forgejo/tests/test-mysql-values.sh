@@ -27,7 +27,7 @@ section_definitions() {
   rm ../real/$DATABASE*
   mapfile -d '' statements < <(jq -j 'sort_by(contains("FOREIGN KEY"))[] + "\u0000"' ../statements.json)
   on_branch ../real "${statements[@]}"
-  php "$mirror/describe.php" ../real/$DATABASE >../driver.txt
+  php "$mirror/describe.php" ../real/$DATABASE | sed -f "$mirror/misreadings.sed" >../driver.txt
   php "$mirror/describe.php" work/$DATABASE >../mirror.txt
   same "the mirror equals the driver's work, in $(wc -l <../driver.txt) facts" "" "$(diff ../driver.txt ../mirror.txt | grep '^[<>]')"
 
