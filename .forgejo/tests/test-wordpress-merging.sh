@@ -92,8 +92,8 @@ section_agreeing() {
   site ast
   diverge agreeing
   fp branch create before >/dev/null
-  fp merge work --into main >/dev/null
-  fp branch undo >/dev/null
+  fp merge work --into main | expect "a first merge" '.status == "completed"'
+  fp branch undo | expect "its undo" '.status == "completed"'
   fp branch diff main before | expect "an undo takes all of it back" '.rows + .files + .schema == []'
   agree
 }
