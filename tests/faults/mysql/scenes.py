@@ -8,7 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from faults import at_failpoint
-from oracle import AUTO, BACK, FINISH, KILLED, MERGE, Violation, ensure, look, succeeds, unlike
+from oracle import (
+    AUTO,
+    BACK,
+    FINISH,
+    KILLED,
+    MERGE,
+    Violation,
+    ensure,
+    look,
+    succeeds,
+    unlike,
+)
 
 UNDO = "branch undo"
 KEY = "bigint unsigned NOT NULL AUTO_INCREMENT PRIMARY KEY"
@@ -201,6 +212,8 @@ def scenes(stage, driver, object_to):
         ]
         subprocess.run(["php", *edit, *work.statements], check=True)
         write(branch, work.files)
+        # The driver's ALTER TABLE loses the table's band.
+        succeeds(stage, "integrity repair")
         merge = Scene(stage, f"merge-{name}", MERGE)
         for query, wanted in work.proofs.items():
             found = [row[0] for row in stage.server.query(query)]

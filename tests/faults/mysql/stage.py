@@ -40,7 +40,8 @@ class Stage:
         self.process = subprocess.Popen(
             [self.binary, "--json", *command.split()],
             cwd=self.project,
-            env=os.environ | variables,
+            # PHP needs no extension for the config, and starts much sooner without them.
+            env=os.environ | {"PHP_INI_SCAN_DIR": ""} | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
