@@ -6,16 +6,17 @@ import socket
 import time
 from dataclasses import dataclass
 
-from oracle import AUTO, KILLED, ensure
+from oracle import AUTO, KILLED, ensure, succeeds
 
 # Each kind with its share of a campaign, in hundredths.
 SHARES = {
     "failpoint-kill": 12,
     "failpoint-error": 6,
     "kill-before": 10,
-    "kill-during": 5,
+    "kill-during": 4,
     "kill-after": 10,
     "kill-late": 3,
+    "kill-unnoticed": 1,
     "cut-before": 19,
     "cut-after": 19,
     "cut-late": 4,
@@ -39,6 +40,11 @@ class Fault:
     def is_at_a_write(self):
         return bool(WRITE.match(self.point[0]))
 
+    def is_of_interest(self):
+        if self.kind == "kill-unnoticed":
+            return "NOWAIT" in self.point[0] and not self.scene.is_recovery
+        return "late" not in self.kind or self.is_at_a_write()
+
     def run(self, stage, delay):
         """The command's answer, or `None` if it never came to the point."""
         victim, moment = self.kind.split("-")
@@ -48,7 +54,7 @@ class Fault:
         held = []
 
         def strike(server, packet):
-            if moment == "late":
+            if moment in ("late", "unnoticed"):
                 held.append((server.dup(), packet))
             elif moment != "before":
                 server.sendall(packet)
@@ -62,13 +68,18 @@ class Fault:
         answer = stage.run(self.scene.command)
         has_fired = self.point in stage.proxy.seen
         stage.proxy.watch(None, None)
-        for server, packet in held:
-            # It may find the statement in its way, and then the run is left for the oracle.
-            if victim == "kill":
-                stage.run(AUTO)
-            deliver(server, packet)
         if has_fired and victim == "kill":
             ensure(answer.code == KILLED, f"it was not killed: {answer}")
+        for server, packet in held:
+            try:
+                # The server has not missed the dead process, and must not make anyone wait for it.
+                if victim == "kill":
+                    succeeds(stage, AUTO)
+                if moment == "unnoticed":
+                    answer = stage.run(self.scene.command)
+                    ensure(answer.code == 0, f"a retry gives {answer}")
+            finally:
+                deliver(server, packet)
         return answer if has_fired else None
 
 
@@ -95,4 +106,4 @@ def all_of(scene):
     for kind in SHARES:
         points = scene.failpoints if "failpoint" in kind else scene.statements
         faults = (Fault(scene, kind, point) for point in points)
-        yield from (it for it in faults if "late" not in kind or it.is_at_a_write())
+        yield from (it for it in faults if it.is_of_interest())

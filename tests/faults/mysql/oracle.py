@@ -33,15 +33,21 @@ def succeeds(stage, command):
     return answer.data()
 
 
+def essence(definition):
+    """Without the counter, which only rises, and the columns' order, which an undo may change."""
+    charset, collation = re.search(r"CHARSET=(\w+) COLLATE=(\w+)", definition).groups()
+    # MySQL repeats the table's own collation for a column that was made with it named.
+    noise = rf" AUTO_INCREMENT=\d+|( CHARACTER SET {charset})? COLLATE {collation}\b|,$"
+    return sorted(re.sub(noise, "", line) for line in definition.splitlines())
+
+
 def look(stage):
     """All that a user can tell apart; and apart from that, the rows of the site's writers."""
     world, written = {}, []
     for table, (definition, rows) in stage.server.tables().items():
         if table == WITNESS:
             continue
-        # A column that comes back may do so in another place. Counters only ever rise.
-        lines = re.sub(r" AUTO_INCREMENT=\d+", "", definition).splitlines()
-        world[f"definition of {table}"] = sorted(line.rstrip(",") for line in lines)
+        world[f"definition of {table}"] = essence(definition)
         columns = re.findall(r"^  `(\w+)`", definition, re.MULTILINE)
         own, remainders = [], set()
         for row in (dict(zip(columns, row, strict=True)) for row in rows):
