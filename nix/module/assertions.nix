@@ -1,5 +1,5 @@
 # What the options' types cannot check. Each message begins with the option's name.
-lib: projects: name: project:
+lib: sites: projects: name: project:
 let
   require = option: assertion: complaint: {
     inherit assertion;
@@ -9,6 +9,7 @@ let
     option: isUsed: isAllowed:
     require option (isUsed -> isAllowed) ''does not apply to `kind = "${project.kind}"`'';
   isSite = project.kind == "site";
+  isWordpress = project.wordpress != null;
   isOurs = project.kind != "foremerge";
   isAlone = isSame: !lib.any isSame (builtins.attrValues (removeAttrs projects [ name ]));
 in
@@ -31,6 +32,18 @@ in
   (require ".recover.before" (
     project.recover.before != [ ] -> project.recover.enable
   ) "needs `recover.enable`")
+  (require ".wordpress" (
+    isWordpress -> sites ? ${project.wordpress}
+  ) "is not in `services.wordpress.sites`")
+  (require ".wordpress" (
+    isWordpress -> isAlone (other: other.wordpress == project.wordpress)
+  ) "is also another project's")
+  (require ".docroot" (
+    isWordpress && sites ? ${project.wordpress} -> project.docroot != null
+  ) "must be set, since this nixpkgs does not give the site's `finalPackage`")
+  (only ".wordpress" isWordpress isSite)
+  (only ".docroot" (project.docroot != null) isSite)
+  (only ".reach" (project.reach != [ ]) isSite)
   (only ".gc.enable" project.gc.enable isSite)
   (only ".recover.enable" project.recover.enable isSite)
   (only ".serve.enable" project.serve.enable isSite)

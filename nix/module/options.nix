@@ -1,7 +1,8 @@
 # The options of one `services.forkpress.projects.<name>`.
 {
   lib,
-  pkgs,
+  php,
+  sites,
   toml,
 }:
 { config, ... }:
@@ -12,6 +13,8 @@ let
   folder = matching "absolute path, as a string without double quotes or backslashes" ''/[^"\\[:cntrl:]]+'';
   account = matching "user or group name" "[A-Za-z0-9_][A-Za-z0-9_.-]*";
   unit = matching "unit name with its suffix" "[A-Za-z0-9@%:_.-]+[.](service|socket|target)";
+  # systemd drops an address that it cannot parse, and a host's name is none.
+  address = matching ''IP address, network such as "10.0.0.0/24", "localhost" or "any"'' "any|localhost|([0-9]{1,3}([.][0-9]{1,3}){3}|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:]*)(/[0-9]{1,3})?";
   # Both systemd and forkpress read these.
   span = matching ''time span, such as "90s", "15min", "2h" or "7d"'' "[1-9][0-9]{0,5}(s|min|h|d)";
   # systemd drops a calendar that it cannot parse, so only forms that can be checked here are taken.
@@ -41,6 +44,8 @@ let
   ];
 in
 {
+  imports = [ (import ./wordpress.nix lib sites) ];
+
   options = {
     kind = option (types.enum (audited ++ [ "foremerge" ])) "site" ''
       A project made by `forkpress init`, a Git repository with a forkpress ledger,
@@ -56,6 +61,17 @@ in
       description = "The project's owner, as whom every unit runs.";
     };
     group = option (types.nullOr account) null "The units' group, if not the user's own.";
+    docroot = option (types.nullOr folder) null ''
+      A site's folder that moves with each rebuild. `/etc/forkpress/<name>` always leads to it,
+      and is the path to give to `forkpress init --live`.
+    '';
+    reach = option (types.listOf address) [ ] ''
+      The addresses that recovery, the audits and gc may connect to, such as a MySQL server's.
+      A Unix socket needs none.
+    '';
+    after = option (types.listOf unit) [ ] ''
+      Units that the site needs, such as `mysql.service`. They are waited for, but not started.
+    '';
     settings = option toml.type { } ''
       The project's `config.toml`, checked when the system is built.
       While this is empty, the project's own file is left alone.
@@ -95,8 +111,8 @@ in
       port = option (types.ints.between 1024 65535) 18080 "The port to listen on.";
       php = mkOption {
         type = types.package;
-        default = pkgs.php;
-        defaultText = lib.literalExpression "pkgs.php";
+        default = php;
+        defaultText = lib.literalExpression "config.services.forkpress.php";
         description = "The PHP that runs previews.";
       };
     };

@@ -1,4 +1,4 @@
-# One project's services, timers and folders.
+# One project's services, timers, folders and links.
 {
   lib,
   package,
@@ -51,6 +51,14 @@ let
   };
   # For jobs that publish by rename: a listed path is a mount of its own, apart from a linked `main`.
   oneMount.ReadWritePaths = [ ];
+  network = {
+    PrivateNetwork = false;
+    RestrictAddressFamilies = [ "AF_UNIX AF_INET AF_INET6" ];
+  };
+  hasReach = project.reach != [ ];
+  online = lib.optional hasReach "network-online.target";
+  # For jobs that open the site's database.
+  reach = lib.optionalAttrs hasReach (network // { IPAddressAllow = project.reach; });
   background = {
     Nice = 10;
     IOSchedulingClass = "best-effort";
@@ -67,7 +75,8 @@ let
     ++ flags
     ++ metrics "audit-${depth}";
     timer = onCalendar audit.${depth};
-    serviceConfig = background;
+    needsSite = true;
+    serviceConfig = background // reach;
   };
   onCalendar = job: {
     OnCalendar = job.schedule;
@@ -104,9 +113,8 @@ let
         inherit (recover) before;
         wantedBy = [ "multi-user.target" ] ++ recover.before;
       };
-      serviceConfig = oneMount // {
-        RemainAfterExit = true;
-      };
+      needsSite = true;
+      serviceConfig = oneMount // reach // { RemainAfterExit = true; };
     };
 
     reap = {
@@ -147,7 +155,8 @@ let
         "audit-quick"
         "audit-full"
       ];
-      serviceConfig = background;
+      needsSite = true;
+      serviceConfig = background // reach;
     };
 
     serve = {
@@ -164,18 +173,20 @@ let
         restartIfChanged = true;
         restartTriggers = lib.optional hasSettings checkedSettings;
       };
-      serviceConfig = oneMount // {
-        Type = "notify";
-        WatchdogSec = "1min";
-        TimeoutStartSec = "90s";
-        Restart = "on-failure";
-        RestartSec = "5s";
-        PrivateNetwork = false;
-        IPAddressDeny = [ ];
-        RestrictAddressFamilies = [ "AF_UNIX AF_INET AF_INET6" ];
-        # PHP compiles its regular expressions to machine code.
-        MemoryDenyWriteExecute = false;
-      };
+      needsSite = true;
+      serviceConfig =
+        oneMount
+        // network
+        // {
+          Type = "notify";
+          WatchdogSec = "1min";
+          TimeoutStartSec = "90s";
+          Restart = "on-failure";
+          RestartSec = "5s";
+          IPAddressDeny = [ ];
+          # PHP compiles its regular expressions to machine code.
+          MemoryDenyWriteExecute = false;
+        };
     };
   };
 
@@ -188,20 +199,25 @@ let
 
   toService =
     key: job:
+    let
+      forSite = lib.optionals (job.needsSite or false);
+    in
     {
       description = "forkpress ${job.title} for ${name}";
       documentation = [ "man:forkpress(1)" ];
       inherit (project) onFailure;
-      after = services (
-        present (
-          earlier.${key} or [
-            "settings"
-            "recover"
-          ]
-          ++ job.after or [ ]
+      after =
+        services (
+          present (
+            earlier.${key} or [
+              "settings"
+              "recover"
+            ]
+            ++ job.after or [ ]
+          )
         )
-      );
-      wants = services (lib.optional (hasSettings && key != "settings") "settings");
+        ++ forSite (project.after ++ online);
+      wants = services (lib.optional (hasSettings && key != "settings") "settings") ++ forSite online;
       restartIfChanged = false;
       unitConfig = {
         RequiresMountsFor = map quote writable;
@@ -248,6 +264,9 @@ in
 {
   services = named toService jobs;
   timers = named toTimer (lib.filterAttrs (_: job: job ? timer) jobs);
+  links = lib.optionalAttrs (project.docroot != null) {
+    "forkpress/${name}".source = project.docroot;
+  };
   # The colons leave a folder that exists as it is.
   folders = lib.optional hasMetrics "d ${quote project.metricsDirectory} :0755 :${project.user} - -";
 }

@@ -35,3 +35,27 @@ substituters =
 build-users-group =
 build-hook =
 sandbox = false"
+
+# units MODULE: builds the unit files of a host that runs the binary under test, and prints their folder.
+units() {
+  nix build --impure --no-link --print-out-paths --expr "
+    let
+      nixpkgs = (import $scratch/nixpkgs/flake.nix).outputs { self = nixpkgs; };
+      base = { pkgs, ... }: {
+        services.forkpress.enable = nixpkgs.lib.mkDefault true;
+        services.forkpress.package = pkgs.runCommand \"forkpress\" { } \"mkdir -p \$out/bin; cp $FORKPRESS \$out/bin/forkpress\"
+          // { meta.mainProgram = \"forkpress\"; };
+      };
+    in (nixpkgs.lib.nixosSystem { system = builtins.currentSystem; modules = [ ./nix/module base ($1) ]; }).units"
+}
+
+# under_systemd UNITS SCRIPT: boots a host with that folder of units, and runs tests/nix/SCRIPT on it.
+under_systemd() {
+  cp -r "$1" "$scratch/units"
+  # Inside, the store is below /mnt.
+  sed -i "s|$scratch|/mnt|g" "$scratch"/units/{*.service,tmpfiles.conf}
+  chmod -R a+rX "$scratch"
+  bash tests/nix/with-systemd.sh "$scratch" \
+    env FORKPRESS="$(sed -n 's|^L+ .*/sw/bin/forkpress - - - - ||p' "$scratch/units/tmpfiles.conf")" \
+    bash "/mnt/clone/tests/nix/$2"
+}

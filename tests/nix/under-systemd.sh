@@ -2,9 +2,8 @@
 # Runs inside with-systemd.sh, against the units that machine.nix renders.
 # shellcheck disable=SC2016 # The quoted `$names` are jq's, or part of a path.
 set -euo pipefail
-# shellcheck source-path=SCRIPTDIR source=../../.forgejo/tests/lib.sh
-source /mnt/clone/.forgejo/tests/lib.sh
-trap '(($? == 0)) || journalctl -n 40 >&2' EXIT
+# shellcheck source-path=SCRIPTDIR source=inside.sh
+source /mnt/clone/tests/nix/inside.sh
 
 SHOP='/srv/50% $hop' INFRA=/home/site/infra TOOLS=/home/site/tools METRICS='/var/lib/forkpress metrics'
 DATABASE=wp-content/database/.ht.sqlite
@@ -13,19 +12,6 @@ shop() { fp -C "$SHOP" "$@"; }
 infra() { fp -C "$INFRA" "$@"; }
 tools() { (cd "$TOOLS" && as_site /mnt/foremerge --json "$@"); }
 sql() { as_site sqlite3 "$SHOP/$1/$DATABASE" "$2"; }
-property() { systemctl show -P "$2" "forkpress-$1.service"; }
-
-holds() {
-  "${@:2}" || { echo "FAIL: $1" >&2; return 1; }
-  echo "ok: $1"
-}
-eventually() {
-  for _ in {1..300}; do "$@" && return; sleep 0.2; done
-  return 1
-}
-# logged JQ-FILTER MATCH...: some entry of the journal with those fields passes the filter.
-logged() { journalctl -q -o json "${@:2}" | jq -es "any($1)" >/dev/null; }
-fails() { ! "$@" 2>/dev/null; }
 
 # `main` is a link to a docroot elsewhere, with the web server's group, as on a real host.
 groupadd web

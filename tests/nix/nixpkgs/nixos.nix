@@ -1,4 +1,5 @@
-# The NixOS options that the module sets. `units` is the folder of unit files that they stand for.
+# The NixOS options that the module sets or reads. `units` is the folder of unit files that they stand
+# for. Its tmpfiles.conf also makes the links in /etc and to the system's programs.
 pkgs: modules:
 let
   inherit (pkgs) lib;
@@ -27,7 +28,9 @@ let
 
   declarations.options = {
     assertions = list;
+    environment.etc = set;
     environment.systemPackages = list;
+    services.wordpress.sites = set;
     users.groups = set;
     users.users = set;
     systemd.tmpfiles.rules = list;
@@ -86,6 +89,13 @@ let
     ];
   timer = unit: section "Timer" unit.timerConfig;
 
+  etc = lib.mapAttrsToList (name: it: "L+ /etc/${name} - - - - ${it.source}") config.environment.etc;
+  install = package: ''
+    for program in ${package}/bin/*; do
+      echo "L+ /run/current-system/sw/bin/''${program##*/} - - - - $program"
+    done >>tmpfiles.conf
+  '';
+
   failed = builtins.filter (check: !check.assertion) config.assertions;
 in
 {
@@ -94,10 +104,11 @@ in
     if failed != [ ] then
       throw "Failed assertions:\n${lines (builtins.catAttrs "message" failed)}"
     else
-      pkgs.runCommand "units" { rules = lines config.systemd.tmpfiles.rules; } ''
+      pkgs.runCommand "units" { rules = lines (config.systemd.tmpfiles.rules ++ etc); } ''
         mkdir $out
         cd $out
         echo "$rules" >tmpfiles.conf
+        ${lines (map install config.environment.systemPackages)}
         ${lines (lib.mapAttrsToList (file "service" service) config.systemd.services)}
         ${lines (lib.mapAttrsToList (file "timer" timer) config.systemd.timers)}
       '';
