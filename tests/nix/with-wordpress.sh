@@ -51,17 +51,18 @@ same "takes out the branch's work alone" "Live old own; old.txt own.txt" "$(live
 
 echo "-- code"
 plugins=$SHOP/promo/wp-content/plugins
-modes=$(stat -c 'chmod %a %n' $plugins $SHOP/promo/index.php)
 chmod u+w $plugins $SHOP/promo/index.php
 echo | as_site tee -a $SHOP/promo/index.php >/dev/null
 echo '<?php /* Plugin Name: Extra */' | as_site tee $plugins/extra.php >/dev/null
-eval "$modes"
+chmod u-w $plugins $SHOP/promo/index.php
 before=$(everything)
-for flag in --dry-run --quiet; do
-  same "merge $flag refuses it by name" "PERMISSION_DENIED true true" "$({ shop merge promo --into main $flag || true; } |
-    jq -r '.error | [.code, (.message // "" | contains("index.php"), contains("wp-content/plugins/extra.php"))] | join(" ")')"
-done
-same "and writes nothing" "$before" "$(everything)"
+refusal() {
+  { shop merge promo --into main "$@" || true; } |
+    jq -r '.error | [.code, (.message // "" | scan("[a-z/-]+[.]php"))] | join(" ")'
+}
+same "a dry run refuses it by name" "PERMISSION_DENIED index.php wp-content/plugins/extra.php" "$(refusal --dry-run)"
+same "and so does the merge" "PERMISSION_DENIED index.php wp-content/plugins/extra.php" "$(refusal)"
+same "which writes nothing" "$before" "$(everything)"
 shop merge promo --into main --except file:index.php --except file:wp-content/plugins/extra.php |
   expect "the rest merges without it" "$COMPLETED"
 same "into the live site" "Promo 🎉 new old own; new.txt old.txt own.txt" "$(live shop)"
@@ -72,12 +73,16 @@ shop branch create late >/dev/null
 holds "no file of the project has the password" fails grep -rqF "$PASSWORD" $BLOG
 systemctl start forkpress-settings-blog.service
 as_site touch $BLOG/promo/wp-content/fonts/serif.woff2
-for branch in $SHOP/late $BLOG/promo; do
-  upload "$branch" late
-  FORKPRESS_TEST_FAILPOINT=after-target-db-commit FORKPRESS_TEST_FAILPOINT_ACTION=kill \
-    fails fp -C "${branch%/*}" merge "${branch##*/}" --into main
-  refused "the merge of $branch is pending" 4 RECOVERY_PENDING fp -C "${branch%/*}" recover-crash
-done
+# killed PROJECT BRANCH FAILPOINT
+killed() {
+  FORKPRESS_TEST_FAILPOINT=$3 FORKPRESS_TEST_FAILPOINT_ACTION=kill fails fp -C "$1" merge "$2" --into main
+  refused "a merge that is killed $3 is pending" 4 RECOVERY_PENDING fp -C "$1" recover-crash
+}
+upload $BLOG/promo late
+killed $BLOG promo after-target-db-commit
+upload $SHOP/late late
+in_site $SHOP/late 'wp_delete_attachment(get_posts(["post_type" => "attachment", "title" => "new"])[0]->ID, true);'
+killed $SHOP late after-file-op
 DOCROOT=/nix/store/2-wordpress-shop.example/share/wordpress
 second_generation() {
   build_site 2 shop.example localhost:3306 wordpress "''"
@@ -89,7 +94,7 @@ sed -i 's/1-wordpress-shop/2-wordpress-shop/' /run/units/tmpfiles.conf
 systemctl stop mysql.service
 apply_rules
 holds "PHP starts after the server and both recoveries" systemctl start mysql.service phpfpm-wordpress-{shop,blog}.example.service
-same "over the socket" "Promo 🎉 late new old own; late.txt new.txt old.txt own.txt" "$(live shop)"
+same "over the socket" "Promo 🎉 late old own; late.txt old.txt own.txt" "$(live shop)"
 same "and over TCP" "Live late; late.txt" "$(live blog)"
 holds "with a font too" test -f $STATE/blog.example/fonts/serif.woff2
 for site in shop blog; do
@@ -100,7 +105,7 @@ holds "and has it" cmp {$DOCROOT,$SHOP/late}/wp-content/plugins/deployed.php
 
 echo "-- the other units"
 holds "they pass" systemctl start forkpress-{{reap,gc,audit-quick}-{shop,blog},audit-full-shop}.service
-same "with no warning" "" "$(journalctl -q -t forkpress -p warning -o cat | grep -v '^after recovery' || true)"
+same "with no warning" "" "$(journalctl -q -t forkpress -p warning -o cat)"
 mkdir /run/units/forkpress-audit-quick-blog.service.d
 printf '%s\n' '[Service]' PrivateNetwork=yes >/run/units/forkpress-audit-quick-blog.service.d/cut.conf
 systemctl daemon-reload
