@@ -60,6 +60,8 @@ for job in recover audit-quick audit-full gc; do
     "$(directives $job-blog "${SANDBOX[@]}")"
 done
 same "the other jobs never have one" "true true" "$(directives reap-blog PrivateNetwork) $(directives settings-blog PrivateNetwork)"
+same "only jobs that run PHP may compile code" "false false true" \
+  "$(for job in recover gc reap; do directives $job-shop MemoryDenyWriteExecute; done | xargs)"
 same "a server's name opens every address, unless \`reach\` is set" "any 10.0.0.0/24" \
   "$(directives gc-far IPAddressAllow) $(directives gc-old IPAddressAllow)"
 same "recovery runs between the database and PHP" \

@@ -57,8 +57,12 @@ let
   };
   hasReach = project.reach != [ ];
   online = lib.optional hasReach "network-online.target";
-  # For jobs that open the site's database.
-  reach = lib.optionalAttrs hasReach (network // { IPAddressAllow = project.reach; });
+  # For jobs that run the site's PHP and open its database.
+  siteAccess = {
+    # PHP compiles its regular expressions to machine code, and warns if it may not.
+    MemoryDenyWriteExecute = project.kind != "site";
+  }
+  // lib.optionalAttrs hasReach (network // { IPAddressAllow = project.reach; });
   background = {
     Nice = 10;
     IOSchedulingClass = "best-effort";
@@ -76,7 +80,7 @@ let
     ++ metrics "audit-${depth}";
     timer = onCalendar audit.${depth};
     needsSite = true;
-    serviceConfig = background // reach;
+    serviceConfig = background;
   };
   onCalendar = job: {
     OnCalendar = job.schedule;
@@ -114,7 +118,9 @@ let
         wantedBy = [ "multi-user.target" ] ++ recover.before;
       };
       needsSite = true;
-      serviceConfig = oneMount // reach // { RemainAfterExit = true; };
+      serviceConfig = oneMount // {
+        RemainAfterExit = true;
+      };
     };
 
     reap = {
@@ -156,7 +162,7 @@ let
         "audit-full"
       ];
       needsSite = true;
-      serviceConfig = background // reach;
+      serviceConfig = background;
     };
 
     serve = {
@@ -184,8 +190,6 @@ let
           Restart = "on-failure";
           RestartSec = "5s";
           IPAddressDeny = [ ];
-          # PHP compiles its regular expressions to machine code.
-          MemoryDenyWriteExecute = false;
         };
     };
   };
@@ -200,7 +204,8 @@ let
   toService =
     key: job:
     let
-      forSite = lib.optionals (job.needsSite or false);
+      needsSite = job.needsSite or false;
+      forSite = lib.optionals needsSite;
     in
     {
       description = "forkpress ${job.title} for ${name}";
@@ -246,6 +251,7 @@ let
           SuccessExitStatus = "SIGTERM";
         }
         // lib.optionalAttrs (project.group != null) { Group = project.group; }
+        // lib.optionalAttrs needsSite siteAccess
         // job.serviceConfig;
     }
     // job.unit or { };
