@@ -1,4 +1,4 @@
-# One project's services, timers and folders.
+# One project's services, timers, folders and links.
 {
   lib,
   package,
@@ -51,6 +51,18 @@ let
   };
   # For jobs that publish by rename: a listed path is a mount of its own, apart from a linked `main`.
   oneMount.ReadWritePaths = [ ];
+  network = {
+    PrivateNetwork = false;
+    RestrictAddressFamilies = [ "AF_UNIX AF_INET AF_INET6" ];
+  };
+  hasReach = project.reach != [ ];
+  online = lib.optional hasReach "network-online.target";
+  # For jobs that run the site's PHP and open its database.
+  siteAccess = {
+    # PHP compiles its regular expressions to machine code, and warns if it may not.
+    MemoryDenyWriteExecute = project.kind != "site";
+  }
+  // lib.optionalAttrs hasReach (network // { IPAddressAllow = project.reach; });
   background = {
     Nice = 10;
     IOSchedulingClass = "best-effort";
@@ -67,6 +79,7 @@ let
     ++ flags
     ++ metrics "audit-${depth}";
     timer = onCalendar audit.${depth};
+    needsSite = true;
     serviceConfig = background;
   };
   onCalendar = job: {
@@ -104,6 +117,7 @@ let
         inherit (recover) before;
         wantedBy = [ "multi-user.target" ] ++ recover.before;
       };
+      needsSite = true;
       serviceConfig = oneMount // {
         RemainAfterExit = true;
       };
@@ -147,6 +161,7 @@ let
         "audit-quick"
         "audit-full"
       ];
+      needsSite = true;
       serviceConfig = background;
     };
 
@@ -164,18 +179,18 @@ let
         restartIfChanged = true;
         restartTriggers = lib.optional hasSettings checkedSettings;
       };
-      serviceConfig = oneMount // {
-        Type = "notify";
-        WatchdogSec = "1min";
-        TimeoutStartSec = "90s";
-        Restart = "on-failure";
-        RestartSec = "5s";
-        PrivateNetwork = false;
-        IPAddressDeny = [ ];
-        RestrictAddressFamilies = [ "AF_UNIX AF_INET AF_INET6" ];
-        # PHP compiles its regular expressions to machine code.
-        MemoryDenyWriteExecute = false;
-      };
+      needsSite = true;
+      serviceConfig =
+        oneMount
+        // network
+        // {
+          Type = "notify";
+          WatchdogSec = "1min";
+          TimeoutStartSec = "90s";
+          Restart = "on-failure";
+          RestartSec = "5s";
+          IPAddressDeny = [ ];
+        };
     };
   };
 
@@ -188,20 +203,26 @@ let
 
   toService =
     key: job:
+    let
+      needsSite = job.needsSite or false;
+      forSite = lib.optionals needsSite;
+    in
     {
       description = "forkpress ${job.title} for ${name}";
       documentation = [ "man:forkpress(1)" ];
       inherit (project) onFailure;
-      after = services (
-        present (
-          earlier.${key} or [
-            "settings"
-            "recover"
-          ]
-          ++ job.after or [ ]
+      after =
+        services (
+          present (
+            earlier.${key} or [
+              "settings"
+              "recover"
+            ]
+            ++ job.after or [ ]
+          )
         )
-      );
-      wants = services (lib.optional (hasSettings && key != "settings") "settings");
+        ++ forSite (project.after ++ online);
+      wants = services (lib.optional (hasSettings && key != "settings") "settings") ++ forSite online;
       restartIfChanged = false;
       unitConfig = {
         RequiresMountsFor = map quote writable;
@@ -230,6 +251,7 @@ let
           SuccessExitStatus = "SIGTERM";
         }
         // lib.optionalAttrs (project.group != null) { Group = project.group; }
+        // lib.optionalAttrs needsSite siteAccess
         // job.serviceConfig;
     }
     // job.unit or { };
@@ -248,6 +270,9 @@ in
 {
   services = named toService jobs;
   timers = named toTimer (lib.filterAttrs (_: job: job ? timer) jobs);
+  links = lib.optionalAttrs (project.docroot != null) {
+    "forkpress/${name}".source = project.docroot;
+  };
   # The colons leave a folder that exists as it is.
   folders = lib.optional hasMetrics "d ${quote project.metricsDirectory} :0755 :${project.user} - -";
 }
