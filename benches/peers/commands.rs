@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::data::Content;
 use crate::mcp::Server;
-use crate::measure::{FORKPRESS, MERGE, ROUNDS, Samples, folder, forkpress};
+use crate::measure::{MERGE, ROUNDS, Samples, binary, folder, forkpress};
 
 /// In this order, each has something to do.
 const COMMANDS: [&str; 16] = [
@@ -76,7 +76,7 @@ fn command_line(root: &Path, table: &mut Table) {
 }
 
 fn mcp(root: &Path, table: &mut Table) {
-    let mut server = table.of("MCP, start").time(|| Server::start(FORKPRESS, root));
+    let mut server = table.of("MCP, start").time(|| Server::start(&binary(), root));
     let mut call = |tool: &str, arguments: Value| {
         table.of(&format!("MCP `{tool}`")).time(|| server.call(tool, arguments))
     };
@@ -92,7 +92,7 @@ fn mcp(root: &Path, table: &mut Table) {
 }
 
 fn http(root: &Path, table: &mut Table) {
-    let mut command = Command::new(FORKPRESS);
+    let mut command = Command::new(binary());
     command.current_dir(root).args(["--json", "serve", "--port", "0"]).stdout(Stdio::piped());
     let mut server = command.spawn().unwrap();
     let line = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();

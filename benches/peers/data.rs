@@ -81,6 +81,15 @@ impl Content {
     /// Makes `folder/site`, with about `rows` rows of 500 bytes.
     pub fn site(folder: &Path, rows: usize) -> Self {
         shell(folder, MAKE_SITE);
+        let connection = Connection::open(folder.join("site").join(DATABASE)).unwrap();
+        connection.execute_batch("PRAGMA cache_size = -200000; BEGIN").unwrap();
+        let content = Self::generate(rows, |insert| connection.execute_batch(&insert).unwrap());
+        connection.execute_batch("COMMIT").unwrap();
+        content
+    }
+
+    /// Hands over an `INSERT` for each row. Here and below, SQLite and MySQL take the same SQL.
+    pub fn generate(rows: usize, mut insert: impl FnMut(String)) -> Self {
         let posts = (rows as f64 / ROWS_PER_POST) as usize;
         let mut content = Self {
             shape: Shape::Mixed,
@@ -90,22 +99,19 @@ impl Content {
             edited: HashSet::new(),
             next_id: posts * 8,
         };
-        let connection = Connection::open(folder.join("site").join(DATABASE)).unwrap();
-        connection.execute_batch("PRAGMA cache_size = -200000; BEGIN").unwrap();
         for post in FIRST_POST..FIRST_POST + posts {
-            let mut script = content.post(post);
+            insert(content.post(post));
             for key in 0..8 {
-                script += &content.meta(post * 8 + key, post, key);
+                insert(content.meta(post * 8 + key, post, key));
             }
             for id in post * 2..=post * 2 + post % 2 {
-                script += &content.comment(id, post);
+                insert(content.comment(id, post));
             }
-            script += &format!(
-                "INSERT INTO wp_commentmeta VALUES ({post}, {post} * 2, 'rating', '5'); INSERT INTO wp_term_relationships VALUES ({post}, 1, 0);"
-            );
-            connection.execute_batch(&script).unwrap();
+            insert(format!(
+                "INSERT INTO wp_commentmeta VALUES ({post}, {post} * 2, 'rating', '5');"
+            ));
+            insert(format!("INSERT INTO wp_term_relationships VALUES ({post}, 1, 0);"));
         }
-        connection.execute_batch("COMMIT").unwrap();
         content
     }
 
@@ -117,9 +123,10 @@ impl Content {
     fn post(&mut self, id: usize) -> String {
         let (content, title, day) =
             (self.text(300..5500), self.text(10..60), self.random.u32(..3000));
+        let day = jiff::civil::date(2018, 1, 1) + jiff::Span::new().days(day);
         format!(
             "INSERT INTO wp_posts (ID, post_author, post_date, post_content, post_title, post_excerpt, post_name, to_ping, pinged, post_content_filtered)
-             VALUES ({id}, 1, datetime('2018-01-01', '+{day} days'), '{content}', '{title}', '', 'post-{id}', '', '', '');"
+             VALUES ({id}, 1, '{day} 00:00:00', '{content}', '{title}', '', 'post-{id}', '', '', '');"
         )
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::data::{Content, branch_again, run_sql};
-use crate::measure::{DATABASE, FORKPRESS, MERGE, ROUNDS, Samples, folder, forkpress, shell};
+use crate::measure::{DATABASE, MERGE, ROUNDS, Samples, binary, folder, forkpress, shell};
 
 pub fn rows() {
     for rows in [1_000_000, 10_000_000] {
@@ -134,6 +134,7 @@ pub fn space() {
 }
 
 fn syncs(root: &Path) -> String {
-    let trace = format!("strace -fo trace -e fsync,fdatasync,syncfs,sync '{FORKPRESS}' -q {MERGE}");
+    let trace =
+        format!("strace -fo trace -e fsync,fdatasync,syncfs,sync '{}' -q {MERGE}", binary());
     shell(root, &format!("{trace}; grep -c 'sync[a-z]*(' trace")).trim().into()
 }

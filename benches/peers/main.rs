@@ -11,14 +11,16 @@ mod large;
 #[path = "../support/mcp.rs"]
 mod mcp;
 mod measure;
+mod mysql;
 mod rows;
+mod server;
 mod visitors;
 
 use data::Shape::{self, Meta, Mixed, Posts};
 use rows::Twist;
 
 /// These take long, or much disk, and so run only by name.
-const BY_NAME: [&str; 4] = ["year", "rows-10m", "large-10m", "files-500k"];
+const BY_NAME: [&str; 5] = ["mysql", "year", "rows-10m", "large-10m", "files-500k"];
 
 const SHAPES: [(Shape, Twist); 3] =
     [(Meta, Twist::None), (Mixed, Twist::None), (Posts, Twist::None)];
@@ -42,6 +44,7 @@ fn main() {
         ("commands", commands::run),
         ("space", growth::space),
         ("history", growth::history),
+        ("mysql", mysql::run),
         ("year", growth::year),
         ("rows-10m", growth::rows),
         ("files-500k", || files::merge(500_000)),

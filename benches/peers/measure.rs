@@ -10,7 +10,11 @@ use tempfile::TempDir;
 pub const MERGE: &str = "branch merge work --into main";
 pub const ROUNDS: usize = 5;
 pub const DATABASE: &str = "wp-content/database/.ht.sqlite";
-pub const FORKPRESS: &str = env!("CARGO_BIN_EXE_forkpress");
+
+/// `$FORKPRESS_UNDER_TEST` names another build.
+pub fn binary() -> String {
+    std::env::var("FORKPRESS_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_forkpress").into())
+}
 
 /// Under `$BENCH_DIR`, or `target`: the system's temporary folder may be in memory.
 pub fn folder() -> TempDir {
@@ -78,12 +82,22 @@ impl Samples {
     pub fn forkpress(&mut self, folder: &Path, arguments: &str) -> Value {
         let mut command = Command::new("time");
         command
-            .args(["-f", "%M", "-o", "/dev/stdout", FORKPRESS, "--json"])
+            .args(["-f", "%M", "-o", "/dev/stdout", &binary(), "--json"])
             .args(arguments.split(' '));
         let printed = self.time(|| output(command.current_dir(folder)));
         let (answer, kilobytes) = printed.trim().rsplit_once('\n').unwrap();
         self.peak_kilobytes = self.peak_kilobytes.max(kilobytes.parse().unwrap());
         serde_json::from_str::<Value>(answer).unwrap()["data"].take()
+    }
+
+    /// For work that takes two commands.
+    pub fn join_last_two(&mut self) {
+        let last = self.times.pop().unwrap();
+        *self.times.last_mut().unwrap() += last;
+    }
+
+    pub fn worst(self) -> Self {
+        Self { times: Vec::from_iter(self.times.into_iter().max()), ..self }
     }
 
     pub fn median_ms(&self) -> f64 {

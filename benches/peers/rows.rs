@@ -4,9 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::data::{Content, Shape, branch_again, run_sql};
-use crate::measure::{
-    DATABASE, FORKPRESS, MERGE, ROUNDS, Samples, folder, forkpress, python, shell,
-};
+use crate::measure::{DATABASE, MERGE, ROUNDS, Samples, binary, folder, forkpress, python, shell};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Twist {
@@ -156,7 +154,7 @@ pub fn recover(rows: usize, edits: usize) {
     for _ in 0..ROUNDS {
         let failpoint =
             "FORKPRESS_TEST_FAILPOINT=before-metadata-commit FORKPRESS_TEST_FAILPOINT_ACTION=exit";
-        shell(root, &format!("{failpoint} '{FORKPRESS}' {MERGE} || [[ $? == 86 ]]"));
+        shell(root, &format!("{failpoint} '{}' {MERGE} || [[ $? == 86 ]]", binary()));
         let settled = back.forkpress(root, "recover-crash --restore-target-db --restore-files");
         assert_eq!(settled["settled"][0]["status"], "rolled_back");
         assert_eq!(forkpress(root, MERGE)["status"], "completed");

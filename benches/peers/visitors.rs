@@ -18,19 +18,33 @@ pub fn beside(
     waits: &mut Samples,
     work: impl FnOnce() + Send,
 ) -> String {
+    let mut connection = Connection::open(root.join("main").join(DATABASE)).unwrap();
+    // SQLite's own handler sleeps for up to 100 ms at a time, which would hide the real wait.
+    let poll = |_| (std::thread::sleep(Duration::from_millis(1)), true).1;
+    connection.busy_handler(Some(poll)).unwrap();
+    let write = move || {
+        let (start, visit) = (Instant::now(), content.visit());
+        connection.execute_batch("BEGIN IMMEDIATE").unwrap();
+        let wait = start.elapsed();
+        connection.execute_batch(&format!("{visit} COMMIT")).unwrap();
+        (wait, visit)
+    };
+    repeat(write, waits, work)
+}
+
+/// The same for any engine. `write` returns how long it waited, and what it wrote.
+pub fn repeat(
+    mut write: impl FnMut() -> (Duration, String) + Send,
+    waits: &mut Samples,
+    work: impl FnOnce() + Send,
+) -> String {
     rustix::fs::sync();
     let done = AtomicBool::new(false);
     let write = || {
-        let mut connection = Connection::open(root.join("main").join(DATABASE)).unwrap();
-        // SQLite's own handler sleeps for up to 100 ms at a time, which would hide the real wait.
-        let poll = |_| (std::thread::sleep(Duration::from_millis(1)), true).1;
-        connection.busy_handler(Some(poll)).unwrap();
         let (mut longest, mut script) = (Duration::ZERO, String::from("BEGIN;"));
         while !done.load(Ordering::Relaxed) {
-            let (start, visit) = (Instant::now(), content.visit());
-            connection.execute_batch("BEGIN IMMEDIATE").unwrap();
-            longest = longest.max(start.elapsed());
-            connection.execute_batch(&format!("{visit} COMMIT")).unwrap();
+            let (start, (wait, visit)) = (Instant::now(), write());
+            longest = longest.max(wait);
             script += &visit;
             std::thread::sleep(PAUSE.saturating_sub(start.elapsed()));
         }
