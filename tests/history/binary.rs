@@ -4,20 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::engine::Engine;
 use super::model::{MAIN, Outcome, Values};
 use super::play::Player;
 use super::steps::{BRANCHES, Branch, Step, Thing, Winner};
-use super::support::{Project, WORDPRESS};
+use super::support::Project;
 
-const TABLES: &str = "CREATE TABLE orders (id INTEGER PRIMARY KEY, thing, value);
-    CREATE TABLE notes (thing TEXT PRIMARY KEY, about REFERENCES orders, value);
-    DELETE FROM wp_posts; DELETE FROM wp_term_relationships; UPDATE wp_term_taxonomy SET count = 0";
 /// Each thing, its value and its name. The value of an upload is in its file.
-const THINGS: &str = "SELECT thing, value, 'order ' || id FROM orders
+const THINGS: &str = "SELECT thing, value, 'order ' || id FROM wp_orders
     UNION ALL SELECT post_title, post_excerpt, 'post ' || post_name FROM wp_posts WHERE post_type = 'post'
     UNION ALL SELECT post_title, '', 'upload ' || meta_value FROM wp_posts JOIN wp_postmeta ON ID = post_id";
-const MIXED_UP: &str = "SELECT notes.thing FROM notes FULL JOIN orders ON id = about
-    WHERE notes.thing IS NOT CAST(orders.thing AS TEXT)";
+const MIXED_UP: &str = "SELECT 'note' FROM wp_notes WHERE (about, thing + 0) NOT IN (SELECT id, thing FROM wp_orders) OR about IS NULL
+    UNION ALL SELECT 'order' FROM wp_orders WHERE (id, thing) NOT IN (SELECT about, thing + 0 FROM wp_notes)";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -27,7 +25,8 @@ enum Kind {
     File,
 }
 
-pub struct Binary {
+pub struct Binary<E> {
+    main: E,
     project: Project,
     /// The first thing decides what kind they all are, so that they get in each other's way.
     kind: Option<Kind>,
@@ -37,14 +36,11 @@ pub struct Binary {
     used: BTreeSet<(Branch, String)>,
 }
 
-impl Default for Binary {
+impl<E: Engine> Default for Binary<E> {
     fn default() -> Self {
-        let project = Project::site(&format!(
-            "PRAGMA synchronous = OFF; BEGIN; {WORDPRESS}; {TABLES}; COMMIT"
-        ));
-        project.write("main/wp-content/uploads/index.php", "");
-        project.ok("init");
+        let (main, project) = E::init();
         Self {
+            main,
             project,
             kind: None,
             runs: BTreeMap::new(),
@@ -54,7 +50,14 @@ impl Default for Binary {
     }
 }
 
-impl Binary {
+impl<E: Engine> Binary<E> {
+    fn select(&self, branch: Branch, sql: &str) -> Vec<String> {
+        match branch {
+            MAIN => self.main.select(&self.project, sql),
+            _ => self.project.select(BRANCHES[branch], sql),
+        }
+    }
+
     /// An edit writes both the order and its note, or both the attachment and its file, since the
     /// model gives a thing one past.
     fn write(&mut self, branch: Branch, thing: Thing, value: Option<u32>) -> Outcome {
@@ -75,25 +78,28 @@ impl Binary {
             }
             false => self.names[&branch][&thing].clone(),
         };
-        let (name, branch) = (name.split_once(' ').unwrap().1, BRANCHES[branch]);
+        let (name, at) = (name.split_once(' ').unwrap().1, BRANCHES[branch]);
         let post = format!("post_title = '{thing}'");
         let sql = match (kind, value) {
-            (Kind::Order, _) if is_new => format!("INSERT INTO orders VALUES ({name}, {thing}, {thing}); INSERT INTO notes VALUES ({thing}, {name}, {thing})"),
-            (Kind::Order, Some(value)) => format!("UPDATE orders SET value = {value} WHERE id = {name}; UPDATE notes SET value = {value} WHERE about = {name}"),
-            (Kind::Order, None) => format!("DELETE FROM notes WHERE about = {name}; DELETE FROM orders WHERE id = {name}"),
-            (Kind::Post, _) if is_new => format!("INSERT INTO wp_posts (post_title, post_excerpt, post_name) VALUES ('{thing}', '{thing}', '{name}')"),
+            (Kind::Order, _) if is_new => format!("INSERT INTO wp_orders VALUES ({name}, {thing}, {thing}); INSERT INTO wp_notes VALUES ({thing}, {name}, {thing})"),
+            (Kind::Order, Some(value)) => format!("UPDATE wp_orders SET value = {value} WHERE id = {name}; UPDATE wp_notes SET value = {value} WHERE about = {name}"),
+            (Kind::Order, None) => format!("DELETE FROM wp_notes WHERE about = {name}; DELETE FROM wp_orders WHERE id = {name}"),
+            (Kind::Post, _) if is_new => format!("INSERT INTO wp_posts (post_title, post_content, post_excerpt, post_name) VALUES ('{thing}', '', '{thing}', '{name}')"),
             (Kind::Upload, _) if is_new => format!(
-                "INSERT INTO wp_posts (post_title, post_type, post_status) VALUES ('{thing}', 'attachment', 'inherit');
-                 INSERT INTO wp_postmeta VALUES (NULL, last_insert_rowid(), '_wp_attached_file', '{name}')"
+                "INSERT INTO wp_posts (post_title, post_content, post_excerpt, post_type, post_status) VALUES ('{thing}', '', '', 'attachment', 'inherit');
+                 INSERT INTO wp_postmeta SELECT NULL, ID, '_wp_attached_file', '{name}' FROM wp_posts WHERE {post}"
             ),
             (Kind::Post | Kind::Upload, Some(value)) => format!("UPDATE wp_posts SET post_excerpt = '{value}' WHERE {post}"),
             (Kind::Post | Kind::Upload, None) => format!("DELETE FROM wp_postmeta WHERE post_id IN (SELECT ID FROM wp_posts WHERE {post}); DELETE FROM wp_posts WHERE {post}"),
             (Kind::File, _) => String::new(),
         };
-        self.project.sql(branch, &sql);
+        match branch {
+            MAIN => self.main.sql(&self.project, &sql),
+            _ => self.project.sql(at, &sql),
+        }
         let path = match kind {
-            Kind::Upload => format!("{branch}/wp-content/uploads/{name}"),
-            Kind::File => format!("{branch}/{name}"),
+            Kind::Upload => format!("{at}/wp-content/uploads/{name}"),
+            Kind::File => format!("{at}/{name}"),
             _ => return Outcome::default(),
         };
         match value {
@@ -108,7 +114,7 @@ impl Binary {
         let select = format!("SELECT ID FROM wp_posts WHERE post_title = '{thing}'");
         match self.kind {
             Some(Kind::File) => format!("file:{thing}"),
-            _ => format!("post:{}", self.project.select(BRANCHES[source], &select).concat()),
+            _ => format!("post:{}", self.select(source, &select).concat()),
         }
     }
 
@@ -132,7 +138,7 @@ impl Binary {
     }
 }
 
-impl Player for Binary {
+impl<E: Engine> Player for Binary<E> {
     const IS_BINARY: bool = true;
 
     /// No selection names one order, nor a post that the source lacks. And the model has no names,
@@ -188,7 +194,7 @@ impl Player for Binary {
 
     fn values(&mut self, branch: Branch) -> Result<Values, String> {
         let (project, at) = (&self.project, BRANCHES[branch]);
-        let mut rows = project.select(at, THINGS);
+        let mut rows = self.select(branch, THINGS);
         let files = std::fs::read_dir(project.path(at)).unwrap().map(|it| it.unwrap().file_name());
         let files = files.filter_map(|name| name.to_str()?.parse::<Thing>().ok());
         rows.extend(
@@ -211,7 +217,7 @@ impl Player for Binary {
             self.used.insert((branch, name.into()));
         }
         if BTreeSet::from_iter(names.values()).len() != rows.len()
-            || !project.select(at, MIXED_UP).is_empty()
+            || !self.select(branch, MIXED_UP).is_empty()
         {
             return Err(format!("{at} has mixed things up: {rows:?}"));
         }

@@ -3,6 +3,7 @@
 #![allow(clippy::disallowed_methods)]
 
 mod binary;
+mod engine;
 mod memory;
 mod model;
 mod play;
@@ -11,6 +12,9 @@ mod steps;
 #[path = "../cli/support/mod.rs"]
 mod support;
 
+use binary::Binary;
+use engine::{Mysql, Sqlite};
+
 #[test]
 fn histories_in_memory_agree_with_the_model() {
     play::campaign::<memory::Memory>(200, 40);
@@ -18,7 +22,13 @@ fn histories_in_memory_agree_with_the_model() {
 
 #[test]
 fn histories_through_the_binary_agree_with_the_model() {
-    play::campaign::<binary::Binary>(12, 24);
+    play::campaign::<Binary<Sqlite>>(12, 24);
+}
+
+#[test]
+#[ignore = "needs a server: .forgejo/tests/test-mysql-history.sh runs it"]
+fn histories_of_a_mysql_site_agree_with_the_model() {
+    play::campaign::<Binary<Mysql>>(4, 24);
 }
 
 /// Seed 1340 of an earlier generator: the row that main deleted came back.
@@ -34,7 +44,7 @@ fn late_undos_in_both_directions_leave_a_deleted_row_deleted() {
         vec![merge(8, 1, 0), undo(8), merge(12, 0, 1), Edit(0, 12, 20), undo(12), undo(5)],
         vec![Edit(0, 4, 24), Delete(0, 4), merge(0, 2, 1), merge(0, 1, 0)],
     ];
-    assert_eq!(play::play::<binary::Binary>(&steps.concat()), Ok(()));
+    assert_eq!(play::play::<Binary<Sqlite>>(&steps.concat()), Ok(()));
 }
 
 #[test]
@@ -47,5 +57,5 @@ fn an_undone_deletion_does_not_double_a_post_that_has_come_back_since() {
         vec![Fork(1, 0), Fork(2, 0), Add(2, 1), merge(5, 2, 1), merge(9, 2, 0), Edit(0, 1, 10)],
         vec![Edit(1, 1, 15), undo(9), merge(17, 0, 2), merge(18, 1, 2), undo(17)],
     ];
-    assert_eq!(play::play::<binary::Binary>(&steps.concat()), Ok(()));
+    assert_eq!(play::play::<Binary<Sqlite>>(&steps.concat()), Ok(()));
 }
