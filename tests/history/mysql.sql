@@ -36,7 +36,8 @@ CREATE TABLE wp_usermeta (
     umeta_id bigint unsigned AUTO_INCREMENT PRIMARY KEY, user_id bigint unsigned NOT NULL DEFAULT 0,
     meta_key varchar(255), meta_value longtext, KEY (user_id));
 
-CREATE TABLE wp_orders (id bigint PRIMARY KEY, thing int, value int);
+-- On MySQL, only such a key is a mere number that a merge may change. Orders name theirs, and so collide.
+CREATE TABLE wp_orders (id bigint AUTO_INCREMENT PRIMARY KEY, thing int, value int);
 CREATE TABLE wp_notes (
     thing varchar(20) PRIMARY KEY, about bigint, value int, FOREIGN KEY (about) REFERENCES wp_orders (id));
 
