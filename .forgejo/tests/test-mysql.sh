@@ -19,12 +19,14 @@ source "$repository/.forgejo/tests/mysql/schema.sh"
 source "$repository/.forgejo/tests/mysql/conflicts.sh"
 # shellcheck source=.forgejo/tests/mysql/refusals.sh
 source "$repository/.forgejo/tests/mysql/refusals.sh"
+# shellcheck source=.forgejo/tests/mysql/engine.sh
+source "$repository/.forgejo/tests/mysql/engine.sh"
 for tool in php php-cgi curl sqlite3 openssl strace; do locate "$tool" >/dev/null; done
 
 SERVER_ARGS=$(make_certificates) make_server
 if (($#)); then
   run_sections "$@"
 else
-  run_sections story commands secrets unsafe_schema conflicts additions drops tables transports copy
+  run_sections story commands secrets unsafe_schema conflicts additions drops tables transports copy engine download
   run_sections server
 fi

@@ -12,7 +12,9 @@ use crate::sqlite::sql::placeholders;
 use crate::sqlite::{Value, query_rows};
 
 /// The release whose tables these are. A later one upgrades them in each branch.
-const RELEASE: &str = "3.0.2";
+pub const RELEASE: &str = "3.0.2";
+/// Of its zip on wordpress.org.
+pub const RELEASE_SHA256: &str = "1602e75577ad9b3a7e3e4a6a44a81b9541cdee2124d48928faf61c6fd3cd4f74";
 const SCHEMA: &str = "sqlite_database";
 const OWN: &str = "_wp_sqlite_";
 

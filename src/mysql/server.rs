@@ -12,16 +12,32 @@ use super::{Credentials, OwnDatabase};
 use crate::Result;
 
 /// The `[mysql]` section of the config.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// Tables that are the site's, although they lack its prefix.
     pub tables: Vec<String>,
     /// Tables that a merge may write, although their triggers will then run.
     pub allow_triggers: Vec<String>,
+    /// The zip of the SQLite plugin, for a site that has no copy of it.
+    pub driver_url: String,
+    pub driver_sha256: String,
     /// Where `branch create --engine mysql` makes databases.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branches: Option<BranchServer>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (plugin, release) = (crate::tree::SQLITE_PLUGIN, super::driver::RELEASE);
+        Self {
+            tables: Vec::new(),
+            allow_triggers: Vec::new(),
+            driver_url: format!("https://downloads.wordpress.org/plugin/{plugin}.{release}.zip"),
+            driver_sha256: super::driver::RELEASE_SHA256.into(),
+            branches: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

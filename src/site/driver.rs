@@ -1,8 +1,12 @@
 //! The SQLite driver on which the copies of a MySQL site run. The project keeps one copy of it.
 
 use std::ffi::OsStr;
-use std::io::{Read, Write};
+use std::fs::File;
+use std::io::{Cursor, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
 
 use crate::durable::Folder;
 use crate::error::IoContext;
@@ -15,6 +19,7 @@ const FOLDER: &str = "driver";
 const LANDMARKS: [&str; 2] = ["wp-includes/sqlite/db.php", "wp-includes/database/version.php"];
 /// Release 3.0.2 has 1 MB.
 const MAX_BYTES: u64 = 64 << 20;
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 type Files = Vec<(PathBuf, Vec<u8>)>;
 
@@ -24,61 +29,95 @@ fn unusable(source: &Path, why: impl std::fmt::Display) -> Error {
     ))
 }
 
+/// The files read so far, within the limit of size.
+struct Reading<'a> {
+    source: &'a Path,
+    files: Files,
+    bytes_left: u64,
+}
+
+impl<'a> Reading<'a> {
+    fn of(source: &'a Path) -> Self {
+        Self { source, files: Files::new(), bytes_left: MAX_BYTES }
+    }
+
+    fn add(&mut self, name: PathBuf, file: impl Read) -> Result<()> {
+        let mut bytes = Vec::new();
+        file.take(self.bytes_left + 1).read_to_end(&mut bytes).at("read", self.source)?;
+        self.bytes_left = (self.bytes_left.checked_sub(bytes.len() as u64 + 4096))
+            .ok_or_else(|| unusable(self.source, "has more than 64 MB"))?;
+        self.files.push((name, bytes));
+        Ok(())
+    }
+
+    fn folder(mut self) -> Result<Driver> {
+        let mut waiting = durable::list(self.source)?;
+        while let Some(path) = waiting.pop() {
+            let name = path.strip_prefix(self.source).unwrap_or(&path).to_owned();
+            // A link in a site could lead to any file that this user may read.
+            let kind = path.symlink_metadata().at("inspect", &path)?.file_type();
+            if kind.is_dir() && !path.ends_with(".git") {
+                waiting.extend(durable::list(&path)?);
+            } else if kind.is_file() {
+                self.add(name, File::open(&path).at("open", &path)?)?;
+            }
+        }
+        self.finish()
+    }
+
+    fn zip(mut self, file: impl Read + Seek) -> Result<Driver> {
+        let no_zip = |error| unusable(self.source, format_args!("is no zip file: {error}"));
+        let mut zip = zip::ZipArchive::new(file).map_err(no_zip)?;
+        for number in 0..zip.len() {
+            let file = zip.by_index(number).map_err(no_zip)?;
+            if let Some(name) = file.enclosed_name().filter(|_| file.is_file()) {
+                self.add(name, file)?;
+            }
+        }
+        self.finish()
+    }
+
+    fn finish(self) -> Result<Driver> {
+        let why = "is not release 3.0 or later of the SQLite Database Integration plugin";
+        Driver::within(self.files).ok_or_else(|| unusable(self.source, why))
+    }
+}
+
 pub struct Driver(Files);
 
 impl Driver {
     /// The site's own copy, which need not be active.
-    pub fn of_site(site: &super::Site) -> Result<Self> {
+    pub fn of_site(site: &super::Site) -> Result<Option<Self>> {
         let folders = &site.plan.folders;
         let places = [&folders.plugins, &folders.must_use].map(|it| site.path_of(it).join(SLUG));
-        match places.iter().find(|place| place.is_dir()) {
-            Some(place) => Self::read(place),
-            None => Err(unusable(
-                &site.root.folder,
-                "runs on MySQL, and its branches need the SQLite Database Integration plugin",
-            )),
-        }
+        places.iter().find(|place| place.is_dir()).map(|place| Self::read(place)).transpose()
     }
 
     /// `source` is the plugin's folder, or a zip of that.
     pub fn read(source: &Path) -> Result<Self> {
-        let (mut files, mut left) = (Files::new(), MAX_BYTES);
-        let mut add = |name: PathBuf, file: &mut dyn Read| {
-            let mut bytes = Vec::new();
-            file.take(left + 1).read_to_end(&mut bytes).at("read", source)?;
-            left = (left.checked_sub(bytes.len() as u64 + 4096))
-                .ok_or_else(|| unusable(source, "has more than 64 MB"))?;
-            files.push((name, bytes));
-            Ok::<_, Error>(())
-        };
         if source.is_dir() {
-            let mut waiting = durable::list(source)?;
-            while let Some(path) = waiting.pop() {
-                let name = path.strip_prefix(source).unwrap_or(&path).to_owned();
-                // A link in a site could lead to any file that this user may read.
-                let kind = path.symlink_metadata().at("inspect", &path)?.file_type();
-                if kind.is_dir() && !path.ends_with(".git") {
-                    waiting.extend(durable::list(&path)?);
-                } else if kind.is_file() {
-                    add(name, &mut std::fs::File::open(&path).at("open", &path)?)?;
-                }
-            }
+            Reading::of(source).folder()
         } else {
-            let no_zip = |error| unusable(source, format_args!("is no zip file: {error}"));
-            let file = std::fs::File::open(source).at("open", source)?;
-            let mut zip = zip::ZipArchive::new(file).map_err(no_zip)?;
-            for number in 0..zip.len() {
-                let mut file = zip.by_index(number).map_err(no_zip)?;
-                let name = file.enclosed_name().filter(|_| file.is_file());
-                name.map(|name| add(name, &mut file)).transpose()?;
-            }
+            Reading::of(source).zip(File::open(source).at("open", source)?)
         }
-        Self::within(files).ok_or_else(|| {
-            unusable(
-                source,
-                "is not release 3.0 or later of the SQLite Database Integration plugin",
-            )
-        })
+    }
+
+    /// Nothing of the zip is used, or even unpacked, unless it has that SHA-256.
+    pub fn download(url: &str, sha256: &str) -> Result<Self> {
+        let source = Path::new(url);
+        tracing::info!("downloading {url}");
+        let config = ureq::Agent::config_builder().timeout_global(Some(DOWNLOAD_TIMEOUT));
+        let zip = (config.build().new_agent().get(url).call())
+            .and_then(|answer| answer.into_body().into_with_config().limit(MAX_BYTES).read_to_vec())
+            .map_err(|error| {
+                let what = "which branches of a site on MySQL need, could not be downloaded";
+                unusable(source, format_args!("(the SQLite driver), {what}: {error}"))
+            })?;
+        let found = hex::encode(Sha256::digest(&zip));
+        if !found.eq_ignore_ascii_case(sha256) {
+            return Err(unusable(source, format_args!("has the SHA-256 {found}, not {sha256}")));
+        }
+        Reading::of(source).zip(Cursor::new(zip))
     }
 
     /// A zip has the plugin in a folder.

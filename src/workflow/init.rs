@@ -44,7 +44,7 @@ pub fn init(root: &Path, options: &InitOptions) -> Result<Done> {
     }
     let (config, new_config) = configure(&layout, options)?;
     let site = check_site(&layout, &config, options)?;
-    let driver = find_driver(&site, options)?;
+    let driver = find_driver(&site, &config, options)?;
 
     let is_new = !layout.state().exists();
     durable::create_private_dir(layout.state())?;
@@ -168,10 +168,14 @@ fn check_site(layout: &Layout, config: &Config, options: &InitOptions) -> Result
     }
 }
 
-fn find_driver(site: &Site, options: &InitOptions) -> Result<Option<Driver>> {
+fn find_driver(site: &Site, config: &Config, options: &InitOptions) -> Result<Option<Driver>> {
     match (site.server(), &options.sqlite_plugin) {
         (Some(_), Some(source)) => Driver::read(source).map(Some),
-        (Some(_), None) => Driver::of_site(site).map(Some),
+        (Some(_), None) => {
+            let download =
+                || Driver::download(&config.mysql.driver_url, &config.mysql.driver_sha256);
+            Driver::of_site(site)?.map_or_else(download, Ok).map(Some)
+        }
         (None, Some(_)) => {
             Err(Error::usage("`--sqlite-plugin` is for a site on MySQL, and this one is not")
                 .hint("leave it out"))

@@ -94,3 +94,27 @@ SH
   same "without the driver" 'Third a:1:{i:0;s:19:"akismet/akismet.php";}' "$(option blogname) $(option active_plugins)"
   same "or its files" "" "$(find "$site/wp-content" -name db.php -o -name '*sqlite*' -o -name database | head -3)"
 }
+
+section_download() {
+  live_site bare
+  mkdir ../served .forkpress
+  (cd "$PLUGIN/.." && python3 -m zipfile -c "$OLDPWD/../served/driver.zip" sqlite-database-integration)
+  php -S 127.0.0.1:0 -t ../served >../served.log 2>&1 &
+  # shellcheck disable=SC2064
+  trap "kill $!" EXIT
+  local address hash
+  until address=$(grep -som1 'http://[0-9.:]*' ../served.log); do sleep 0.1; done
+  hash=$(sha256sum <../served/driver.zip | cut -c-64)
+  offer() { printf 'format = 1\n[mysql]\ndriver_url = "%s"\ndriver_sha256 = "%s"\n' "$address/$1" "$2" >.forkpress/config.toml; }
+
+  offer missing.zip "$hash"
+  fails "a download that fails" DRIVER_MISSING 404 --sqlite-plugin init --live "$site"
+  offer driver.zip "$(tr 0-9a-f 1-9a-f0 <<<"$hash")"
+  fails "one with another checksum" DRIVER_MISSING "has the SHA-256 $hash" --sqlite-plugin init --live "$site"
+  same "  leaves nothing" ".forkpress .forkpress/config.toml" "$(find . -mindepth 1 -printf '%P\n' | sort | xargs)"
+  offer driver.zip "$hash"
+  fp init --live "$site" | expect "the right one" '.branch == "main"'
+  fp branch create work >/dev/null
+  on_branch work "UPDATE wp_options SET option_value = 'Downloaded' WHERE option_name = 'blogname'"
+  same "  runs a branch" Downloaded "$(sql work "SELECT option_value FROM wp_options WHERE option_name = 'blogname'")"
+}
