@@ -99,13 +99,13 @@ section_download() {
   live_site bare
   mkdir ../served .forkpress
   (cd "$PLUGIN/.." && python3 -m zipfile -c "$OLDPWD/../served/driver.zip" sqlite-database-integration)
-  php -S 127.0.0.1:0 -t ../served >../served.log 2>&1 &
-  # shellcheck disable=SC2064
-  trap "kill $!" EXIT
-  local address hash
-  until address=$(grep -som1 'http://[0-9.:]*' ../served.log); do sleep 0.1; done
+  # shellcheck source=tests/serve/lib.sh
+  source "${repository:?}/tests/serve/lib.sh"
+  trap 'kill -- "${started[@]}"' EXIT
+  php_server 127.0.0.1 -t ../served
+  local hash
   hash=$(sha256sum <../served/driver.zip | cut -c-64)
-  offer() { printf 'format = 1\n[mysql]\ndriver_url = "%s"\ndriver_sha256 = "%s"\n' "$address/$1" "$2" >.forkpress/config.toml; }
+  offer() { printf 'format = 1\n[mysql]\ndriver_url = "%s"\ndriver_sha256 = "%s"\n' "http://$address/$1" "$2" >.forkpress/config.toml; }
 
   offer missing.zip "$hash"
   fails "a download that fails" DRIVER_MISSING 404 --sqlite-plugin init --live "$site"
