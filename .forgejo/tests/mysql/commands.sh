@@ -52,10 +52,10 @@ section_commands() {
     # shellcheck source=tests/serve/lib.sh
     source "${repository:?}/tests/serve/lib.sh"
     trap 'kill "${started[@]}"; wait' EXIT
-    page() { curl --silent --show-error --fail --noproxy '*' "$(url "$1" preview)" | sed -n 's|.*<title>\([][A-Za-z ]*[a-z]\).*|\1|p'; }
+    page() { curl --silent --show-error --fail --noproxy '*' "$(url "$1" preview)" | sed -n 's|.*<title>\([][A-Za-z: ]*[a-z]\).*|\1|p'; }
     set_option work blogname Previewed
     serve
-    same "serve shows each side" "[work] Previewed, [main] Ours" "$(page work), $(page main)"
+    same "serve shows each side" "[work] Previewed, [LIVE: main] Ours" "$(page work), $(page main)"
     git clone -q --branch work "$(url work git)" ../clone
     echo pushed >../clone/wordpress/wp-content/pushed.txt
     git -C ../clone add -A

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import controls
 import faults
+from database import Server
 from oracle import AUTO, BACK, FINISH, Violation, judge
 from scenes import scenes
-from server import Server
 from stage import Stage
 from writers import Writers
 
