@@ -84,9 +84,7 @@ pub fn merge(
     if let Some(table) = [target, source].into_iter().find(fits) {
         return Ok(table.clone());
     }
-    let parts: Vec<_> =
-        columns.iter().map(|column| &column.definition).chain(constraints).collect();
-    Ok(Table::assemble(&target.name, &parts, options).unwrap_or_else(|error| {
+    Ok(Table::assemble(&target.name, &columns, &constraints, options).unwrap_or_else(|error| {
         findings
             .conflicts
             .push(conflict(format!("{disagreement}, and SQLite refuses both together: {error}")));

@@ -4,7 +4,7 @@ use mysql::Value as Sent;
 
 use super::definition::{Column, Definition, Storage};
 use super::session::{Session, quote, quote_all};
-use crate::sqlite::{Layout, Table, Value};
+use crate::sqlite::{Layout, Table, Value, implicit_default};
 use crate::{Code, Error, Result};
 
 /// A table that both have. Rows are in the mirror's layout, whatever the server's order of columns.
@@ -88,6 +88,18 @@ impl<'a> Twin<'a> {
 
     pub fn encode<'v>(&self, places: &[usize], cells: impl Fn(usize) -> &'v Value) -> Vec<Sent> {
         places.iter().map(|at| encode(self.columns[*at], cells(*at))).collect()
+    }
+
+    /// The server's columns that the plan drops, and that an insert must fill until they are gone.
+    pub fn doomed(&self) -> Vec<(&'a str, Sent)> {
+        let needs_value = |it: &&Column| {
+            !(it.is_nullable || it.default.is_some() || it.has_expression || it.is_counter)
+                && self.layout.position(&it.name).is_none()
+        };
+        let blank = |it: &'a Column| {
+            Some((it.name.as_str(), encode(it, &implicit_default(&it.kind, &it.full_type)?)))
+        };
+        self.definition.columns.iter().filter(needs_value).filter_map(blank).collect()
     }
 
     /// What follows `FROM` to find rows by their values in `places`. A scan would lock all rows, so

@@ -282,7 +282,7 @@ impl Live {
             (&Changes::new(&before, after, session.max_packet), self.tables.borrow());
         let write = || {
             (!self.is_locked.get()).then(|| self.begin()).transpose()?;
-            witness::write(session, &key, witness)?;
+            witness::write(session, &self.server, &key, witness)?;
             let is_held = |[old, new]: &[Arc<Image>; 2]| {
                 old.is_identical_to(&before.image) && new.is_identical_to(&after.image)
             };
@@ -310,7 +310,7 @@ impl Live {
             counters::raise(session, &Vec::from_iter(wanted))?;
             self.begin()?;
         }
-        witness::write(session, &self.witness_key()?, Some(witness))
+        witness::write(session, &self.server, &self.witness_key()?, Some(witness))
     }
 
     fn witness_key(&self) -> Result<String> {

@@ -32,3 +32,4 @@ pub use live::Live;
 pub use own_database::{Login, OwnDatabase};
 pub use server::{Server, Settings};
 pub use uncarried::NOTES as FAILED_DDL;
+pub use witness::outlived_its_tables;

@@ -10,7 +10,7 @@ use mysql::{MySqlError, Value as Sent};
 use super::cells::{Twin, inexact};
 use super::changes::{Changes, keys, touched};
 use super::guards::HOLDING;
-use super::session::{DUPLICATE, Session, quote};
+use super::session::{DUPLICATE, Session, quote, quote_all};
 use crate::plan::{RowChange, Step, TableChange};
 use crate::progress::Task;
 use crate::sqlite::diff::Pair;
@@ -138,18 +138,18 @@ impl Writer<'_> {
 
     fn insert(&self, rows: &[&[Value]]) -> Result<()> {
         let (twin, places) = (self.twin, self.twin.writable());
-        let one = format!("({})", vec!["?"; places.len()].join(", "));
+        let (doomed, blanks): (Vec<_>, Vec<_>) = twin.doomed().into_iter().unzip();
+        let names =
+            quote_all(places.iter().map(|at| twin.columns[*at].name.as_str()).chain(doomed));
+        let one = format!("({})", vec!["?"; places.len() + blanks.len()].join(", "));
         let insert = format!(
-            "INSERT INTO {} ({}) VALUES {}",
+            "INSERT INTO {} ({names}) VALUES {}",
             twin.name,
-            twin.names(&places),
             vec![one; rows.len()].join(", ")
         );
-        self.execute(
-            &insert,
-            rows.iter().flat_map(|row| twin.encode(&places, |at| &row[at])).collect(),
-        )
-        .map(drop)
+        let values =
+            |row: &&[Value]| twin.encode(&places, |at| &row[at]).into_iter().chain(blanks.clone());
+        self.execute(&insert, rows.iter().flat_map(values).collect()).map(drop)
     }
 
     /// Adds to `step` what turns the planned state into the one that the transaction sees.

@@ -10,7 +10,7 @@ use crate::sqlite::diff::Reader;
 use crate::sqlite::sql::quote;
 use crate::sqlite::witness::{self, Witness};
 use crate::sqlite::{Database, Row, Table, Value};
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, mysql};
 
 /// How many of a table's oldest rows are compared, to tell a backup from a table that was emptied.
 const OLDEST: usize = 16;
@@ -21,6 +21,8 @@ pub enum Restore {
     LacksRun(Option<i64>),
     /// It has the last run that wrote it, but not the token of the last one that read it.
     LacksToken,
+    /// On a server, where a backup need not have the witness.
+    TablesMadeAnew,
     CounterWentBack {
         table: String,
     },
@@ -41,6 +43,9 @@ impl Restore {
             Self::LacksRun(Some(run)) => format!("lacks what run {run} wrote, {backup}"),
             Self::LacksRun(None) => format!("lacks the witness that it had, {backup}"),
             Self::LacksToken => format!("is not the one that forkpress last read, {backup}"),
+            Self::TablesMadeAnew => {
+                format!("has had its tables made anew since forkpress last wrote it, {backup}")
+            }
             Self::CounterWentBack { table } => {
                 format!(
                     "has lost its newest rows of {table}, and its ID counter went back, {backup}"
@@ -104,11 +109,18 @@ impl Project {
         if let Some(restore) = self.judge_witness(branch, recorded, now)? {
             return Ok(Some(restore));
         }
+        let server = self.server(&branch.name);
+        let is_outlived = |server| mysql::outlived_its_tables(server, self.config.lock_timeout);
+        if server.as_ref().map_or(Ok(false), is_outlived)? {
+            return Ok(Some(Restore::TablesMadeAnew));
+        }
         let file = DatabaseFile::at(&self.layout, &self.database_path(&branch.name));
         let is_new_file = file.zip(branch.file).is_some_and(|(new, old)| new.replaces(old));
         for (name, counter) in now.counters()? {
             // The witness came with the band, so a backup that has it has no counter below that.
-            let floor = branch.bands.get(&name).map_or(0, |band| band.start);
+            // But on a server one table can be restored without the others.
+            let floor =
+                branch.bands.get(&name).filter(|_| server.is_none()).map_or(0, |band| band.start);
             let table = recorded
                 .schema
                 .table(&name)

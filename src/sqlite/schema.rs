@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use rusqlite::Connection;
 
+use super::implicit::{self, Blank};
 use super::sql::{self, quote};
 use super::{Clause, Table, witness};
 use crate::Result;
@@ -24,9 +25,12 @@ pub struct Schema {
 /// A row of `sqlite_schema`: type, name, table, root page and SQL.
 type Definition = (String, String, String, u32, Option<String>);
 
+/// All that a [`Schema`] is made from.
+type Sources = (Vec<Definition>, Vec<Blank>);
+
 thread_local! {
     /// An operation opens a dozen states of a database, and they mostly have one schema.
-    static RECENT: RefCell<Option<(Vec<Definition>, Rc<Schema>)>> = RefCell::default();
+    static RECENT: RefCell<Option<(Sources, Rc<Schema>)>> = RefCell::default();
 }
 
 /// In the order in which they can be created.
@@ -100,15 +104,16 @@ impl Schema {
         let mut statement =
             connection.prepare("SELECT type, name, tbl_name, rootpage, sql FROM sqlite_schema")?;
         let rows = statement.query_map([], |row| row.try_into())?.collect::<Result<Vec<_>, _>>()?;
+        let sources = (rows, implicit::read(connection)?);
         let schema = match RECENT.take() {
-            Some((known, schema)) if known == rows => schema,
-            _ => Rc::new(Self::parse(connection, rows.clone())?),
+            Some((known, schema)) if known == sources => schema,
+            _ => Rc::new(Self::parse(connection, sources.clone())?),
         };
-        RECENT.set(Some((rows, Rc::clone(&schema))));
+        RECENT.set(Some((sources, Rc::clone(&schema))));
         Ok(schema)
     }
 
-    fn parse(connection: &Connection, definitions: Vec<Definition>) -> Result<Self> {
+    fn parse(connection: &Connection, (definitions, blanks): Sources) -> Result<Self> {
         let mut schema = Self::default();
         for (kind, name, table, root, sql) in definitions {
             let table = table.to_ascii_lowercase();
@@ -132,6 +137,9 @@ impl Schema {
             let definition = Clause::new(&sql, &sql::tokenize(&sql));
             let object = Object { kind, name, table, definition };
             schema.objects.insert(object.key(), object);
+        }
+        for (table, column, blank) in blanks {
+            schema.tables.entry(table).and_modify(|table| table.set_blank(&column, blank));
         }
         if schema.objects.keys().any(|(kind, _)| *kind == ObjectKind::VirtualTable) {
             schema.mark_shadows(connection)?;

@@ -40,6 +40,8 @@ pub struct Column {
     pub addable: bool,
     affinity: &'static str,
     default: Option<Clause>,
+    /// Its [implicit default](super::implicit_default), in a table that was defined for MySQL.
+    blank: Option<Value>,
 }
 
 #[derive(Clone, Debug)]
@@ -90,6 +92,7 @@ impl Table {
                 addable: is_addable(tokens),
                 affinity: affinity(&row.get::<_, String>(1)?, has_option("strict")),
                 default: default.map(|sql| Clause::new(&sql, &sql::tokenize(&sql))),
+                blank: None,
             });
             if let position @ 1.. = row.get(3)? {
                 key.insert(position, row.get(0)?);
@@ -122,14 +125,31 @@ impl Table {
     }
 
     /// The table that these parts define, or SQLite's reason for refusing them.
-    pub fn assemble(name: &str, parts: &[&Clause], options: &Clause) -> Result<Self> {
-        let parts: Vec<_> = parts.iter().map(|part| part.sql.as_str()).collect();
+    pub fn assemble(
+        name: &str,
+        columns: &[&Column],
+        constraints: &[&Clause],
+        options: &Clause,
+    ) -> Result<Self> {
+        let parts =
+            columns.iter().map(|column| &column.definition).chain(constraints.iter().copied());
+        let parts: Vec<_> = parts.map(|part| part.sql.as_str()).collect();
         let sql =
             format!("CREATE TABLE {} (\n  {}\n) {}", quote(name), parts.join(",\n  "), options.sql);
         let connection = Connection::open_in_memory()?;
         super::add_driver_functions(&connection)?;
         connection.execute(&sql, [])?;
-        Self::read(&connection, name, sql.trim_end(), 0)
+        let mut table = Self::read(&connection, name, sql.trim_end(), 0)?;
+        for column in columns {
+            column.blank.iter().for_each(|blank| table.set_blank(&column.name, blank.clone()));
+        }
+        Ok(table)
+    }
+
+    pub(super) fn set_blank(&mut self, column: &str, blank: Value) {
+        if let Some(at) = self.position(column).filter(|at| self.columns[*at].default.is_none()) {
+            Arc::make_mut(&mut self.columns)[at].blank = Some(blank);
+        }
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
@@ -299,6 +319,11 @@ impl Layout {
         }
         let connection = self.plain_table()?;
         connection.execute("INSERT INTO t DEFAULT VALUES", [])?;
+        for (name, blank) in
+            self.columns.iter().filter_map(|it| Some((&it.name, it.blank.as_ref()?)))
+        {
+            connection.execute(&format!("UPDATE t SET {} = ?", quote(name)), [blank])?;
+        }
         let defaults = query_rows(&connection, "SELECT * FROM t", &[])?.concat();
         Ok(self.defaults.get_or_init(|| defaults))
     }

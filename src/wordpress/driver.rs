@@ -14,7 +14,7 @@ use crate::plan::{Conflict, ConflictKind, Decision, Place, Side, Step, TableChan
 use crate::sqlite::diff::{Differ, RowDiff};
 use crate::sqlite::{Database, ObjectKind, Row, Scratch, Value};
 
-pub(super) const COLUMNS: &str = "_wp_sqlite_mysql_information_schema_columns";
+pub(super) const COLUMNS: &str = crate::sqlite::DESCRIBED_COLUMNS;
 pub(super) const TABLES: &str = "_wp_sqlite_mysql_information_schema_tables";
 pub(super) const VARIABLES: &str = "_wp_sqlite_global_variables";
 /// All that the legacy driver keeps.

@@ -5,7 +5,7 @@ use super::capture::{Capture, Recorder, Unrecorded, save_cache};
 use super::past::{Past, keep_uploads};
 use super::reading::Reading;
 use super::scratch::{isolate, put_database};
-use super::{BranchInfo, Done, branch_info, sifted};
+use super::{BranchInfo, Done, Engine, branch_info, sifted};
 use crate::durable;
 use crate::merge::{self, State};
 use crate::mysql::{self, OwnDatabase, Server};
@@ -25,24 +25,6 @@ pub struct Created {
     #[serde(flatten)]
     pub branch: BranchInfo,
     pub warnings: Vec<String>,
-}
-
-/// What a branch's database runs on.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    serde::Deserialize,
-    serde::Serialize,
-    schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Engine {
-    #[default]
-    Sqlite,
-    Mysql,
 }
 
 #[derive(Clone, Copy, Default)]

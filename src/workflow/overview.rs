@@ -6,10 +6,20 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Engine;
 use crate::durable::{self, Lock};
 use crate::project::{Access, Band, Branch, Layout, Project, Run};
 use crate::{Result, operation};
+
+/// What a branch's database runs on.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, serde::Deserialize, Serialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Engine {
+    #[default]
+    Sqlite,
+    Mysql,
+}
 
 #[derive(Debug, Serialize)]
 pub struct BranchInfo {

@@ -308,7 +308,7 @@ fn first_mistakes_are_told_the_way() {
     let project = Project::empty_in(&std::env::temp_dir());
     assert!(project.text("reset").stderr.contains("'branch reset'"));
     project.write("main/wp-load.php", "<?php");
-    assert!(project.text("init").stderr.contains("MySQL"));
+    assert!(project.text("init").stderr.contains("--database PATH"));
 }
 
 #[test]

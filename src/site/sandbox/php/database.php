@@ -14,6 +14,8 @@ foreach (['DB_ENGINE', 'DATABASE_TYPE'] as $name) {
 require_once __DIR__ . '/driver/wp-includes/sqlite/db.php';
 require_once __DIR__ . '/watched-database.php';
 
-// The driver has made a connection of its own, which ends here.
-unset($GLOBALS['wpdb'], $GLOBALS['@pdo']);
+// The driver has made a connection of its own, which ends here. `unset` would cut the
+// reference that WP-CLI's `global $wpdb` holds.
+$GLOBALS['wpdb'] = null;
+unset($GLOBALS['@pdo']);
 $GLOBALS['wpdb'] = new WatchedDatabase(DB_NAME);
