@@ -27,6 +27,7 @@ SERVER_ARGS=$(make_certificates) make_server
 if (($#)); then
   run_sections "$@"
 else
-  run_sections story commands secrets unsafe_schema conflicts additions drops tables transports copy engine download
+  run_sections story commands secrets unsafe_schema conflicts additions drops blanks tables transports copy engine download \
+    backups own_scripts
   run_sections server
 fi

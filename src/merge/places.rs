@@ -224,13 +224,11 @@ pub fn compare(setting: Setting<'_>, old: &State, new: &State) -> Result<Log> {
                 let [old, new] = [&was, &is].map(|rows| rules.widgets(rows));
                 log.born.extend(new.difference(&old).cloned());
                 log.removed.extend(old.difference(&new).cloned());
-                let ask = || {
-                    Ok::<_, Error>(
-                        (table.autoincrement || reusing.contains(&name))
-                            && aliases::has_plain_ids(database, table, &*rules)?,
-                    )
-                };
-                let is_thing = *is_thing.insert(is_thing.map_or_else(ask, Ok)?);
+                let ask = || aliases::has_plain_ids(database, table, &*rules);
+                let can_move = *is_thing.insert(is_thing.map_or_else(ask, Ok)?);
+                // A plugin's key outlives its row. But two branches can each take it, and one is then renumbered.
+                let is_thing =
+                    can_move && (table.autoincrement || reusing.contains(&name) || !is.is_empty());
                 let present = [&was, &is].map(|it| !it.is_empty());
                 note(&mut log, Place::Row(name.clone(), key), is_thing, present);
             }

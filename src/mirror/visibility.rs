@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use crate::tree::{Entry, Scope, path};
+use crate::tree::{Entry, Scope, is_config_name, path};
 
 const DATABASE_ENDINGS: [&str; 3] = [".sqlite", ".sqlite3", ".db"];
 
@@ -14,21 +14,12 @@ pub fn is_confidential(scope: &Scope, path: &[u8]) -> bool {
         let endings = ["-wal", "-shm", "-journal"].iter();
         let stem = endings.filter_map(|end| name.strip_suffix(end.as_bytes())).next();
         matches!(name, b"db-path.php" | b".htpasswd" | b".git" | b"git~1" | b".forkpress")
-            || name.starts_with(b".env")
-            || is_config(name)
+            || is_config_name(name)
             || DATABASE_ENDINGS.iter().any(|end| stem.unwrap_or(name).ends_with_str(end))
     };
     scope.is_private(path)
         || path.starts_with(&scope.database)
         || lower.split_str("/").any(is_secret_name)
-}
-
-/// `wp-config.php`, and what editors and people call their copies of it. A page may well be called
-/// `wp-config-tips`.
-fn is_config(name: &[u8]) -> bool {
-    let name = name.trim_start_with(|c| c == '.' || c == '#');
-    let rest = name.strip_prefix(b"wp-config").filter(|_| name != b"wp-config-sample.php");
-    rest.is_some_and(|rest| rest.is_empty() || rest.find_byteset(".~").is_some())
 }
 
 /// Whether nothing at `path` is in a checkout.

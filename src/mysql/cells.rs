@@ -78,7 +78,7 @@ impl<'a> Twin<'a> {
                         i64::MAX
                     );
                     return Err(Error::failed(Code::UnsupportedSchema, message)
-                        .hint("give that row a lower ID"));
+                        .hint("leave that table out of all branches, with `mysql.skip_tables` in .forkpress/config.toml"));
                 }
                 cells.push(decode(column, sent));
             }

@@ -32,7 +32,8 @@ pub fn empty(store: &Arc<Store>) -> Result<Database> {
 
 /// The site's tables: those that it has by name, and those that `known` has already.
 pub fn own_tables(session: &Session, server: &Server, known: &Database) -> Result<Definitions> {
-    let all = catalog::of_server(session)?;
+    let mut all = catalog::of_server(session)?;
+    all.retain(|it| server.own.is_some() || !server.settings.skip_tables.contains(&it.name));
     let own = server.own_tables(&all.iter().map(|it| it.name.as_str()).collect());
     let is_known = |name: &str| known.schema.table(name).is_some_and(|it| it.name == name);
     let own = Vec::from_iter(all.iter().filter(|it| own.contains(&*it.name) || is_known(&it.name)));

@@ -17,6 +17,8 @@ use crate::Result;
 pub struct Settings {
     /// Tables that are the site's, although they lack its prefix.
     pub tables: Vec<String>,
+    /// Tables that are left alone as another application's, although they have the site's prefix.
+    pub skip_tables: Vec<String>,
     /// Tables that a merge may write, although their triggers will then run.
     pub allow_triggers: Vec<String>,
     /// The zip of the SQLite plugin, for a site that has no copy of it.
@@ -32,6 +34,7 @@ impl Default for Settings {
         let (plugin, release) = (crate::tree::SQLITE_PLUGIN, super::driver::RELEASE);
         Self {
             tables: Vec::new(),
+            skip_tables: Vec::new(),
             allow_triggers: Vec::new(),
             driver_url: format!("https://downloads.wordpress.org/plugin/{plugin}.{release}.zip"),
             driver_sha256: super::driver::RELEASE_SHA256.into(),

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use rusqlite::Connection;
 
+use super::cells::inexact;
 use super::definition::Definitions;
-use super::session::Session;
+use super::session::{Session, quote};
 use crate::sqlite::Database;
 use crate::{Code, Error, Result};
 
@@ -41,6 +42,12 @@ pub fn find(session: &Session, tables: &Definitions) -> Result<BTreeSet<String>>
     for table in tables.values() {
         let columns = table.columns.iter().filter(|it| it.has_expression);
         found.extend(columns.map(|it| format!("the expression of {}.{}", table.name, it.name)));
+        for column in table.columns.iter().filter(|it| it.kind == "decimal") {
+            let Some(is_inexact) = inexact(column, session) else { continue };
+            let select = format!("SELECT 1 FROM {} WHERE {is_inexact} LIMIT 1", quote(&table.name));
+            let what = format!("a number in {}.{} of over 15 digits", table.name, column.name);
+            found.extend(session.number(&select, &[])?.map(|_| what));
+        }
         found.extend(table.is_partitioned.then(|| format!("the partitions of {}", table.name)));
     }
     Ok(found)
@@ -63,7 +70,7 @@ pub fn refuse(state: &Database) -> Result<()> {
     let listed =
         Vec::from_iter(rows.iter().take(3).map(|row| format!("`{}` ({})", row[0], row[1])));
     let message = format!(
-        "a plugin would be only half upgraded, since the merge lacks these changes of schema from the branch: {}",
+        "the merge would lack these changes from the branch, and so could leave a plugin half upgraded: {}",
         crate::wording::some_of(&listed, "; ", rows.len())
     );
     Err(Error::failed(Code::FailedDdl, message).hint(format!(

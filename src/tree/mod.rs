@@ -19,7 +19,7 @@ pub use entry::{Content, Entry, FileChange, ObjectId, TreeId};
 pub use file::{copy_contents, hash_file, is_database};
 pub use folders::{Folders, SQLITE_PLUGIN};
 pub use root::Root;
-pub use scope::{FLUSH_PREFIX, SIDE_FILES, STAGE_PREFIX, Scope};
+pub use scope::{FLUSH_PREFIX, SIDE_FILES, STAGE_PREFIX, Scope, is_config_name};
 pub use store::{Keeping, Trees};
 pub use survey::{FileSurvey, ObjectSurvey};
 pub use walk::{Links, Portion, Scan, Walk};

@@ -34,14 +34,19 @@ pub(super) fn is_database_file(name: &[u8], database: &[u8]) -> bool {
     suffix.is_some_and(|it| it.is_empty() || SIDE_FILES.iter().any(|end| it == end.as_bytes()))
 }
 
+/// `.env` and `wp-config.php`, and what editors and people call their copies of those. A page may
+/// well be called `wp-config-tips`.
+pub fn is_config_name(name: &[u8]) -> bool {
+    let bare = name.strip_prefix(b".").or(name.strip_prefix(b"#")).unwrap_or(name);
+    let rest = bare.strip_prefix(b"wp-config").filter(|_| name != b"wp-config-sample.php");
+    name.starts_with(b".env")
+        || rest
+            .is_some_and(|rest| matches!(rest, [] | [b'.' | b'~', ..]) || rest.contains_str(".php"))
+}
+
 /// At any depth. Merging a repository file by file would corrupt it, and the others hold settings.
 fn is_own_name(name: &[u8]) -> bool {
-    name == b".git"
-        || name.starts_with(b".env")
-        || name == b"wp-config.php"
-        || name.starts_with(b"wp-config-")
-            && name.ends_with(b".php")
-            && name != b"wp-config-sample.php"
+    name == b".git" || is_config_name(name)
 }
 
 fn matches(pattern: &[u8], path: &[u8]) -> bool {

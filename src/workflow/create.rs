@@ -145,6 +145,7 @@ pub(super) fn prepare<'a>(
             (&parent.state.database, (edits(&parent)?, Vec::new()))
         }
     };
+    super::password::keep_in_main(project, from, parent.state.tree, None)?;
     let database = &if must_sift { sifted::sift(project, database)? } else { database.clone() };
     preparation.edit_new_site(name, &files)?;
     let mut bands = project.bands(name, &earlier.0)?;

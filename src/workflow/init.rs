@@ -241,6 +241,7 @@ fn populate(project: &Project, copy: bool) -> Result<Done> {
         return Err(Error::corrupt_database(verify::summary(&problems)).about(site.database_name()));
     }
     let mut scan = scan?;
+    super::password::keep_in_main(project, MAIN, scan.cache.tree, None)?;
     if let Some(folder) = copy_to {
         let copy = sandbox::Copy {
             home: project.layout.branch(MAIN),

@@ -34,7 +34,7 @@ pub fn merge_selection(
     selection: Selection,
     options: MergeOptions,
 ) -> Result<MergeReport> {
-    despite_races(project, || merge_once(project, source, target, &selection, options.clone()))
+    despite_races(project, || merge_once(project, source, target, &selection, options))
 }
 
 fn merge_once(
@@ -54,6 +54,12 @@ fn merge_once(
     };
     source.refuse_restored(project, options.force)?;
     target.refuse_restored(project, options.force)?;
+    super::password::keep_in_main(
+        project,
+        &source.branch.name,
+        source.state.tree,
+        Some(target.state.tree),
+    )?;
     let home = destination(project, &target.branch.name, &[&source, &target])?;
     let setting = setting(project, &home);
     let mut history = History::load(project, setting)?;

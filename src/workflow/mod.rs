@@ -18,6 +18,7 @@ mod merge;
 mod overview;
 mod packs;
 mod part;
+mod password;
 mod past;
 pub mod people;
 mod planning;

@@ -27,6 +27,12 @@ pub fn reset(project: &Project, name: &str, from: &str, force: bool) -> Result<D
         wanted.database = super::sifted::sift(project, &wanted.database)?;
     }
     let home = destination(project, &target.branch.name, &[&source, &target])?;
+    super::password::keep_in_main(
+        project,
+        &source.branch.name,
+        source.state.tree,
+        Some(target.state.tree),
+    )?;
     let setting = setting(project, &home);
     if !force && target.branch.name == MAIN {
         return Err(Error::failed(

@@ -181,6 +181,7 @@ pub fn edit(
 /// Makes the new copy of `branch` a sandbox, or fails if it cannot be one.
 pub fn isolate(project: &Project, branch: &str, copy: &sandbox::Copy<'_>) -> Result<()> {
     copy.install()?;
+    copy.remove_password(&project.config.environment.files)?;
     // Before a config that only sets values, the prelude always has the first word.
     let Some(runtime) = copy.original.runtime().filter(|runtime| !runtime.is_conventional) else {
         return Ok(());

@@ -20,7 +20,7 @@ pub fn undo(
     run: Option<i64>,
     options: MergeOptions,
 ) -> Result<MergeReport> {
-    despite_races(project, || undo_once(project, branch, run, options.clone()))
+    despite_races(project, || undo_once(project, branch, run, options))
 }
 
 fn undo_once(

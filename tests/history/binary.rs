@@ -11,11 +11,11 @@ use super::steps::{BRANCHES, Branch, Step, Thing, Winner};
 use super::support::Project;
 
 /// Each thing, its value and its name. The value of an upload is in its file.
-const THINGS: &str = "SELECT thing, value, 'order ' || id FROM wp_orders
+const THINGS: &str = "SELECT thing, value, 'order ' || id FROM orders
     UNION ALL SELECT post_title, post_excerpt, 'post ' || post_name FROM wp_posts WHERE post_type = 'post'
     UNION ALL SELECT post_title, '', 'upload ' || meta_value FROM wp_posts JOIN wp_postmeta ON ID = post_id";
-const MIXED_UP: &str = "SELECT 'note' FROM wp_notes WHERE (about, thing + 0) NOT IN (SELECT id, thing FROM wp_orders) OR about IS NULL
-    UNION ALL SELECT 'order' FROM wp_orders WHERE (id, thing) NOT IN (SELECT about, thing + 0 FROM wp_notes)";
+const MIXED_UP: &str = "SELECT 'note' FROM notes WHERE (about, thing + 0) NOT IN (SELECT id, thing FROM orders) OR about IS NULL
+    UNION ALL SELECT 'order' FROM orders WHERE (id, thing) NOT IN (SELECT about, thing + 0 FROM notes)";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -81,9 +81,9 @@ impl<E: Engine> Binary<E> {
         let (name, at) = (name.split_once(' ').unwrap().1, BRANCHES[branch]);
         let post = format!("post_title = '{thing}'");
         let sql = match (kind, value) {
-            (Kind::Order, _) if is_new => format!("INSERT INTO wp_orders VALUES ({name}, {thing}, {thing}); INSERT INTO wp_notes VALUES ({thing}, {name}, {thing})"),
-            (Kind::Order, Some(value)) => format!("UPDATE wp_orders SET value = {value} WHERE id = {name}; UPDATE wp_notes SET value = {value} WHERE about = {name}"),
-            (Kind::Order, None) => format!("DELETE FROM wp_notes WHERE about = {name}; DELETE FROM wp_orders WHERE id = {name}"),
+            (Kind::Order, _) if is_new => format!("INSERT INTO orders VALUES ({name}, {thing}, {thing}); INSERT INTO notes VALUES ({thing}, {name}, {thing})"),
+            (Kind::Order, Some(value)) => format!("UPDATE orders SET value = {value} WHERE id = {name}; UPDATE notes SET value = {value} WHERE about = {name}"),
+            (Kind::Order, None) => format!("DELETE FROM notes WHERE about = {name}; DELETE FROM orders WHERE id = {name}"),
             (Kind::Post, _) if is_new => format!("INSERT INTO wp_posts (post_title, post_content, post_excerpt, post_name) VALUES ('{thing}', '', '{thing}', '{name}')"),
             (Kind::Upload, _) if is_new => format!(
                 "INSERT INTO wp_posts (post_title, post_content, post_excerpt, post_type, post_status) VALUES ('{thing}', '', '', 'attachment', 'inherit');

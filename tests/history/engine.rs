@@ -27,8 +27,8 @@ impl Engine for Sqlite {
     fn init() -> (Self, Project) {
         let project = Project::site(&format!(
             "PRAGMA synchronous = OFF; BEGIN; {WORDPRESS};
-             CREATE TABLE wp_orders (id INTEGER PRIMARY KEY, thing, value);
-             CREATE TABLE wp_notes (thing TEXT PRIMARY KEY, about REFERENCES wp_orders, value);
+             CREATE TABLE orders (id INTEGER PRIMARY KEY, thing, value);
+             CREATE TABLE notes (thing TEXT PRIMARY KEY, about REFERENCES orders, value);
              DELETE FROM wp_posts; DELETE FROM wp_term_relationships; UPDATE wp_term_taxonomy SET count = 0; COMMIT"
         ));
         project.write(&format!("main/{UPLOADS}"), "");
@@ -90,6 +90,7 @@ impl Engine for Mysql {
              require_once ABSPATH . 'wp-settings.php';"
         );
         site.write("site/wp-config.php", config);
+        project.write(".forkpress/config.toml", "format = 1\nmysql.tables = ['orders', 'notes']");
         project
             .ok(&format!("init --live {0}/site --sqlite-plugin {0}/plugin", site.root.display()));
         (Self { connection: connection.into(), _site: site, _turn: turn }, project)

@@ -37,9 +37,9 @@ CREATE TABLE wp_usermeta (
     meta_key varchar(255), meta_value longtext, KEY (user_id));
 
 -- On MySQL, only such a key is a mere number that a merge may change. Orders name theirs, and so collide.
-CREATE TABLE wp_orders (id bigint AUTO_INCREMENT PRIMARY KEY, thing int, value int);
-CREATE TABLE wp_notes (
-    thing varchar(20) PRIMARY KEY, about bigint, value int, FOREIGN KEY (about) REFERENCES wp_orders (id));
+CREATE TABLE orders (id bigint AUTO_INCREMENT PRIMARY KEY, thing int, value int);
+CREATE TABLE notes (
+    thing varchar(20) PRIMARY KEY, about bigint, value int, FOREIGN KEY (about) REFERENCES orders (id));
 
 INSERT INTO wp_options (option_name, option_value) VALUES
     ('siteurl', 'https://site.example'), ('home', 'https://site.example'), ('blog_public', '1'),

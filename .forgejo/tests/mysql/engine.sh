@@ -22,7 +22,7 @@ name_branch_server() {
 section_engine() {
   live_site
   on_server "CREATE TABLE wp_sizes (id int AUTO_INCREMENT PRIMARY KEY, side int CHECK (side > 0), area int AS (side * side) STORED,
-    unit enum('cm', 'in')) ENGINE = InnoDB; INSERT INTO wp_sizes (side, unit) VALUES (3, 'no such unit')"
+    unit enum('cm', 'in'), price decimal(26, 8)) ENGINE = InnoDB; INSERT INTO wp_sizes (side, unit) VALUES (3, 'no such unit')"
   start_project
   fails "no server in the config" INVALID_CONFIG "no server for branches" "[mysql.branches]" branch create real --engine mysql
   name_branch_server
@@ -53,7 +53,9 @@ section_engine() {
   undoes "undo"
   same "takes it out" "Hello world!,Live" "$(titles "$site")"
 
-  on_branch real "CREATE VIEW wp_large AS SELECT id FROM wp_sizes"
+  on_branch real "UPDATE wp_sizes SET price = 9876543210.98765432"
+  fails "a number that a merge would round" FAILED_DDL "wp_sizes.price of over 15 digits" "--except" merge real --into main
+  on_branch real "UPDATE wp_sizes SET price = NULL" "CREATE VIEW wp_large AS SELECT id FROM wp_sizes"
   fails "what no merge carries" FAILED_DDL "VIEW wp_large" "--except" merge real --into main
   fp branch create anonymous --engine mysql --without-personal-data | expect "a branch without personal data" '.engine == "mysql"'
   sees anonymous "has none" 0 '$wpdb->get_var("SELECT count(*) FROM wp_users WHERE user_email = \"admin@example.test\"")'

@@ -106,3 +106,45 @@ section_server() {
   fp status | expect "  leaves nothing pending" '.pending == []'
   fp merge work --into second | expect "  and work among branches goes on" '.status == "completed"'
 }
+
+section_backups() {
+  shop
+  # A server tells when a table was made only to the second.
+  restore() { sleep 1.1 && server root "$database" <"$1"; }
+  server dump "$database" >../before.sql
+  set_option work blogname Promoted
+  merges "the first merge"
+  restore ../before.sql
+  fails "a dump from before it, which leaves the witness" DATABASE_BEHIND "tables made anew" --force merge main --into work
+  fp merge main --into work --force | expect "  is accepted on demand" '.status == "completed"'
+
+  server dump "$database" wp_items >../items.sql
+  on_branch work "INSERT INTO wp_items (name) VALUES ('nib')"
+  merges "a new row"
+  sleep 1.1
+  on_server "OPTIMIZE TABLE $(on_server "SHOW TABLES" | paste -sd,)" >/dev/null
+  fp merge main --into work --dry-run | expect "an optimised database is no backup" '.warnings == []'
+  restore ../items.sql
+  fails "a dump of one table" DATABASE_BEHIND "newest rows of wp_items" --force merge main --into work
+}
+
+section_own_scripts() {
+  live_site bare
+  local name
+  for name in wp-config.php.bak wp-config.php~ wp-config.old.php wp-config_backup.php; do cp "${site:?}/wp-config.php" "$site/$name"; done
+  echo "<?php new mysqli('localhost', 'shop', '$PASSWORD');" >"$site/feed.php"
+  on_server "CREATE TABLE wp_hashes (hash bigint unsigned PRIMARY KEY); INSERT INTO wp_hashes VALUES (18446744073709551615)"
+  local init=(init --live "$site" --sqlite-plugin "$PLUGIN")
+  fails "a key that SQLite cannot hold" UNSUPPORTED_SCHEMA wp_hashes.hash mysql.skip_tables "${init[@]}"
+  mkdir -p .forkpress
+  printf 'format = 1\nmysql.skip_tables = ["wp_hashes"]\n' >.forkpress/config.toml
+  fails "a script with the password" NOT_ISOLATED feed.php environment.files "${init[@]}"
+  echo 'environment.files = ["feed.php"]' >>.forkpress/config.toml
+  start_project
+  same "no copy has the password" "" "$(grep -rlF "$PASSWORD" .; git --git-dir .forkpress/git cat-file --batch-all-objects --batch | grep -aF "$PASSWORD")"
+  fp merge work | expect "taking it out is no change" '.status == "up_to_date"'
+  cp "$site/feed.php" "$site/later.php"
+  fails "a later script stops a new branch" NOT_ISOLATED later.php environment.files branch create second
+  fails "  a refresh" NOT_ISOLATED later.php environment.files merge main --into work
+  fails "  and a reset" NOT_ISOLATED later.php environment.files branch reset work --from main
+}

@@ -107,3 +107,21 @@ section_unsafe_schema() {
   upgrade 3 "ALTER TABLE wp_items ADD COLUMN note text"
   merges "DDL that MySQL would have failed too stops nothing"
 }
+
+# Columns that are NOT NULL and have no default, as `dbDelta` often adds them.
+section_blanks() {
+  shop
+  on_branch work "INSERT INTO wp_items (name) VALUES ('nib')"
+  on_server "ALTER TABLE wp_items ADD remark text NOT NULL, ADD due datetime NOT NULL, ADD state enum('it''s new', 'done') NOT NULL,
+    ADD weight decimal(5,2) NOT NULL, ADD photo blob NOT NULL; UPDATE wp_items SET remark = 'kept' WHERE id = 1"
+  fp merge main --into work --dry-run | expect "a refresh gives the branch's row the new columns" '.status == "dry_run"'
+  merges "and so does a merge"
+  same "  with the server's own blanks" "ink||0000-00-00 00:00:00|it's new|0.00| nib||0000-00-00 00:00:00|it's new|0.00| pen|kept|0000-00-00 00:00:00|it's new|0.00|" \
+    "$(on_server "SELECT name, remark, due, state, weight, photo FROM wp_items ORDER BY name" | paste -sd' ')"
+
+  start_over
+  on_branch work "INSERT INTO wp_items (name, state, photo) VALUES ('quill', 'done', x'00')" "ALTER TABLE wp_items DROP COLUMN weight"
+  on_server "INSERT INTO wp_items (name) VALUES ('wax')"
+  merges "a new row, while such a column goes"
+  same "  arrives" "ink,nib,pen,quill,wax 0" "$(on_server "SELECT GROUP_CONCAT(name ORDER BY name) FROM wp_items") $(shape wp_items | grep -c weight)"
+}

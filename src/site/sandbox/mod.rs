@@ -5,7 +5,7 @@
 
 mod keys;
 mod outside;
-mod password;
+pub mod password;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -18,7 +18,7 @@ use super::{Driver, FloorPlan, Kind, Owner, Php, Site, config_text, database, pa
 use crate::durable::{self, Folder};
 use crate::error::IoContext;
 use crate::mysql::Login;
-use crate::tree::Root;
+use crate::tree::{Root, is_config_name};
 use crate::{Code, Error, Result, content};
 
 pub use super::SANDBOX_FOLDER as FOLDER;
@@ -225,6 +225,20 @@ impl<'a> Copy<'a> {
         self.replace(&plan.config, &password::remove(&config, password), like)
     }
 
+    /// For the files that the project's config sets apart.
+    pub fn remove_password(&self, files: &[PathBuf]) -> Result<()> {
+        let password = self.password()?;
+        for (file, path) in
+            files.iter().filter_map(|it| it.to_str()).map(|file| (file, self.site.path_of(file)))
+        {
+            let source = (!password.is_empty()).then(|| std::fs::read(&path).ok()).flatten();
+            if let Some(source) = source.filter(|it| password::is_in(it, password)) {
+                self.replace(file, &password::remove(&source, password), &path)?;
+            }
+        }
+        Ok(())
+    }
+
     /// That of the original's database. It is empty if there is none.
     fn password(&self) -> Result<&str> {
         let credentials =
@@ -242,7 +256,9 @@ impl<'a> Copy<'a> {
             let listed = durable::list(&self.site.path_of(folder))?;
             let names = listed.iter().filter_map(|it| it.file_name()?.to_str());
             files.extend(
-                names.filter(|it| password::may_be_in(it)).map(|name| super::join(folder, name)),
+                names
+                    .filter(|it| is_config_name(it.as_bytes()))
+                    .map(|name| super::join(folder, name)),
             );
         }
         files.retain(|file| *file != plan.config);

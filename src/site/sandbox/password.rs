@@ -1,4 +1,4 @@
-//! Takes the live database's password out of a copy's config files.
+//! Takes the live database's password out of a copy's files.
 
 use bstr::ByteSlice;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -8,22 +8,32 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 /// A shorter password may well be a word that the file has for other reasons.
 const DISTINCTIVE: usize = 12;
 
-/// Whether a file of this name may have it, beside those that the config is made of.
-pub fn may_be_in(name: &str) -> bool {
-    name.starts_with(".env")
-        || name.starts_with("wp-config") && name != "wp-config-sample.php" && name.ends_with(".php")
+/// Whether a file that has this text must have it as the password. WordPress itself is full of `'wordpress'`.
+pub fn is_telling(password: &str) -> bool {
+    password.len() >= 8
+        && !password.chars().all(|it| it.is_ascii_lowercase() || it == '_' || it == '-')
 }
 
-/// `text` without `password`, as PHP, JSON, `.env` or a URL would spell it.
-pub fn remove(text: &[u8], password: &str) -> Vec<u8> {
+pub fn is_in(text: &[u8], password: &str) -> bool {
+    spellings(password).iter().any(|it| text.contains_str(it)) && remove(text, password) != text
+}
+
+/// As PHP, JSON, `.env` or a URL would have it.
+fn spellings(password: &str) -> Vec<String> {
     let escaped = |letters: &str| {
         letters.chars().fold(password.to_owned(), |text, it| text.replace(it, &format!("\\{it}")))
     };
     let mut spellings =
         Vec::from_iter(["\\\"$", "\\\"/", "\\\"", "\\'", "'", "\"", "$", ""].map(escaped));
     spellings.push(utf8_percent_encode(password, RESERVED).to_string());
+    spellings.dedup();
+    spellings
+}
+
+/// `text` without `password`.
+pub fn remove(text: &[u8], password: &str) -> Vec<u8> {
     let mut text = text.to_vec();
-    for spelling in spellings.iter().filter(|it| !it.is_empty()) {
+    for spelling in spellings(password).iter().filter(|it| !it.is_empty()) {
         for start in Vec::from_iter(text.find_iter(spelling)).into_iter().rev() {
             let (before, after) = (&text[..start], &text[start + spelling.len()..]);
             let is_whole = match (before.last(), after.first()) {
@@ -31,7 +41,7 @@ pub fn remove(text: &[u8], password: &str) -> Vec<u8> {
                 | (Some(b'"'), Some(b'"'))
                 | (Some(b':'), Some(b'@')) => true,
                 (_, None | Some(b'\n' | b'\r' | b' ')) => {
-                    matches!(before.trim_ascii_end().last(), Some(b'=' | b':'))
+                    matches!(before.trim_ascii_end().last(), None | Some(b'=' | b':'))
                 }
                 _ => false,
             };
@@ -61,6 +71,7 @@ mod tests {
                 "A=*\r\nURL=mysql://u:*@h/d\nB = *",
             ),
             ("0123456789ab", "// was 0123456789ab, until May", "// was *, until May"),
+            ("p@ss", "p@ss\n", "*\n"),
             ("", "define('P', '');", "define('P', '');"),
         ] {
             let expected = expected.replace('*', super::PLACEHOLDER);

@@ -326,3 +326,22 @@ fn an_undo_leaves_a_renumbered_row_its_new_id() {
     project.ok("merge other --into work");
     assert_eq!(project.orders("work"), format!("1|a|new 2|b|new {id}|d|paid"));
 }
+
+#[test]
+fn a_plugins_row_is_not_taken_for_the_one_that_was_renumbered_to_make_way_for_it() {
+    let project = Project::branched(&format!(
+        "{}; CREATE TABLE wp_orders (id INTEGER PRIMARY KEY, name)",
+        crate::support::WORDPRESS
+    ));
+    for branch in ["other", "trial"] {
+        project.ok(&format!("branch create {branch}"));
+    }
+    project.sql("work", "INSERT INTO wp_orders VALUES (1, 'first')");
+    let run = project.ok("merge work --into trial")["run"].take();
+    project.ok(&format!("branch undo --run {run}"));
+    project.ok("merge work");
+    project.sql("other", "INSERT INTO wp_orders VALUES (1, 'second')");
+    assert_eq!(project.run_choosing("merge other", "source").code, 0);
+    project.ok("merge trial");
+    assert_eq!(project.select("main", "SELECT name FROM wp_orders"), ["second"]);
+}
