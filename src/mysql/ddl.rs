@@ -18,7 +18,7 @@ static TYPE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 pub fn unsafe_change(what: impl std::fmt::Display) -> Error {
     Error::failed(Code::UnsupportedSchema, format!("{what}, which forkpress cannot do safely on MySQL"))
-        .hint("make that change on the live site by hand and merge again, or leave the table out with `--except table:NAME`")
+        .hint("make that change on the live site by hand and merge again, or leave its table out, as in `--except table:wp_orders`")
 }
 
 fn literal(text: &str) -> String {

@@ -5,7 +5,7 @@
 
 use rusqlite::Connection;
 
-use super::definition::{Column, Definition, Index, NOW, PRIMARY, Storage};
+use super::definition::{Column, Definition, Index, NOW, PRIMARY, Part, Storage};
 use super::session::{quote, quote_all};
 use crate::Result;
 use crate::sqlite::sql::placeholders;
@@ -172,9 +172,7 @@ impl Description<'_> {
                 "UPDATE {} SET ORDINAL_POSITION = ?, COLUMN_KEY = ? WHERE TABLE_NAME = ? AND COLUMN_NAME = ?",
                 view("columns")
             );
-            // A server says `PRI` of a unique key that stands in for a missing primary one.
-            let is_stand_in = column.key == "PRI" && new.index(PRIMARY).is_none();
-            let key = if is_stand_in { "UNI" } else { &column.key };
+            let key = key_of(new, column);
             let values = [Value::Integer(place), text(key), text(self.table), text(&column.name)];
             query_rows(self.connection, &update, &values)?;
         }
@@ -292,6 +290,18 @@ impl Description<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// `COLUMN_KEY`, as the driver works it out after each `ALTER`. A server has other rules for unique keys.
+fn key_of(table: &Definition, column: &Column) -> &'static str {
+    let is_own = |part: &Part| part.column == column.name;
+    let starts = || table.indexes.iter().filter(|it| it.parts.first().is_some_and(is_own));
+    match () {
+        () if table.index(PRIMARY).is_some_and(|it| it.parts.iter().any(is_own)) => "PRI",
+        () if starts().any(|it| it.is_unique) => "UNI",
+        () if starts().next().is_some() => "MUL",
+        () => "",
     }
 }
 

@@ -5,8 +5,6 @@
 # And a table does not have its first column's.
 /^tables wp_odd_charsets TABLE_COLLATION /s/latin1_swedish_ci/utf8mb4_unicode_520_ci/
 /^columns wp_odd_charsets.c CHARACTER_SET_NAME /s/"utf8"/"utf8mb3"/
-# The first column of a longer unique key is not unique itself.
-/^columns \(wp_odd_keys.c\|wp_term_taxonomy.term_id\) COLUMN_KEY /s/UNI/MUL/
 /^columns wp_odd_times.c DATETIME_PRECISION /s/0$/6/
 /^columns wp_odd_times.f DATETIME_PRECISION /s/0$/3/
 # This is the only name that it leaves unquoted.
