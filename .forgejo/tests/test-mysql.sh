@@ -28,6 +28,6 @@ if (($#)); then
   run_sections "$@"
 else
   run_sections story commands secrets unsafe_schema conflicts additions drops blanks tables transports copy engine download \
-    backups own_scripts
+    backups own_scripts twins
   run_sections server
 fi

@@ -108,6 +108,7 @@ impl TableRules<'_> {
             {
                 Some((later(position), "the stronger key stands"))
             }
+            _ if self.is_respelled(target, position) => Some((keeper, "both mean the same")),
             _ if self.kind() == Some(Kind::Options)
                 && self.layout.position("option_name") == Some(position) =>
             {

@@ -10,6 +10,7 @@ use super::{TableRules, WordPress};
 use crate::Result;
 use crate::merge::attempt::{Attempt, Findings};
 use crate::merge::versions::Versions;
+use crate::mysql::Spellings;
 use crate::plan::{Conflict, ConflictKind, Decision, Place, Side, Step, TableChange};
 use crate::sqlite::diff::{Differ, RowDiff};
 use crate::sqlite::{Database, ObjectKind, Row, Scratch, Value};
@@ -142,7 +143,46 @@ pub(super) fn legacy_twin(attempt: &Attempt<'_>, table: &str, column: &str) -> O
     (ours == theirs).then_some(legacy)
 }
 
+impl WordPress<'_> {
+    fn described(&self) -> &Spellings {
+        self.described.get_or_init(|| Spellings::of([&self.sides.source, &self.sides.target]))
+    }
+
+    /// The side that keeps its words, if the sides have one MySQL column under two SQLite definitions.
+    pub(super) fn respelled(
+        &self,
+        attempt: &Attempt<'_>,
+        table: &str,
+        column: &str,
+    ) -> Option<Side> {
+        let table = table.to_ascii_lowercase();
+        let [_, source, target] =
+            attempt.definitions(&table).map(|it| Some(&it?.column(column)?.definition));
+        (source != target && self.described().agree_on_column(&table, column))
+            .then_some(attempt.yielder.other())
+    }
+}
+
 impl TableRules<'_> {
+    /// Whether the sides' versions of this cell of a bookkeeping row mean the same.
+    pub(super) fn is_respelled(&self, row: &Row, position: usize) -> bool {
+        let is = |column| self.name == TABLES && self.layout.position(column) == Some(position);
+        match self.schema_places(row).pop() {
+            Some(Place::Column(table, column)) => {
+                self.wordpress.described().agree_on_column(&table, &column)
+            }
+            Some(Place::Object(..)) if self.layout.position("sub_part") == Some(position) => {
+                let [table, index] =
+                    ["table_name", "index_name"].map(|it| self.layout.text(row, it).to_str_lossy());
+                self.wordpress.described().agree_on_index(&table.to_ascii_lowercase(), &index)
+            }
+            Some(Place::Definition(table)) => {
+                is("table_collation") && self.wordpress.described().agree_on_collation(&table)
+            }
+            _ => false,
+        }
+    }
+
     /// The parts of the schema that a bookkeeping row describes, from the widest to the narrowest.
     pub fn schema_places(&self, row: &Row) -> Vec<Place> {
         if self.kind() != Some(Kind::Driver) {

@@ -86,6 +86,7 @@ pub struct WordPress<'a> {
     base: Database,
     sides: Sides<Database>,
     own_hosts: OnceCell<BTreeSet<BString>>,
+    described: OnceCell<crate::mysql::Spellings>,
     /// For each pack of the rulebook, whether it is on.
     switches: OnceCell<Vec<bool>>,
     /// By table.
@@ -108,8 +109,19 @@ impl<'a> WordPress<'a> {
         let known: BTreeMap<_, _> = databases.flat_map(|it| site::recognize(&it.schema)).collect();
         let sites = known.values().filter(|it| it.kind != Kind::Driver);
         let prefixes = sites.map(|it| it.prefix.clone()).collect();
-        let (own_hosts, switches, matchers) = Default::default();
-        Self { setting, mode, known, prefixes, base, sides, own_hosts, switches, matchers }
+        let (own_hosts, described, switches, matchers) = Default::default();
+        Self {
+            setting,
+            mode,
+            known,
+            prefixes,
+            base,
+            sides,
+            own_hosts,
+            described,
+            switches,
+            matchers,
+        }
     }
 
     /// Where to look up what a row belongs to. The base comes last, as it is the oldest.

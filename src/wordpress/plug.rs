@@ -94,6 +94,7 @@ impl Installation for WordPress<'_> {
 
     fn same_column(&self, attempt: &Attempt<'_>, table: &str, column: &str) -> Option<Side> {
         driver::legacy_twin(attempt, table, column)
+            .or_else(|| self.respelled(attempt, table, column))
     }
 
     fn may_name_uploads(&self, file: &[u8]) -> bool {

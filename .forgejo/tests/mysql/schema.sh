@@ -108,6 +108,25 @@ section_unsafe_schema() {
   merges "DDL that MySQL would have failed too stops nothing"
 }
 
+# A plugin is installed, and then upgraded, on both sides.
+section_twins() {
+  local statement
+  shop
+  for statement in "CREATE TABLE wp_fees (id bigint unsigned NOT NULL AUTO_INCREMENT, name varchar(20) NOT NULL, fee decimal(8,2) NOT NULL DEFAULT 0,
+      is_on boolean DEFAULT 1, made datetime NOT NULL DEFAULT CURRENT_TIMESTAMP, data json, PRIMARY KEY (id), UNIQUE KEY name (name(20)))" \
+    "ALTER TABLE wp_fees ADD rate float DEFAULT 1.50, MODIFY id bigint unsigned NOT NULL AUTO_INCREMENT, ADD KEY rate (rate)"; do
+    on_branch work "$statement" "INSERT INTO wp_fees (id, name) VALUES (${#statement}, 'b${#statement}')"
+    on_server "$statement"
+    fp merge main --into work --dry-run | expect "the same ${statement%% *} on both sides is no conflict in a refresh" '.conflicts == []'
+    merges "  nor in a merge"
+    fp merge main --into work >/dev/null
+  done
+  same "the rows have arrived" 2 "$(on_server "SELECT COUNT(*) FROM wp_fees")"
+  on_branch work "ALTER TABLE wp_fees ADD code varchar(5)"
+  on_server "ALTER TABLE wp_fees ADD code varchar(9)"
+  refused "another type is a conflict" 3 MERGE_CONFLICTS fp merge work
+}
+
 # Columns that are NOT NULL and have no default, as `dbDelta` often adds them.
 section_blanks() {
   shop
