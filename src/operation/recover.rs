@@ -20,7 +20,7 @@ use crate::merge::{self, Mode, Request, Setting, State};
 use crate::plan::{Choice, Conflict, Side, Sides, Step};
 use crate::project::{Operation, Project, RollbackFailure, Status, StoredConflict, name_of};
 use crate::site::LiveDatabase;
-use crate::tree::{Entry, FileChange, path};
+use crate::tree::{Entry, FileChange, Scope, path};
 use crate::wordpress::Core;
 use crate::{Code, Error, ErrorKind, Result, clock, verify};
 
@@ -287,8 +287,11 @@ impl<'a> Mover<'a> {
     /// place, and whether any other is, which only a commit would have led to.
     fn published(&self, files: &[FileChange]) -> Result<(Vec<FileChange>, bool)> {
         let site = super::files(self.project, &self.journal.record.run.target);
-        let is_published =
-            |change: &FileChange| site.entry(&change.path).is_ok_and(|now| now == change.after);
+        let is_published = |change: &FileChange| {
+            site.entry(&change.path).is_ok_and(|now| {
+                *as_planned(&self.project.trees.scope, change, &now) == change.after
+            })
+        };
         if self.journal.direction.is_some() || !files.iter().any(is_published) {
             return Ok(Default::default());
         }
@@ -326,7 +329,7 @@ impl<'a> Mover<'a> {
         let wanted = files
             .iter()
             .map(|change| if self.is_forward() { change.clone() } else { change.inverse() });
-        let (todo, overlaps) = remaining(&*site, wanted)?;
+        let (todo, overlaps) = remaining(&*site, &project.trees.scope, wanted)?;
         let files_are_done = todo.is_empty() && overlaps.is_empty();
         let (move_files, move_rows) = (both || restore_files, both || restore_database);
         if move_files {
@@ -460,9 +463,24 @@ impl<'a> Mover<'a> {
     }
 }
 
+/// `now`, or the version in `change` that it is apart from its mode. A host may set the modes of all
+/// uploads, as NixOS does at the very boot that follows a crash.
+fn as_planned<'a>(
+    scope: &Scope,
+    change: &'a FileChange,
+    now: &'a Option<Entry>,
+) -> &'a Option<Entry> {
+    let content = |entry: &Option<Entry>| entry.as_ref().and_then(Entry::content).cloned();
+    let may_differ =
+        scope.is_hash_only(&change.path) && content(now).is_some() && *now != change.after;
+    let mut versions = [&change.before, &change.after].into_iter();
+    versions.find(|it| may_differ && content(it) == content(now)).unwrap_or(now)
+}
+
 /// Of `wanted`, the changes still to make, and those whose path someone else has written since.
 fn remaining(
     site: &dyn LiveFiles<'_>,
+    scope: &Scope,
     wanted: impl Iterator<Item = FileChange>,
 ) -> Result<(Vec<FileChange>, Vec<FileChange>)> {
     let (mut todo, mut overlaps, mut coming) = (Vec::new(), Vec::new(), HashSet::new());
@@ -471,11 +489,12 @@ fn remaining(
     };
     for change in wanted {
         let now = site.entry(&change.path)?;
+        let seen = as_planned(scope, &change, &now);
         let is_folder = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_folder);
         let parent = path::split(&change.path).0;
-        let is_expected = now == change.before
+        let is_expected = *seen == change.before
             || is_folder(&now) && (is_folder(&change.before) || is_folder(&change.after));
-        if now == change.after {
+        if *seen == change.after {
             continue;
         }
         if !is_expected || !coming.contains(parent) && !is_there(parent)? {
