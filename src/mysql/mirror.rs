@@ -61,7 +61,7 @@ pub fn refresh(
     let scratch = Scratch::of(previous)?;
     let (connection, task) =
         (&scratch.connection, Task::begin("Reading tables", tables.len() as u64));
-    connection.execute_batch("PRAGMA cache_size = -16000; PRAGMA threads = 2")?;
+    connection.execute_batch("PRAGMA cache_size = -8000; PRAGMA threads = 2")?;
     driver::install(connection)?;
     let described = catalog::of_mirror(connection)?;
     let known = BTreeSet::from_iter(previous.schema.tables.keys().chain(described.keys()));

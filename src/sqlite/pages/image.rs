@@ -128,12 +128,12 @@ impl Image {
         let layers = numbers.par_chunks(per_job).map_init(|| vec![0; READ_BYTES], capture_job);
         let mut changes = Layer::default();
         layers.collect::<Result<Vec<_>>>()?.into_iter().for_each(|layer| changes.append(layer));
-        previous.with_changes(&changes, page_count)
+        previous.with_changes(changes, page_count)
     }
 
     pub(super) fn with_changes(
         self: &Arc<Self>,
-        changes: &Layer,
+        changes: Layer,
         page_count: u32,
     ) -> Result<Arc<Self>> {
         if changes.entries.is_empty() && page_count == self.id.page_count {
@@ -147,7 +147,7 @@ impl Image {
             Self::new(
                 &self.store,
                 id,
-                self.base.covered_by(&top, page_count)?.into(),
+                self.base.covered_by(top, page_count)?.into(),
                 Arc::default(),
             )
         } else {

@@ -52,24 +52,31 @@ impl Layer {
     }
 
     /// This layer with `newer` laid over it, cut off after `page_count` pages.
-    pub fn covered_by(&self, newer: &Self, page_count: u32) -> Result<Self> {
-        let shows = |number: u32| newer.get(number).is_none();
-        let mut entries = Vec::with_capacity(self.entries.len() + newer.entries.len());
+    pub fn covered_by(&self, newer: Self, page_count: u32) -> Result<Self> {
+        let shows = |(page, _): &&(u32, u32)| newer.get(*page).is_none();
+        let mut overflows =
+            Vec::from_iter(self.overflows.iter().filter(shows).chain(&newer.overflows).copied());
+        overflows.retain(|(page, _)| *page <= page_count);
+        overflows.sort();
+        let mut entries = match self.entries.is_empty() {
+            true => newer.entries,
+            false => self.entries_under(&newer.entries),
+        };
+        entries.retain(|entry| entry.number <= page_count);
+        let id = if entries.is_empty() { 0 } else { crate::random_id()? };
+        Ok(Self { id, entries, overflows, unparsed: newer.unparsed })
+    }
+
+    fn entries_under(&self, newer: &[Entry]) -> Vec<Entry> {
+        let mut entries = Vec::with_capacity(self.entries.len() + newer.len());
         let mut older = self.entries.iter().peekable();
-        for entry in &newer.entries {
+        for entry in newer {
             entries.extend(std::iter::from_fn(|| older.next_if(|it| it.number < entry.number)));
             older.next_if(|it| it.number == entry.number);
             entries.push(*entry);
         }
         entries.extend(older);
-        entries.retain(|entry| entry.number <= page_count);
-        let overflows =
-            self.overflows.iter().filter(|(page, _)| shows(*page)).chain(&newer.overflows);
-        let mut overflows: Vec<_> =
-            overflows.filter(|(page, _)| *page <= page_count).copied().collect();
-        overflows.sort();
-        let id = if entries.is_empty() { 0 } else { crate::random_id()? };
-        Ok(Self { id, entries, overflows, unparsed: newer.unparsed.clone() })
+        entries
     }
 
     /// The file's bytes, in pieces.

@@ -1,12 +1,12 @@
 //! Presents an image to SQLite as a file, and keeps what SQLite writes apart from it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::Image;
-use super::layer::Layer;
+use super::layer::{Entry, Layer};
 use super::store::NewPack;
 use crate::Result;
 use crate::sqlite::ffi::Storage;
@@ -25,8 +25,13 @@ pub struct Overlay {
 /// The pages that SQLite has written.
 struct Written {
     pack: NewPack,
-    /// Each page's place in the pack, and its description.
-    pages: BTreeMap<u32, (u32, Layer)>,
+    /// Each page's place in the pack.
+    slots: BTreeMap<u32, u32>,
+    /// The lists of a [`Layer`], with the entries by slot. A first copy writes millions of pages,
+    /// so none has an allocation of its own.
+    entries: Vec<Entry>,
+    overflows: BTreeSet<(u32, u32)>,
+    unparsed: BTreeSet<u32>,
     /// The pages from `tail_slot` on, which are not in the file yet. One large write is far
     /// cheaper than many small ones.
     tail: Vec<u8>,
@@ -34,6 +39,27 @@ struct Written {
 }
 
 impl Written {
+    /// `page` describes one page, in the place of what was in its slot.
+    fn note(&mut self, page: Layer) {
+        let entry @ Entry { number, slot, .. } = page.entries[0];
+        if self.slots.insert(number, slot).is_some() {
+            self.entries[slot as usize] = entry;
+            self.overflows.extract_if((number, 0)..=(number, u32::MAX), |_| true).for_each(drop);
+            self.unparsed.remove(&number);
+        } else {
+            self.entries.push(entry);
+        }
+        self.overflows.extend(page.overflows);
+        self.unparsed.extend(page.unparsed);
+    }
+
+    fn into_layer(self) -> Layer {
+        let Self { mut entries, overflows, unparsed, .. } = self;
+        entries.sort_unstable_by_key(|entry| entry.number);
+        let (overflows, unparsed) = (Vec::from_iter(overflows), Vec::from_iter(unparsed));
+        Layer { id: 0, entries, overflows, unparsed }
+    }
+
     fn in_tail(&mut self, slot: u32, size: usize) -> Option<&mut [u8]> {
         self.tail.chunks_mut(size).nth(slot.checked_sub(self.tail_slot)? as usize)
     }
@@ -57,7 +83,7 @@ impl Overlay {
     }
 
     fn slot(&self, number: u32) -> Option<u32> {
-        Some(self.written.borrow().as_ref()?.pages.get(&number)?.0)
+        self.written.borrow().as_ref()?.slots.get(&number).copied()
     }
 
     fn read_page(&self, number: u32, page: &mut [u8]) -> Result<()> {
@@ -79,8 +105,17 @@ impl Overlay {
         let written = match &mut *written {
             Some(written) => written,
             none => {
-                let (pack, (pages, tail)) = (store.new_pack(page.len())?, Default::default());
-                none.insert(Written { pack, pages, tail, tail_slot: 0 })
+                let (slots, entries, overflows, unparsed, tail) = Default::default();
+                let pack = store.new_pack(page.len())?;
+                none.insert(Written {
+                    pack,
+                    slots,
+                    entries,
+                    overflows,
+                    unparsed,
+                    tail,
+                    tail_slot: 0,
+                })
             }
         };
         let slot = known.unwrap_or_else(|| written.pack.reserve(1));
@@ -92,7 +127,7 @@ impl Overlay {
         let mut described = Layer { entries: Vec::with_capacity(1), ..Layer::default() };
         let usable = &page[..self.image.id.usable_size];
         written.pack.describe(&mut described, number, slot, store.hash(page), usable);
-        written.pages.insert(number, (slot, described));
+        written.note(described);
         self.page_count.set(self.page_count.get().max(number));
         if written.tail.len() >= TAIL_BYTES { written.flush() } else { Ok(()) }
     }
@@ -108,9 +143,9 @@ impl Overlay {
         let mut changes = Layer::default();
         if let Some(mut written) = self.written.take() {
             written.flush()?;
-            written.pages.into_values().for_each(|(_, described)| changes.append(described));
+            changes = written.into_layer();
         }
-        self.image.with_changes(&changes, self.page_count.get())
+        self.image.with_changes(changes, self.page_count.get())
     }
 }
 
