@@ -211,8 +211,9 @@ impl OwnDatabase {
             Error::failed(Code::InvalidConfig, message)
         });
         let drop = |session: Session| {
-            session.run(&format!("DROP USER IF EXISTS {}", self.account()))?;
-            session.run(&format!("DROP DATABASE IF EXISTS {}", quote(self.name())))
+            // MySQL drops no user who has defined a view that is still there.
+            session.run(&format!("DROP DATABASE IF EXISTS {}", quote(self.name())))?;
+            session.run(&format!("DROP USER IF EXISTS {}", self.account()))
         };
         let dropped = server.and_then(|it| it.connect(folder, patience)).and_then(drop);
         dropped.map_err(|error| error.about(self.name()))

@@ -17,6 +17,7 @@ use crate::sqlite::diff::Pair;
 use crate::sqlite::{Row, Value};
 use crate::{Code, Error, Result};
 
+const NO_CONVERSION: u16 = 3988;
 const TRIAL: &str = "_forkpress_trial";
 const NUMBER: &str = "_forkpress_number";
 
@@ -123,6 +124,17 @@ impl Rehearsal<'_> {
         verdict.refusals.push(Refusal::Row { table, row: row.clone(), collides_with, reason });
     }
 
+    /// In MariaDB's words, since MySQL names no column.
+    fn unconvertible(&self, row: &Row) -> String {
+        let cells = self.twin.columns.iter().zip(&*row.cells);
+        let suspects = cells.filter(|(column, cell)| {
+            column.charset.as_ref().is_some_and(|it| *it != self.session.charset)
+                && !cell.bytes().is_ascii()
+        });
+        let names = Vec::from_iter(suspects.map(|(column, _)| format!("'{}'", column.name)));
+        format!("Incorrect string value for column {}", names.join(" or "))
+    }
+
     fn refuse_oversized(&self, row: &Row) -> Result<()> {
         let (size, limit) = (size(row), self.session.max_packet);
         if size + 1024 <= limit {
@@ -182,8 +194,12 @@ impl Rehearsal<'_> {
         match (self.session.attempt(&insert, values)?, batch) {
             (Ok(_), _) => {}
             (Err(error), [[_, Some(row)]]) => {
-                let message =
-                    error.message.replace(TRIAL, &twin.definition.name).replace(" at row 1", "");
+                let message = match error.code {
+                    NO_CONVERSION => self.unconvertible(row),
+                    _ => {
+                        error.message.replace(TRIAL, &twin.definition.name).replace(" at row 1", "")
+                    }
+                };
                 self.refuse(row, None, format!("MySQL refuses it: {message}"), verdict);
                 return Ok(());
             }

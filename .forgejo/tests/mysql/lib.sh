@@ -56,8 +56,10 @@ mysql_site() {
 on_server() { server root "$database" -NBre "SET sql_mode = '', time_zone = '+00:00'; $1" | tr '\t' '|'; }
 
 # The section's tables with their rows. Counters are left out, since they never go back.
+# MySQL repeats a table's character set for a column that was made with its collation named.
 contents() {
-  server dump "$database" --skip-extended-insert --ignore-table="$database._forkpress_witness" | sed 's/ AUTO_INCREMENT=[0-9]*//'
+  server dump "$database" --skip-extended-insert --ignore-table="$database._forkpress_witness" |
+    sed 's/ AUTO_INCREMENT=[0-9]*//; s/ CHARACTER SET utf8mb4 COLLATE/ COLLATE/'
 }
 
 # remember, and later `unchanged WHAT`.

@@ -59,8 +59,13 @@ pub fn push(project: &Project, updates: &[RefUpdate], pack: Option<(File, u64)>)
     let mut intents = updates.iter().map(|update| review.of(update)).collect::<Result<Vec<_>>>()?;
     intents.sort();
     let mut pushed = Pushed { warnings: review.warnings, ..Pushed::default() };
-    let mut planner =
-        Planner { project, mirror: &mirror, earlier: Unrecorded::default(), caches: Vec::new() };
+    let mut planner = Planner {
+        project,
+        mirror: &mirror,
+        earlier: Unrecorded::default(),
+        caches: Vec::new(),
+        warnings: Vec::new(),
+    };
     let mut parts = Vec::new();
     for (intent, name) in intents {
         let (preparation, mut record) = match &intent {
@@ -76,6 +81,7 @@ pub fn push(project: &Project, updates: &[RefUpdate], pack: Option<(File, u64)>)
         parts.push((preparation, record));
         pushed.branches.extend((intent != Intent::Delete).then_some(name));
     }
+    pushed.warnings.append(&mut planner.warnings);
     pushed.warnings.extend(operation::push(project, parts)?);
     planner.caches.iter().for_each(|(name, cache)| save_cache(project, name, cache));
     // The refs follow from the recorded runs, so the next request would move them just as well.
@@ -119,6 +125,7 @@ struct Planner<'a> {
     earlier: Unrecorded,
     /// Those of new branches.
     caches: Vec<(String, StatCache)>,
+    warnings: Vec<String>,
 }
 
 type Part<'a> = (Preparation<'a>, Record);
@@ -161,6 +168,7 @@ impl<'a> Planner<'a> {
             &|parent| self.changes(parent, commit),
         )?;
         self.caches.push((name.into(), birth.cache));
+        self.warnings.extend(birth.warnings);
         Ok((birth.preparation, birth.record))
     }
 
@@ -190,9 +198,10 @@ impl<'a> Planner<'a> {
         Ok((preparation, record))
     }
 
-    fn delete(&self, name: &str) -> Result<Part<'a>> {
+    fn delete(&mut self, name: &str) -> Result<Part<'a>> {
         let run = self.run(Operation::Delete, None, name, None)?;
-        let (record, _) = super::delete::record(self.project, run, None, &self.earlier)?;
+        let (record, warning) = super::delete::record(self.project, run, None, &self.earlier)?;
+        self.warnings.extend(warning);
         Ok((Preparation::begin(self.project, &record.run)?, record))
     }
 }
