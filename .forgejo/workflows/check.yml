@@ -37,7 +37,7 @@ jobs:
     runs-on: forkpress
     steps:
       - uses: actions/checkout@v4
-      - run: bash .forgejo/scripts/run-tests.sh recover-crash full-disk faults power-cuts live-load
+      - run: bash .forgejo/scripts/run-tests.sh recover-crash full-disk faults power-cuts live-load mysql-faults
 
   stale-reap:
     needs: scope
@@ -61,7 +61,7 @@ jobs:
     runs-on: forkpress
     steps:
       - uses: actions/checkout@v4
-      - run: bash .forgejo/scripts/run-tests.sh wordpress wordpress-merging php-values streaming sandbox layouts deployed bands
+      - run: bash .forgejo/scripts/run-tests.sh wordpress wordpress-merging php-values streaming sandbox layouts deployed bands mysql mysql-merging mysql-values mysql-history
 
   git:
     needs: scope
@@ -77,7 +77,7 @@ jobs:
     runs-on: forkpress
     steps:
       - uses: actions/checkout@v4
-      - run: bash .forgejo/scripts/run-tests.sh flake module workflow
+      - run: bash .forgejo/scripts/run-tests.sh flake module nixos-wordpress workflow
 
   patches:
     needs: scope
