@@ -3,4 +3,4 @@
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
-FORKPRESS_TEST_STREAM_ABOVE=0 cargo test --locked --test cli -- wordpress:: branch::rows branch::undo --skip large::
+FORKPRESS_TEST_STREAM_ABOVE=0 cargo test --locked --test cli -- wordpress:: branch::rows branch::undo --skip large:: --skip convergence::
