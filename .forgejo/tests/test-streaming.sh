@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Only large merges stream rows. This runs the tests of small ones with every row streamed that may be.
+# It leaves out the large tests, which stream anyway, and the ten-branch test, which is slow.
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."

@@ -154,7 +154,8 @@ fn any_mix_of_writes_merges_as_if_it_had_come_earlier() {
                     5 => edit(post, "post_status", ["draft", "trash"][random.usize(..2)]),
                     6 => meta(post, word, &post.to_string()),
                     7 => set("page_on_front", &post.to_string()),
-                    // Never one value on both sides: that is kept if early, and dropped if late.
+                    // `count` differs by side. A transient with one value on both sides is kept
+                    // if main wrote it before the plan, but dropped if main wrote it after.
                     8 => set(&format!("_transient_{word}"), &format!("{post} of {count}")),
                     _ => format!(
                         "DELETE FROM wp_posts WHERE ID = {post}; DELETE FROM wp_postmeta WHERE post_id = {post};
